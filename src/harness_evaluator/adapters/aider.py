@@ -9,10 +9,10 @@ from pydantic import BeforeValidator
 from harness_evaluator.adapters.base import BaseAdapter, as_text, exit_error, result_of
 from harness_evaluator.adapters.events import counts, flag
 from harness_evaluator.adapters.pypi import python_package
-from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Progress, Session, Toolchain
+from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.config.base import Spec
-from harness_evaluator.sandbox.base import HOME, File, Sandbox
+from harness_evaluator.sandbox.base import HOME, File, Progress, Sandbox, quiet
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import load, mapping
 
@@ -38,9 +38,7 @@ class Aider(BaseAdapter):
     class Options(Spec):
         extra_args: Words = ()
 
-    async def prepare(
-        self, sandbox: Sandbox, image: str | None = None, on_progress: Progress | None = None
-    ) -> Toolchain:
+    async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         return await python_package(sandbox, "aider-chat", str(self.version), ">=3.10,<3.13", image, on_progress)
 
     async def attach(self, session: Session) -> None:

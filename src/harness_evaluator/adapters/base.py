@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from harness_evaluator.adapters.files import combine, find_files, read_file, read_settings
-from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Progress, Session, Toolchain
+from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
 from harness_evaluator.config import AuthMode, HarnessSpec, ModelSpec
 from harness_evaluator.config.base import Spec, fold
 from harness_evaluator.errors import InputError
-from harness_evaluator.sandbox.base import HOME, Command, Completed, File, Sandbox
+from harness_evaluator.sandbox.base import HOME, Command, Completed, File, Progress, Sandbox, quiet
 from harness_evaluator.wire import Api
 
 # For each API: the variable that its SDKs take their address from, what they expect it to end in, and the key's.
@@ -85,9 +85,7 @@ class BaseAdapter:
             unused.append(f"the effort of {self.model.name}")
         return [f"harness {self.harness.name}: {key} has no effect on {self.info.display_name}." for key in unused]
 
-    async def prepare(
-        self, sandbox: Sandbox, image: str | None = None, on_progress: Progress | None = None
-    ) -> Toolchain:
+    async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         """Install the harness, unless it is cached. Raises `SetupError`."""
         return Toolchain()
 

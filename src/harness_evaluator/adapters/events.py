@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from harness_evaluator.adapters.base import BaseAdapter, as_text, exit_error, result_of
-from harness_evaluator.adapters.records import AdapterResult, Progress, Toolchain
-from harness_evaluator.sandbox.base import Sandbox
+from harness_evaluator.adapters.records import AdapterResult, Toolchain
+from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import npm_package
 from harness_evaluator.wire import Usage
 from harness_evaluator.wire.fields import Json, count, load
@@ -29,9 +29,7 @@ class EventAdapter(BaseAdapter):
     """The harness's id for the conversation, once it has one."""
     usage: Usage | None = None
 
-    async def prepare(
-        self, sandbox: Sandbox, image: str | None = None, on_progress: Progress | None = None
-    ) -> Toolchain:
+    async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         assert self.version
         package = await npm_package(sandbox, self.package, self.version, image=image, on_progress=on_progress)
         return Toolchain((package.mount,), (), package.version, package.root)

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag, given
 from harness_evaluator.adapters.providers import EVERY_API, OPENROUTER, VERSIONS, ModelOptions, choose_model
-from harness_evaluator.adapters.records import AdapterInfo, Progress, Session, Toolchain
+from harness_evaluator.adapters.records import AdapterInfo, Session, Toolchain
 from harness_evaluator.config import ObservabilityTier
-from harness_evaluator.sandbox.base import Sandbox
+from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import bun
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, label, mapping, string, text_of
@@ -29,9 +29,7 @@ class PiFamily(EventAdapter):
     Options = ModelOptions
     system_prompt_file: ClassVar[str]
 
-    async def prepare(
-        self, sandbox: Sandbox, image: str | None = None, on_progress: Progress | None = None
-    ) -> Toolchain:
+    async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         harness = await super().prepare(sandbox, image, on_progress)
         runtime = await bun(sandbox, image, on_progress=on_progress)
         return replace(harness, mounts=(*harness.mounts, runtime.mount), path=(runtime.bin,))

@@ -1,23 +1,22 @@
 """A harness from PyPI, installed once into a virtual environment of its own."""
 
 from harness_evaluator.adapters.base import exit_error
-from harness_evaluator.adapters.records import Progress, Toolchain
+from harness_evaluator.adapters.records import Toolchain
 from harness_evaluator.errors import SetupError
-from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Recipe, Sandbox
+from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Progress, Recipe, Sandbox
 
 INSTALL = 'uv venv --quiet --python "$1" venv && uv pip install --quiet --compile-bytecode --python venv -- "$2"'
 INSTALL_SECONDS = 1800
 
 
 async def python_package(
-    sandbox: Sandbox, name: str, version: str, python: str, image: str | None, on_progress: Progress | None
+    sandbox: Sandbox, name: str, version: str, python: str, image: str | None, on_progress: Progress
 ) -> Toolchain:
     """The environment is `venv` in the toolchain's root. `python` is the range of versions that the package needs."""
     root, request = f"{TOOLS}/pypi/{name.partition('[')[0]}", f"{name}=={version}"
 
     async def fill(box: Box) -> None:
-        if on_progress:
-            on_progress(f"Installing {name} {version}")
+        on_progress(f"Installing {name} {version}")
         # Where the sandbox has no Python that suits, uv fetches one, which must outlast this box.
         env = {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_DIR": box.path(f"{root}/python")}
         done = await box.run(Command(["sh", "-c", INSTALL, "sh", python, request], root, env, timeout=INSTALL_SECONDS))

@@ -8,8 +8,6 @@ from harness_evaluator.config import AuthMode, ObservabilityTier, TaskSpec
 from harness_evaluator.sandbox.base import Box, Mount
 from harness_evaluator.wire import Api, Usage
 
-Progress = Callable[[str], None]
-
 
 @dataclass(frozen=True, slots=True)
 class AdapterInfo:

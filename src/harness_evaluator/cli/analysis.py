@@ -5,7 +5,7 @@ from harness_evaluator.cli.output import say
 from harness_evaluator.stats import Analysis
 from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.intervals import RESAMPLES
-from harness_evaluator.stats.wording import UNKNOWN, count, percent, probability
+from harness_evaluator.wording import UNKNOWN, count, percent, probability
 
 
 def print_analysis(analysis: Analysis) -> None:

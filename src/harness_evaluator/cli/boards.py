@@ -8,7 +8,7 @@ from rich.text import Text
 from harness_evaluator.cli.output import console, plain, table
 from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio, RunComparison
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.stats.wording import UNKNOWN, count, dollars, duration, percent, probability, times, tokens
+from harness_evaluator.wording import UNKNOWN, count, dollars, duration, percent, probability, times, tokens
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], heading: str | None = None) -> None:

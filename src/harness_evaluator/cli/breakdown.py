@@ -7,8 +7,8 @@ from rich.text import Text
 
 from harness_evaluator.cli.boards import print_sentences, print_table
 from harness_evaluator.stats.anatomy import Anatomy, Breakdown, CacheBreak, Context, PhaseAnatomy
-from harness_evaluator.stats.wording import UNKNOWN, count, dollars, duration, percent, tokens
 from harness_evaluator.store.records import Phase
+from harness_evaluator.wording import UNKNOWN, count, dollars, duration, percent, tokens
 
 BAR = 40
 MOST_TURNS = 20

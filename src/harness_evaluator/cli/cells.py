@@ -73,8 +73,8 @@ def export(
     from harness_evaluator.config.base import in_home
     from harness_evaluator.reporting.atif import write_trajectories
     from harness_evaluator.reporting.predictions import write_predictions
-    from harness_evaluator.stats.wording import count
     from harness_evaluator.store import RowQuery, Status, Store
+    from harness_evaluator.wording import count
 
     with Store.read(db) as store:
         store.run(run)

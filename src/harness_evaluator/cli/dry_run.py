@@ -8,7 +8,7 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import Plan
 from harness_evaluator.orchestrator.forecast import Forecast, forecast
 from harness_evaluator.stats import detectable_gap
-from harness_evaluator.stats.wording import count, dollars, points
+from harness_evaluator.wording import count, dollars, points
 
 MAX_CELLS_SHOWN = 20
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from textwrap import shorten
 
 from harness_evaluator.cli import output
-from harness_evaluator.stats.wording import dollars, duration, percent, tokens
 from harness_evaluator.store import Row, RowQuery, Status, Store
+from harness_evaluator.wording import dollars, duration, percent, tokens
 
 MAX_MESSAGE = 100
 MAX_CELLS_SHOWN = 2000

@@ -142,7 +142,7 @@ def _run(configs: "list[RunConfig]", runs_dir: Path, parallel: int) -> "list[End
 
 def _print_endings(endings: "list[Ending]", db: Path) -> None:
     from harness_evaluator.cli import output
-    from harness_evaluator.stats.wording import count, dollars
+    from harness_evaluator.wording import count, dollars
 
     for ending in endings:
         summary, metadata = ending.summary, ending.summary.get("run_metadata", {})

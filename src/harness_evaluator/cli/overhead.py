@@ -9,7 +9,7 @@ from harness_evaluator.stats.anatomy import ESTIMATE, HarnessAnatomy, Source
 from harness_evaluator.stats.anatomy.records import OVERHEAD
 from harness_evaluator.stats.anatomy.split import add_known
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.stats.wording import UNKNOWN, dollars, percent, tokens
+from harness_evaluator.wording import UNKNOWN, dollars, percent, tokens
 
 SCRIPTED = "The prompts are each harness's own. The scripted model counts four bytes as a token."
 

@@ -16,8 +16,8 @@ from harness_evaluator.cli import output
 from harness_evaluator.cli.stats import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
-from harness_evaluator.stats.wording import count, dollars, duration
 from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
+from harness_evaluator.wording import count, dollars, duration
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MAX_RUNNING_SHOWN = 8

@@ -58,7 +58,7 @@ def mine(
     from harness_evaluator.sources.library import Library
     from harness_evaluator.sources.mining import candidate, miner, tickets
     from harness_evaluator.sources.mining.history import History
-    from harness_evaluator.stats.wording import dollars
+    from harness_evaluator.wording import dollars
 
     if not describe_with and (provider or base_url or api_key_env):
         raise InputError("--provider, --base-url and --api-key-env describe a model. Name it with --describe-with.")

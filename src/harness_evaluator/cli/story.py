@@ -14,10 +14,10 @@ from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
-from harness_evaluator.stats.wording import count, dollars, duration, percent
 from harness_evaluator.store import Attempt, Row, RowQuery, Store, Verdict
 from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.wire import Message
+from harness_evaluator.wording import count, dollars, duration, percent
 
 MARGIN = 12
 WIDEST = 120

@@ -9,11 +9,11 @@ from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.evaluator.reports import MAX_REPORT_BYTES, Entry, Status, read_junit, read_lines
 from harness_evaluator.sandbox import Box, Command, File
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.dependencies import mentions
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file

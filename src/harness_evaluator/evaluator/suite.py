@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.evaluator.clean_room import clean_room, is_test_name
 from harness_evaluator.evaluator.reports import Entry, Status, merge, read_console, read_sympy, worst
 from harness_evaluator.evaluator.runners import Rig, Runner, runner_of
 from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot

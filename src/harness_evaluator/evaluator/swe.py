@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
 
-from harness_evaluator.concurrency import run_blocking
+from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator.expected import (
@@ -16,7 +16,6 @@ from harness_evaluator.evaluator.expected import (
 from harness_evaluator.evaluator.scoring import ErrorClass, score
 from harness_evaluator.evaluator.suite import run_suite
 from harness_evaluator.sandbox import Sandbox, choose
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.store.records import ExitClass, TestResult, Verdict
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of
 from harness_evaluator.tasks.snapshot import Snapshot

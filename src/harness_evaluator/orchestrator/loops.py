@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from harness_evaluator.concurrency import together
+from harness_evaluator.concurrency import each, uninterrupted
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import HarnessEvaluatorError, InputError, StoreError
 from harness_evaluator.gateway import Budget
@@ -23,7 +23,6 @@ from harness_evaluator.orchestrator.plan import make_plan
 from harness_evaluator.orchestrator.resume import meanings_of
 from harness_evaluator.runner.loop.folder import SUMMARY
 from harness_evaluator.sandbox import choose
-from harness_evaluator.sandbox.process import uninterrupted
 from harness_evaluator.store import Status, Store
 from harness_evaluator.store.journal import Journal
 
@@ -52,16 +51,13 @@ async def run_loops(configs: Sequence[RunConfig], runs_dir: Path, parallel: int,
     needs = needs_of(plan, SOURCE)
     await choose(needs.sandbox, needs.owner, needs_images=needs.images)
     with Store.open(configs[0].results_db, create=True) as store:
-        slots = asyncio.Semaphore(parallel)
 
         async def one(config: RunConfig) -> Ending:
-            async with slots:
-                folder = _claim(runs_dir, config.tasks[0], store)
-                config = config.model_copy(update={"name": folder.name})
-                last_words = await _supervise(config, folder, listen)
-                return _ending(store, config.tasks[0], folder, last_words)
+            folder = _claim(runs_dir, config.tasks[0], store)
+            last_words = await _supervise(config.model_copy(update={"name": folder.name}), folder, listen)
+            return _ending(store, config.tasks[0], folder, last_words)
 
-        return await together(map(one, configs))
+        return await each(one, configs, parallel)
 
 
 def _claim(runs_dir: Path, task_id: str, store: Store) -> Path:

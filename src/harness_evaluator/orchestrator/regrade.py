@@ -1,24 +1,25 @@
 """Grades a run's stored diffs again, by the tasks' tests as they are now. No harness runs, and no model is called."""
 
-import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from harness_evaluator.concurrency import together
-from harness_evaluator.config import RunConfig, SandboxKind, TaskSpec, TaskTrack
+from harness_evaluator.concurrency import each
+from harness_evaluator.config import Limits, RunConfig, SandboxKind, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator.lock import holding
 from harness_evaluator.runner.outcomes import graded
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
+from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.store import Attempt, Status, Store, Verdict
 from harness_evaluator.store.journal import Journal, Meaning
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.tasks.changes import Change
-from harness_evaluator.tasks.snapshot import fingerprint, prepare_snapshot
+from harness_evaluator.tasks.snapshot import fingerprint
 
 _TRACKS = (TaskTrack.SWE, TaskTrack.MULTI_PHASE)
 _WHAT_WAS_ASKED = ("track", "prompt", "repository")
@@ -57,7 +58,7 @@ async def regrade(
     library: Path | None = None,
     sandbox: SandboxKind | None = None,
     dry_run: bool = False,
-    on_progress: Callable[[str], None] | None = None,
+    on_progress: Progress = quiet,
 ) -> Regraded:
     """A task's new verdicts are stored once all its cells have one, so that its harnesses are graded alike."""
     config = RunConfig.parse(store.run(run).config, f"run {run!r}")
@@ -65,16 +66,18 @@ async def regrade(
     with holding(store.path, run) as owner:
         cells, needs_images = _gradable(journal, result)
         meanings = {meaning.name: meaning for meaning in journal.meanings() if meaning.kind == "task"}
-        chosen = await choose(sandbox or config.sandbox, owner, needs_images=needs_images)
+        hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]
+        chosen = await choose(sandbox or config.sandbox, owner, hidden, needs_images, on_progress)
         await chosen.sweep()
         prepared = Preparation(chosen, on_progress)
         for task_id, cell_ids in cells.items():
-            if on_progress:
-                on_progress(f"Grading {task_id}")
+            on_progress(f"Grading {task_id}")
             try:
                 meaning = _new_meaning(meanings[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
-                after = await _grade_all(prepared, config, tasks[task_id], before)
+                after = await each(
+                    partial(_grade, prepared, tasks[task_id], config.limits), before, config.parallel_runs
+                )
             except (SetupError, SandboxError) as error:
                 result.refused[task_id] = str(error).removeprefix(f"task {task_id}: ")
                 continue
@@ -113,22 +116,10 @@ def _new_meaning(old: Meaning, task: TaskSpec | None) -> Meaning:
     return replace(old, facts={**old.facts, **{name: facts[name] for name in _HOW_IT_IS_GRADED}})
 
 
-async def _grade_all(
-    prepared: Preparation, config: RunConfig, task: TaskSpec, attempts: Sequence[Attempt]
-) -> list[Attempt]:
-    sandbox, slots = prepared.sandbox, asyncio.Semaphore(config.parallel_runs)
-
-    async def one(attempt: Attempt) -> Attempt:
-        image = attempt.conditions.docker_image
-        async with slots:
-            snapshot = await prepared.once(
-                (task.id, image), lambda: prepare_snapshot(sandbox, task, image, prepared.on_progress)
-            )
-            expected = await prepared.once(("tests", task.id, image), lambda: swe.expected_tests(sandbox, snapshot))
-            change = Change(attempt.diff, attempt.diff_too_large)
-            return graded(attempt, await swe.grade(sandbox, snapshot, expected, change, config.limits))
-
-    return await together(map(one, attempts))
+async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:
+    image, change = attempt.conditions.docker_image, Change(attempt.diff, attempt.diff_too_large)
+    snapshot, expected = await prepared.snapshot(task, image), await prepared.expected_tests(task, image)
+    return graded(attempt, await swe.grade(prepared.sandbox, snapshot, expected, change, limits))
 
 
 def _score(verdict: Verdict | None) -> Score | None:

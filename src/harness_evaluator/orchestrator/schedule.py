@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
-from harness_evaluator.concurrency import together
+from harness_evaluator.concurrency import each
 from harness_evaluator.config import CostMode
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import Executor
@@ -32,15 +32,13 @@ class Schedule:
         """By model and harness: the tasks that were refused since the last result."""
 
     async def run(self, cells: Iterable[Cell], ungraded: set[str]) -> None:
-        queue = iter(cells)
-        await together(self._work_through(queue, ungraded) for _ in range(self.plan.config.parallel_runs))
-
-    async def _work_through(self, queue: Iterator[Cell], ungraded: set[str]) -> None:
-        for cell in queue:
+        async def one(cell: Cell) -> None:
             attempt = self.journal.store.attempt(cell.run_name, cell.id) if cell.id in ungraded else None
             if row := await self._settle(self.plan.job(cell), attempt):
                 self.observer.cell_ended(row)
             await asyncio.sleep(0)  # a cell that is held back awaits nothing
+
+        await each(one, cells, self.plan.config.parallel_runs)
 
     async def _settle(self, job: Job, attempt: Attempt | None) -> Row | None:
         row, delays = None, iter(BACKOFF_SECONDS)

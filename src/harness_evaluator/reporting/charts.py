@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry
 from harness_evaluator.stats.anatomy import Context, HarnessAnatomy, Source
-from harness_evaluator.stats.wording import tokens
+from harness_evaluator.wording import tokens
 
 WIDTH, HEIGHT, FONT = 460, 280, 12
 """In points, which a page shows as about as many pixels."""

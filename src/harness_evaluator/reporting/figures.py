@@ -12,9 +12,9 @@ from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry, Estimate, Ratio
 from harness_evaluator.stats.anatomy import Breakdown, HarnessAnatomy
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.stats.wording import UNKNOWN, duration
 from harness_evaluator.store import Row, Run
 from harness_evaluator.store.records import Conditions
+from harness_evaluator.wording import UNKNOWN, at_least, duration
 
 Writer = Callable[[float], str]
 
@@ -40,11 +40,6 @@ def words(name: str | None) -> str:
 def signed(gap: float) -> str:
     """A gap between two rates, in points."""
     return f"{points:+}".replace("-", "−") if (points := round(gap * 100)) else "0"
-
-
-def at_least(written: str, partial: bool) -> str:
-    """Marks a figure that rests on usage known only in part."""
-    return f"≥{written}" if partial and written != UNKNOWN else written
 
 
 def figure(estimate: Estimate | Ratio | None, write: Writer, partial: bool = False) -> str:

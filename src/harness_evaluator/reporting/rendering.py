@@ -9,11 +9,10 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from harness_evaluator import __version__
+from harness_evaluator import __version__, wording
 from harness_evaluator.reporting import charts, figures, text
-from harness_evaluator.stats import wording
 from harness_evaluator.stats.anatomy import ESTIMATE, Source
-from harness_evaluator.stats.wording import UNKNOWN
+from harness_evaluator.wording import UNKNOWN
 
 _TEMPLATES = PackageLoader("harness_evaluator.reporting")
 _STATIC = files("harness_evaluator.reporting") / "static"

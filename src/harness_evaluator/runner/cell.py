@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 
 from harness_evaluator.adapters import BaseAdapter, Toolchain, create_adapter
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import HarnessSpec, ModelSpec, Provider, TaskTrack
 from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.evaluator import swe
@@ -16,7 +17,6 @@ from harness_evaluator.runner.phases import Phases
 from harness_evaluator.runner.site import Site
 from harness_evaluator.runner.stateful import Stateful
 from harness_evaluator.runner.work import Work
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.store.records import Attempt, Conditions, StopReason
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -63,11 +63,11 @@ class Runner:
         """Grade the attempt's diff in a new box. After a fault it still awaits grading."""
         began, change = time.monotonic(), Change(attempt.diff, attempt.diff_too_large)
         try:
-            snapshot = await self.site.prepared.snapshot(job)
+            snapshot = await self.site.prepared.snapshot(job.task, job.image)
             if job.judge:
                 attempt = await judge(self.site, job, job.judge, snapshot, change, attempt)
             else:
-                expected = await self.site.prepared.expected_tests(job)
+                expected = await self.site.prepared.expected_tests(job.task, job.image)
                 verdict = await swe.grade(self.site.sandbox, snapshot, expected, change, job.config.limits)
                 attempt = graded(attempt, verdict)
         except Exception as error:
@@ -77,13 +77,13 @@ class Runner:
 
     async def _prepare(self, job: Job, conditions: Conditions) -> tuple[Snapshot, Toolchain, Conditions]:
         prepared = self.site.prepared
-        snapshot = await prepared.snapshot(job)
+        snapshot = await prepared.snapshot(job.task, job.image)
         # A task that cannot be graded must cost nothing.
         if job.task.track is TaskTrack.OPEN_ENDED:
             for patch in ("test_patch", "solution_patch"):
                 await in_thread(task_files, snapshot, patch)
         else:
-            await prepared.expected_tests(job)
+            await prepared.expected_tests(job.task, job.image)
         toolchain = await prepared.toolchain(job, snapshot.image)
         return snapshot, toolchain, await self.site.conditions(conditions, toolchain, snapshot.image, job.config.limits)
 

@@ -82,7 +82,7 @@ class Phases:
             await apply(box, self.snapshot, self.work.change.diff)
         if not adapter.info.calls_model:
             return []
-        files = rewrite(await self.site.prepared.instructions(self.job), self.job.config.instructions)
+        files = rewrite(await self.site.prepared.instructions(self.snapshot), self.job.config.instructions)
         if files:
             await box.write({f"{self.snapshot.cwd}/{path}": file for path, file in files.items()})
         return list(files)

@@ -1,6 +1,6 @@
 """What one machine offers to the cells that run on it."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from harness_evaluator.gateway import Budget, Gateway, Grant, Upstream
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.scripted import Script, ScriptedProvider
 from harness_evaluator.store.records import Conditions
 
@@ -20,7 +21,7 @@ class Site:
         sandbox: Sandbox,
         gateway: Gateway,
         scripted: ScriptedProvider,
-        on_progress: Callable[[str], None] | None = None,
+        on_progress: Progress = quiet,
     ) -> None:
         self.sandbox, self.gateway, self.scripted = sandbox, gateway, scripted
         self.prepared = Preparation(sandbox, on_progress)

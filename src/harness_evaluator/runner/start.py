@@ -12,6 +12,7 @@ from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.runner.cell import Runner
 from harness_evaluator.runner.site import Site
 from harness_evaluator.sandbox import choose
+from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.scripted import ScriptedProvider
 
 
@@ -29,7 +30,7 @@ class Needs:
 
 @asynccontextmanager
 async def start_runner(
-    needs: Needs, log: CallSink, budget: Ledger, note: Callable[[str], None], warn: Callable[[str], None]
+    needs: Needs, log: CallSink, budget: Ledger, note: Progress, warn: Callable[[str], None]
 ) -> AsyncIterator[Runner]:
     """Raises `InputError` if the machine has no such sandbox."""
     sandbox = await choose(needs.sandbox, needs.owner, needs.hidden, needs.images, note)

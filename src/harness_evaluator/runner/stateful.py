@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, replace
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, Network
 from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator import reward
@@ -17,7 +18,6 @@ from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.runner.work import Work
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.scripted import Say, Script, Shell
 from harness_evaluator.store.records import WORK_PHASE, Attempt, Verdict
 from harness_evaluator.tasks.snapshot import fingerprint

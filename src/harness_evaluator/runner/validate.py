@@ -1,10 +1,9 @@
 """Whether a task can tell a solution from no solution, every time."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from harness_evaluator.concurrency import together
+from harness_evaluator.concurrency import each, in_thread
 from harness_evaluator.config import Limits, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.expected import ExpectedTests, derive, require_command, store_expected, unfit
@@ -15,14 +14,13 @@ from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.runner.loop.validate import check_bundle
 from harness_evaluator.runner.stateful import check_scene
 from harness_evaluator.sandbox import Sandbox
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.stateful import prepare_scene
+from harness_evaluator.wording import some
 
 REFERENCE_RUNS = 3
 UNTOUCHED_RUNS = 2
-_NAMES_SHOWN = 5
 _NO_REFERENCE = "There is no solution_patch, so nothing shows that the task can be solved."
 
 
@@ -46,14 +44,11 @@ class Validation:
 async def validate_all(
     sandbox: Sandbox, tasks: Sequence[TaskSpec], parallel: int, on_result: Callable[[Validation], None]
 ) -> list[Validation]:
-    slots = asyncio.Semaphore(parallel)
-
     async def one(task: TaskSpec) -> Validation:
-        async with slots:
-            on_result(result := await validate(sandbox, task))
-            return result
+        on_result(result := await validate(sandbox, task))
+        return result
 
-    return await together(map(one, tasks))
+    return await each(one, tasks, parallel)
 
 
 async def validate(sandbox: Sandbox, task: TaskSpec) -> Validation:
@@ -98,7 +93,7 @@ async def _check_tests(sandbox: Sandbox, snapshot: Snapshot) -> Validation:
     expected = derive(snapshot, reference, untouched[0])
     flaky = _flaky(snapshot, expected, solved, untouched)
     if flaky:
-        problems = [f"these tests are flaky: {_some(flaky)}. Mend them, or list the others by name."]
+        problems = [f"these tests are flaky: {some(flaky)}. Mend them, or list the others by name."]
     elif problem := unfit(snapshot, expected, reference, untouched[0]):
         problems = [problem]
     else:
@@ -135,12 +130,12 @@ def _problems(
     if any(score(expected, run, "").passed for run in untouched):
         yield "the untouched task passes, so any edit would. Add a test that fails before the work."
     elif early := [name for name in expected.fail_to_pass if untouched[0].status(name) is Status.PASSED]:
-        yield f"fail_to_pass: these pass before the work: {_some(early)}. Move them to pass_to_pass."
+        yield f"fail_to_pass: these pass before the work: {some(early)}. Move them to pass_to_pass."
     if solved and task.fail_to_pass is None:
         hidden = task_files(snapshot, "test_patch")
         starts = (*hidden, *(f"{path.removesuffix('.py').replace('/', '.')}." for path in hidden))
         if failing := [name for name in _failing(solved[0]) if name.startswith(starts)]:
-            yield f"the reference fails hidden tests: {_some(failing)}. Mend it, or name the others in fail_to_pass."
+            yield f"the reference fails hidden tests: {some(failing)}. Mend it, or name the others in fail_to_pass."
 
 
 def _notes(expected: ExpectedTests, solved: Sequence[SuiteRun], untouched: SuiteRun) -> Iterator[str]:
@@ -149,15 +144,10 @@ def _notes(expected: ExpectedTests, solved: Sequence[SuiteRun], untouched: Suite
         yield _NO_REFERENCE
         return
     if failing := _failing(solved[0]):
-        yield f"These fail with the reference, and do not count: {_some(failing)}."
+        yield f"These fail with the reference, and do not count: {some(failing)}."
     if solved[0].neutralised:
-        yield f"Grading ignores the reference's changes to {_some(solved[0].neutralised)}. Move them to test_patch."
+        yield f"Grading ignores the reference's changes to {some(solved[0].neutralised)}. Move them to test_patch."
 
 
 def _failing(run: SuiteRun) -> list[str]:
     return [name for name, status in run.statuses.items() if status in (Status.FAILED, Status.BROKEN)]
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more

@@ -15,6 +15,13 @@ TOOLS = "/opt/harness-evaluator"
 MAX_OUTPUT_BYTES = 2**20
 MAX_DOWNLOAD_BYTES = 2**31
 
+Progress = Callable[[str], None]
+"""Hears of each step that takes time, such as an installation."""
+
+
+def quiet(text: str) -> None:
+    """The `Progress` that tells nobody."""
+
 
 @dataclass(frozen=True, slots=True)
 class Volume:

@@ -11,10 +11,10 @@ from pathlib import Path
 import filelock
 import platformdirs
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config.base import in_home
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.files import remove
-from harness_evaluator.sandbox.process import in_thread
 
 
 def cache_dir() -> Path:

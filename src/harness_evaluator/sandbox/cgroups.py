@@ -10,9 +10,10 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError
-from harness_evaluator.sandbox.process import ask, uninterrupted
+from harness_evaluator.sandbox.process import ask
 
 CONTROLLERS = {"memory_mb": "memory", "cpus": "cpu", "pids": "pids"}
 _ROOT = Path("/sys/fs/cgroup")

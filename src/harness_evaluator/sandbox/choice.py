@@ -4,13 +4,13 @@ import asyncio
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness_evaluator.config import SandboxKind
 from harness_evaluator.errors import InputError, SandboxError
-from harness_evaluator.sandbox.base import BoxSpec, Command, Sandbox
+from harness_evaluator.sandbox.base import BoxSpec, Command, Progress, Sandbox, quiet
 from harness_evaluator.sandbox.bubblewrap import Bubblewrap
 from harness_evaluator.sandbox.cache import check_cache
 from harness_evaluator.sandbox.containers.engine import Engine
@@ -39,7 +39,7 @@ class Probe:
 
 async def probe() -> list[Probe]:
     """Every sandbox that isolates, in the order in which `auto` tries them."""
-    return [found for found, _ in await asyncio.gather(*(_try(kind, "probe", (), None) for kind in _ISOLATING))]
+    return [found for found, _ in await asyncio.gather(*(_try(kind, "probe", (), quiet) for kind in _ISOLATING))]
 
 
 async def choose(
@@ -47,7 +47,7 @@ async def choose(
     owner: str,
     hidden: Sequence[Path] = (),
     needs_images: bool = False,
-    on_progress: Callable[[str], None] | None = None,
+    on_progress: Progress = quiet,
 ) -> Sandbox:
     """A working sandbox, whose `sweep` clears only the boxes of this `owner`.
 
@@ -75,7 +75,7 @@ async def choose(
 
 
 async def _try(
-    kind: SandboxKind, owner: str, hidden: Sequence[Path], on_progress: Callable[[str], None] | None
+    kind: SandboxKind, owner: str, hidden: Sequence[Path], on_progress: Progress
 ) -> tuple[Probe, Sandbox | None]:
     if kind == SandboxKind.BUBBLEWRAP:
         return await _try_bubblewrap(owner, hidden)
@@ -88,7 +88,7 @@ async def _try(
         return Probe(name, False, " ".join(str(error).split()), _engine_remedy(name, str(error))), None
     if not engine.platform.startswith("linux/"):
         return Probe(name, False, f"runs {engine.platform} containers", "Switch it to Linux containers."), None
-    sandbox = Containers(name, engine, owner, on_progress or (lambda _: None))
+    sandbox = Containers(name, engine, owner, on_progress)
     return Probe(name, True, f"{name} {engine.version}, {engine.platform}"), sandbox
 
 

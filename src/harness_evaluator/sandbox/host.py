@@ -10,13 +10,14 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
 from harness_evaluator.sandbox.cache import box_prefix, cache_dir, digest, locked, scratch, sweep_scratch
 from harness_evaluator.sandbox.cgroups import Direct, Group, Systemd, find_cgroups, wanted
-from harness_evaluator.sandbox.process import Commands, in_thread, require_room
+from harness_evaluator.sandbox.process import Commands, require_room
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.tools import Tools
 

@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from harness_evaluator.errors import SetupError
-from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Recipe, Sandbox
+from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Progress, Recipe, Sandbox, quiet
 from harness_evaluator.sandbox.cache import digest
 
 BUN_VERSION = "1.5.0"
@@ -40,7 +39,7 @@ async def npm_package(
     version: str,
     *,
     image: str | None = None,
-    on_progress: Callable[[str], None] | None = None,
+    on_progress: Progress = quiet,
 ) -> Package:
     """The package, for boxes of `image`. A tag or a range, such as `latest`, is looked up again each day."""
     request = f"{name}@{version}"
@@ -49,8 +48,7 @@ async def npm_package(
     manifest = f"{root}/node_modules/{name}/package.json"
 
     async def fill(box: Box) -> None:
-        if on_progress:
-            on_progress(f"Installing {name} {version}")
+        on_progress(f"Installing {name} {version}")
         done = await box.run(Command(["sh", "-c", _INSTALL, "sh", request], cwd=root, timeout=_INSTALL_SECONDS))
         if done.exit_code or not await box.read(manifest, 2**22):
             reason = f"it took over {_INSTALL_SECONDS} seconds" if done.timed_out else done.stderr[-2000:].strip()
@@ -65,7 +63,5 @@ async def npm_package(
     return Package(mount, root, version)
 
 
-async def bun(
-    sandbox: Sandbox, image: str | None = None, *, on_progress: Callable[[str], None] | None = None
-) -> Package:
+async def bun(sandbox: Sandbox, image: str | None = None, *, on_progress: Progress = quiet) -> Package:
     return await npm_package(sandbox, "bun", BUN_VERSION, image=image, on_progress=on_progress)

@@ -8,13 +8,11 @@ import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar
 
+from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.sandbox.base import Command, Completed
 from harness_evaluator.sandbox.output import Output
-
-T = TypeVar("T")
 
 # The first line of stdin says what to run, which keeps the box's variables off every command line of the host,
 # and out of the environment of the program that enters the box.
@@ -58,25 +56,6 @@ def fault(message: str) -> SandboxError:
     if "no space left on device" in message.lower():
         error.__cause__ = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     return error
-
-
-async def uninterrupted(work: Awaitable[T]) -> T:
-    """Finish the work even if cancelled meanwhile, and only then pass the cancellation on."""
-    task = asyncio.ensure_future(work)
-    cancelled = None
-    while not task.done():
-        try:
-            await asyncio.wait([task])
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled from (None if task.cancelled() else task.exception())
-    return task.result()
-
-
-async def in_thread(function: Callable[..., T], *arguments: object) -> T:
-    """A thread cannot be cancelled, so wait for it: it must not write into a folder that is being removed."""
-    return await uninterrupted(asyncio.to_thread(function, *arguments))
 
 
 async def ask(argv: Sequence[str], *, timeout: float | None = PATIENCE_SECONDS) -> str:

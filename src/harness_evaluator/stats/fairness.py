@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from harness_evaluator.stats.samples import Sample
-from harness_evaluator.stats.wording import count, series
+from harness_evaluator.wording import count, series
 
 
 def unfairness(samples: Mapping[str, Sample]) -> list[str]:

@@ -8,9 +8,9 @@ from harness_evaluator.stats.paired import Pair, compare_pairs
 from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import COST, SCRIPTED, TIME, gaps_in, pass_rate_outlook, ratio_outlook
-from harness_evaluator.stats.wording import count, points, series, times
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.wording import count, points, series, some, times
 
 TOLERANCE = 0.1
 """Two runs meet different loads and caches, so a smaller rise in cost or time is not held against the second."""
@@ -52,7 +52,9 @@ def compare_runs(
         if alone := [_name(one) for group in groups.values() for one in group if one.results and one not in paired]:
             caveats.append(f"Not compared, as only the {run} has these results: {series(alone)}.")
     if without:
-        caveats.append(f"Left out, as changed between the runs: {count(len(without), 'task')} ({_some(without)}).")
+        caveats.append(
+            f"Left out, as changed between the runs: {count(len(without), 'task')} ({some(sorted(without))})."
+        )
     return RunComparison(
         tuple(comparisons),
         verdict=tuple(sentence for sentence, _ in findings),
@@ -95,7 +97,3 @@ def _findings(name: str, pair: Comparison, tolerance: float) -> Iterator[tuple[s
 
 def _name(sample: Sample) -> str:
     return f"{sample.harness} ({sample.group.models}, {sample.group.track})"
-
-
-def _some(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:5]) + (", ..." if len(names) > 5 else "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from harness_evaluator.stats.paired import SMALLEST_GAP
 from harness_evaluator.stats.records import Comparison, Entry, Ratio
 from harness_evaluator.stats.samples import Sample
-from harness_evaluator.stats.wording import count, percent, points, series, times
+from harness_evaluator.wording import count, percent, points, series, times
 
 SCRIPTED = "The model was scripted, so these figures show each harness's overhead, not its skill."
 SUBSCRIPTION = "Costs are at list price. The subscription that these cells ran under is billed otherwise."

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, File
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.diffs import Files, make_diff, read_diff
 from harness_evaluator.tasks.folders import MAX_PATH_BYTES, TooLarge, list_files, parents, read_file, within
 from harness_evaluator.tasks.git import GitError

@@ -1,16 +1,16 @@
 """Runs a task's set-up once, in a box with a network, and keeps what it installed."""
 
 import json
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, BoxSpec, File, Mount, Recipe, Sandbox, Volume
-from harness_evaluator.sandbox.base import TOOLS
+from harness_evaluator.sandbox.base import TOOLS, Progress
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks import dependencies
 from harness_evaluator.tasks.folders import list_files, read_file
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
@@ -59,7 +59,7 @@ class Environment:
     """The repository, with whatever set-up left in it."""
 
 
-async def build_environment(sandbox: Sandbox, bare: "Snapshot", on_progress: Callable[[str], None]) -> Environment:
+async def build_environment(sandbox: Sandbox, bare: "Snapshot", on_progress: Progress) -> Environment:
     """`bare` is the task's snapshot before set-up."""
     task, source = bare.task, bare.tree
     script = task.setup_script or ""

@@ -2,14 +2,15 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import BoxSpec, Sandbox
+from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
 from harness_evaluator.tasks.git import GitError, git, names, unbatch, users_git
 from harness_evaluator.tasks.trees import Tree, cached_tree, lay_out, make_tree, scratch, write_files
@@ -17,7 +18,7 @@ from harness_evaluator.tasks.trees import Tree, cached_tree, lay_out, make_tree,
 _FILES_PER_READ = 2000
 
 
-async def export(sandbox: Sandbox, task: TaskSpec, on_progress: Callable[[str], None]) -> Tree:
+async def export(sandbox: Sandbox, task: TaskSpec, on_progress: Progress = quiet) -> Tree:
     try:
         if task.repo_path:
             return await in_thread(from_path, task, task.repo_path)
@@ -77,7 +78,7 @@ def from_path(task: TaskSpec, path: Path) -> Tree:
     return make_tree(identify(task), fill)
 
 
-def _from_url(task: TaskSpec, url: str, on_progress: Callable[[str], None]) -> Tree:
+def _from_url(task: TaskSpec, url: str, on_progress: Progress) -> Tree:
     clone = cache_dir() / "clones" / digest(url)
     if not clone.exists():
         on_progress(f"Cloning the repository of {task.id}")

@@ -1,11 +1,12 @@
 """Where every cell of a task starts: its repository, as one commit, and its dependencies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness_evaluator.config import TaskSpec, TaskTrack
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import WORKSPACE, Box, Command, Mount, Sandbox
+from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.npm import bun
 from harness_evaluator.tasks import repositories
@@ -54,15 +55,14 @@ class Snapshot:
 
 
 async def prepare_snapshot(
-    sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Callable[[str], None] | None = None
+    sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Progress = quiet
 ) -> Snapshot:
     """The task's snapshot, built now unless it is cached. The task's own image wins over `image`."""
     if task.final_state:
         raise SetupError(f"task {task.id}: it is graded by its container's final state, which only a run has.")
     if task.docker_image and not sandbox.runs_images:
         raise SetupError(f"task {task.id}: docker_image: {sandbox.name} cannot run an image. Set `sandbox: docker`.")
-    report = on_progress or (lambda _: None)
-    tree = await repositories.export(sandbox, task, report)
+    tree = await repositories.export(sandbox, task, on_progress)
     snapshot = Snapshot(task, task.docker_image or image, tree, sandbox.name, programs=task.path)
     if mentions(task, tree, "bunx?"):
         package = await bun(sandbox, snapshot.image, on_progress=on_progress)
@@ -71,7 +71,7 @@ async def prepare_snapshot(
     if not (task.setup_script or (python and not task.docker_image)):
         return snapshot
     snapshot = replace(snapshot, programs=(f"{ENVIRONMENT}/bin", *snapshot.programs), python=python)
-    environment = await build_environment(sandbox, snapshot, report)
+    environment = await build_environment(sandbox, snapshot, on_progress)
     return replace(snapshot, tree=environment.tree, tools=(*snapshot.tools, environment.mount))
 
 

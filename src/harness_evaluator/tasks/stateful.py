@@ -9,12 +9,12 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import FinalState
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import Box, BoxSpec, Command, File, Mount, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.folders import list_files, read_file
 
 LOGS, TESTS, SOLUTION = "/logs", "/tests", "/solution"

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Command, Mount, Sandbox
 from harness_evaluator.sandbox.base import TOOLS
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.catalog import BUNDLED
 from harness_evaluator.tasks.changes import Change, compare
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot

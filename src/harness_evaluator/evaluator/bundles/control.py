@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.copies import copy_out
@@ -10,7 +11,6 @@ from harness_evaluator.evaluator.bundles.judge import run_judge
 from harness_evaluator.evaluator.bundles.records import Judgement, Validation
 from harness_evaluator.sandbox import BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import scratch
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.bundles.reference import reference_commands
 from harness_evaluator.tasks.bundles.stage import OUTPUTS, RUN_FOLDER, Stage
 

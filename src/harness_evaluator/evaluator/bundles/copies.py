@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.sandbox import Box, files
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.folders import MAX_PATH_BYTES
 
 MAX_ENTRIES = 20_000

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.bundles.records import Feedback, Judgement
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Mount, Sandbox
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.bundles.contents import EVALUATION_DATA, copy_files, private_contents
 from harness_evaluator.tasks.bundles.stage import OUTPUTS, PUBLIC, Stage
 from harness_evaluator.wire.fields import Json, at, mappings

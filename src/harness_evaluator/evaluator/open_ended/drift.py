@@ -1,17 +1,18 @@
 """How far a judge's scores lie from the anchors' own."""
 
-import asyncio
 import hashlib
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Self
 
 from pydantic import ConfigDict, Field
 
+from harness_evaluator.concurrency import each
 from harness_evaluator.config import Provider, Rubric, TaskSpec
 from harness_evaluator.config.base import Spec, in_home
 from harness_evaluator.errors import InputError, JudgeError
@@ -98,13 +99,7 @@ def check_destination(path: Path) -> None:
 
 
 async def measure(judge: FrozenJudge, task: TaskSpec, rubric: Rubric, anchors: Sequence[Anchor]) -> Calibration:
-    slots = asyncio.Semaphore(CALLS_AT_ONCE)
-
-    async def score(anchor: Anchor) -> AnchorResult:
-        async with slots:
-            return await _score(judge, task, rubric, anchor)
-
-    results = await asyncio.gather(*map(score, anchors))
+    results = await each(partial(_score, judge, task, rubric), anchors, CALLS_AT_ONCE)
     errors = [result.success_error for result in results if result.success_error is not None]
     mean = exact(fmean(errors)) if errors else None
     drift = None if mean is None else mean > DRIFT_LIMIT

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.open_ended.syntax import PARSERS, parse
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.wording import some
 
 MAX_FAILURES_NAMED = 3
 
@@ -66,9 +67,7 @@ async def _run_checks(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> Str
         check, output = await _check_tests(box, replace(like, argv=shlex.split(task.test_command)))
         checks.append(check)
     failed = [f"{check['name']} ({check['detail']})" for check in checks if not check["passed"]]
-    if len(failed) > MAX_FAILURES_NAMED:
-        failed[MAX_FAILURES_NAMED:] = [f"and {len(failed) - MAX_FAILURES_NAMED} more"]
-    return StructuralCheckResult(not failed, checks, ", ".join(failed) or None, output, tuple(caveats))
+    return StructuralCheckResult(not failed, checks, some(failed, MAX_FAILURES_NAMED) or None, output, tuple(caveats))
 
 
 async def _check_files(box: Box, paths: Sequence[str], like: Command) -> list[Check]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness_evaluator import __version__
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator.cluster import parcels
@@ -14,7 +15,6 @@ from harness_evaluator.orchestrator.cluster.link import Link, Request
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.start import Needs, start_runner
 from harness_evaluator.sandbox.cache import box_prefix, scratch
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.store import Attempt
 
 T = TypeVar("T")

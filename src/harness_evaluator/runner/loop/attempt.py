@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.control import judge_reference
@@ -22,7 +23,6 @@ from harness_evaluator.runner.loop.trajectory import Trajectory, now
 from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.runner.site import Site
 from harness_evaluator.runner.work import Work
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.store.records import WORK_PHASE, Attempt
 from harness_evaluator.tasks.bundles.manifest import is_bundle
 from harness_evaluator.tasks.bundles.stage import Stage, prepare_stage

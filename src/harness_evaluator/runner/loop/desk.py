@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.copies import copy_out
@@ -13,7 +14,6 @@ from harness_evaluator.runner.loop.folder import RunFolder
 from harness_evaluator.runner.loop.trajectory import Trajectory
 from harness_evaluator.runner.loop.transcript import Transcript
 from harness_evaluator.sandbox import Box, files
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.bundles.stage import OUTPUTS, RUN_FOLDER
 from harness_evaluator.wire.fields import mapping
 

@@ -13,6 +13,7 @@ from harness_evaluator.runner.loop.trajectory import Trajectory
 from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.turn import Turn
 from harness_evaluator.store.records import Attempt, StopReason, TestResult, Verdict
+from harness_evaluator.wording import count
 
 NO_SUBMISSION = "no_submission"
 
@@ -107,7 +108,7 @@ class History:
             return NO_SUBMISSION, f"Round {self.trajectory.round} ended with no valid submission."
         if self.judgements[-1].status == "error":
             return ErrorClass.CRASH, "The judge gave no verdict on the last submission."
-        return ErrorClass.WRONG_APPROACH, f"The judge passed no submission in {rounds} round{'s' * (rounds != 1)}."
+        return ErrorClass.WRONG_APPROACH, f"The judge passed no submission in {count(rounds, 'round')}."
 
     def summary(self, attempt: Attempt) -> dict[str, Any]:
         if attempt.verdict or self.judge_broken:

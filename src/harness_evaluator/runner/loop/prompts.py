@@ -8,6 +8,7 @@ from itertools import islice
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.records import Judgement, Validation
 from harness_evaluator.tasks.bundles.stage import Stage
+from harness_evaluator.wording import count
 
 MAX_FILES_LISTED = 80
 MAX_CASES_LISTED = 30
@@ -39,8 +40,7 @@ done submits nothing.
 
 
 def first_prompt(stage: Stage, contract: Contract, readme: str, rounds: int, seconds: int) -> str:
-    counted = f"{rounds} round{'s' * (rounds != 1)}"
-    rules = _RULES.format(rounds=counted, seconds=seconds, python=stage.runtime.python, tool=TOOL)
+    rules = _RULES.format(rounds=count(rounds, "round"), seconds=seconds, python=stage.runtime.python, tool=TOOL)
     sections = {
         "Public files": _files(stage),
         "Output contract": _output_contract(stage, contract),
@@ -55,7 +55,7 @@ def _files(stage: Stage) -> Iterator[str]:
     names = sorted(files, key=lambda name: (name.count("/"), name))
     yield from (f"- public/{name} ({files[name].stat().st_size:,} bytes)" for name in sorted(names[:MAX_FILES_LISTED]))
     rest = Counter("".join(name.partition("/")[:2]) if "/" in name else "" for name in names[MAX_FILES_LISTED:])
-    yield from (f"- and {count:,} more under public/{top}" for top, count in rest.most_common(MAX_CASES_LISTED))
+    yield from (f"- and {more:,} more under public/{top}" for top, more in rest.most_common(MAX_CASES_LISTED))
 
 
 def _output_contract(stage: Stage, contract: Contract) -> Iterator[str]:

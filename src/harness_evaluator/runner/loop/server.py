@@ -12,9 +12,9 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.runner.loop.prompts import TOOL
 from harness_evaluator.sandbox import HOME, Box, File
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.wire.fields import load
 
 COMMANDS = f"{HOME}/.harness-evaluator/bin"

@@ -108,7 +108,7 @@ class LoopSession:
         judgement = await run_judge(
             self.site.sandbox, self.stage, folder.submission(number), folder.private, number, seconds, limits
         )
-        if folder.alone and self.site.prepared.on_progress:
+        if folder.alone:
             self.site.prepared.on_progress(f"Round {number} of {self.history.max_rounds}: {judgement.status}")
         return judgement
 

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from harness_evaluator.concurrency import in_thread, uninterrupted
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox.base import HOME, MAX_DOWNLOAD_BYTES, WORKSPACE, Command, Completed, File
 from harness_evaluator.sandbox.cache import scratch
@@ -19,14 +20,7 @@ from harness_evaluator.sandbox.containers.guest.channel import Closed, Stream
 from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDOUT, Download, Furnish, Read, Run, Write
 from harness_evaluator.sandbox.containers.link import Link
 from harness_evaluator.sandbox.output import Output
-from harness_evaluator.sandbox.process import (
-    PATIENCE_SECONDS,
-    Commands,
-    in_thread,
-    refuse_nul,
-    require_room,
-    uninterrupted,
-)
+from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul, require_room
 
 
 class ContainerBox:

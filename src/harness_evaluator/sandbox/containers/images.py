@@ -1,22 +1,21 @@
 """The runner image, built on first need, and the images of tasks."""
 
-import asyncio
 import hashlib
 import json
 import os
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness_evaluator.concurrency import Once, in_thread
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import files
+from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest, locked, scratch
 from harness_evaluator.sandbox.containers.engine import Engine
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.sandbox.settings import PROXY, host_settings
 
 RUNNER_FOLDER = Path(__file__).parent / "image"
@@ -36,24 +35,14 @@ class Image:
 
 
 class Images:
-    def __init__(self, engine: Engine, prefix: str, on_progress: Callable[[str], None]) -> None:
+    def __init__(self, engine: Engine, prefix: str, on_progress: Progress) -> None:
         self.engine, self.prefix, self.on_progress = engine, prefix, on_progress
-        # Failures too, so that the cells of a run do not each wait for the same build to fail.
-        self._known: dict[tuple[str | None, str | None], Image | SetupError] = {}
-        self._turns: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._once = Once()
 
     async def get(self, name: str | None, platform: str | None = None) -> Image:
         """The image, pulled if the engine lacks it. None is the runner image, for `platform` or the engine's own."""
-        key = (name, None if platform == self.engine.platform else platform)
-        async with self._turns[key]:
-            if key not in self._known:
-                try:
-                    self._known[key] = await (self._pulled(name) if name else self._runner(key[1]))
-                except SetupError as error:
-                    self._known[key] = error
-        if isinstance(found := self._known[key], SetupError):
-            raise SetupError(str(found))
-        return found
+        foreign = None if platform == self.engine.platform else platform
+        return await self._once((name, foreign), lambda: self._pulled(name) if name else self._runner(foreign))
 
     async def build(self, folder: Path) -> str:
         if not (folder / "Dockerfile").is_file():

@@ -11,12 +11,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
+from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox.base import TOOLS
 from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.guest.channel import MAX_LINE, Channel, Closed, Stream, splice
 from harness_evaluator.sandbox.containers.guest.requests import Request, Run
-from harness_evaluator.sandbox.process import fault, uninterrupted
+from harness_evaluator.sandbox.process import fault
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 
 KIT = f"{TOOLS}/kit"

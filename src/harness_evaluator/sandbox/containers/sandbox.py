@@ -3,14 +3,15 @@
 import asyncio
 import secrets
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
+from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.sandbox.base import Box, BoxSpec, Command, Mount, Recipe, Volume
+from harness_evaluator.sandbox.base import Box, BoxSpec, Command, Mount, Progress, Recipe, Volume
 from harness_evaluator.sandbox.cache import box_prefix, digest, locked, sweep_scratch
 from harness_evaluator.sandbox.cgroups import wanted
 from harness_evaluator.sandbox.containers.box import ContainerBox
@@ -18,7 +19,6 @@ from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.images import Image, Images
 from harness_evaluator.sandbox.containers.layout import Layout
 from harness_evaluator.sandbox.containers.link import KIT, start
-from harness_evaluator.sandbox.process import uninterrupted
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
@@ -33,7 +33,7 @@ _SWEEPS = 50
 class Containers:
     runs_images = True
 
-    def __init__(self, name: str, engine: Engine, owner: str, on_progress: Callable[[str], None]) -> None:
+    def __init__(self, name: str, engine: Engine, owner: str, on_progress: Progress) -> None:
         self.name, self.engine = name, engine
         self.prefix = box_prefix(f"{socket.gethostname()} {owner}")  # other hosts may use the same engine
         self.images = Images(engine, self.prefix, on_progress)

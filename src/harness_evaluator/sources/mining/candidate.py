@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskDifficulty, TaskSpec
 from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.evaluator.expected import derive, unfit
@@ -11,7 +12,6 @@ from harness_evaluator.evaluator.scoring import score
 from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.runner.validate import REFERENCE_RUNS, UNTOUCHED_RUNS
 from harness_evaluator.sandbox import Sandbox
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.sources.library import Library, slug
 from harness_evaluator.sources.mining import project
 from harness_evaluator.sources.mining.history import Commit, History, Kind
@@ -64,7 +64,7 @@ async def split(sandbox: Sandbox, history: History, commit: Commit, recipe: Reci
     start = {"id": task_id(history, commit), "name": "", "track": "swe", "task_prompt": ""}
     start |= {"repo_url": library.path_to(history.folder), "repo_commit": commit.parents[0]}
     parent = TaskSpec.parse(start, commit.id).in_library(library.folder)
-    tree = await repositories.export(sandbox, parent, lambda _: None)
+    tree = await repositories.export(sandbox, parent)
     return await in_thread(_split, history, commit, recipe, library, tree, start)
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter, ValidationError
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.sources.library import Library
 from harness_evaluator.sources.mining.candidate import Dropped, Recipe, prove, split, task_id
 from harness_evaluator.sources.mining.history import Commit, History
@@ -48,7 +49,7 @@ class Miner:
     library: Library
     recipe: Recipe
     writer: Writer | None
-    on_progress: Callable[[str], None]
+    on_progress: Progress
     on_tried: Callable[[Finding, int], None]
     """Also hears how many are kept so far."""
     findings: list[Finding] = field(default_factory=list)

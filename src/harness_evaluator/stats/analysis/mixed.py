@@ -10,7 +10,7 @@ from harness_evaluator.stats.analysis.records import Coefficient, Component, Mix
 from harness_evaluator.stats.intervals import t_quantile, t_test
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats, Sample
-from harness_evaluator.stats.wording import series
+from harness_evaluator.wording import series
 
 NOTHING = 1e-12
 """A sum of squares below this is rounding."""

@@ -10,7 +10,7 @@ from harness_evaluator.stats.analysis.records import Analysis, Consistency, Mixe
 from harness_evaluator.stats.intervals import bootstrap
 from harness_evaluator.stats.records import Estimate
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
-from harness_evaluator.stats.wording import count
+from harness_evaluator.wording import count
 
 FEW_RESULTS = 30
 FEW_TASKS = 20

@@ -2,16 +2,16 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, Mount, Recipe, Sandbox
-from harness_evaluator.sandbox.base import TOOLS
+from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest
-from harness_evaluator.sandbox.process import in_thread
 from harness_evaluator.tasks.bundles.contents import Contents, copy_files, private_contents, public_contents
 from harness_evaluator.tasks.bundles.manifest import Bundle
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime, identify, installation
@@ -60,7 +60,7 @@ class Stage:
 
 
 async def prepare_stage(
-    sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Callable[[str], None] | None = None
+    sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Progress = quiet
 ) -> Stage:
     """Resolves the runtime, and sees it start. Raises `SetupError`."""
     image = task.docker_image or image
@@ -139,14 +139,11 @@ def _stamp(folder: Path) -> str:
     return digest(folder, [(str(file), (facts := file.lstat()).st_size, facts.st_mtime_ns) for file in files])
 
 
-async def _build(
-    sandbox: Sandbox, image: str | None, task_id: str, runtime: Runtime, on_progress: Callable[[str], None] | None
-) -> Mount:
+async def _build(sandbox: Sandbox, image: str | None, task_id: str, runtime: Runtime, on_progress: Progress) -> Mount:
     at, requirements = f"{PUBLIC}/{runtime.folder}", (runtime.requirements or "").encode()
 
     async def fill(box: Box) -> None:
-        if on_progress:
-            on_progress(f"Building the runtime of {task_id}")
+        on_progress(f"Building the runtime of {task_id}")
         command = Command(["sh", "-ec", _BUILD, "sh", box.path(at)], stdin=requirements, timeout=_STEP_SECONDS)
         await _step(box, f"task {task_id}: installing its requirements", command)
 

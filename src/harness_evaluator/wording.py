@@ -1,6 +1,7 @@
 """Figures and lists as people read them. Unknown is a dash."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
 
 UNKNOWN = "–"
 
@@ -57,6 +58,16 @@ def count(number: int, noun: str) -> str:
 def series(items: Iterable[str], last: str = "and") -> str:
     *rest, final = items
     return f"{', '.join(rest)} {last} {final}" if rest else final
+
+
+def some(names: Collection[str], shown: int = 5) -> str:
+    """The first few of a list that may be long."""
+    return ", ".join(islice(names, shown)) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def at_least(written: str, partial: bool) -> str:
+    """Marks a figure that rests on usage known only in part."""
+    return f"≥{written}" if partial and written != UNKNOWN else written
 
 
 def probability(p_value: float | None) -> str:
