@@ -9,6 +9,7 @@ from harness_evaluator.adapters.files import combine, find_files, read_file, rea
 from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
 from harness_evaluator.config import AuthMode, HarnessSpec, ModelSpec
 from harness_evaluator.config.base import Spec, fold
+from harness_evaluator.config.entries import PROVIDER_APIS, vendor_of
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.base import HOME, Command, Completed, File, Progress, Sandbox, quiet
 from harness_evaluator.wire import Api
@@ -21,7 +22,6 @@ SDK_VARIABLES = {
     Api.GEMINI: ("GOOGLE_GEMINI_BASE_URL", "", "GEMINI_API_KEY"),
 }
 RESERVED_VARIABLES = {"HOME", "PATH", *(name for url, _, key in SDK_VARIABLES.values() for name in (url, key))}
-VENDOR_APIS = {"claude-": Api.MESSAGES, "gpt-": Api.RESPONSES, "gemini-": Api.GEMINI}
 
 
 class BaseAdapter:
@@ -62,8 +62,8 @@ class BaseAdapter:
     def api(self) -> Api | None:
         """The API that the harness will speak: the model's vendor's if both sides have it, else its own favourite."""
         shared = [api for api in self.info.apis if api in self.model.endpoint_apis]
-        native = [api for prefix, api in VENDOR_APIS.items() if self.model.name.startswith(prefix) and api in shared]
-        return next(iter(native or shared), None)
+        native = PROVIDER_APIS[vendor][0] if (vendor := vendor_of(self.model.name)) else None
+        return native if native in shared else next(iter(shared), None)
 
     def incompatibility(self) -> str | None:
         """Why the harness cannot use this model's endpoint or login."""

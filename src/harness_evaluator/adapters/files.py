@@ -1,12 +1,12 @@
 """A harness entry's `files`, and how settings among them combine with an adapter's."""
 
-import json
 import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from harness_evaluator.config.files import read_bytes, read_json
 from harness_evaluator.config.yaml_file import read_yaml
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.base import File
@@ -39,13 +39,8 @@ def read_file(source: Path) -> File:
 
 def read_settings(source: Path) -> dict[str, Any]:
     """A team's JSON or YAML settings file."""
-    try:
-        is_json = source.suffix.lower() == ".json"
-        settings = json.loads(source.read_bytes().strip() or b"{}") if is_json else read_yaml(source)
-    except InputError:
-        raise
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not valid JSON: {error}. Remove any comments and trailing commas.") from None
+    is_json = source.suffix.lower() == ".json" and read_bytes(source).strip()
+    settings = read_json(source) if is_json else read_yaml(source)
     if not isinstance(settings, dict | None):
         raise InputError(f"{source} should hold a mapping of settings.")
     return settings or {}

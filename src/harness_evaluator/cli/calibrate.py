@@ -23,7 +23,7 @@ FAR_OFF = 0.3
 def calibrate(
     model: Annotated[str | None, typer.Option(help="The judge.", show_default="claude-sonnet-5")] = None,
     provider: Annotated[
-        str | None, typer.Option(help="anthropic, openai, google or scripted.", show_default="anthropic")
+        str | None, typer.Option(help="anthropic, openai, google or scripted.", show_default="by name, or anthropic")
     ] = None,
     base_url: Annotated[str | None, typer.Option(help="An endpoint other than the provider's own.")] = None,
     api_key_env: Annotated[str | None, typer.Option(help="The variable that holds the key.")] = None,
@@ -38,6 +38,8 @@ def calibrate(
     import asyncio
 
     from harness_evaluator.cli import output
+    from harness_evaluator.config.entries import vendor_of
+    from harness_evaluator.config.files import write_json
     from harness_evaluator.config.run import DEFAULT_JUDGE, RunConfig
     from harness_evaluator.evaluator.open_ended import anchors, calibration, drift, rubric
 
@@ -52,6 +54,8 @@ def calibrate(
     earlier = drift.read_results(compare) if compare else None
     if save:
         drift.check_destination(save)
+    if model and not (provider or (run and run.judge)):
+        provider = vendor_of(model)
     flags = {"name": model, "provider": provider, "base_url": base_url, "api_key_env": api_key_env}
     upstream = _find_judge((run and run.judge) or DEFAULT_JUDGE, flags)
 
@@ -64,7 +68,7 @@ def calibrate(
         _print_anchors(found, shifts)
         _print_summary(found, earlier)
     if save:
-        anchors.write_json(save, found.model_dump())
+        write_json(save, found.model_dump())
     raise typer.Exit(0 if found.reliable else 1)
 
 
@@ -83,17 +87,11 @@ def _find_judge(entry: "ModelSpec", flags: dict[str, str | None]) -> "Upstream":
     from harness_evaluator.gateway import upstream_for
 
     given = {key: value for key, value in flags.items() if value is not None}
-    try:
-        judge = entry.parse(entry.model_dump(exclude_defaults=True) | given, "the judge")
-    except InputError as error:
-        message = str(error).replace("the judge: name:", "--model:")
-        for key in given:
-            message = message.replace(f"the judge: {key}:", f"--{key.replace('_', '-')}:")
-        raise InputError(message) from None
+    judge = entry.from_flags(entry.model_dump(exclude_defaults=True) | given, name="--model")
     if judge.provider is not entry.provider:  # The entry's key and address must not go to another provider.
         if "name" not in given and judge.provider is not Provider.SCRIPTED:
             raise InputError(f"--provider: name one of {judge.provider}'s models with --model.")
-        judge = entry.parse({"name": entry.name} | given, "the judge")
+        judge = entry.from_flags({"name": entry.name} | given)
     elif judge.name != entry.name:
         judge = judge.model_copy(update={"price": None})
     check_judge(judge)

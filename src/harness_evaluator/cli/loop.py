@@ -16,7 +16,6 @@ commands = typer.Typer()
 
 DEFAULT_MODEL = "claude-sonnet-5"
 SCRIPTED = "scripted"
-PROVIDERS = {r"claude-": "anthropic", r"gpt-|o\d|codex-": "openai", r"gemini-": "google"}
 HARNESSES = {"openai": "codex", "google": "gemini"}
 STYLES = {"success": "green", "failed": "red"}
 # How a run file's keys are spelled here.
@@ -64,8 +63,9 @@ def loop(
     from harness_evaluator.cli import output
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.base import fold
+    from harness_evaluator.config.files import read_text
     from harness_evaluator.errors import InputError
-    from harness_evaluator.tasks.bundles.manifest import find_bundles, read_text
+    from harness_evaluator.tasks.bundles.manifest import find_bundles
     from harness_evaluator.tasks.catalog import BUNDLED
 
     if agent_runtime != "source":
@@ -107,11 +107,12 @@ def loop(
 
 
 def _endpoint(model: str, provider: str | None, base_url: str | None) -> dict[str, Any]:
+    from harness_evaluator.config.entries import vendor_of
     from harness_evaluator.errors import InputError
 
     if model.lower() == SCRIPTED:
         model, provider = DEFAULT_MODEL, provider or SCRIPTED
-    provider = provider or next((name for start, name in PROVIDERS.items() if re.match(start, model.lower())), None)
+    provider = provider or vendor_of(model)
     if not provider:
         raise InputError(f"--model: {model!r} does not say whose it is. Add --provider anthropic, openai or google.")
     return {"name": model, "provider": provider.lower(), "base_url": base_url}

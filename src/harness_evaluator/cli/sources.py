@@ -157,11 +157,7 @@ def _check_keys(**keys: str | None) -> None:
     """Once, and not for each task."""
     from harness_evaluator.config import TaskSpec
 
-    for key, value in keys.items():
-        try:
-            TaskSpec.parse({"id": "x", "name": "", "track": "swe", "task_prompt": "", key: value}, "")
-        except InputError as error:
-            raise InputError(f"--{key.replace('_', '-')}{str(error).partition(key)[2]}") from None
+    TaskSpec.from_flags({"id": "x", "name": "", "track": "swe", "task_prompt": "", **keys})
 
 
 def _import(

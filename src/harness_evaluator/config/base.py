@@ -1,7 +1,7 @@
 """What all models of a user's file share: tolerance for how people type, and errors that name the remedy."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from types import UnionType
@@ -101,34 +101,55 @@ class Spec(BaseModel):
     @classmethod
     def parse(cls, data: object, source: object) -> Self:
         """Check `data`, which came from `source`. Raises `InputError` with a line for each problem."""
+        return cls._checked(data, lambda key: f"{source}: {key}" if key else str(source))
+
+    @classmethod
+    def from_flags(cls, data: Mapping[str, object], **flags: str) -> Self:
+        """As `parse`, for the command line. `flags` names those that are not spelled as their keys are."""
+        return cls._checked(data, lambda key: flags.get(key, key and f"--{key.replace('_', '-')}"))
+
+    @classmethod
+    def _checked(cls, data: object, place: Callable[[str], str]) -> Self:
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            problems = [f"{source}: {_describe(problem)}" for problem in error.errors()]
-            raise InputError("\n".join(problems[:MAX_PROBLEMS_SHOWN])) from None
+            problems = [(place(_key(problem)), _describe(problem)) for problem in error.errors()[:MAX_PROBLEMS_SHOWN]]
+            raise InputError("\n".join(": ".join(filter(None, problem)) for problem in problems)) from None
+
+
+class Document(Spec):
+    """A mapping that other programs read too, so keys that mean nothing here are passed over."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        return {key: value for key, value in data.items() if fold(key) in cls.model_fields}
+
+
+def _key(problem: ErrorDetails) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
 
 
 def _describe(problem: ErrorDetails) -> str:
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in problem["loc"]).lstrip(".")
     match problem["type"]:
         case "value_error":
-            text = problem["msg"].removeprefix("Value error, ")
+            return problem["msg"].removeprefix("Value error, ")
         case "missing":
-            text = "this key is required. Add it."
-        case "model_type" if problem["input"] is None and not key:
-            text = "the file is empty. Check the path."
+            return "this key is required. Add it."
+        case "model_type" if problem["input"] is None and not problem["loc"]:
+            return "the file is empty. Check the path."
         case "model_type" | "dict_type":
-            text = f"expected `key: value` lines, found {problem['input']!r:.60}."
+            return f"expected `key: value` lines, found {problem['input']!r:.60}."
         case "string_type" if isinstance(problem["input"], bool):
-            text = "expected text, but YAML reads this word as true or false. Put it in quotes."
+            return "expected text, but YAML reads this word as true or false. Put it in quotes."
         case "int_parsing" | "float_parsing":
             kind = "a whole number" if problem["type"] == "int_parsing" else "a number"
-            text = f"expected {kind}, found {problem['input']!r:.60}. Write digits, with no unit, $ or comma."
+            return f"expected {kind}, found {problem['input']!r:.60}. Write digits, with no unit, $ or comma."
         case "tuple_type":
-            text = "expected a list. Start each entry with `- `."
-        case _:
-            text = f"{problem['msg'].replace('Input should', 'should')}, found {problem['input']!r:.60}."
-    return f"{key}: {text}" if key else text
+            return "expected a list. Start each entry with `- `."
+    return f"{problem['msg'].replace('Input should', 'should')}, found {problem['input']!r:.60}."
 
 
 def at_least_one(entries: tuple[Any, ...]) -> tuple[Any, ...]:

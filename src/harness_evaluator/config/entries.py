@@ -51,7 +51,13 @@ KEY_VARIABLES = {
     Provider.GOOGLE: "GEMINI_API_KEY",
 }
 LOGIN_PROVIDERS = {AuthMode.CLAUDE_OAUTH: Provider.ANTHROPIC, AuthMode.CODEX_CHATGPT: Provider.OPENAI}
+VENDORS = {Provider.ANTHROPIC: r"claude-", Provider.OPENAI: r"gpt-|o\d|codex-", Provider.GOOGLE: r"gemini-"}
 API_SYNONYMS = {"anthropic": Api.MESSAGES, "chat_completions": Api.CHAT, "google": Api.GEMINI}
+
+
+def vendor_of(model: str) -> Provider | None:
+    """Whose model it is, where the start of its name tells."""
+    return next((vendor for vendor, start in VENDORS.items() if re.match(start, model, re.IGNORECASE)), None)
 
 
 def _check_variable(name: str) -> str:

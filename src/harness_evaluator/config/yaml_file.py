@@ -5,9 +5,9 @@ from typing import Any
 
 import yaml
 
+from harness_evaluator.config.files import MAX_BYTES, not_text, read_bytes
 from harness_evaluator.errors import InputError
 
-MAX_BYTES = 32 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 1_000_000
 
@@ -42,20 +42,15 @@ _Loader.add_constructor("tag:yaml.org,2002:bool", _truth)
 
 
 def read_yaml(path: Path) -> Any:
+    content = read_bytes(path)
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise InputError(f"{path}: the file is larger than {MAX_BYTES // 2**20} MB. Split it.")
         _check_growth(content, path)
         return yaml.load(content, _Loader)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{path}: {line}not valid YAML: {_explain(error, content)}") from None
     except yaml.YAMLError:
-        raise InputError(f"{path}: holds bytes that are not text. Save it as UTF-8.") from None
+        raise not_text(path) from None
 
 
 def _explain(error: yaml.MarkedYAMLError, content: bytes) -> str:

@@ -47,10 +47,10 @@ class Grant(Account):
         self.stopped = asyncio.Event()
         self.stop: Stop | None = None
         self.health = Health()
-        self._upstream, self._model = upstream, upstream.model
-        self._prices = Prices(base_url_of(self._model), self._model)
+        self._upstream, self.model = upstream, upstream.model
+        self._prices = Prices(base_url_of(self.model), self.model)
         self._prices.worst_case(RequestFacts(), 0)  # Loads the price list now, and not in the harness's time.
-        self._pays = self._model.cost_mode is not CostMode.SUBSCRIPTION
+        self._pays = self.model.cost_mode is not CostMode.SUBSCRIPTION
         self._budgets = budgets if self._pays else {}
         suffix = {WORK_PHASE: "", JUDGE_PHASE: "__judge"}.get(trace.phase, f"__phase-{trace.phase}")
         self._trace_id = trace.cell_id + suffix
@@ -81,7 +81,7 @@ class Grant(Account):
         if not endpoint and _PROBE.search(request.path):
             raise Refusal(404, "The gateway has nothing at this path.")
         if not endpoint or not self._allows(endpoint):
-            apis = " or ".join(self._model.endpoint_apis)
+            apis = " or ".join(self.model.endpoint_apis)
             raise Refusal(403, f"This token is good only for calls to a model, through the {apis} API.")
         if self.stop:
             raise Refusal(402, SPENT if self.stop[0] in self._budgets else STOPPED)
@@ -92,7 +92,7 @@ class Grant(Account):
             raise Refusal(402, STOPPED) from None
         path, _, query = request.raw_path.partition("?")
         target = without_parameters(f"{self._upstream.path(endpoint, path)}?{query}", KEY_PARAMETERS)
-        provider, base_url, unstored = self._model.provider, self._upstream.base_url, Secrets([self.token, *real])
+        provider, base_url, unstored = self.model.provider, self._upstream.base_url, Secrets([self.token, *real])
         return Route(provider, self._prices, base_url, target, headers, self._trace_id, unstored, Secrets(real))
 
     async def admit(self, call: Call, facts: RequestFacts, request_bytes: int) -> float:
@@ -134,7 +134,7 @@ class Grant(Account):
 
     def _allows(self, endpoint: Endpoint) -> bool:
         ours = not endpoint.retrieves or endpoint.ending.rpartition("/")[2] in self.responses
-        return ours and endpoint.api in self._model.endpoint_apis and bool(_SAFE_ENDING.fullmatch(endpoint.ending))
+        return ours and endpoint.api in self.model.endpoint_apis and bool(_SAFE_ENDING.fullmatch(endpoint.ending))
 
     def _is_main(self, call: Call) -> bool:
         """A harness may resolve the entry's name to another, and then side calls cannot be told apart."""

@@ -5,17 +5,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import aiohttp
-
 from harness_evaluator import wire
 from harness_evaluator.config import AuthMode, ModelSpec, Provider, RunConfig
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.credentials import Secrets
+from harness_evaluator.gateway.asking import CallError, post
 from harness_evaluator.gateway.faults import rejects_key
 from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.gateway.upstream import upstream_for
-from harness_evaluator.wire.fields import error_message, load
 
 CHEAP_MODELS = (
     ModelSpec(name="claude-haiku-5-5", provider=Provider.ANTHROPIC),
@@ -48,30 +44,24 @@ async def _check(model: ModelSpec, upstreams: Mapping[Provider, str]) -> KeyChec
         ok, detail = await _try(model, upstreams)
     except InputError as error:
         ok, detail = False, str(error)
-    except (aiohttp.ClientError, OSError) as error:
-        ok, detail = False, f"No reply: {str(error) or 'timed out'}"
+    except CallError as error:
+        ok, detail = False, f"The call {error}"
     return KeyCheck(model.key_variable or model.auth_mode, model.name, ok, detail)
 
 
 async def _try(model: ModelSpec, upstreams: Mapping[Provider, str]) -> tuple[bool, str]:
     upstream, api = upstream_for(model), model.endpoint_apis[0]
-    upstream = replace(upstream, base_url=upstreams.get(model.provider, upstream.base_url))
-    question = wire.question(api, model.name, "Hi", max_tokens=1)
-    headers, secrets = Signer(upstream).sign(list(question.headers.items()), api)
     if model.auth_mode is not AuthMode.API_KEY:  # A subscription is for its own harness, so no call is made.
+        Signer(upstream).sign([], api)
         return True, "The login has not expired."
-    path = upstream.path(wire.endpoint("POST", question.path) or wire.Endpoint(api))
-    async with (
-        open_session(TIMEOUT_SECONDS) as session,
-        send(session, "POST", upstream.base_url, path, headers, question.body) as response,
-    ):
-        status, body = response.status, await response.read()
-    if status == 200:
+    upstream = replace(upstream, base_url=upstreams.get(model.provider, upstream.base_url))
+    reply = await post(upstream, wire.question(api, model.name, "Hi", max_tokens=1), TIMEOUT_SECONDS)
+    if reply.status == 200:
         return True, "Accepted."
-    said = Secrets(secrets).mask_text(f"status {status}: {error_message(load(body)) or 'no message'}")
-    if rejects_key(status, body):
+    said = f"status {reply.status}: {reply.problem or 'no message'}"
+    if rejects_key(reply.status, reply.body):
         return False, f"Rejected, with {said}"
     # A provider checks the key first. Our own choice of model may have been retired, which is no fault of the key.
-    if status == 429 or (status == 404 and model in CHEAP_MODELS and error_message(load(body))):
+    if reply.status == 429 or (reply.status == 404 and model in CHEAP_MODELS and reply.problem):
         return True, f"Accepted, but the call got {said}"
     return False, f"The call got {said}"

@@ -97,6 +97,10 @@ class Gateway:
         if grant.failure:
             raise grant.failure
 
+    def entrance(self, grant: Grant) -> Upstream:
+        """The grant's model, as this machine reaches it through the gateway."""
+        return Upstream(grant.model, grant.token, f"http://{self.host}:{self.port}")
+
     async def _drain(self, account: Account | None, seconds: float) -> None:
         relays = {task: relay for task, relay in self._relays.items() if account in (None, relay.account)}
         for relay in relays.values():

@@ -1,12 +1,13 @@
 """Writing a run's report files."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import InputError
 from harness_evaluator.reporting.row_files import KINDS, RowFiles
 from harness_evaluator.store import RowQuery, Run, Store
@@ -22,7 +23,11 @@ def write_report(store: Store, name: str, folder: Path, formats: Collection[str]
     run, cells = store.run(name), store.count(name)
     paths = {kind: folder / f"{run.name}_report.{kind}" for kind in FORMATS if kind in formats}
     with ExitStack() as stack:
-        drafts = {kind: stack.enter_context(_replacing(path)) for kind, path in paths.items()}
+        try:
+            drafts = {kind: stack.enter_context(replacing(path)) for kind, path in paths.items()}
+        except OSError as error:
+            why = "is a file, not a folder" if folder.is_file() else f"cannot be written to: {error.strerror}"
+            raise InputError(f"{folder}: {why}. Name another folder with --output.") from None
         rows = RowFiles(name, {kind: drafts[kind] for kind in KINDS if kind in drafts})
         rows.begin()
         if cells <= MAX_CELLS_IN_ONE_PROCESS:
@@ -46,19 +51,3 @@ def _write_pages(store: Store, run: Run, drafts: Mapping[str, Path]) -> dict[str
     from harness_evaluator.reporting import page_files  # slow to import, and the second process has no use for it
 
     return page_files.write(store, run, drafts) if drafts.keys() - {"csv"} else {}
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(b"")
-    except OSError as error:
-        why = "is a file, not a folder" if path.parent.is_file() else f"cannot be written to: {error.strerror}"
-        raise InputError(f"{path.parent}: {why}. Name another folder with --output.") from None
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -17,7 +17,7 @@ async def judge(
     site: Site, job: Job, upstream: Upstream, snapshot: Snapshot, change: Change, attempt: Attempt
 ) -> Attempt:
     async with site.grant(job, JUDGE_PHASE, upstream, [Say(open_ended.scripted_reply(job.task))]) as grant:
-        model = open_ended.FrozenJudge.for_model(upstream.model, f"http://127.0.0.1:{site.gateway.port}", grant.token)
+        model = open_ended.FrozenJudge.at(site.gateway.entrance(grant))
         verdict = await open_ended.grade(site.sandbox, snapshot, change, job.config.limits, model)
     if verdict.error_class != StopReason.JUDGE_ERROR:
         return graded(attempt, verdict)

@@ -10,7 +10,7 @@ from string import Template
 import yaml
 
 from harness_evaluator.config import TaskSpec
-from harness_evaluator.config.yaml_file import MAX_BYTES
+from harness_evaluator.config.files import MAX_BYTES, replacing
 from harness_evaluator.errors import InputError
 
 _RUN_TEMPLATE = Path(__file__).with_name("compare.yaml")
@@ -52,9 +52,8 @@ class Library:
         ).encode()
         if len(content) > MAX_BYTES:
             raise InputError(f"its task file would be larger than {MAX_BYTES // 2**20} MB.")
-        draft = self.folder / f".{task.id}.part"
-        draft.write_bytes(content)
-        draft.replace(self.file_of(task.id))
+        with replacing(self.file_of(task.id)) as draft:
+            draft.write_bytes(content)
 
     def path_to(self, folder: Path) -> str:
         """For `repo_url`. A relative path lasts when both move together, as they do if they lie side by side."""

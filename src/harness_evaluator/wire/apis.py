@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import reduce
 from typing import Protocol
 
 import orjson
@@ -39,6 +40,12 @@ ENDPOINTS = (
     Endpoint(Api.RESPONSES, ending="/responses/input_tokens", billable=False),
 )
 PROMPT_MEMBERS = ("messages", "system", "instructions", "contents", "systemInstruction")
+EFFORT_AT = {
+    Api.MESSAGES: ("output_config", "effort"),
+    Api.CHAT: ("reasoning_effort",),
+    Api.RESPONSES: ("reasoning", "effort"),
+    Api.GEMINI: ("generationConfig", "thinkingConfig", "thinkingLevel"),
+}
 GEMINI_ENDING = re.compile(r"/models/(.+):(generateContent|streamGenerateContent|countTokens)$")
 STORED_RESPONSE = re.compile(r"/responses/[\w-]+$")
 OVERFLOW = re.compile(
@@ -89,14 +96,20 @@ def read_reply(api: Api, response_body: bytes) -> Message:
     return DIALECTS[api].read_reply(events(response_body))
 
 
-def question(api: Api, model: str, prompt: str, *, schema: Json | None = None, max_tokens: int) -> Question:
+def question(
+    api: Api, model: str, prompt: str, *, max_tokens: int, schema: Json | None = None, effort: str | None = None
+) -> Question:
     """A request with one prompt. It sets no temperature, which most current models refuse.
 
     OpenAI takes only a `schema` whose objects require all their properties and allow no others.
     """
     path, request = DIALECTS[api].question(model, _encodable(prompt), schema, max_tokens)
+    if effort:
+        *parents, key = EFFORT_AT[api]
+        reduce(lambda place, parent: place.setdefault(parent, {}), parents, request)[key] = effort
     version = {"anthropic-version": "2023-06-01"} if api is Api.MESSAGES else {}
-    return Question(path, {"content-type": "application/json", **version}, orjson.dumps(request))
+    found = endpoint("POST", path) or Endpoint(api)
+    return Question(path, found, {"content-type": "application/json", **version}, orjson.dumps(request))
 
 
 def read_answer(api: Api, body: bytes) -> Answer:

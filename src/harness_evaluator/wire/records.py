@@ -161,6 +161,7 @@ class Question:
     """A single prompt, ready to POST to a base URL plus `path`. It holds no credentials."""
 
     path: str
+    endpoint: Endpoint
     headers: dict[str, str]
     body: bytes
 

@@ -1,6 +1,6 @@
 import pytest
 
-from harness_evaluator.evaluator.open_ended import judge
+from harness_evaluator.gateway import asking
 from harness_evaluator.orchestrator import schedule
 from harness_evaluator.scripted import ScriptedProvider
 
@@ -13,5 +13,5 @@ async def provider():
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(judge, "BACKOFF_SECONDS", (0, 0))
+    monkeypatch.setattr(asking, "BACKOFF_SECONDS", (0, 0))
     monkeypatch.setattr(schedule, "BACKOFF_SECONDS", (0,))

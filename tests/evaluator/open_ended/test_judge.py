@@ -7,6 +7,7 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import DEFAULT_RUBRIC, FrozenJudge, check_judge
+from harness_evaluator.gateway import Upstream
 from harness_evaluator.scripted import Break, Say
 from tests.evaluator.open_ended.judges import CRITERIA, TASK, Saying, anthropic, failure, openai, scores, serving
 
@@ -85,7 +86,7 @@ async def test_an_answer_that_did_not_end_well_is_an_error(name, reply, said):
 @pytest.mark.parametrize("api", list(wire.Api))
 async def test_each_api_is_asked_for_structured_output_with_no_temperature(provider, api):
     model = ModelSpec(name="judge-1", provider="openai", apis=[api], effort="high")
-    result = await ask(FrozenJudge.for_model(model, provider.serve([Say(scores(4))]), "token"))
+    result = await ask(FrozenJudge.at(Upstream(model, "token", provider.serve([Say(scores(4))]))))
     (request,) = provider.requests
     facts = wire.read_request(wire.endpoint("POST", request.path), request.body)
     schema = wire.read_prompt(api, request.body).schema

@@ -11,9 +11,8 @@ from typing import IO, TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator
 
-from harness_evaluator.config.base import Strings
+from harness_evaluator.config.base import Document, Strings
 from harness_evaluator.evaluator.bundles.records import Code, Issue
-from harness_evaluator.tasks.bundles.manifest import Document
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,11 +8,12 @@ from typing import Any, Self, TypeVar
 
 from pydantic import model_validator
 
+from harness_evaluator.config.base import Document
+from harness_evaluator.config.files import read_json
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.evaluator.bundles.arrays import Array, Rules, check_arrays
 from harness_evaluator.evaluator.bundles.copies import Copied
 from harness_evaluator.evaluator.bundles.records import Code, Issue, Validation
-from harness_evaluator.tasks.bundles.manifest import Document
 from harness_evaluator.tasks.bundles.stage import Stage
 from harness_evaluator.tasks.folders import within
 
@@ -90,7 +91,7 @@ class Contract:
 
 def _read(stage: Stage, kind: type[D], name: str, code: Code) -> D:
     try:
-        return kind.read(stage.contents.files[name]) if name in stage.contents.files else kind()
+        return kind.parse(read_json(file), file) if (file := stage.contents.files.get(name)) else kind()
     except InputError as error:
         raise SetupError(f"{code}: {error}") from None
 

@@ -1,19 +1,14 @@
 """The calibration file, and the file of saved results."""
 
-import json
-import os
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
 from harness_evaluator.config import TaskSpec, TaskTrack
-from harness_evaluator.config.base import Amount, Spec, in_home, unique_names
-from harness_evaluator.errors import InputError
+from harness_evaluator.config.base import Amount, Spec, unique_names
 
 BUNDLED = Path(__file__).parents[2] / "config" / "calibration.json"
-MAX_BYTES = 16 * 2**20
 MAX_ANCHORS = 1000
 
 CACHING_TASK = TaskSpec(
@@ -47,51 +42,3 @@ class Anchor(Spec):
 
 class AnchorFile(Spec):
     anchors: Annotated[tuple[Anchor, ...], Field(max_length=MAX_ANCHORS), AfterValidator(unique_names)]
-
-
-def read_json(path: Path) -> Any:
-    try:
-        with in_home(path).open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: the file is larger than {MAX_BYTES // 2**20} MB. Split it.")
-    try:
-        return json.loads(content, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}: {_describe(error)}") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: holds bytes that are not UTF-8. Save it as UTF-8.") from None
-    except RecursionError:
-        raise InputError(f"{path}: is nested too deeply. Flatten it.") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def _describe(error: json.JSONDecodeError) -> str:
-    if not error.doc.strip():
-        return "the file is empty. Check the path."
-    rest = error.doc[error.pos : error.pos + 30].partition("\n")[0]
-    found = repr(rest) if rest else "the end of the line"
-    hint = "JSON has double quotes, no comments, no code fence and no comma after a last entry."
-    return f"line {error.lineno}: not valid JSON: {error.msg}, found {found}. {hint}"
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    for key, times in Counter(key for key, _ in pairs).items():
-        if times > 1:
-            raise ValueError(f"the key {key!r} is given twice. Keep one.")
-    return dict(pairs)
-
-
-def write_json(path: Path, value: object) -> None:
-    """All or nothing, so that a failed write leaves the earlier file."""
-    path = in_home(path).resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        draft.write_text(json.dumps(value, indent=2) + "\n", encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

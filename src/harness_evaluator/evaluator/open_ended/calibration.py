@@ -6,8 +6,9 @@ from typing import Any, Self
 
 from harness_evaluator.config import Rubric, TaskSpec
 from harness_evaluator.config.base import fold
+from harness_evaluator.config.files import read_json, write_json
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.evaluator.open_ended.anchors import CACHING_TASK, Anchor, AnchorFile, read_json, write_json
+from harness_evaluator.evaluator.open_ended.anchors import CACHING_TASK, Anchor, AnchorFile
 from harness_evaluator.evaluator.open_ended.drift import Calibration, measure, read_results
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.rubric import rubric_of

@@ -15,15 +15,15 @@ from pydantic import ConfigDict, Field
 from harness_evaluator.concurrency import each
 from harness_evaluator.config import Provider, Rubric, TaskSpec
 from harness_evaluator.config.base import Spec, in_home
+from harness_evaluator.config.files import read_json
 from harness_evaluator.errors import InputError, JudgeError
-from harness_evaluator.evaluator.open_ended.anchors import Anchor, read_json
+from harness_evaluator.evaluator.open_ended.anchors import Anchor
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.reply import scripted_reply
 from harness_evaluator.evaluator.open_ended.rubric import exact, rubric_of, success_of
-from harness_evaluator.gateway import Gateway, Upstream
+from harness_evaluator.gateway import Upstream
+from harness_evaluator.gateway.asking import metered
 from harness_evaluator.scripted import Say, ScriptedProvider
-from harness_evaluator.store.call_records import Call, Capture, Trace
-from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.store.totals import cost_of
 
 DRIFT_LIMIT = 0.15
@@ -135,14 +135,8 @@ async def _score(judge: FrozenJudge, task: TaskSpec, rubric: Rubric, anchor: Anc
 
 async def measure_metered(upstream: Upstream, task: TaskSpec, anchors: Sequence[Anchor]) -> Calibration:
     """As `measure`, by the way that a run's calls take. Raises `JudgeError` if the key or the model is rejected."""
-    trace = Trace("calibration", "calibration", 1, JUDGE_PHASE)
-    async with (
-        _served(upstream, task) as served,
-        Gateway(_Unstored()) as gateway,
-        gateway.grant(trace, served) as grant,
-    ):
-        judge = FrozenJudge.for_model(served.model, f"http://127.0.0.1:{gateway.port}", grant.token)
-        found = await measure(judge, task, rubric_of(task), anchors)
+    async with _served(upstream, task) as served, metered(served, "calibration") as (entrance, grant):
+        found = await measure(FrozenJudge.at(entrance), task, rubric_of(task), anchors)
     if grant.stop and found.mean_absolute_error is None:
         raise JudgeError(grant.stop[1])
     scripted = upstream.model.provider is Provider.SCRIPTED
@@ -156,10 +150,3 @@ async def _served(upstream: Upstream, task: TaskSpec) -> AsyncIterator[Upstream]
         return
     async with ScriptedProvider() as provider:
         yield replace(upstream, base_url=provider.serve([Say(scripted_reply(task))]))
-
-
-class _Unstored:
-    """A calibration belongs to no run, so its calls are priced and then forgotten."""
-
-    async def record(self, call: Call) -> None: ...
-    async def keep(self, call: Call, capture: Capture) -> None: ...

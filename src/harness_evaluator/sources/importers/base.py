@@ -7,14 +7,13 @@ from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from harness_evaluator.config import TaskSpec
+from harness_evaluator.config import TaskSpec, files
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.sandbox.files import remove
 from harness_evaluator.sources.library import Library
 
 FILES = "files"
 """The library's folder for what belongs to each task."""
-MAX_TEXT_BYTES = 8 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,9 +91,4 @@ def read_text(folder: Path, name: str) -> str:
     file = folder / name
     if not (file.is_file() and file.resolve().is_relative_to(folder.resolve())):
         raise InputError(f"it has no {name}.")
-    if file.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{name} is larger than {MAX_TEXT_BYTES >> 20} MB.")
-    try:
-        return file.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{name} is not UTF-8 text.") from None
+    return files.read_text(file)

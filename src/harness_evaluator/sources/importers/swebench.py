@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field
 
-from harness_evaluator.config.base import Id, Spec, fold
+from harness_evaluator.config.base import Document, Id
 from harness_evaluator.errors import InputError
 from harness_evaluator.sources.importers.base import Draft, Entry, make_task
 from harness_evaluator.sources.importers.rows import read_rows
@@ -37,7 +37,7 @@ def _listed(tests: object) -> object:
 Tests = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
-class Row(Spec):
+class Row(Document):
     instance_id: Id
     repo: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
     base_commit: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{7,64}$")]
@@ -54,14 +54,6 @@ class Row(Spec):
     eval_type: str = ""
     version: str = ""
     difficulty: Any = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _tidy(cls, data: Any) -> Any:
-        """Each data set adds columns of its own."""
-        if not isinstance(data, dict):
-            raise ValueError("expected an object with the fields of an instance.")
-        return {fold(key): value for key, value in data.items() if fold(key) in cls.model_fields and value is not None}
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +75,8 @@ def entries(source: Path, setup: Setup) -> Iterator[Entry]:
 def _draft(fields: object, setup: Setup) -> Draft:
     if isinstance(fields, InputError):
         raise fields
+    if not isinstance(fields, dict):
+        raise InputError("malformed: expected an object with the fields of an instance.")
     row = Row.parse(fields, "malformed")
     if row.eval_type not in ("", "pass_and_fail"):
         raise InputError(f"not supported: eval_type {row.eval_type}.")

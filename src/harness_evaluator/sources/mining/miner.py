@@ -139,5 +139,5 @@ class Miner:
 async def _described(writer: Writer, task: TaskSpec, needs: str) -> TaskSpec:
     if not (ticket := await writer.ticket(task)):
         raise Dropped("the model wrote no ticket that withholds the fix")
-    metadata = task.metadata | {"described_by": writer.model.name}
+    metadata = task.metadata | {"described_by": writer.entrance.model.name}
     return task.model_copy(update={"task_prompt": f"{ticket}\n{needs}", "metadata": metadata})

@@ -1,21 +1,20 @@
 """A bundle's `task_manifest.json`, and the task that it describes."""
 
-import json
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from harness_evaluator.config import TaskDifficulty, TaskSpec, TaskTrack
-from harness_evaluator.config.base import Choice, Count, Id, Spec, Strings, fold
+from harness_evaluator.config.base import Choice, Count, Document, Id, Strings
+from harness_evaluator.config.files import read_json, read_text
 from harness_evaluator.errors import InputError, nearest
 
 MANIFEST = "task_manifest.json"
-MAX_DOCUMENT_BYTES = 4 * 2**20
 
 
 def relative(typed: str) -> str:
@@ -28,38 +27,6 @@ def relative(typed: str) -> str:
 
 Entry = Annotated[str, AfterValidator(relative)]
 Entries = Annotated[Strings, AfterValidator(lambda entries: tuple(map(relative, entries)))]
-
-
-class Document(Spec):
-    """A JSON file of a bundle. Other programs read these too, so keys that mean nothing here are passed over."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        return {key: value for key, value in data.items() if fold(key) in cls.model_fields}
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        """Raises `InputError`."""
-        text = read_text(path)
-        try:
-            document = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}: not valid JSON: {error}. Correct it.") from None
-        return cls.parse(document, path)
-
-
-def read_text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_DOCUMENT_BYTES:
-            raise InputError(f"{path}: it is larger than {MAX_DOCUMENT_BYTES >> 20} MB. Move data to other files.")
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: it is not UTF-8. Save it in that encoding.") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
 
 
 class FeedbackLevel(Choice):
@@ -111,7 +78,7 @@ class Bundle:
     def read(cls, folder: Path) -> Self:
         """Raises `InputError`."""
         path = folder / MANIFEST
-        manifest, name = Manifest.read(path), Path(posixpath.abspath(folder)).name
+        manifest, name = Manifest.parse(read_json(path), path), Path(posixpath.abspath(folder)).name
         if manifest.task_id != name:
             raise InputError(f"{path}: task_id: {manifest.task_id!r} is not the folder's name. Write {name!r}.")
         if not (readmes := sorted(file.name for file in folder.iterdir() if file.name.lower() == "readme.md")):

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from harness_evaluator.config.base import Document
+from harness_evaluator.config.files import read_json, read_text
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.tools import in_system
-from harness_evaluator.tasks.bundles.manifest import Bundle, Document, Entry, read_text
+from harness_evaluator.tasks.bundles.manifest import Bundle, Entry
 
 POSIX = ("envs/runtime/.venv/bin/python", "envs/runtime/.venv-posix/bin/python")
 WINDOWS = ("envs/runtime/.venv/Scripts/python.exe",)
@@ -66,7 +68,7 @@ def find_runtime(bundle: Bundle, platform: str = sys.platform) -> Runtime:
 
 def _chosen(bundle: Bundle) -> Environment:
     path = bundle.folder / bundle.manifest.entrypoints.environment
-    found = Environments.read(path) if path.exists() else Environments()
+    found = Environments.parse(read_json(path), path) if path.exists() else Environments()
     if "default_env" in found.model_fields_set and found.envs and found.default_env not in found.envs:
         raise InputError(
             f"{path}: default_env: unknown {found.default_env!r}. {nearest(found.default_env, found.envs)}"
