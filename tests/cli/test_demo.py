@@ -1,24 +1,26 @@
+import json
 import os
 import shutil
 import subprocess
 import sys
 
-from harness_evaluator.cli.run import DEMO
+from harness_evaluator.cli.commands.run import DEMO
 from harness_evaluator.config import RunConfig
 from harness_evaluator.orchestrator import make_plan
 from tests.support import require_program
 
 ONE_CELL = """
 import sys
-from harness_evaluator.cli import main, run
+from harness_evaluator.cli import main
+from harness_evaluator.cli.commands import run
 harness = sys.argv.pop()
 run.DEMO |= {"harnesses": [{"name": harness, "adapter": harness}], "tasks": run.DEMO["tasks"][:1]}
 main()
 """
 
 
-def demo(harness, folder, **env):
-    argv = [sys.executable, "-c", ONE_CELL, "demo", harness]
+def demo(harness, folder, *flags, **env):
+    argv = [sys.executable, "-c", ONE_CELL, "demo", *flags, harness]
     done = subprocess.run(argv, cwd=folder, env=os.environ | env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
@@ -45,3 +47,8 @@ def test_with_no_sandbox_it_says_so_and_uses_local(tmp_path):
     done = demo("oracle", tmp_path, PATH=str(tmp_path))
     assert "No sandbox works here" in done.stderr
     assert "Sandbox: local" in done.stdout
+
+
+def test_with_json_it_prints_the_summary_alone(tmp_path):
+    summary = json.loads(demo("oracle", tmp_path, "--json").stdout)
+    assert (summary["results"], summary["unfinished"]) == (1, 0)

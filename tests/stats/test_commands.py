@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness_evaluator.cli import app, output
-from harness_evaluator.cli.stats import print_leaderboards
+from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import InputError
 from harness_evaluator.store import ExitClass, StopReason, Store, Verdict
 from harness_evaluator.store.journal import Meaning
@@ -46,7 +46,9 @@ def test_the_leaderboard_fits_eighty_columns(capsys, monkeypatch):
 
 
 def test_a_leaderboard_loads_no_heavy_library():
-    code = "import sys, harness_evaluator.cli.boards; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
+    code = (
+        "import sys, harness_evaluator.cli.views.boards; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
+    )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -7,7 +7,19 @@ from typing import Annotated
 import typer
 
 from harness_evaluator import __version__
-from harness_evaluator.cli import calibrate, cells, gateway, loop, pages, results, run, setup, sources, stats, tasks
+from harness_evaluator.cli.commands import (
+    calibrate,
+    cells,
+    gateway,
+    loop,
+    pages,
+    results,
+    run,
+    setup,
+    sources,
+    stats,
+    tasks,
+)
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 
 WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EROFS)

@@ -44,6 +44,24 @@ def warn(text: object, label: str = "warning", style: str = "yellow") -> None:
     errors.print(Text.assemble((f"{label}: ", style), plain(text)), soft_wrap=True)
 
 
+def note(text: str) -> None:
+    """What is under way, beside the output and never in it."""
+    errors.print(plain(text), style="dim", soft_wrap=True)
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], heading: str | None = None) -> None:
+    if heading:
+        print_sentences([heading], "bold")
+    console.print(table(columns, rows))
+    console.print()
+
+
+def print_sentences(sentences: Iterable[str], style: str = "") -> None:
+    """One to a line. A terminal gets them wrapped between words."""
+    for sentence in sentences:
+        console.print(Text(plain(sentence), style), soft_wrap=not console.is_terminal)
+
+
 def print_json(value: object) -> None:
     sys.stdout.write(json.dumps(value, indent=2, default=_jsonable, allow_nan=False) + "\n")
 

@@ -12,7 +12,7 @@ from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry, Estimate, Ratio
 from harness_evaluator.stats.anatomy import Breakdown, HarnessAnatomy
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.store import Row, Run
+from harness_evaluator.store import Run
 from harness_evaluator.store.records import Conditions
 from harness_evaluator.wording import UNKNOWN, at_least, duration
 
@@ -55,11 +55,6 @@ def bounds(estimate: Estimate | Ratio | Entry | None, write: Writer) -> str:
 def place(value: float, start: float, end: float) -> str:
     """How far along a bar the value lies, for CSS."""
     return f"{min(max((value - start) / (end - start), 0), 1):.1%}" if end != start else "0%"
-
-
-def total_tokens(row: Row) -> int | None:
-    counts = (row.input_tokens, row.output_tokens, row.cache_read_tokens, row.cache_write_tokens)
-    return None if None in counts else sum(filter(None, counts))
 
 
 def all_tokens(breakdown: Breakdown) -> int | None:

@@ -242,6 +242,11 @@ class Row:
     discrepancy_pct: float | None = None
     timestamp: str | None = None
 
+    @property
+    def total_tokens(self) -> int | None:
+        counts = (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
+        return None if None in counts else sum(filter(None, counts))
+
 
 @dataclass(frozen=True, slots=True)
 class Run:

@@ -1,36 +1,39 @@
 """Tables of runs and of cells."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from textwrap import shorten
 
 from harness_evaluator.cli import output
 from harness_evaluator.store import Row, RowQuery, Status, Store
-from harness_evaluator.wording import dollars, duration, percent, tokens
+from harness_evaluator.wording import at_least, dollars, duration, percent, tokens
 
 MAX_MESSAGE = 100
 MAX_CELLS_SHOWN = 2000
 
 
+@dataclass(frozen=True, slots=True)
+class ListedRun:
+    run_name: str
+    total_cells: int
+    completed: int
+    spend_usd: float
+    updated_at: str
+
+
 def print_runs(store: Store, as_json: bool = False) -> None:
     """What a command shows when it is given no run."""
+    done = RowQuery(status=Status.COMPLETED)
     runs = [
-        {
-            "run_name": run.name,
-            "total_cells": store.count(run.name),
-            "completed": store.count(run.name, RowQuery(status=Status.COMPLETED)),
-            "spend_usd": store.calls.spend(run.name),
-            "updated_at": run.updated_at,
-        }
-        for run in store.runs()
+        ListedRun(r.name, store.count(r.name), store.count(r.name, done), store.calls.spend(r.name), r.updated_at)
+        for r in store.runs()
     ]
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [
-            (name, cells, done, dollars(float(str(usd))), at) for name, cells, done, usd, at in map(dict.values, runs)
-        ]
+        lines = [(r.run_name, r.total_cells, r.completed, dollars(r.spend_usd), r.updated_at) for r in runs]
         output.console.print(output.table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines))
 
 
@@ -53,15 +56,12 @@ def _model(row: Row) -> str:
 
 
 def _figures(row: Row) -> tuple[str, ...]:
-    counts = (row.input_tokens, row.output_tokens, row.cache_read_tokens, row.cache_write_tokens)
-    total = None if None in counts else sum(filter(None, counts))
-    at_least = "≥" if row.usage_partial and total is not None else ""
     message = shorten(row.error_message[: 4 * MAX_MESSAGE], MAX_MESSAGE, placeholder=" ...")
     why = "" if row.success == 1 and not message else ": ".join(filter(None, (row.error_class, message)))
     return (
         percent(row.success),
-        at_least + tokens(total),
-        at_least * (row.total_cost is not None) + dollars(row.total_cost),
+        at_least(tokens(row.total_tokens), row.usage_partial),
+        at_least(dollars(row.total_cost), row.usage_partial),
         duration(None if row.latency_ms is None else row.latency_ms / 1000),
         why,
     )

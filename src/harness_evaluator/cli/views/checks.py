@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.metering import cost, short_id
+from harness_evaluator.cli.views.metering import cost, short_id
+from harness_evaluator.wording import count, some
 
 if TYPE_CHECKING:
     from harness_evaluator.gateway.canary import CanaryReport
@@ -13,7 +14,6 @@ if TYPE_CHECKING:
     from harness_evaluator.gateway.reconcile import Books, Transparency
 
 MAX_MISMATCHES_SHOWN = 50
-MAX_IDS_SHOWN = 5
 BUCKETS = {
     "Input": "input_tokens",
     "Cache reads": "cache_read_tokens",
@@ -32,12 +32,12 @@ def print_canary(report: "CanaryReport", db: Path, as_json: bool) -> None:
             for each in report.mismatches[:MAX_MISMATCHES_SHOWN]
         ]
         output.console.print(output.table(("Call", "Figure", ">Stored", ">Independent", "From"), lines))
-    for model, count in report.unpriced.items():
-        output.say(f"Unpriced: {_calls(count)} to {model}.", "yellow")
+    for model, calls in report.unpriced.items():
+        output.say(f"Unpriced: {count(calls, 'call')} to {model}.", "yellow")
     for label, ids in (("Partial or unknown usage", report.partial), ("Could not be checked", report.unchecked)):
         if ids:
-            output.say(f"{label}: {_calls(len(ids))}: {_some(ids)}", "yellow")
-    checked, gap = f"{_calls(report.checked)} in {db}", f"{report.tolerance_pct:g}%"
+            output.say(f"{label}: {count(len(ids), 'call')}: {_some(ids)}", "yellow")
+    checked, gap = f"{count(report.checked, 'call')} in {db}", f"{report.tolerance_pct:g}%"
     if report.passed:
         output.say(f"Canary PASSED: {checked}, all within {gap} of an independent reading.", "bold green")
     elif report.checked:
@@ -86,16 +86,12 @@ def print_key_checks(results: "Sequence[KeyCheck]", as_json: bool) -> None:
 
 
 def _transparency(entry: "Transparency") -> tuple[object, ...]:
-    cells = ", ".join(f"{count} {status.replace('_', ' ')}" for status, count in entry.cells.items())
+    cells = ", ".join(f"{number} {status.replace('_', ' ')}" for status, number in entry.cells.items())
     if entry.max_discrepancy_pct is None:
         return entry.harness, entry.tier, cells, None, None, None, None
     figures = f"{entry.gateway_tokens:,}", f"{entry.reported_tokens:,}", f"{entry.max_discrepancy_pct:.1f}%"
     return entry.harness, entry.tier, cells, *figures, len(entry.unreported_calls)
 
 
-def _calls(count: int) -> str:
-    return f"{count:,} call{'s' * (count != 1)}"
-
-
 def _some(ids: Sequence[str]) -> str:
-    return ", ".join(map(short_id, ids[:MAX_IDS_SHOWN])) + (", ..." if len(ids) > MAX_IDS_SHOWN else "")
+    return some([short_id(call_id) for call_id in ids])

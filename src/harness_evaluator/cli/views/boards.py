@@ -5,23 +5,16 @@ from itertools import groupby
 
 from rich.text import Text
 
-from harness_evaluator.cli.output import console, plain, table
-from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio, RunComparison
+from harness_evaluator.cli.output import console, print_sentences, print_table
+from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio, RunComparison, boards
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.wording import UNKNOWN, count, dollars, duration, percent, probability, times, tokens
+from harness_evaluator.store import Row
+from harness_evaluator.wording import UNKNOWN, at_least, count, dollars, duration, percent, probability, times, tokens
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], heading: str | None = None) -> None:
-    if heading:
-        print_sentences([heading], "bold")
-    console.print(table(columns, rows))
-    console.print()
-
-
-def print_sentences(sentences: Iterable[str], style: str = "") -> None:
-    """One to a line. A terminal gets them wrapped between words."""
-    for sentence in sentences:
-        console.print(Text(plain(sentence), style), soft_wrap=not console.is_terminal)
+def print_leaderboards(rows: Iterable[Row]) -> None:
+    for board in boards(rows):
+        print_board(board)
 
 
 def print_board(board: Board, *, in_full: bool = False) -> None:
@@ -139,4 +132,4 @@ def _percents(low: float | None, high: float | None) -> str:
 
 
 def _figure(estimate: Estimate | None, write: Callable[[float], str], partial: bool = False) -> str:
-    return f"{'≥' if partial else ''}{write(estimate.value)}" if estimate else UNKNOWN
+    return at_least(write(estimate.value), partial) if estimate else UNKNOWN

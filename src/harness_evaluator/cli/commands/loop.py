@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
+from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
     from harness_evaluator.config import RunConfig
@@ -17,7 +18,6 @@ commands = typer.Typer()
 DEFAULT_MODEL = "claude-sonnet-5"
 SCRIPTED = "scripted"
 HARNESSES = {"openai": "codex", "google": "gemini"}
-STYLES = {"success": "green", "failed": "red"}
 # How a run file's keys are spelled here.
 FLAGS = {
     r"models\[0\]\.name": "--model",
@@ -61,10 +61,10 @@ def loop(
 ) -> None:
     """Let a harness submit to a judge, hear back, and try again."""
     from harness_evaluator.cli import output
+    from harness_evaluator.cli.views.endings import print_endings
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.base import fold
     from harness_evaluator.config.files import read_text
-    from harness_evaluator.errors import InputError
     from harness_evaluator.tasks.bundles.manifest import find_bundles
     from harness_evaluator.tasks.catalog import BUNDLED
 
@@ -102,13 +102,12 @@ def loop(
     if as_json:
         output.print_json([{**e.summary, "run_folder": e.folder, "cost_usd": e.cost_usd} for e in endings])
     else:
-        _print_endings(endings, db)
+        print_endings(endings, db)
     raise typer.Exit(0 if all(ending.has_result for ending in endings) else 1)
 
 
 def _endpoint(model: str, provider: str | None, base_url: str | None) -> dict[str, Any]:
     from harness_evaluator.config.entries import vendor_of
-    from harness_evaluator.errors import InputError
 
     if model.lower() == SCRIPTED:
         model, provider = DEFAULT_MODEL, provider or SCRIPTED
@@ -131,29 +130,8 @@ def _run(configs: "list[RunConfig]", runs_dir: Path, parallel: int) -> "list[End
     from harness_evaluator.cli import output
     from harness_evaluator.orchestrator.loops import run_loops
 
-    def listen(task_id: str, text: str) -> None:
-        output.errors.print(output.plain(f"{task_id}: {text}"), style="dim", soft_wrap=True)
-
     try:
-        return asyncio.run(run_loops(configs, runs_dir, parallel, listen))
+        return asyncio.run(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
     except KeyboardInterrupt:
         output.warn(f"What was done so far is in {runs_dir}.", "interrupted")
         raise typer.Exit(130) from None
-
-
-def _print_endings(endings: "list[Ending]", db: Path) -> None:
-    from harness_evaluator.cli import output
-    from harness_evaluator.wording import count, dollars
-
-    for ending in endings:
-        summary, metadata = ending.summary, ending.summary.get("run_metadata", {})
-        facts = [summary["status"], count(summary["rounds"], "round")]
-        facts += [dollars(ending.cost_usd)] * (ending.cost_usd is not None) + [SCRIPTED] * metadata.get("scripted", 0)
-        output.say(f"\n{ending.task_id}: {', '.join(facts)}", STYLES.get(summary["status"], "yellow"))
-        if summary["message"]:
-            output.say(f"  {summary['message']}")
-        for name, reason in metadata.get("ignored", {}).items():
-            output.say(f"  Ignored --{name.replace('_', '-')}: {reason}.", "dim")
-        output.say(f"  Run folder: {ending.folder}")
-        if ending.cost_usd:
-            output.say(f"  Its calls:  {output.command('show', ending.folder.name, metadata['cell_id'], db=db)}")

@@ -10,7 +10,7 @@ from harness_evaluator.errors import InputError
 
 commands = typer.Typer()
 
-STARTER = Path(__file__).parents[1] / "config" / "starter.yaml"
+STARTER = Path(__file__).parents[2] / "config" / "starter.yaml"
 
 
 @commands.command()

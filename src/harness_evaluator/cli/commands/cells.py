@@ -2,15 +2,12 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
 from harness_evaluator.errors import InputError
-
-if TYPE_CHECKING:
-    from harness_evaluator.store import Store
 
 commands = typer.Typer()
 
@@ -32,16 +29,10 @@ def show(
 ) -> None:
     """Tell one cell's story. Its conversation, diff and tests, and where its tokens went."""
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.listing import print_runs
-    from harness_evaluator.cli.story import find_cell, print_story
+    from harness_evaluator.cli.views.story import find_cell, print_story
     from harness_evaluator.stats.anatomy import read_cell
-    from harness_evaluator.store import Store
 
-    with Store.read(db) as store:
-        if run is None:
-            print_runs(store, as_json)
-            return
-        store.run(run)
+    with read_run(db, run, as_json) as (store, run):
         if cell is None:
             ids = [row.cell_id for row in store.rows(run)]
             if as_json:
@@ -96,10 +87,3 @@ def export(
         output.print_json(files)
     else:
         output.say(f"Wrote {count(len(files), 'file')} to {folder}")
-
-
-def print_overhead(store: "Store", run: str) -> None:
-    from harness_evaluator.cli.overhead import print_harnesses
-    from harness_evaluator.stats.anatomy import run_anatomy
-
-    print_harnesses(run_anatomy(store, run))

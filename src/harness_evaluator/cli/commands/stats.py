@@ -1,17 +1,15 @@
 """`stats` and `compare`: what a run's results support."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
 from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
     from harness_evaluator.stats import RunComparison
-    from harness_evaluator.store import Row
 
 commands = typer.Typer()
 
@@ -24,20 +22,15 @@ def stats(
     as_json: Json = False,
 ) -> None:
     """Show full leaderboards, token anatomy and the mixed model."""
-    from harness_evaluator.cli.analysis import print_analysis
-    from harness_evaluator.cli.boards import print_board
-    from harness_evaluator.cli.listing import print_runs
     from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.overhead import print_harnesses
+    from harness_evaluator.cli.views.analysis import print_analysis
+    from harness_evaluator.cli.views.boards import print_board
+    from harness_evaluator.cli.views.overhead import print_harnesses
     from harness_evaluator.stats import analyze_results, boards
     from harness_evaluator.stats.anatomy import run_anatomy
-    from harness_evaluator.store import Store
 
-    with Store.read(db) as store:
-        if run is None:
-            print_runs(store, as_json)
-            return
-        rows = store.rows(store.run(run).name)
+    with read_run(db, run, as_json) as (store, run):
+        rows = store.rows(run)
         anatomy = run_anatomy(store, run, rows)
     ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
     if as_json:
@@ -65,8 +58,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare harnesses in pairs, or one run with another."""
-    from harness_evaluator.cli.boards import print_change
     from harness_evaluator.cli.output import print_json
+    from harness_evaluator.cli.views.boards import print_change
 
     if run is None or candidate is None:
         if fail_on_regression or baseline_db:
@@ -83,17 +76,12 @@ def compare(
 
 
 def _compare_within(db: Path, run: str | None, as_json: bool) -> None:
-    from harness_evaluator.cli.boards import print_pairs, print_verdict
-    from harness_evaluator.cli.listing import print_runs
     from harness_evaluator.cli.output import print_json
+    from harness_evaluator.cli.views.boards import print_pairs, print_verdict
     from harness_evaluator.stats import boards
-    from harness_evaluator.store import Store
 
-    with Store.read(db) as store:
-        if run is None:
-            print_runs(store, as_json)
-            return
-        ranked = boards(store.rows(store.run(run).name))
+    with read_run(db, run, as_json) as (store, run):
+        ranked = boards(store.rows(run))
     if as_json:
         keys = ("comparisons", "verdict", "caveats")
         print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
@@ -110,11 +98,3 @@ def _compare_across(baseline_db: Path, baseline: str, db: Path, candidate: str, 
     with Store.read(baseline_db) as old, Store.read(db) as new:
         before, after = old.rows(old.run(baseline).name), new.rows(new.run(candidate).name)
         return compare_runs(before, after, tolerance=tolerance, without=changed_tasks(old, baseline, new, candidate))
-
-
-def print_leaderboards(rows: "Iterable[Row]") -> None:
-    from harness_evaluator.cli.boards import print_board
-    from harness_evaluator.stats import boards
-
-    for board in boards(rows):
-        print_board(board)

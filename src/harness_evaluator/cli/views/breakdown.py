@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
-from harness_evaluator.cli.boards import print_sentences, print_table
+from harness_evaluator.cli.output import print_sentences, print_table
 from harness_evaluator.stats.anatomy import Anatomy, Breakdown, CacheBreak, Context, PhaseAnatomy
 from harness_evaluator.store.records import Phase
 from harness_evaluator.wording import UNKNOWN, count, dollars, duration, percent, tokens

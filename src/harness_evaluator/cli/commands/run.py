@@ -38,8 +38,8 @@ def run(
 
     config = RunConfig.from_yaml(file)
 
-    from harness_evaluator.cli.dry_run import print_dry_run
-    from harness_evaluator.cli.progress import follow, print_ending, reporter
+    from harness_evaluator.cli.views.dry_run import print_dry_run
+    from harness_evaluator.cli.views.progress import follow, print_ending, reporter
     from harness_evaluator.orchestrator import make_plan
 
     output.show_logs(verbose)
@@ -61,17 +61,18 @@ def run(
 
 
 @commands.command()
-def demo(db: Db = DEFAULT_DB) -> None:
+def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Run four real harnesses against a scripted model. Needs no key."""
     import asyncio
 
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.cells import print_overhead
-    from harness_evaluator.cli.progress import follow, print_ending, reporter
+    from harness_evaluator.cli.views.overhead import print_harnesses
+    from harness_evaluator.cli.views.progress import follow, print_ending, reporter
     from harness_evaluator.config import RunConfig, SandboxKind
     from harness_evaluator.errors import InputError
     from harness_evaluator.orchestrator import make_plan
     from harness_evaluator.sandbox import choose
+    from harness_evaluator.stats.anatomy import run_anatomy
     from harness_evaluator.store import Store
 
     try:
@@ -81,10 +82,13 @@ def demo(db: Db = DEFAULT_DB) -> None:
         output.warn("No sandbox works here, so the demo uses `local`. `harness-evaluator doctor` says how to get one.")
     config = RunConfig.parse(DEMO | {"results_db": db, "sandbox": sandbox}, "demo")
     plan, again = make_plan(config, "demo"), output.command("demo", db=db)
-    summary = follow(plan, reporter(), again)
-    with Store.open(db) as store:
-        output.say()
-        print_overhead(store, config.name)
-    print_ending(plan, summary, again)
-    output.say(f"Then compare harnesses on a real model:  {output.command('init')}")
+    summary = follow(plan, reporter(to_stderr=as_json), again)
+    if as_json:
+        output.print_json(summary)
+    else:
+        with Store.read(config.results_db) as store:
+            output.say()
+            print_harnesses(run_anatomy(store, config.name))
+        print_ending(plan, summary, again)
+        output.say(f"Then compare harnesses on a real model:  {output.command('init')}")
     raise typer.Exit(0 if summary.complete else 1)

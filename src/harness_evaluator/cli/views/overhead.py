@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from harness_evaluator.cli.boards import print_sentences, print_table
-from harness_evaluator.cli.output import say
+from harness_evaluator.cli.output import print_sentences, print_table, say
 from harness_evaluator.stats.anatomy import ESTIMATE, HarnessAnatomy, Source
 from harness_evaluator.stats.anatomy.records import OVERHEAD
 from harness_evaluator.stats.anatomy.split import add_known

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
 
 commands = typer.Typer()
 
@@ -41,7 +41,7 @@ def gateway(
     """Meter any client's calls. A run starts its own gateway, and needs none of this."""
     import asyncio
 
-    from harness_evaluator.cli import metering
+    from harness_evaluator.cli.views import metering
     from harness_evaluator.gateway.alone import serve_alone
     from harness_evaluator.gateway.upstream import parse_upstreams
     from harness_evaluator.store import Store
@@ -61,11 +61,11 @@ def calls(
     as_json: Json = False,
 ) -> None:
     """List stored calls, with their tokens and cost."""
-    from harness_evaluator.cli import metering
+    from harness_evaluator.cli.views import metering
     from harness_evaluator.errors import InputError
     from harness_evaluator.store import Store
 
-    with Store.open(db or _latest_db()) as store:
+    with Store.read(db or _latest_db()) as store:
         found = store.calls.scan(run and store.run(run).name)
         if trace:
             found = (call for call in found if trace in (call.trace_id, call.trace and call.trace.cell_id))
@@ -80,11 +80,11 @@ def calls(
 @commands.command()
 def canary(run: OneRun = None, db: EitherDb = None, tolerance: Tolerance = 1.0, as_json: Json = False) -> None:
     """Check stored tokens and costs against an independent reading. It sends nothing."""
-    from harness_evaluator.cli import checks
+    from harness_evaluator.cli.views import checks
     from harness_evaluator.gateway.canary import run_canary
     from harness_evaluator.store import Store
 
-    with Store.open(db or _latest_db()) as store:
+    with Store.read(db or _latest_db()) as store:
         report = run_canary(store.calls, tolerance, run and store.run(run).name)
     checks.print_canary(report, store.path, as_json)
     raise typer.Exit(0 if report.passed else 1)
@@ -102,15 +102,12 @@ def reconcile(
     """Check a run's tokens against the harnesses and providers."""
     import asyncio
 
-    from harness_evaluator.cli import checks, listing
+    from harness_evaluator.cli.views import checks
     from harness_evaluator.gateway.reconcile import check_books, transparency
     from harness_evaluator.gateway.upstream import parse_upstreams
-    from harness_evaluator.store import Store
 
     upstreams = parse_upstreams(upstream or ())
-    with Store.open(db) as store:
-        if run is None:
-            return listing.print_runs(store, as_json)
+    with read_run(db, run, as_json) as (store, run):
         books = asyncio.run(check_books(store, run, tolerance, upstreams, key_id or ()))
         checks.print_reconciliation(run, transparency(store, run), books, as_json)
     raise typer.Exit(1 if any(entry.failed for entry in books) else 0)
@@ -125,7 +122,7 @@ def check_keys(
     """Try each provider key that is set, with one tiny call."""
     import asyncio
 
-    from harness_evaluator.cli import checks
+    from harness_evaluator.cli.views import checks
     from harness_evaluator.config import RunConfig
     from harness_evaluator.gateway import key_check
     from harness_evaluator.gateway.upstream import parse_upstreams

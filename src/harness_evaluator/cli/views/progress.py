@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.stats import print_leaderboards
+from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
@@ -127,7 +127,7 @@ async def _until_stopped(plan: Plan, observer: Observer) -> Summary:
 
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     config = plan.config
-    with Store.open(config.results_db) as store:
+    with Store.read(config.results_db) as store:
         rows = store.rows(config.name)
     output.say()
     print_leaderboards(rows)

@@ -7,9 +7,8 @@ from typing import Any
 
 from rich.text import Text
 
-from harness_evaluator.cli.boards import print_sentences
-from harness_evaluator.cli.breakdown import print_anatomy, print_phases
-from harness_evaluator.cli.output import console, plain, say
+from harness_evaluator.cli.output import console, plain, print_sentences, say
+from harness_evaluator.cli.views.breakdown import print_anatomy, print_phases
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
@@ -17,7 +16,7 @@ from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
 from harness_evaluator.store import Attempt, Row, RowQuery, Store, Verdict
 from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.wire import Message
-from harness_evaluator.wording import count, dollars, duration, percent
+from harness_evaluator.wording import at_least, count, dollars, duration, percent
 
 MARGIN = 12
 WIDEST = 120
@@ -75,7 +74,7 @@ def _outcome(row: Row) -> Iterator[str]:
     if row.num_api_calls is not None:
         facts += [count(row.num_api_calls, "call")]
     if row.total_cost is not None:
-        facts += [f"{'≥' if row.usage_partial else ''}{dollars(row.total_cost)}"]
+        facts += [at_least(dollars(row.total_cost), row.usage_partial)]
         facts += [f"{dollars(row.cold_cost)} from a cold cache"] if row.cold_cost != row.total_cost else []
     if row.attempts > 1:
         facts += [f"attempt {row.attempts}, {dollars(row.spend_usd)} spent on all"]
@@ -115,9 +114,8 @@ def _print_reply(number: int, reply: Message, error: str | None, full: bool) -> 
 
 
 def _label(message: Message) -> str:
-    return {"tool": "  error" if message.is_error else "  result", "assistant": "quoted"}.get(
-        message.role, message.role
-    )
+    labels = {"tool": "  error" if message.is_error else "  result", "assistant": "quoted"}
+    return labels.get(message.role, message.role)
 
 
 def _arguments(arguments: dict[str, object] | str, full: bool) -> str:

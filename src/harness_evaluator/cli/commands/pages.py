@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
 
 commands = typer.Typer()
 
@@ -31,15 +31,10 @@ def report(
 ) -> None:
     """Write a run's report as HTML, Markdown, JSON and CSV."""
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.listing import print_runs
     from harness_evaluator.config.base import in_home
     from harness_evaluator.reporting.report import FORMATS, write_report
-    from harness_evaluator.store import Store
 
-    with Store.read(db) as store:
-        if run is None:
-            print_runs(store, as_json)
-            return
+    with read_run(db, run, as_json) as (store, run):
         paths = write_report(store, run, in_home(folder), formats or FORMATS)
     if as_json:
         output.print_json(paths)

@@ -10,6 +10,7 @@ from pathlib import Path
 from harness_evaluator.cli import output
 from harness_evaluator.store.call_records import Call, CallState, Capture, Trace
 from harness_evaluator.wire import Usage
+from harness_evaluator.wording import count
 
 MAX_CALLS_SHOWN = 200
 COLUMNS = ("Id", "Model", ">Status", ">Input", ">Read", ">Write", ">Output", ">Cost", ">Time", "Note")
@@ -30,16 +31,16 @@ def print_call_line(call: Call) -> None:
 
 def print_calls(calls: Iterable[Call], as_json: bool, trace: str | None = None) -> None:
     if as_json:
-        output.print_json([call_fields(call) for call in calls])
+        output.print_json_array(map(call_fields, calls))
         return
     latest: deque[Call] = deque(maxlen=MAX_CALLS_SHOWN)
-    count, usd, unsure = 0, 0.0, 0
+    seen, usd, unsure = 0, 0.0, 0
     for call in calls:
-        count += 1
+        seen += 1
         latest.append(call)
         usd += call.cost_usd or 0.0
         unsure += call.cost_usd is None or call.state in UNCERTAIN
-    if not count:
+    if not seen:
         output.say(f"No call has the cell or trace id {trace!r}. Give a whole id." if trace else "No calls are stored.")
         return
     for trace_id in dict.fromkeys(call.trace_id for call in latest):
@@ -47,8 +48,8 @@ def print_calls(calls: Iterable[Call], as_json: bool, trace: str | None = None) 
         output.say(trace_id or "No trace id", "bold")
         output.console.print(output.table(COLUMNS, lines), "")
     total = f"at least {cost(usd)}: {unsure:,} with no price or not all usage" if unsure else cost(usd)
-    output.say(f"{count:,} call{'s' * (count != 1)}, {total}.", "bold")
-    if count > len(latest):
+    output.say(f"{count(seen, 'call')}, {total}.", "bold")
+    if seen > len(latest):
         output.say(f"These are the last {len(latest)}. --json gives them all.", "dim")
 
 
@@ -87,12 +88,12 @@ def cost(usd: float | None) -> str:
 def _line(call: Call) -> tuple[object, ...]:
     used = call.usage
     counts = (used.input_tokens, used.cache_read_tokens, used.cache_write_tokens, used.output_tokens) if used else ()
-    figures = [*(f"{count:,}" for count in counts), cost(call.cost_usd)] if used else [None] * 5
+    figures = [*(f"{number:,}" for number in counts), cost(call.cost_usd)] if used else [None] * 5
     seconds = None if call.latency_ms is None else f"{call.latency_ms / 1000:.2f}s"
     return (short_id(call.id), call.model, call.status, *figures, seconds, _note(call)[:100])
 
 
 def _note(call: Call) -> str:
     state = {CallState.PENDING: "pending", CallState.PARTIAL: "partial usage", CallState.UNKNOWN: "usage unknown"}
-    hosted = f"{call.hosted_tool_calls} hosted tool use{'s' * (call.hosted_tool_calls > 1)}"
+    hosted = count(call.hosted_tool_calls, "hosted tool use")
     return "; ".join(filter(None, (state.get(call.state), hosted if call.hosted_tool_calls else "", call.error)))

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness_evaluator.cli.options import Json
-from harness_evaluator.cli.tasks import SandboxName, note, sandbox_kind, tasks
+from harness_evaluator.cli.commands.tasks import tasks
+from harness_evaluator.cli.options import Json, SandboxName, sandbox_kind
 from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def mine(
     from contextlib import nullcontext
 
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.findings import print_finding, print_mined
+    from harness_evaluator.cli.views.findings import print_finding, print_mined
     from harness_evaluator.config import SandboxKind
     from harness_evaluator.sandbox import choose
     from harness_evaluator.sources.library import Library
@@ -75,13 +75,15 @@ def mine(
             print_finding(finding, f"{kept}/{limit}")
 
     async def work() -> miner.Miner:
-        chosen = await choose(kind, f"mine {library.folder}", [repo.resolve(), library.folder], bool(image), note)
+        chosen = await choose(
+            kind, f"mine {library.folder}", [repo.resolve(), library.folder], bool(image), output.note
+        )
         await chosen.sweep()
         async with tickets.writing(upstream) if upstream else nullcontext() as writer:
-            digger = miner.Miner(chosen, history, library, recipe, writer, note, show)
+            digger = miner.Miner(chosen, history, library, recipe, writer, output.note, show)
             await digger.mine(commits, limit, parallel)
         if writer and writer.grant.calls:
-            note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
+            output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
         return digger
 
     done = asyncio.run(work())
@@ -164,7 +166,7 @@ def _import(
     entries: "Iterable[Entry]", source: Path, library: "Library", only: list[str] | None, force: bool, as_json: bool
 ) -> None:
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.findings import print_imported
+    from harness_evaluator.cli.views.findings import print_imported
     from harness_evaluator.sources.importers.base import import_entries
 
     with output.errors.status("Importing"):

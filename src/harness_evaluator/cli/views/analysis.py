@@ -1,7 +1,7 @@
 """The mixed model, the bootstrap and consistency on a terminal."""
 
-from harness_evaluator.cli.boards import print_sentences, print_table, span
-from harness_evaluator.cli.output import say
+from harness_evaluator.cli.output import print_sentences, print_table, say
+from harness_evaluator.cli.views.boards import span
 from harness_evaluator.stats import Analysis
 from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.intervals import RESAMPLES
