@@ -65,7 +65,7 @@ async def test_time_that_runs_out_on_a_good_stream_is_no_outage(rig):
         rig.provider.says(stream(start(), {"type": "content_block_delta"}), asyncio.Event())
         async with rig.open() as response:
             await response.content.readany()
-            assert grant.health.fault(out_of_time=True) is None
+            assert grant.health.fault(passed_limit=600) is None
 
 
 async def test_time_that_runs_out_on_a_provider_that_never_answered_is_an_outage(rig, monkeypatch):
@@ -73,9 +73,21 @@ async def test_time_that_runs_out_on_a_provider_that_never_answered_is_an_outage
     async with rig.granted(drain_seconds=0) as grant:
         asking = asyncio.create_task(rig.ask())
         await until(lambda: rig.provider.seen)
-        assert grant.health.fault(out_of_time=True) is None
+        assert grant.health.fault(passed_limit=600) is None
         monkeypatch.setattr(faults, "SILENT_SECONDS", 0)
-        assert grant.health.fault(out_of_time=True)[0] == "provider_outage"
+        assert grant.health.fault(passed_limit=600)[0] == "provider_outage"
+        asking.cancel()
+
+
+async def test_a_provider_that_falls_silent_for_most_of_the_time_limit_is_an_outage(rig, monkeypatch):
+    monkeypatch.setattr(faults, "SILENT_SECONDS", 0)
+    async with rig.granted(drain_seconds=0) as grant:
+        await rig.ask()
+        rig.provider.says(asyncio.Event())
+        asking = asyncio.create_task(rig.ask())
+        await until(lambda: len(rig.provider.seen) == 2)
+        assert grant.health.fault(passed_limit=600) is None
+        assert grant.health.fault(passed_limit=1e-9)[0] == "provider_outage"
         asking.cancel()
 
 

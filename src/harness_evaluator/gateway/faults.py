@@ -62,13 +62,15 @@ class Health:
         elif not fault and call.status == 200:
             self._answers_since_overflow += 1
 
-    def fault(self, *, out_of_time: bool = False) -> Stop | None:
-        """What went wrong with the last call. For a harness that was stopped, that may be one still in flight."""
-        if out_of_time and (call := self._stream):
+    def fault(self, passed_limit: float | None = None) -> Stop | None:
+        """What went wrong with the last call. For a harness stopped at a time limit, that may be one in flight."""
+        if passed_limit is not None and (call := self._stream):
             if call.first_token_ms is not None:
                 return None  # It had got past any earlier fault.
-            if not (self.worked or call.status) and time.time() - call.started_at > SILENT_SECONDS:
-                return StopReason.PROVIDER_OUTAGE, f"{call.request_model or call.provider}: It never answered."
+            # A harness that had most of its time gets no second attempt for a late silence.
+            patience = max(SILENT_SECONDS, passed_limit / 2 if self.worked else 0)
+            if not call.status and time.time() - call.started_at > patience:
+                return StopReason.PROVIDER_OUTAGE, f"{call.request_model or call.provider}: It did not answer."
         return self._fault
 
     def overflow(self) -> Stop | None:

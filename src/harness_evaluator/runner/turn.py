@@ -73,7 +73,7 @@ def _why_it_stopped(
         return StopReason.MEMORY_LIMIT, "The harness ran out of memory."
     # A harness that reports its usage reads its own events, and can be believed when it says that it finished.
     believed = result.usage is not None and not result.error and passed_limit is None
-    if grant and not believed and (fault := grant.health.fault(out_of_time=passed_limit is not None)):
+    if grant and not believed and (fault := grant.health.fault(passed_limit)):
         return fault
     if passed_limit is not None:
         return StopReason.TIME_LIMIT, f"The harness was stopped at its limit of {passed_limit:g} seconds."
