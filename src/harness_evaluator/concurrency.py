@@ -48,6 +48,10 @@ class Once:
             raise SetupError(str(made)) from made.__cause__
         return cast(T, made)
 
+    def fail(self, key: Hashable, error: SetupError) -> None:
+        """What was made has proved useless, so whoever needs it next fails at once."""
+        self._made[key] = error
+
 
 async def uninterrupted(work: Awaitable[T]) -> T:
     """Finish the work even if cancelled meanwhile, and only then pass the cancellation on."""

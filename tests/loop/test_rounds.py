@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections import Counter
 
 import pytest
 
@@ -139,6 +140,15 @@ async def test_a_broken_task_is_no_result(tmp_path):
         assert (Folder.of(stored, task_id=task).ending, row.exit_class) == (ending, "non_retryable_kill")
         assert message in row.error_message
         assert len(stored.calls(task_id=task)) == ending[1]
+
+
+async def test_only_one_cell_pays_to_find_that_the_judge_is_broken_for_the_reference_too(tmp_path):
+    mute, no_reference = {"evaluation/judge.py": ""}, ("std_code/main.py", "evaluation/reference_outputs/answer.txt")
+    bundle(tmp_path, "mute", files=mute, max_rounds=1)
+    bundle(tmp_path, "unproven", files=mute | dict.fromkeys(no_reference), max_rounds=1)
+    stored = await run(tmp_path, harnesses=[command("agent", f"{ASK}; {submits(42)}")], repeats=2, parallel_runs=1)
+    assert all("gave no verdict" in row.error_message for row in stored.rows)
+    assert Counter(call.trace.cell_id.split("__")[2] for call in stored.calls()) == {"mute": 1, "unproven": 2}
 
 
 async def test_an_outage_starts_the_loop_again(tmp_path, monkeypatch):

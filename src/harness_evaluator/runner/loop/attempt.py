@@ -39,6 +39,7 @@ class Loop:
         seconds = asked.timeout_seconds or job.task.timeout_seconds
         self.history = History(self.trajectory, Settings(asked), rounds, seconds)
         self._context: dict[str, Any] = {}
+        self._stage_key = ("stage", job.task.id, job.image)
 
     async def run(self) -> Attempt:
         """Raises for no fault that touches only this cell. However it ends, the run folder gets its summary."""
@@ -59,8 +60,7 @@ class Loop:
     async def _play(self) -> None:
         site, job, history, prepared = self.site, self.job, self.history, self.site.prepared
         stage = await prepared.once(
-            ("stage", job.task.id, job.image),
-            lambda: prepare_stage(site.sandbox, job.task, job.image, prepared.on_progress),
+            self._stage_key, lambda: prepare_stage(site.sandbox, job.task, job.image, prepared.on_progress)
         )
         contract = Contract.of(stage)
         toolchain = await prepared.toolchain(job, stage.image)
@@ -98,7 +98,10 @@ class Loop:
         if not (control and control.passed):
             self.history.judge_broken = True
             said = judgements[-1].output.strip()[-1000:]
-            raise SetupError(f"task {self.job.task.id}: its judge gave no verdict in any round.\n{said}".strip())
+            error = SetupError(f"task {self.job.task.id}: its judge gave no verdict in any round.\n{said}".strip())
+            if control and control.judgement.status == "error":  # no harness can pass, so none should pay to try
+                site.prepared.once.fail(self._stage_key, error)
+            raise error
 
     def _metadata(self) -> dict[str, Any]:
         job, history, conditions = self.job, self.history, self.attempt.conditions
