@@ -3,12 +3,14 @@
 import hashlib
 import json
 import shutil
+import subprocess
 from dataclasses import asdict
 from pathlib import Path
 
 from harness_evaluator.reporting.report import write_report
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from tests.support import PROGRAM, require_program
 
 HERE = Path(__file__).parent
 
@@ -57,3 +59,12 @@ def test_format_1_opens_whole(tmp_path):
         assert "asker" in write_report(store, "first", tmp_path)["html"].read_text()
     assert {row["exit_class"] for row in written["rows"]} == {"pass", "fail", "non_retryable_kill"}
     assert written["calls"]
+
+
+def test_a_database_in_a_read_only_folder_is_read(tmp_path):
+    require_program("bwrap", "bubblewrap")
+    (folder := tmp_path / "old #1?").mkdir()
+    database = shutil.copy(HERE / "format-1.db", folder)
+    read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", folder, folder]
+    printed = subprocess.check_output([*read_only, *PROGRAM, "results", "first", "--db", database, "--json"])
+    assert len(json.loads(printed)) == len(json.loads((HERE / "format-1.json").read_text())["rows"])

@@ -13,6 +13,7 @@ import orjson
 from harness_evaluator.errors import StoreError
 from harness_evaluator.store import captures
 from harness_evaluator.store.call_records import Call, CallState, Capture, Trace
+from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.wire import Api, Usage
 
 SCHEMA = f"""
@@ -40,7 +41,6 @@ _UPSERT = (
     f"ON CONFLICT (id) DO UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in _CHANGING)}"
 )
 _trace, _usage, _plain = attrgetter(*_TRACE), attrgetter(*_USAGE), attrgetter(*_PLAIN)
-BUSY_SECONDS = 60
 
 Statement = tuple[str, tuple[object, ...]]
 
@@ -115,14 +115,13 @@ class CallLog:
     def _commit(self, statements: list[Statement]) -> None:
         try:
             if not self._writer:
-                self._writer = sqlite3.connect(self._path, BUSY_SECONDS, check_same_thread=False)
+                self._writer = connect(self._path)
                 self._writer.execute("PRAGMA synchronous = NORMAL")
             with self._writer:
                 for statement in statements:
                     self._writer.execute(*statement)
         except sqlite3.DatabaseError as error:
-            remedy = "Check the disk's free space and the file's permissions."
-            raise StoreError(f"{self._path}: {error}. {remedy}") from error
+            raise store_error(self._path, error) from error
 
 
 def _call(row: tuple[Any, ...]) -> Call:

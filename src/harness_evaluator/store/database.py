@@ -12,13 +12,13 @@ import orjson
 import zstandard
 from pydantic import TypeAdapter
 
-from harness_evaluator.errors import InputError, StoreError, nearest
+from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.store.calls import CallLog
+from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.store.records import Attempt, Row, Run, Status
 from harness_evaluator.store.schema import ensure_format, foreign
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
-BUSY_SECONDS = 60
 READ_CACHE_KB = 48_000
 
 _ATTEMPT = TypeAdapter(Attempt)
@@ -96,7 +96,7 @@ class Store:
         if not path.is_file():
             _create_file(path, create)
         try:
-            with closing(sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)) as connection:
+            with closing(connect(path)) as connection:
                 ensure_format(connection, path, create=create)
                 connection.execute("PRAGMA synchronous = NORMAL")
                 store = cls(connection, path)
@@ -105,7 +105,7 @@ class Store:
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", None) == "SQLITE_NOTADB":
                 raise foreign(path) from None
-            raise StoreError(f"{path}: {error}. Check the disk's free space and the file's permissions.") from error
+            raise store_error(path, error) from error
 
     @classmethod
     @contextmanager
