@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic import Field
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, given
+from harness_evaluator.adapters.events import EventAdapter, Turn, counts
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import AuthMode
 from harness_evaluator.config.base import Choice, Spec
 from harness_evaluator.wire import Api, Usage
-from harness_evaluator.wire.fields import Json, at, label, mapping, string
+from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
 SYSTEM_PROMPT = "~/.codex/system-prompt.md"
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens", "reasoning_output_tokens")

@@ -66,8 +66,3 @@ def counts(document: Json, *keys: str) -> list[int]:
 def flag(name: str, value: Any) -> list[str]:
     """An option and its value, or nothing if it has none."""
     return [] if value is None else [name, str(value)]
-
-
-def given(**settings: Any) -> Json:
-    """Those of the settings that have a value."""
-    return {name: value for name, value in settings.items() if value is not None}

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from harness_evaluator.adapters.events import given
 from harness_evaluator.adapters.pi import PiFamily
 from harness_evaluator.adapters.providers import EVERY_API, choose_model
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
+from harness_evaluator.wire.fields import given
 
 MODELS, CONFIG, MCP = (f"~/.omp/agent/{name}" for name in ("models.yml", "config.yml", "mcp.json"))
 OFF = {"enabled": False}

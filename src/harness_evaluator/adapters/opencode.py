@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag, given
+from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
 from harness_evaluator.adapters.providers import CUSTOM, EVERY_API, VERSIONS, ModelOptions, choose_model
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
-from harness_evaluator.wire.fields import Json, at, label, mapping, string
+from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
 SYSTEM_PROMPT = "~/.config/opencode/system-prompt.md"
 

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag, given
+from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
 from harness_evaluator.adapters.providers import EVERY_API, OPENROUTER, VERSIONS, ModelOptions, choose_model
 from harness_evaluator.adapters.records import AdapterInfo, Session, Toolchain
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import bun
 from harness_evaluator.wire import Api, Usage
-from harness_evaluator.wire.fields import Json, label, mapping, string, text_of
+from harness_evaluator.wire.fields import Json, given, label, mapping, string, text_of
 
 API_NAMES = {
     Api.MESSAGES: "anthropic-messages",

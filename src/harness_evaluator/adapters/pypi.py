@@ -1,12 +1,10 @@
 """A harness from PyPI, installed once into a virtual environment of its own."""
 
-from harness_evaluator.adapters.base import exit_error
 from harness_evaluator.adapters.records import Toolchain
-from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Progress, Recipe, Sandbox
+from harness_evaluator.sandbox.steps import INSTALL_SECONDS, run_step
 
 INSTALL = 'uv venv --quiet --python "$1" venv && uv pip install --quiet --compile-bytecode --python venv -- "$2"'
-INSTALL_SECONDS = 1800
 
 
 async def python_package(
@@ -19,9 +17,8 @@ async def python_package(
         on_progress(f"Installing {name} {version}")
         # Where the sandbox has no Python that suits, uv fetches one, which must outlast this box.
         env = {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_DIR": box.path(f"{root}/python")}
-        done = await box.run(Command(["sh", "-c", INSTALL, "sh", python, request], root, env, timeout=INSTALL_SECONDS))
-        if done.exit_code:
-            raise SetupError(f"Could not install {request}: uv {exit_error(done)}")
+        command = Command(["sh", "-c", INSTALL, "sh", python, request], root, env, timeout=INSTALL_SECONDS)
+        await run_step(box, f"Could not install {request}: uv", command)
 
     (volume,) = await sandbox.build(Recipe(f"pypi {request}", (root,), fill, BoxSpec(image=image)))
     return Toolchain((Mount(volume, root),), (), version, root)

@@ -1,20 +1,22 @@
-"""A cell as a trajectory in the Agent Trajectory Interchange Format, built from the gateway's calls."""
+"""A cell as a trajectory in the Agent Trajectory Interchange Format, built from the gateway's calls.
+
+The format has no null: what is unknown is left out.
+"""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import orjson
 
 from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
-from harness_evaluator.store import Call, CallState, Row, Store
+from harness_evaluator.store import Call, Row, Store
 from harness_evaluator.store.records import JUDGE_PHASE
-from harness_evaluator.store.totals import billable, cost_of, usage_of
+from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Turn, Usage
+from harness_evaluator.wire.fields import Json, given
 
 VERSION = "ATIF-v1.8"
-Json = dict[str, Any]
 
 
 def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Iterator[Path]:
@@ -46,13 +48,13 @@ def trajectory(store: Store, row: Row) -> Json | None:
     tools = {(tool.namespace, tool.name): tool for phase in phases for tool in phase.conversation.main.tools}
     calls = [call for phase in phases for call in phase.calls.values()]
     outcome = ("task_id", "track", "repeat", "exit_class", "stop_reason", "success", "scripted")
-    return _document(row, session, steps, list(tools.values()), calls) | _given(
+    return _document(row, session, steps, list(tools.values()), calls) | given(
         session_id=session,
         notes="The totals include the embedded trajectories, which hold the calls outside the main thread."
         if embedded
         else None,
         subagent_trajectories=embedded or None,
-        extra=_given(**{name: getattr(row, name) for name in outcome}),
+        extra=given(**{name: getattr(row, name) for name in outcome}),
     )
 
 
@@ -61,14 +63,14 @@ def _document(row: Row, name: str, steps: list[Json], tools: Sequence[Tool], cal
     return {
         "schema_version": VERSION,
         "trajectory_id": name,
-        "agent": _given(
+        "agent": given(
             name=row.harness,
             version=row.harness_version or "unknown",
             model_name=row.model,
             tool_definitions=[_definition(tool) for tool in tools] or None,
         ),
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, start=1)],
-        "final_metrics": _given(
+        "final_metrics": given(
             total_prompt_tokens=usage and usage.prompt_tokens,
             total_completion_tokens=usage and usage.output_tokens,
             total_cached_tokens=usage and usage.cache_read_tokens,
@@ -95,7 +97,7 @@ def _steps(thread: Thread, phase: PhaseConversation) -> list[Json]:
 
 def _answer(steps: list[Json], message: Message) -> None:
     """A tool's result arrives with the next request, and belongs to the step that called the tool."""
-    result = _given(content=message.text, extra={"is_error": True} if message.is_error else None)
+    result = given(content=message.text, extra={"is_error": True} if message.is_error else None)
     if not (step := next((step for step in reversed(steps) if "tool_calls" in step), None)):
         steps.append({"source": "system", "message": "", "observation": {"results": [result]}})
         return
@@ -103,31 +105,31 @@ def _answer(steps: list[Json], message: Message) -> None:
     waiting = [made["tool_call_id"] for made in step["tool_calls"] if made["tool_call_id"] not in answered]
     # Gemini's calls may have no ids, and are then answered in order.
     source = message.tool_call_id if message.tool_call_id in waiting else next(iter(waiting), None)
-    _results(step).append(_given(source_call_id=source) | result)
+    _results(step).append(given(source_call_id=source) | result)
 
 
 def _agent_step(turn: Turn, call: Call, phase: str) -> Json:
     usage = call.usage
-    return _said(turn.reply, call.id) | _given(
+    return _said(turn.reply, call.id) | given(
         timestamp=datetime.fromtimestamp(call.started_at, UTC).isoformat(),
         model_name=call.model,
         reasoning_effort=call.effort,
         llm_call_count=1,
         metrics=usage
-        and _given(
+        and given(
             prompt_tokens=usage.prompt_tokens,
             completion_tokens=usage.output_tokens,
             cached_tokens=usage.cache_read_tokens,
             cost_usd=call.cost_usd,
             extra=_other_counts(usage, [call]),
         ),
-        extra=_given(call_id=call.id, phase=phase, error=call.error),
+        extra=given(call_id=call.id, phase=phase, error=call.error),
     )
 
 
 def _said(reply: Message, prefix: str) -> Json:
     calls = [_tool_call(made, f"{prefix}-{number}") for number, made in enumerate(reply.tool_calls)]
-    return _given(
+    return given(
         source="agent", message=reply.text, reasoning_content=reply.reasoning or None, tool_calls=calls or None
     )
 
@@ -160,13 +162,8 @@ def _definition(tool: Tool) -> Json:
 
 
 def _other_counts(usage: Usage, calls: Sequence[Call]) -> Json:
-    return _given(
+    return given(
         cache_creation_input_tokens=usage.cache_write_tokens,
         reasoning_tokens=usage.reasoning_tokens,
-        usage_partial=any(call.state is not CallState.COMPLETE for call in billable(calls)) or None,
+        usage_partial=is_partial(calls) or None,
     )
-
-
-def _given(**fields: object) -> Json:
-    """The format has no null: what is unknown is left out."""
-    return {name: value for name, value in fields.items() if value is not None}

@@ -32,14 +32,12 @@ def json_lines(head: Mapping[str, object], rows: Iterable[Result]) -> Iterator[b
 
 def csv_line(values: Iterable[object]) -> bytes:
     """Unknown is an empty field. The csv module walks each diff a character at a time, which takes twice as long."""
-    fields = [
-        (_quoted_name if len(value) < 32 else _quoted)(value)
-        if isinstance(value, str)
-        else ""
-        if value is None
-        else repr(value)
-        for value in values
-    ]
+    fields = []
+    for value in values:
+        if isinstance(value, str):
+            fields.append(_quoted_name(value) if len(value) < 32 else _quoted(value))
+        else:
+            fields.append("" if value is None else repr(value))
     return f"{plain(','.join(fields))}\r\n".encode()
 
 

@@ -7,9 +7,9 @@ from harness_evaluator.adapters import AdapterInfo
 from harness_evaluator.config import Network, ObservabilityTier
 from harness_evaluator.gateway import compare_self_report
 from harness_evaluator.runner.turn import Turn
-from harness_evaluator.store.call_records import Call, CallState
+from harness_evaluator.store.call_records import Call
 from harness_evaluator.store.records import Attempt, Phase
-from harness_evaluator.store.totals import billable
+from harness_evaluator.store.totals import is_partial
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.wire import Usage
 
@@ -50,6 +50,6 @@ class Work:
     def _tier(self, harness: AdapterInfo, network_open: bool) -> ObservabilityTier:
         if network_open and not self.calls:
             return ObservabilityTier.MINIMAL  # it may have gone round the gateway
-        if network_open or any(call.state is not CallState.COMPLETE for call in billable(self.calls)):
+        if network_open or is_partial(self.calls):
             return ObservabilityTier.PARTIAL
         return harness.observability_tier

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox.base import TOOLS, Box, BoxSpec, Command, Mount, Progress, Recipe, Sandbox, quiet
 from harness_evaluator.sandbox.cache import digest
+from harness_evaluator.sandbox.steps import INSTALL_SECONDS, run_step
 
 BUN_VERSION = "1.5.0"
-_EXACT = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
-_INSTALL_SECONDS = 1800
+EXACT_VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
 # The Dockerfile bakes packages into the runner image at the first of these paths.
 _INSTALL = f"""
 if [ -d "{TOOLS}/baked/$1" ]; then exec cp -a "{TOOLS}/baked/$1/." .; fi
@@ -43,16 +43,16 @@ async def npm_package(
 ) -> Package:
     """The package, for boxes of `image`. A tag or a range, such as `latest`, is looked up again each day."""
     request = f"{name}@{version}"
-    exact = _EXACT.fullmatch(version)
+    exact = EXACT_VERSION.fullmatch(version)
     root = f"{TOOLS}/npm/{name.rpartition('/')[2]}-{digest(request)[:8]}"
     manifest = f"{root}/node_modules/{name}/package.json"
 
     async def fill(box: Box) -> None:
         on_progress(f"Installing {name} {version}")
-        done = await box.run(Command(["sh", "-c", _INSTALL, "sh", request], cwd=root, timeout=_INSTALL_SECONDS))
-        if done.exit_code or not await box.read(manifest, 2**22):
-            reason = f"it took over {_INSTALL_SECONDS} seconds" if done.timed_out else done.stderr[-2000:].strip()
-            raise SetupError(f"Could not install {request}: {reason}")
+        command = Command(["sh", "-c", _INSTALL, "sh", request], cwd=root, timeout=INSTALL_SECONDS)
+        await run_step(box, f"Could not install {request}: npm", command)
+        if not await box.read(manifest, 2**22):
+            raise SetupError(f"Could not install {request}: npm left no package of that name.")
 
     key = f"npm {request}" if exact else f"npm {request} {datetime.now(UTC).date()}"
     (volume,) = await sandbox.build(Recipe(key, (root,), fill, BoxSpec(image=image), in_runner=True))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from harness_evaluator.wire import Api, Usage
+from harness_evaluator.wire import Api, Endpoint, Exchange, Usage
 
 
 class CallState(StrEnum):
@@ -74,6 +74,11 @@ class Call:
     usage_requested: bool = False
     """The gateway amended the request, to ask a chat stream for its usage."""
 
+    @property
+    def failed(self) -> bool:
+        """It got an error, or its reply broke off."""
+        return bool(self.error) or self.status != 200
+
 
 @dataclass(frozen=True, slots=True)
 class Capture:
@@ -83,3 +88,7 @@ class Capture:
     request_body: bytes = b""
     response_headers: tuple[tuple[str, str], ...] = ()
     response_body: bytes = b""
+
+    def exchange(self, call: Call, endpoint: Endpoint) -> Exchange:
+        bodies = self.request_body, self.response_body
+        return Exchange.read(call.id, endpoint.api, *bodies, compacts=endpoint.compacts, failed=call.failed)

@@ -47,6 +47,11 @@ def billable(calls: Sequence[Call]) -> list[Call]:
     return [call for call in calls if call.state not in (CallState.FREE, CallState.REFUSED)]
 
 
+def is_partial(calls: Sequence[Call]) -> bool:
+    """Whether their tokens and cost are only lower bounds."""
+    return any(call.state is not CallState.COMPLETE for call in billable(calls))
+
+
 def usage_of(calls: Sequence[Call]) -> Usage | None:
     """The calls' tokens; None if some may have been billed and none told its usage."""
     known = [call.usage for call in calls if call.usage]
@@ -85,7 +90,7 @@ def _set_figures(row: Row, calls: Sequence[Call]) -> None:
     row.num_tool_calls = sum(call.tool_calls for call in calls)
     row.hosted_tool_calls = sum(call.hosted_tool_calls for call in calls)
     row.provider_ms = _busy_ms(forwarded)
-    row.usage_partial = any(call.state is not CallState.COMPLETE for call in billable(calls))
+    row.usage_partial = is_partial(calls)
     if usage := usage_of(calls):
         row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
         row.cache_read_tokens, row.cache_write_tokens = usage.cache_read_tokens, usage.cache_write_tokens

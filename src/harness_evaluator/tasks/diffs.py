@@ -13,7 +13,7 @@ from pathlib import Path
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.tasks.folders import parents
 from harness_evaluator.tasks.git import GitError, commit_stream, git, names, unbatch
-from harness_evaluator.tasks.trees import Tree, lay_out, scratch
+from harness_evaluator.tasks.trees import Tree, draft_folder, lay_out
 
 Files = Mapping[str, File | None]
 """Changes to a tree, by path. None is a deletion."""
@@ -28,7 +28,7 @@ _SUBMODULE = "160000"
 @contextmanager
 def _borrowing(tree: Tree) -> Iterator[Path]:
     """Borrows the tree's objects. New ones, such as hidden tests, stay here and so out of every box."""
-    with scratch() as folder:
+    with draft_folder() as folder:
         lay_out(folder, _BARE, {"objects/info/alternates": f"{tree.folder / '.git/objects'}\n"})
         yield folder
 

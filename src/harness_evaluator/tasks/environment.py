@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, BoxSpec, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress
 from harness_evaluator.sandbox.cache import digest
+from harness_evaluator.sandbox.steps import run_step
 from harness_evaluator.tasks import dependencies
 from harness_evaluator.tasks.folders import list_files, read_file
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
@@ -104,11 +104,7 @@ async def _step(
     command = bare.command(box, ["sh", "-ec", script, "sh", *arguments], timeout=seconds)
     env = {**command.env, "UV_COMPILE_BYTECODE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     env["UV_PROJECT_ENVIRONMENT"] = box.path(ENVIRONMENT)
-    done = await box.run(replace(command, env=env, stdin=stdin))
-    if done.exit_code or done.timed_out:
-        how = f"took over {seconds} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"
-        said = done.stdout[-1000:] + done.stderr[-2000:]
-        raise SetupError(f"task {bare.task.id}: {name} {how}.\n{said}".strip())
+    await run_step(box, f"task {bare.task.id}: {name}", replace(command, env=env, stdin=stdin))
 
 
 async def _keep_what_changed(box: Box, bare: "Snapshot") -> None:

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox.base import File
@@ -25,6 +26,11 @@ _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY
 
 class GitError(SetupError):
     """The message is git's own."""
+
+
+class Blob(NamedTuple):
+    mode: bytes
+    id: bytes
 
 
 def git(folder: Path, *arguments: str, stdin: bytes = b"", ok: Sequence[int] = (0,)) -> bytes:
@@ -80,3 +86,14 @@ def unbatch(output: bytes, modes: Iterable[bytes]) -> list[File]:
         files.append(File(output[body : body + int(size)], mode == EXECUTABLE, mode == LINK))
         start = body + int(size) + 1
     return files
+
+
+def list_blobs(repository: Path, tree: str) -> dict[str, Blob]:
+    """The files of a commit or tree of the user's, by path."""
+    listed = (line.split("\t", 1) for line in names(users_git(repository, "ls-tree", "-rz", "--full-tree", tree)))
+    return {path: Blob(*facts.encode().split()[::2]) for facts, path in listed if " blob " in facts}
+
+
+def read_blobs(repository: Path, blobs: Sequence[Blob]) -> list[File]:
+    output = users_git(repository, "cat-file", "--batch", stdin=b"".join(blob.id + b"\n" for blob in blobs))
+    return unbatch(output, (blob.mode for blob in blobs))

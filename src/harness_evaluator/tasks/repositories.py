@@ -12,8 +12,8 @@ from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
-from harness_evaluator.tasks.git import GitError, git, names, unbatch, users_git
-from harness_evaluator.tasks.trees import Tree, cached_tree, lay_out, make_tree, scratch, write_files
+from harness_evaluator.tasks.git import GitError, git, list_blobs, names, read_blobs, users_git
+from harness_evaluator.tasks.trees import Tree, cached_tree, draft_folder, lay_out, make_tree, write_files
 
 _FILES_PER_READ = 2000
 
@@ -83,7 +83,7 @@ def _from_url(task: TaskSpec, url: str, on_progress: Progress) -> Tree:
     if not clone.exists():
         on_progress(f"Cloning the repository of {task.id}")
         clone.parent.mkdir(parents=True, exist_ok=True)
-        with scratch() as work:
+        with draft_folder() as work:
             users_git(work, "clone", "--quiet", "--bare", "--", url, "clone")
             (work / "clone").rename(clone)
     try:
@@ -107,13 +107,11 @@ def _resolve(repository: Path, task: TaskSpec) -> str:
 
 def _from_git(repository: Path, tree: str, withheld: Collection[str]) -> Tree:
     def fill(folder: Path) -> Collection[str]:
-        listed = (line.split("\t", 1) for line in names(users_git(repository, "ls-tree", "-rz", "--full-tree", tree)))
-        blobs = {path: facts.encode().split() for facts, path in listed if " blob " in facts}
+        blobs = list_blobs(repository, tree)
         paths = [path for path in blobs if path not in withheld and _is_safe(path)]
         for start in range(0, len(paths), _FILES_PER_READ):
             some = paths[start : start + _FILES_PER_READ]
-            output = users_git(repository, "cat-file", "--batch", stdin=b"".join(blobs[p][2] + b"\n" for p in some))
-            write_files(folder, zip(some, unbatch(output, (blobs[path][0] for path in some)), strict=True))
+            write_files(folder, zip(some, read_blobs(repository, [blobs[path] for path in some]), strict=True))
         return set(paths)
 
     return make_tree((tree, sorted(withheld)), fill)
@@ -144,7 +142,7 @@ def _indexed(index: Path) -> set[str]:
     """The paths in another repository's index, read without its settings."""
     if not index.is_file() or os.path.realpath(index) != str(index.parents[1].resolve() / ".git/index"):
         return set()
-    with scratch() as work:
+    with draft_folder() as work:
         lay_out(work, "[core]\nbare = true\n", {})
         (work / "index").write_bytes(index.read_bytes())
         return set(names(git(work, "ls-files", "-z")))

@@ -9,6 +9,7 @@ from harness_evaluator.sandbox import WORKSPACE, Box, Command, Mount, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.npm import bun
+from harness_evaluator.sandbox.steps import require_images
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.bundles.stage import bundle_facts
 from harness_evaluator.tasks.dependencies import mentions
@@ -60,8 +61,8 @@ async def prepare_snapshot(
     """The task's snapshot, built now unless it is cached. The task's own image wins over `image`."""
     if task.final_state:
         raise SetupError(f"task {task.id}: it is graded by its container's final state, which only a run has.")
-    if task.docker_image and not sandbox.runs_images:
-        raise SetupError(f"task {task.id}: docker_image: {sandbox.name} cannot run an image. Set `sandbox: docker`.")
+    if task.docker_image:
+        require_images(sandbox, task.id)
     tree = await repositories.export(sandbox, task, on_progress)
     snapshot = Snapshot(task, task.docker_image or image, tree, sandbox.name, programs=task.path)
     if mentions(task, tree, "bunx?"):

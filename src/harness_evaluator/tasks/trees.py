@@ -57,7 +57,7 @@ class Tree:
 
 
 @contextmanager
-def scratch() -> Iterator[Path]:
+def draft_folder() -> Iterator[Path]:
     """A temporary folder on the cache's disk."""
     with tempfile.TemporaryDirectory(dir=_swept(cache_dir() / "scratch")) as folder:
         yield Path(folder)
@@ -78,7 +78,7 @@ def fill_once(folder: Path, fill: Callable[[Path], None]) -> None:
     if folder.exists():
         return
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with scratch() as work:
+    with draft_folder() as work:
         (draft := work / "draft").mkdir()
         fill(draft)
         try:
@@ -103,6 +103,13 @@ def make_tree(key: object, fill: Callable[[Path], Collection[str]]) -> Tree:
     tree = cached_tree(key)
     assert tree
     return tree
+
+
+def discard(tree: Tree, made_since: float) -> None:
+    """Take it out of the cache, unless it was there before that time, and so may serve others."""
+    with draft_folder() as work, suppress(FileNotFoundError):
+        if tree.folder.stat().st_mtime >= made_since:
+            tree.folder.rename(work / "discarded")
 
 
 def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:

@@ -27,6 +27,11 @@ def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
         return {}
 
 
+def given(**settings: Any) -> Json:
+    """Those of the settings that have a value."""
+    return {name: value for name, value in settings.items() if value is not None}
+
+
 def at(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None

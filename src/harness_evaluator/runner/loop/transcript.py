@@ -11,7 +11,7 @@ from harness_evaluator.gateway.account import CallSink
 from harness_evaluator.runner.loop.trajectory import Trajectory
 from harness_evaluator.store.call_records import Call, CallState, Capture
 from harness_evaluator.wire.conversation import Purpose, conversation_of
-from harness_evaluator.wire.history import Exchange, History, Turn
+from harness_evaluator.wire.history import History, Turn
 
 log = logging.getLogger(__name__)
 
@@ -57,8 +57,7 @@ class Transcript:
         endpoint = wire.endpoint(call.method, call.path)
         if not endpoint or not endpoint.billable or endpoint.retrieves:
             return
-        bodies, failed = (capture.request_body, capture.response_body), _failed(call)
-        exchange = Exchange.read(call.id, endpoint.api, *bodies, compacts=endpoint.compacts, failed=failed)
+        exchange = capture.exchange(call, endpoint)
         self._history.add(exchange)
         self._unwritten[call.id], turn = call, self._history.links[-1].turn
         facts = {"model": call.model, "status": call.status, "usage": call.usage, "error": call.error}
@@ -86,7 +85,7 @@ class Transcript:
         record, reply = self._trajectory.record, turn.reply
         for result in (message for message in turn.messages if message.role == "tool"):
             self._write_result(result)
-        if _failed(call):
+        if call.failed:
             metadata = {"call_id": call.id, "status": call.status}
             record("context_event", subtype="api_error", message=call.error, usage=call.usage, metadata=metadata)
             return
@@ -107,7 +106,3 @@ class Transcript:
         self._trajectory.record("tool_result", tool_use_id=made.id, ok=not result.is_error, text=result.text)
         if denied := next(filter(_DENIED.search, result.text.splitlines()), None):
             self._trajectory.record("policy_deny", tool=made.name, reason=denied.strip())
-
-
-def _failed(call: Call) -> bool:
-    return bool(call.error) or call.status != 200

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.sandbox import File
-from harness_evaluator.tasks.git import GitError, names, unbatch, users_git
+from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
 
 MAX_SOURCE_LINES = 500
 MAX_FILES = 50
@@ -129,11 +129,12 @@ class History:
 
     def read(self, commit: str, paths: Sequence[str]) -> dict[str, File | None]:
         """Those paths as the commit has them. None for one that it lacks."""
-        wanted = set(paths)
-        listed = (line.split("\t", 1) for line in names(self._git("ls-tree", "-rz", "--full-tree", commit)))
-        blobs = {path: facts.encode().split() for facts, path in listed if path in wanted and " blob " in facts}
-        output = self._git("cat-file", "--batch", stdin=b"".join(facts[2] + b"\n" for facts in blobs.values()))
-        return dict.fromkeys(paths) | dict(zip(blobs, unbatch(output, (f[0] for f in blobs.values())), strict=True))
+        blobs = list_blobs(self.folder, commit)
+        present = {path: blobs[path] for path in paths if path in blobs}
+        return dict.fromkeys(paths) | dict(zip(present, read_blobs(self.folder, [*present.values()]), strict=True))
+
+    def tree_of(self, commit: str) -> str:
+        return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()
 
     def version_at(self, commit: str) -> str:
         """That of the last release, for a build that would ask git."""
@@ -144,5 +145,5 @@ class History:
         output = self._git("log", "-z", "--no-show-signature", "--encoding=UTF-8", f"--format={form}", *arguments)
         return output.decode(errors="replace").replace("\r\n", "\n").split("\0")[:-1]
 
-    def _git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        return users_git(self.folder, *arguments, stdin=stdin)
+    def _git(self, *arguments: str) -> bytes:
+        return users_git(self.folder, *arguments)

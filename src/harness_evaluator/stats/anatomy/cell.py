@@ -15,9 +15,9 @@ from harness_evaluator.stats.anatomy.records import (
     SideCalls,
 )
 from harness_evaluator.stats.anatomy.split import SOURCES, add_known, add_shares, extend, rates, split
-from harness_evaluator.store import Call, CallState, Store
+from harness_evaluator.store import Call, Store
 from harness_evaluator.store.records import JUDGE_PHASE
-from harness_evaluator.store.totals import billable, cost_of, usage_of
+from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Conversation, Exchange, Message, Purpose, Turn
 
 CACHE_SLACK = 256
@@ -89,9 +89,7 @@ def _read(
     def exchange(call: Call) -> Exchange:
         found = Exchange(call.id, wire.Prompt(), wire.Message("assistant"))
         if endpoint := wire.endpoint(call.method, call.path):
-            capture = store.calls.capture(call.id)
-            bodies, failed = (capture.request_body, capture.response_body), bool(call.error) or call.status != 200
-            found = Exchange.read(call.id, endpoint.api, *bodies, compacts=endpoint.compacts, failed=failed)
+            found = store.calls.capture(call.id).exchange(call, endpoint)
         look(call, found.prompt)
         return found
 
@@ -122,7 +120,7 @@ def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Shar
         output_tokens=usage.output_tokens if usage else None,
         output_cost_usd=add_known([call.output_cost_usd for call in calls if call.usage]) if usage else None,
         cost_usd=cost_of(calls),
-        partial=any(call.state is not CallState.COMPLETE for call in billable(calls)),
+        partial=is_partial(calls),
         side_calls=tuple(_side_calls(purpose, group) for purpose, group in side.items() if purpose is not Purpose.MAIN),
         tool_calls=dict(tools.most_common()),
     )

@@ -12,6 +12,7 @@ from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, Mount, Recipe, Sandbox
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest
+from harness_evaluator.sandbox.steps import INSTALL_SECONDS, require_images, run_step
 from harness_evaluator.tasks.bundles.contents import Contents, copy_files, private_contents, public_contents
 from harness_evaluator.tasks.bundles.manifest import Bundle
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime, identify, installation
@@ -23,7 +24,6 @@ OUTPUTS = f"{RUN_FOLDER}/outputs"
 WRITABLE = ("workspace/plans", "workspace/experiments", "outputs", "logs/agent")
 
 _SOURCE = f"{TOOLS}/source"
-_STEP_SECONDS = 1800
 _BUILD = """
 python=$(command -v python3) || { echo "The image has no python3 to build on. Name one that has." >&2; exit 1; }
 uv venv --quiet --allow-existing --no-project --no-config --python "$python" "$1"
@@ -64,8 +64,8 @@ async def prepare_stage(
 ) -> Stage:
     """Resolves the runtime, and sees it start. Raises `SetupError`."""
     image = task.docker_image or image
-    if image and not sandbox.runs_images:
-        raise SetupError(f"task {task.id}: docker_image: {sandbox.name} cannot run an image. Set `sandbox: docker`.")
+    if image:
+        require_images(sandbox, task.id)
     try:
         bundle = Bundle.of(task)
         runtime = find_runtime(bundle)
@@ -127,7 +127,8 @@ async def _as_volume(sandbox: Sandbox, image: str | None, folder: Path, at: str)
     """An engine shares no path with the host. It is sent the folder once, and not for each box."""
 
     async def fill(box: Box) -> None:
-        await _step(box, f"copying {folder}", Command(["cp", "-RP", f"{_SOURCE}/.", "/copy"], timeout=_STEP_SECONDS))
+        command = Command(["cp", "-RP", f"{_SOURCE}/.", "/copy"], timeout=INSTALL_SECONDS)
+        await run_step(box, f"copying {folder}", command)
 
     key = f"folder {await in_thread(_stamp, folder)}"
     spec = BoxSpec(image, (Mount(folder, _SOURCE),))
@@ -144,8 +145,8 @@ async def _build(sandbox: Sandbox, image: str | None, task_id: str, runtime: Run
 
     async def fill(box: Box) -> None:
         on_progress(f"Building the runtime of {task_id}")
-        command = Command(["sh", "-ec", _BUILD, "sh", box.path(at)], stdin=requirements, timeout=_STEP_SECONDS)
-        await _step(box, f"task {task_id}: installing its requirements", command)
+        command = Command(["sh", "-ec", _BUILD, "sh", box.path(at)], stdin=requirements, timeout=INSTALL_SECONDS)
+        await run_step(box, f"task {task_id}: installing its requirements", command)
 
     recipe = Recipe(f"runtime {digest(_BUILD, requirements)}", (at,), fill, BoxSpec(image))
     return Mount((await sandbox.build(recipe))[0], at)
@@ -160,10 +161,3 @@ async def _probe(sandbox: Sandbox, stage: Stage) -> None:
             f"{sandbox.name}. Make it again for this system, or remove it and name a `requirements` file in "
             f"{stage.bundle.manifest.entrypoints.environment}.\n{done.stderr[-1000:]}".strip()
         )
-
-
-async def _step(box: Box, name: str, command: Command) -> None:
-    done = await box.run(command)
-    if done.exit_code or done.timed_out:
-        how = f"took over {_STEP_SECONDS} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"
-        raise SetupError(f"{name} {how}.\n{done.stderr[-2000:]}".strip())
