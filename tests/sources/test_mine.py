@@ -122,6 +122,16 @@ def test_the_limit_takes_the_newest_and_a_failed_set_up_is_explained(tmp_path):
     assert list(load_library(tmp_path / "library")) == [f"shop-{newest[:8]}"]
 
 
+def test_a_dropped_commit_leaves_no_checkout_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("HARNESS_EVALUATOR_CACHE", str(tmp_path / "cache"))
+    project, trees = one_fix(tmp_path / "shop"), tmp_path / "cache/trees"
+    assert mine(project, tmp_path / "first", "--test-command", UNITTEST).returncode == 0
+    kept = set(trees.iterdir())
+    project.commit("Explain the taxes", {"taxes.py": "# None.\n", "tests/test_none.py": case("pass")})
+    assert mine(project, tmp_path / "second", "--test-command", "false", "--setup", "touch built").returncode == 1
+    assert set(trees.iterdir()) == kept != set()
+
+
 async def test_a_model_writes_the_ticket_and_may_not_quote_the_fix(tmp_path):
     project = one_fix(tmp_path / "shop")
 

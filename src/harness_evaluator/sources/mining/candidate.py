@@ -1,6 +1,9 @@
 """From one commit to a task, or to the reason why it makes none."""
 
 import shlex
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from harness_evaluator.concurrency import in_thread
@@ -12,6 +15,7 @@ from harness_evaluator.evaluator.scoring import score
 from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.runner.validate import REFERENCE_RUNS, UNTOUCHED_RUNS
 from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
 from harness_evaluator.sources.mining import project
 from harness_evaluator.sources.mining.history import Commit, History, Kind
@@ -21,7 +25,7 @@ from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files, make_diff
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
-from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.tasks.trees import Tree, discard
 
 PYTEST = "python -m pytest {tests}"
 _SHORTEST_MESSAGE = 8
@@ -57,14 +61,31 @@ def task_id(history: History, commit: Commit) -> str:
     return f"{slug(history.folder.resolve().name.removesuffix('.git'))}-{commit.id[:8]}"
 
 
-async def split(sandbox: Sandbox, history: History, commit: Commit, recipe: Recipe, library: Library) -> Candidate:
+@asynccontextmanager
+async def on_trial(history: History, commit: Commit) -> AsyncIterator[list[Tree]]:
+    """Gives a list for the trees that the trial uses. Each is a whole checkout, so a dropped commit leaves none."""
+    trees: list[Tree] = []
+    # A revert makes two commits start from the same files.
+    async with locked(digest("trial", await in_thread(history.tree_of, commit.parents[0]))):
+        began = time.time()
+        try:
+            yield trees
+        except Exception:
+            for tree in trees:
+                await in_thread(discard, tree, began)
+            raise
+
+
+async def split(
+    sandbox: Sandbox, history: History, commit: Commit, recipe: Recipe, library: Library, trees: list[Tree]
+) -> Candidate:
     """The parent's snapshot, the hidden tests and the reference."""
     if not (recipe.test_command or any(path.endswith(".py") for path in commit.lines)):
         raise Dropped("changes no Python: give --test-command")
     start = {"id": task_id(history, commit), "name": "", "track": "swe", "task_prompt": ""}
     start |= {"repo_url": library.path_to(history.folder), "repo_commit": commit.parents[0]}
     parent = TaskSpec.parse(start, commit.id).in_library(library.folder)
-    tree = await repositories.export(sandbox, parent)
+    trees.append(tree := await repositories.export(sandbox, parent))
     return await in_thread(_split, history, commit, recipe, library, tree, start)
 
 
@@ -102,9 +123,10 @@ def _changed_tests(tests: Files, recipe: Recipe) -> str:
     return shlex.join(f"./{path}" if path.startswith("-") else path for path in paths)
 
 
-async def prove(sandbox: Sandbox, task: TaskSpec) -> TaskSpec:
+async def prove(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSpec:
     """The task with the tests that fail before and pass after, in as many runs as `tasks validate` makes."""
     snapshot = await prepare_snapshot(sandbox, task)
+    trees.append(snapshot.tree)
     fix = await in_thread(task_files, snapshot, "solution_patch")
 
     async def runs(work: Files, count: int) -> list[SuiteRun]:

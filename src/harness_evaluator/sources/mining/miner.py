@@ -14,7 +14,7 @@ from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sources.library import Library
-from harness_evaluator.sources.mining.candidate import Dropped, Recipe, prove, split, task_id
+from harness_evaluator.sources.mining.candidate import Dropped, Recipe, on_trial, prove, split, task_id
 from harness_evaluator.sources.mining.history import Commit, History
 from harness_evaluator.sources.mining.tickets import Writer
 
@@ -102,13 +102,14 @@ class Miner:
         finding = replace(self._blank(commit), tried=True)
         self.on_progress(f"Trying {commit.id[:8]} ({commit.date}) {finding.subject}")
         try:
-            candidate = await split(self.sandbox, self.history, commit, self.recipe, self.library)
-            if candidate.is_vague and not self.writer:
-                raise Dropped("its message says too little: try --describe-with")
-            task = await prove(self.sandbox, candidate.task)
-            if self.writer:
-                task = await _described(self.writer, task, candidate.needs)
-            self.library.write(task)
+            async with on_trial(self.history, commit) as trees:
+                candidate = await split(self.sandbox, self.history, commit, self.recipe, self.library, trees)
+                if candidate.is_vague and not self.writer:
+                    raise Dropped("its message says too little: try --describe-with")
+                task = await prove(self.sandbox, candidate.task, trees)
+                if self.writer:
+                    task = await _described(self.writer, task, candidate.needs)
+                self.library.write(task)
         except InputError as error:
             return replace(finding, reason="it cannot be written as a task", detail=str(error))
         except Dropped as dropped:
