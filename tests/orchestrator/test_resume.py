@@ -1,5 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
+from harness_evaluator.adapters import Toolchain
+from harness_evaluator.adapters.baselines import Oracle
+from harness_evaluator.adapters.registry import _registered
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.evaluator import swe
@@ -81,6 +86,25 @@ async def test_work_is_not_paid_for_twice_when_grading_fails(tmp_path, provider,
     row = (await run(tmp_path, **keys)).row()
     assert (row.exit_class, row.stop_reason, row.attempts, row.num_api_calls) == ("pass", "finished", 1, 1)
     assert len(provider.requests) == 1
+
+
+async def test_a_tag_keeps_the_release_of_its_first_result(tmp_path, monkeypatch):
+    registry = {"latest": "1.0.0"}
+
+    class Moving(Oracle):
+        info = replace(Oracle.info, name="moving", version="0.1.0")
+
+        async def prepare(self, *_):
+            return Toolchain(version=registry.get(self.version, self.version))
+
+    monkeypatch.setitem(_registered, "moving", Moving)
+    harnesses = [{"name": "moving", "adapter": "moving", "version": "latest"}]
+    await run(tmp_path, harnesses=harnesses)
+    registry["latest"] = "2.0.0"
+    assert forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, harnesses=harnesses, repeats=2)))).finished == 1
+    stored = await run(tmp_path, harnesses=[*harnesses, harnesses[0] | {"name": "newer"}], repeats=2)
+    found = sorted((row.harness, row.harness_version, row.exit_class) for row in stored.rows)
+    assert found == [("moving", "1.0.0", "pass")] * 2 + [("newer", "2.0.0", "pass")] * 2
 
 
 async def test_a_second_process_on_the_same_run_is_refused(tmp_path):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from harness_evaluator.config import Provider
-from harness_evaluator.orchestrator.execution import EXACT_VERSION
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.releases import pin, stored_releases
 from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
 from harness_evaluator.store import Cell, Store
 from harness_evaluator.store.journal import Journal
@@ -27,12 +27,9 @@ def forecast(plan: Plan) -> Forecast:
     config = plan.config
     if not config.results_db.exists():
         return Forecast()
-    with Store.open(config.results_db) as store:
-        history = read_history(store, config.name)
-        # Only installing tells what a tag stands for today.
-        tags = {("harness", h.name) for h in config.harnesses if h.version and not EXACT_VERSION.fullmatch(h.version)}
-        known = [meaning for meaning in meanings_of(plan) if (meaning.kind, meaning.name) not in tags]
-        refuse_changes(plan, history, Journal(store, config.name).meanings(), known)
+    with Store.read(config.results_db) as store:
+        history, before = read_history(store, config.name), Journal(store, config.name).meanings()
+        refuse_changes(plan, history, before, meanings_of(pin(plan, stored_releases(plan, history, before))))
         todo = [cell for cell in plan.cells if cell.id not in history.finished]
         costs = _estimate(plan, todo, store)
     return Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs))

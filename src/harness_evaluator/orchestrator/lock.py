@@ -1,12 +1,16 @@
 """One process at a time writes a run."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
-from harness_evaluator.errors import InputError
+from harness_evaluator.config import RunConfig
+from harness_evaluator.errors import InputError, StoreError
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Journal
 
 
 @contextmanager
@@ -24,3 +28,16 @@ def holding(database: Path, run: str) -> Iterator[str]:
         yield f"{database}:{run}"
     finally:
         lock.release()
+
+
+@contextmanager
+def writing(config: RunConfig) -> Iterator[tuple[Journal, str]]:
+    """Open and hold the run. Before and after, the cells that were cut off go back to the queue."""
+    with Store.open(config.results_db, create=True) as store, holding(store.path, config.name) as owner:
+        journal = Journal(store, config.name)
+        journal.release()
+        try:
+            yield journal, owner
+        finally:
+            with suppress(sqlite3.OperationalError, StoreError):  # on a full disk, the next start does it
+                journal.release()

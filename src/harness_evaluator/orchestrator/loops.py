@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sqlite3
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,10 +13,10 @@ from typing import Any
 
 from harness_evaluator.concurrency import each, uninterrupted
 from harness_evaluator.config import RunConfig
-from harness_evaluator.errors import HarnessEvaluatorError, InputError, StoreError
+from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import needs_of, open_executor
-from harness_evaluator.orchestrator.lock import holding
+from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import make_plan
 from harness_evaluator.orchestrator.resume import meanings_of
@@ -103,16 +102,12 @@ def _ending(store: Store, task_id: str, folder: Path, last_words: str) -> Ending
 async def run_loop(config: RunConfig, folder: Path, observer: Observer) -> None:
     """One attempt, with no retry: its time limit is the user's for the whole loop."""
     plan = make_plan(config, SOURCE)
-    with Store.open(config.results_db, create=True) as store, holding(store.path, config.name) as owner:
-        journal, (cell,) = Journal(store, config.name), plan.cells
+    with writing(config) as (journal, owner):
+        (cell,) = plan.cells
         journal.plan(config, plan.cells, meanings=meanings_of(plan))
-        try:
-            async with open_executor(plan, owner, store, Budget(config.budget_usd), observer) as executor:
-                job = replace(plan.job(cell), number=journal.begin(cell), run_folder=folder)
-                journal.record(await executor.work(job))
-        finally:
-            with suppress(sqlite3.OperationalError, StoreError):  # on a full disk
-                journal.release()
+        async with open_executor(plan, owner, journal.store, Budget(config.budget_usd), observer) as executor:
+            job = replace(plan.job(cell), number=journal.begin(cell), run_folder=folder)
+            journal.record(await executor.work(job))
 
 
 class _Relay(Observer):

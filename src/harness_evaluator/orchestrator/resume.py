@@ -14,12 +14,12 @@ from harness_evaluator.config.run import own_image
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.gateway import require_price
+from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.store import Status, StopReason, Store
 from harness_evaluator.store.journal import Journal, Meaning
 from harness_evaluator.tasks.snapshot import fingerprint
 
-LOOPBACK = ("127.0.0.1", "localhost", "::1")
 MAX_CHANGES_SHOWN = 10
 
 
@@ -108,7 +108,7 @@ def _harness_facts(harness: HarnessSpec, version: str | None) -> dict[str, Any]:
 def _model_facts(model: ModelSpec) -> dict[str, Any]:
     facts = model.model_dump(mode="json", include={"provider", "base_url", "effort", "auth_mode", "cost_mode"})
     facts["apis"] = sorted(model.endpoint_apis)
-    if model.base_url and urlsplit(model.base_url).hostname in LOOPBACK:
+    if model.base_url and is_loopback(urlsplit(model.base_url).hostname or ""):
         facts["base_url"] = "(this machine)"  # a local server may come back on another port
     with suppress(InputError):  # a model that had no price may be given one
         require_price(model)
