@@ -157,6 +157,8 @@ def test_drift_exits_1_and_a_file_from_windows_is_read():
         (SMALL, ["--provider", "opnai"], "Did you mean 'openai'?"),
         (SMALL, ["--provider", "openai"], "models with --model"),
         (SMALL, [], "ANTHROPIC_API_KEY is not set"),
+        (SMALL, ["--model", "gpt-5.5"], "OPENAI_API_KEY is not set"),
+        (SMALL, ["--model", "Gemini-3-pro"], "GEMINI_API_KEY is not set"),
     ],
     ids=lambda value: str(value)[:20],
 )
