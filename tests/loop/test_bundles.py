@@ -47,7 +47,7 @@ def test_a_bundle_saved_on_windows_reads_the_same(tmp_path):
         ({"submission": {"output_dir": "results"}}, "submission.output_dir: "),
         ({"feedback_level": "metric_ful"}, "Did you mean 'metric_full'"),
         ({"files": {"task_manifest.json": "{,}"}}, "not valid JSON"),
-        ({"files": {"task_manifest.json": "[" * 100_000}}, "not valid JSON"),
+        ({"files": {"task_manifest.json": "[" * 100_000}}, "is nested too deeply"),
         ({"files": {"README.md": None}}, "there is no README.md"),
     ],
     ids=range(10),

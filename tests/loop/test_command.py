@@ -88,7 +88,7 @@ def test_an_interrupt_stops_the_worker_and_leaves_a_summary(tmp_path):
         ("--base-url nowhere", "--base-url: expected an address"),
         ("--budget-usd -1", "--budget-usd: should be greater"),
         ("--sandbox jail", "--sandbox: unknown value 'jail'"),
-        ("--system-prompt missing.md", "missing.md: No such file"),
+        ("--system-prompt missing.md", "missing.md: cannot be read: No such file"),
         ("--runs-dir library/sums/README.md", "--runs-dir: cannot make"),
         ("--agent-runtime legacy", "--agent-runtime: there is no legacy runtime"),
     ],

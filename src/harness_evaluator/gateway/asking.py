@@ -73,6 +73,8 @@ async def post(upstream: Upstream, question: wire.Question, seconds: float, head
             send(session, "POST", upstream.base_url, path, signed, question.body) as response,
         ):
             return Reply(response.status, response.headers, Secrets(secrets).mask(await response.read()))
+    except aiohttp.ClientPayloadError:  # Its text quotes a status that nobody sent.
+        raise CallError("lost its connection before the reply ended.") from None
     except aiohttp.ClientError as error:
         raise CallError(f"got no reply: {error}") from None
     except TimeoutError:
