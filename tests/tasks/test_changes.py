@@ -91,6 +91,20 @@ async def test_any_bytes_survive_the_diff(snapshot):
     check()
 
 
+@pytest.mark.parametrize("counted", [1, 2, 3, 9])
+def test_a_hunk_that_miscounts_loses_no_line(snapshot, counted):
+    added = new_file("b.txt", "first\n\nlast").replace("+1,3", f"+1,{counted}")
+    edit = "diff --git a/a.txt b/a.txt\n--- a/a.txt\n+++ b/a.txt\n@@ -1,2 +1,3 @@\n one\n two\n+three\n+four\n"
+    assert read_diff(snapshot.tree, added) == {"b.txt": File(b"first\n\nlast\n")}
+    assert read_diff(snapshot.tree, edit + added)["a.txt"] == File(b"one\ntwo\nthree\nfour\n")
+
+
+def test_what_may_follow_a_hunk_is_no_part_of_it(snapshot):
+    plain = "".join(f"--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+{name}\n" for name in "xy")
+    mail = f"Subject: Add two\n\n- x\n- y\n---\n{plain}-- \n2.39.5\n\n"
+    assert read_diff(snapshot.tree, mail) == {"x": File(b"x\n"), "y": File(b"y\n")}
+
+
 async def test_what_the_agent_does_with_git_makes_no_difference(sandbox, snapshot):
     first, second = "echo three >> a.txt", "echo new > b.txt"
     ways = [

@@ -8,6 +8,7 @@ import string
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 
 from harness_evaluator.sandbox.base import File
@@ -21,6 +22,7 @@ Files = Mapping[str, File | None]
 _BARE = "[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\nfsync = none\n[fastimport]\nunpackLimit = 0\n"
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _INDEX_LINE = re.compile(rb"^index \w+\.\.(\w+).*\n", re.MULTILINE)
+_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _LINE_LENGTHS = " " + string.ascii_uppercase + string.ascii_lowercase
 _SUBMODULE = "160000"
 
@@ -71,7 +73,7 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
         return {}
     with _borrowing(tree) as store:
         shutil.copyfile(tree.folder / ".git/index", store / "index")
-        apply = ("apply", "--cached", "--whitespace=nowarn")
+        apply = ("apply", "--cached", "--whitespace=nowarn", *["--recount"] * _undercounts(diff))
         try:
             git(store, *apply, stdin=diff.encode())
         except GitError:
@@ -83,6 +85,25 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
         blobs = git(store, "cat-file", "--batch", stdin="".join(f"{facts[3]}\n" for facts in kept.values()).encode())
     written = unbatch(blobs, (facts[1].encode() for facts in kept.values()))
     return dict.fromkeys(entries) | dict(zip(kept, written, strict=True))
+
+
+def _undercounts(diff: str) -> bool:
+    """Whether a hunk has more changes than its header says. Git would drop them without a word."""
+    old = new = 0
+    in_hunk = False
+    for line, following in pairwise([*diff.split("\n"), ""]):
+        if old > 0 or new > 0:
+            old -= line[:1] not in ("+", "\\")
+            new -= line[:1] not in ("-", "\\")
+        elif header := _HUNK.match(line):
+            old, new, in_hunk = int(header[1] or 1), int(header[2] or 1), True
+        elif line.rstrip() == "--" or (line.startswith("--- ") and following.startswith("+++ ")):
+            in_hunk = False  # a mail's signature, or the next file
+        elif in_hunk and line.startswith(("+", "-")):
+            return True
+        else:
+            in_hunk &= line[:1] in ("", " ", "\r", "\\")
+    return False
 
 
 def added_lines(diff: str) -> list[str]:
