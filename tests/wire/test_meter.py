@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given, strategies as st
 
@@ -16,6 +18,14 @@ def read(api, *pieces):
 
 def api_of(reply):
     return wire.endpoint("POST", reply.path).api
+
+
+@each_reply
+@pytest.mark.parametrize("odd", [rb'"cut \ud83d"', b'"cut \xf0\x9f"', b"-Infinity"])
+def test_a_value_that_strict_json_refuses_hides_no_usage(reply, odd):
+    body = re.sub(rb'(?m)^((?:data: ?|[\[,])?\{)(?=")', lambda at: at[1] + b'"odd":%s,' % odd, reply.body)
+    reading = read(api_of(reply), body)
+    assert (reading.usage, reading.complete) == (reply.usage, reply.complete)
 
 
 @each_reply

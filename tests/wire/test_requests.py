@@ -64,6 +64,15 @@ def test_asking_for_usage_keeps_all_else():
     assert wire.with_usage_requested(b'{"stream": false}') is None
 
 
+@pytest.mark.parametrize("options", [{}, {"stream_options": {}}])
+def test_half_an_emoji_in_a_request_is_read_past_and_passed_on(options):
+    request = {"model": "m", "stream": True, "user": "\ud83d", "messages": [{"content": "cut \ud83d"}], **options}
+    body = json.dumps(request).encode()
+    facts = wire.read_request(wire.endpoint("POST", "/v1/chat/completions"), body)
+    assert (facts.model, facts.lacks_usage) == ("m", True)
+    assert json.loads(wire.with_usage_requested(body)) == request | {"stream_options": {"include_usage": True}}
+
+
 @pytest.mark.parametrize(
     ("status", "body", "overflows"),
     [

@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-import orjson
 import zstandard
 from pydantic import TypeAdapter
 
@@ -17,6 +16,7 @@ from harness_evaluator.store.calls import CallLog
 from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.store.records import Attempt, Row, Run, Status
 from harness_evaluator.store.schema import ensure_format, foreign
+from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
 READ_CACHE_KB = 48_000
@@ -152,7 +152,7 @@ class Store:
         """For exports: each cell's `ROW_COLUMNS` and final attempt as plain values, one cell at a time."""
         decompress = zstandard.ZstdDecompressor().decompress
         for *values, record in self.connection.execute(*query.select(run, f"{_ROW}, ({_FINAL_RECORD})")):
-            yield values, record and _exportable(decompress(record))
+            yield values, record and loads(decompress(record))
 
     def count(self, run: str, query: RowQuery = EVERY_ROW) -> int:
         where, values = query.where(run)
@@ -182,13 +182,6 @@ def pack(attempt: Attempt) -> bytes:
 
 def unpack(record: bytes) -> Attempt:
     return _ATTEMPT.validate_python(json.loads(zstandard.decompress(record)))
-
-
-def _exportable(record: bytes) -> Any:
-    try:
-        return orjson.loads(record)
-    except ValueError:  # a harness printed half a character, which no file can hold
-        return json.loads(json.dumps(json.loads(record), ensure_ascii=False).encode(errors="replace"))
 
 
 def _row(values: tuple[Any, ...]) -> Row:

@@ -1,8 +1,7 @@
 """OpenAI's Chat Completions API, which most other servers copy."""
 
+import json
 import re
-
-import orjson
 
 from harness_evaluator.wire import openai
 from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, load, mapping, mappings, string, text_of
@@ -45,10 +44,10 @@ def with_usage_requested(body: bytes) -> bytes | None:
         return None
     if "stream_options" not in request:  # Spliced in, so that every other byte stays as the client wrote it.
         return body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
-    request["stream_options"] = mapping(request["stream_options"]) | {"include_usage": True}
-    try:
-        return orjson.dumps(request)
-    except orjson.JSONEncodeError:  # Nested deeper than it can write.
+    options = mapping(request["stream_options"]) | {"include_usage": True}
+    try:  # Read again, as `load` mends the text, and the provider is to get it as it was.
+        return json.dumps(json.loads(body) | {"stream_options": options}, separators=(",", ":")).encode()
+    except (ValueError, RecursionError):
         return None
 
 

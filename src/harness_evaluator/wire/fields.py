@@ -1,5 +1,6 @@
 """Reading JSON that nobody has checked: a member of the wrong type counts as missing."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -13,9 +14,19 @@ _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 def load(body: bytes | bytearray | str) -> Json:
     """The JSON object in `body`, or an empty one."""
     try:
-        return mapping(orjson.loads(body))
-    except orjson.JSONDecodeError:
+        return mapping(loads(body))
+    except (ValueError, RecursionError):
         return {}
+
+
+def loads(body: bytes | bytearray | str) -> Any:
+    """Also takes what JavaScript and Python write and orjson refuses: half of an emoji, as "?", and NaN, as null."""
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        text = body if isinstance(body, str) else body.decode(errors="replace")
+        value = json.loads(text, parse_constant=lambda _: None)
+        return orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
@@ -24,7 +35,7 @@ def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
         members = _MEMBERS.decode(body)
         return {name: orjson.loads(memoryview(raw)) for name, raw in members.items() if name not in skipped}
     except (ValueError, RecursionError):
-        return {}
+        return {name: value for name, value in load(body).items() if name not in skipped}
 
 
 def given(**settings: Any) -> Json:
