@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.agents import ASK
 from tests.support import FIX, PROGRAM, cli, command, run_file
 
 RUNS = Path(__file__).parents[2] / "runs"
@@ -115,3 +116,22 @@ def test_adapters_are_listed():
     names = {info["name"] for info in json.loads(cli("adapters", "--json").stdout)}
     assert names >= {"claude-code", "codex", "opencode", "pi", "omp", "oracle", "noop", "command"}
     assert all(name in cli("adapters").stdout for name in ("claude-code", "oracle"))
+
+
+def test_the_spend_of_a_model_with_no_price_is_not_zero(tmp_path):
+    asker, db = command("asker", f"{ASK}; {FIX}"), ("--db", tmp_path / "results.db")
+    path = run_file(tmp_path, harnesses=[asker], models=[{"name": "unheard-of", "provider": "scripted"}])
+    said = cli("run", path).stdout
+    assert "(≥$0.00 spent)" in said
+    assert "Spent ≥$0.00" in said
+    assert json.loads(cli("run", path, "--json").stdout)["spend_partial"] is True
+    priced = cli("run", run_file(tmp_path, name="priced", harnesses=[asker])).stdout
+    assert "$0.00 spent" not in priced
+    assert "≥" not in priced
+    listed = {run["run_name"]: run["spend_partial"] for run in json.loads(cli("results", "--json", *db).stdout)}
+    assert listed == {"test": True, "priced": False}
+
+
+def test_a_terminal_that_takes_only_ascii_gets_no_traceback(tmp_path):
+    done = cli("run", run_file(tmp_path), "--dry-run", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, "1 harness ? 1 model" in done.stdout) == (0, True)

@@ -1,6 +1,7 @@
 """The commands, and how errors become exit codes."""
 
 import errno
+import io
 import sys
 from typing import Annotated
 
@@ -53,6 +54,8 @@ app.command()(version)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has each character
     try:
         app(prog_name="harness-evaluator")
     except (HarnessEvaluatorError, OSError) as error:

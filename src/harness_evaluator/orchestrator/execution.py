@@ -50,5 +50,6 @@ def _summarise(plan: Plan, journal: Journal) -> Summary:
     status = {row.cell_id: row.status for row in journal.tried()}
     counts = Counter(status.get(cell.id) for cell in plan.cells)
     results, killed = counts[Status.COMPLETED], counts[Status.FAILED]
-    spend = journal.store.calls.spend(journal.run)
-    return Summary(results, killed, len(plan.cells) - results - killed, len(plan.skipped), spend)
+    calls = journal.store.calls
+    spend = calls.spend(journal.run), calls.spend_is_partial(journal.run)
+    return Summary(results, killed, len(plan.cells) - results - killed, len(plan.skipped), *spend)

@@ -15,6 +15,8 @@ class Summary:
     skipped: int
     spend_usd: float
     """By the whole run, over all its attempts."""
+    spend_partial: bool = False
+    """Some call has no price, so the spend is a lower bound."""
 
     @property
     def complete(self) -> bool:
@@ -33,7 +35,7 @@ class Observer:
     def warn(self, text: str) -> None: ...
 
     def spent(self, usd: float) -> None:
-        """The run's spend so far, about once a second."""
+        """The run's spend so far: about once a second, and before `cell_ended`."""
 
     def cell_began(self, cell: Cell) -> None: ...
 

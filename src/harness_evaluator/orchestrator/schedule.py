@@ -35,6 +35,7 @@ class Schedule:
         async def one(cell: Cell) -> None:
             attempt = self.journal.store.attempt(cell.run_name, cell.id) if cell.id in ungraded else None
             if row := await self._settle(self.plan.job(cell), attempt):
+                self.observer.spent(self.budget.spent_usd)
                 self.observer.cell_ended(row)
             await asyncio.sleep(0)  # a cell that is held back awaits nothing
 

@@ -78,6 +78,11 @@ class CallLog:
         sql = "SELECT total(spend_usd) FROM calls WHERE run_name = ?"
         return float(self._connection.execute(sql, [run]).fetchone()[0])
 
+    def spend_is_partial(self, run: str) -> bool:
+        """Whether `spend` leaves out a call that may have cost something, as one to a model with no price."""
+        sql = "SELECT 1 FROM calls WHERE run_name = ? AND cost_usd IS NULL AND spend_usd = 0 LIMIT 1"
+        return bool(self._connection.execute(sql, [run]).fetchone())
+
     def abandon(self, run: str) -> None:
         """Give up on the calls that a killed process left pending. They keep their reservation."""
         sql = "UPDATE calls SET state = ?, error = ? WHERE run_name = ? AND state = ?"

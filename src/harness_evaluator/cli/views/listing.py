@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from harness_evaluator.cli import output
-from harness_evaluator.store import Row, RowQuery, Status, Store
+from harness_evaluator.store import ExitClass, Row, RowQuery, Run, Status, Store
 from harness_evaluator.wording import at_least, dollars, duration, percent, tokens
 
 MAX_MESSAGE = 100
@@ -18,23 +18,29 @@ class ListedRun:
     total_cells: int
     completed: int
     spend_usd: float
+    spend_partial: bool
     updated_at: str
 
 
 def print_runs(store: Store, as_json: bool = False) -> None:
     """What a command shows when it is given no run."""
-    done = RowQuery(status=Status.COMPLETED)
-    runs = [
-        ListedRun(r.name, store.count(r.name), store.count(r.name, done), store.calls.spend(r.name), r.updated_at)
-        for r in store.runs()
-    ]
+    runs = [_listed(store, run) for run in store.runs()]
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [(r.run_name, r.total_cells, r.completed, dollars(r.spend_usd), r.updated_at) for r in runs]
+        lines = [
+            (r.run_name, r.total_cells, r.completed, at_least(dollars(r.spend_usd), r.spend_partial), r.updated_at)
+            for r in runs
+        ]
         output.console.print(output.table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines))
+
+
+def _listed(store: Store, run: Run) -> ListedRun:
+    counts = store.count(run.name), store.count(run.name, RowQuery(status=Status.COMPLETED))
+    spend = store.calls.spend(run.name), store.calls.spend_is_partial(run.name)
+    return ListedRun(run.name, *counts, *spend, run.updated_at)
 
 
 def print_cells(rows: Sequence[Row]) -> None:
@@ -57,7 +63,9 @@ def _model(row: Row) -> str:
 
 def _figures(row: Row) -> tuple[str, ...]:
     message = shorten(row.error_message[: 4 * MAX_MESSAGE], MAX_MESSAGE, placeholder=" ...")
-    why = "" if row.success == 1 and not message else ": ".join(filter(None, (row.error_class, message)))
+    why = (
+        "" if row.exit_class == ExitClass.PASS and not message else ": ".join(filter(None, (row.error_class, message)))
+    )
     return (
         percent(row.success),
         at_least(tokens(row.total_tokens), row.usage_partial),

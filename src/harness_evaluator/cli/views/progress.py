@@ -17,7 +17,7 @@ from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
-from harness_evaluator.wording import count, dollars, duration
+from harness_evaluator.wording import at_least, count, dollars, duration
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MAX_RUNNING_SHOWN = 8
@@ -32,11 +32,12 @@ class Reporter(Observer):
         self.console, self._cells = console, cells
         self._running: dict[str, float] = {}
         self._before = self._ended = self._total = 0
-        self._spend, self._start = 0.0, time.monotonic()
+        self._spend, self._spend_partial, self._start = 0.0, False, time.monotonic()
         self._live = Live(console=console, get_renderable=self._status, transient=True) if live else None
 
     def began(self, summary: Summary) -> None:
         self._before, self._spend, self._start = summary.results, summary.spend_usd, time.monotonic()
+        self._spend_partial = summary.spend_partial
         self._total = summary.results + summary.killed + summary.unfinished
         resumed = f" Resuming: {self._before:,} already done." if self._before else ""
         self._print(f"{count(self._total - self._before, 'cell')} to run.{resumed}")
@@ -62,6 +63,7 @@ class Reporter(Observer):
     def cell_ended(self, row: Row) -> None:
         self._running.pop(row.cell_id, None)
         self._ended += 1
+        self._spend_partial |= bool(row.num_api_calls) and row.total_cost is None
         if not self._cells:
             return
         facts = [] if row.exit_class == ExitClass.PASS else [row.error_class] if row.success is not None else []
@@ -74,10 +76,11 @@ class Reporter(Observer):
 
     def _totals(self) -> str:
         left = self._total - self._before - self._ended
+        spent = f"{at_least(dollars(self._spend), self._spend_partial)} spent"
         if not (self._ended and left):
-            return f"{dollars(self._spend)} spent"
+            return spent
         per_cell = (time.monotonic() - self._start) / self._ended
-        return f"{dollars(self._spend)} spent, about {duration(per_cell * left)} left"
+        return f"{spent}, about {duration(per_cell * left)} left"
 
     def _status(self) -> RenderableType:
         done, now, bar = self._before + self._ended, time.monotonic(), Table.grid(padding=(0, 1))
@@ -134,8 +137,11 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     counts = {"with a result": summary.results, "killed": summary.killed, "unfinished": summary.unfinished}
     parts = [f"{number:,} {state}" for state, number in (counts | {"skipped": summary.skipped}).items() if number]
     cap = "" if config.budget_usd is None else f" of {dollars(config.budget_usd)}"
-    pretend = ", on paper only" if rows and all(row.scripted for row in rows if row.attempts) else ""
-    output.say(f"\nCells: {', '.join(parts)}. Spent {dollars(summary.spend_usd)}{cap}{pretend}.")
+    pretend = ", on paper only" if {row.scripted for row in rows if row.attempts} == {True} else ""
+    spent = at_least(dollars(summary.spend_usd), summary.spend_partial)
+    output.say(f"\nCells: {', '.join(parts)}. Spent {spent}{cap}{pretend}.")
+    if summary.spend_partial:
+        output.say("  Some calls have no known cost. A model with no list price needs a `price`.", "yellow")
     stops = Counter(
         (row.stop_reason, row.error_message) for row in rows if row.status in (Status.FAILED, Status.PENDING)
     )
