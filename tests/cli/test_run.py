@@ -65,7 +65,8 @@ def test_the_sample_runs(tmp_path):
 
 
 def test_run_then_results(tmp_path):
-    harnesses = [command("fixer", FIX), command("rude", r"printf '\033[2Jboo' >&2; exit 1"), command("gone", "gone")]
+    rude = command("rude", r"touch x; printf '\033[2Jboo' >&2; exit 1")
+    harnesses = [command("fixer", FIX), rude, command("gone", "gone")]
     done, db = cli("run", run_file(tmp_path, harnesses=harnesses)), ("--db", tmp_path / "results.db")
     assert done.returncode == 1
     for words in ("Sandbox: bubblewrap", "[3/3]", "2 with a result, 1 killed", "harness_failed", "scripted"):

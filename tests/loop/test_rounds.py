@@ -151,6 +151,16 @@ async def test_only_one_cell_pays_to_find_that_the_judge_is_broken_for_the_refer
     assert Counter(call.trace.cell_id.split("__")[2] for call in stored.calls()) == {"mute": 1, "unproven": 2}
 
 
+async def test_a_command_that_fails_before_it_calls_or_submits_is_no_result(tmp_path):
+    bundle(tmp_path)
+    agents = [command("forgotten", "python3 ~/agent.py"), command("untidy", f"{submits(42)}; exit 1")]
+    stored = await run(tmp_path, harnesses=agents)
+    assert [(row.exit_class, row.stop_reason) for row in stored.rows] == [
+        ("non_retryable_kill", "harness_failed"),
+        ("pass", "crashed"),
+    ]
+
+
 async def test_an_outage_starts_the_loop_again(tmp_path, monkeypatch):
     monkeypatch.setattr("harness_evaluator.orchestrator.schedule.BACKOFF_SECONDS", (0,))
     bundle(tmp_path)

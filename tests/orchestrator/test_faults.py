@@ -44,7 +44,7 @@ async def test_provider_faults(tmp_path, provider):
 
 
 async def test_what_a_harness_prints_is_no_outage(tmp_path):
-    stored = await run(tmp_path, harnesses=[command("liar", "echo 'API Error: 429 rate limit' >&2; exit 1")])
+    stored = await run(tmp_path, harnesses=[command("liar", "touch x; echo 'API Error: 429 rate limit' >&2; exit 1")])
     assert ending(stored.row()) == ("fail", "crashed", 1)
 
 
@@ -104,6 +104,8 @@ async def test_agents_that_misbehave(tmp_path):
         command("loud", f"echo first; head -c 1000000000 /dev/zero; echo last; {FIX}"),
         command("crashes", f"{FIX}; exit 3"),
         command("absent", "no-such-program"),
+        command("forgotten", "python3 ~/agent.py"),
+        command("mistyped", f"{FIX}; pytset"),
     ]
     stored = await run(tmp_path, harnesses=harnesses)
     assert {row.harness: ending(row) for row in stored.rows} == {
@@ -111,6 +113,8 @@ async def test_agents_that_misbehave(tmp_path):
         "loud": ("pass", "finished", 1),
         "crashes": ("pass", "crashed", 1),
         "absent": ("non_retryable_kill", "harness_failed", 1),
+        "forgotten": ("non_retryable_kill", "harness_failed", 1),
+        "mistyped": ("pass", "crashed", 1),
     }
     assert not processes_with(mark)
     log = stored.attempt("loud").stdout
@@ -178,3 +182,11 @@ async def test_a_cells_budget_gives_a_result_and_the_runs_gives_none(tmp_path, p
     stored = await run(tmp_path, harnesses=[harness], models=[model_at(provider, [Say("Hi")])], **budget)
     assert ending(stored.row())[:2] == expected
     assert len(provider.requests) == 1
+
+
+async def test_a_commands_api_is_the_one_that_it_called(tmp_path, provider, monkeypatch):
+    monkeypatch.setenv("DUMMY", "dummy-key")
+    keys = {"provider": "openai", "apis": ["responses", "messages"], "api_key_env": "DUMMY"}
+    model = model_at(provider, [Say("Hi")], "gpt-5.5", **keys)
+    stored = await run(tmp_path, harnesses=[command("asker", ASK)], models=[model])
+    assert (stored.attempt().conditions.api, stored.attempt().conditions.translated) == ("messages", True)

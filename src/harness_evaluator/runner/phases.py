@@ -63,9 +63,12 @@ class Phases:
             access = self.site.grant(job, phase.name, upstream, self._script(reviews), budget)
             async with self.site.attach(adapter, self._session(box), access) as grant:
                 turn = await take_turn(adapter, grant, self._prompt(phase), phase.timeout_seconds)
-            self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
-            if OUTCOMES[turn.stop_reason].graded and not reviews:
-                self.work.change = await collect(box, self.snapshot, exclude=[*own_files, *adapter.placed])
+            try:
+                if (OUTCOMES[turn.stop_reason].graded or turn.in_doubt) and not reviews:
+                    self.work.change = await collect(box, self.snapshot, exclude=[*own_files, *adapter.placed])
+                turn = turn.given_work(bool(self.work.change.diff or self.work.change.too_large))
+            finally:  # its calls and output are kept even if the box fails now
+                self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
 
     def _box_spec(self, adapter: BaseAdapter) -> BoxSpec:
         return BoxSpec(

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
@@ -24,6 +24,14 @@ class Turn:
     message: str
     seconds: float
     """Without the time spent waiting for the budget."""
+    in_doubt: bool = False
+    """A team's own command failed with no call. It may need no model, so its work tells whether it had started."""
+
+    def given_work(self, worked: bool) -> "Turn":
+        if not self.in_doubt:
+            return self
+        reason, message = _failure(self.result, started=worked)
+        return replace(self, stop_reason=reason, message=message, in_doubt=False)
 
 
 class _Clock:
@@ -61,7 +69,9 @@ async def take_turn(adapter: BaseAdapter, grant: Grant | None, prompt: str, limi
             if task.cancel():
                 with suppress(asyncio.CancelledError):
                     await task
-    return Turn(prompt, result, *_why_it_stopped(adapter, grant, result, limit if timed_out else None), seconds)
+    reason, message = _why_it_stopped(adapter, grant, result, limit if timed_out else None)
+    unexplained = reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and not (grant and grant.calls)
+    return Turn(prompt, result, reason, message, seconds, in_doubt=unexplained and isinstance(adapter, ShellCommand))
 
 
 def _why_it_stopped(
@@ -83,8 +93,11 @@ def _why_it_stopped(
         return StopReason.FINISHED, ""
     if grant and (overflow := grant.health.overflow()):
         return overflow
-    # A team's own command may do its work with no model, so there only the shell's word counts.
-    started = isinstance(adapter, ShellCommand) and result.exit_code not in NOT_RUNNABLE
-    if started or (grant and grant.calls):
+    runnable = isinstance(adapter, ShellCommand) and result.exit_code not in NOT_RUNNABLE
+    return _failure(result, started=runnable or bool(grant and grant.calls))
+
+
+def _failure(result: AdapterResult, *, started: bool) -> tuple[StopReason, str]:
+    if started:
         return StopReason.CRASHED, f"The harness failed: {result.error}"
     return StopReason.HARNESS_FAILED, f"The harness did not start: {result.error}"

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from harness_evaluator.adapters import AdapterInfo
-from harness_evaluator.config import Network, ObservabilityTier
+from harness_evaluator.config import Network, ObservabilityTier, Provider
+from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.gateway import compare_self_report
 from harness_evaluator.runner.turn import Turn
 from harness_evaluator.store.call_records import Call
-from harness_evaluator.store.records import Attempt, Phase
+from harness_evaluator.store.records import Attempt, Conditions, Phase
 from harness_evaluator.store.totals import is_partial
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.wire import Usage
@@ -39,6 +40,7 @@ class Work:
         )
         if not (harness.calls_model and self.turns):
             return attempt
+        attempt = replace(attempt, conditions=self._as_spoken(attempt.conditions))
         reports = [turn.result.usage for turn in self.turns]
         self_report = None if None in reports else sum(filter(None, reports), Usage())
         return replace(
@@ -46,6 +48,14 @@ class Work:
             observability_tier=self._tier(harness, attempt.conditions.network == Network.OPEN),
             reconciliation=compare_self_report(self.calls, self_report, harness.tolerance_pct),
         )
+
+    def _as_spoken(self, planned: Conditions) -> Conditions:
+        """A team's own command is offered every API of the endpoint, and only its calls tell which it took."""
+        made = [call for call in self.calls if call.usage]
+        if not made or any(call.api == planned.api for call in made):
+            return planned
+        api, native = made[0].api, PROVIDER_APIS[Provider(made[0].provider)]
+        return replace(planned, api=api, translated=api not in native)
 
     def _tier(self, harness: AdapterInfo, network_open: bool) -> ObservabilityTier:
         if network_open and not self.calls:

@@ -54,8 +54,10 @@ class Rounds:
         trajectory.event("turn_started")
         trajectory.raw("prompt", text=prompt)
         turn = await take_turn(self.adapter, self.grant, prompt, history.seconds_left)
-        history.turns.append(turn)
-        await self.desk.settle()
+        try:
+            await self.desk.settle()
+        finally:
+            history.turns.append(turn := turn.given_work(bool(history.turns or self.desk.attempts)))
         result, failed = turn.result, turn.stop_reason is not StopReason.FINISHED
         trajectory.raw("harness_output", exit_code=result.exit_code, stdout=result.stdout, stderr=result.stderr)
         trajectory.event("turn_ended", stop_reason=turn.stop_reason)
