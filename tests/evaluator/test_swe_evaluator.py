@@ -31,6 +31,7 @@ async def test_with_no_repo_url_work_starts_at_the_first_commit_and_nothing_runs
     git(work, "config", "core.fsmonitor", f"touch {mark}")
     assert SWEEvaluator().evaluate(task_on(None, **KEYS), str(work)).success == 1
     assert SWEEvaluator().evaluate(task_on(None, repo_commit=fixed, **KEYS), work).error_class == "no_change"
+    assert SWEEvaluator().evaluate(task_on("tasks/repos/gone", repo_commit="abc1234", **KEYS), work).success == 1
     assert not mark.exists()
     assert sorted(path.name for path in work.iterdir()) == [".git", "answer.py"]
 

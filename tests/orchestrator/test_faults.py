@@ -187,6 +187,6 @@ async def test_a_cells_budget_gives_a_result_and_the_runs_gives_none(tmp_path, p
 async def test_a_commands_api_is_the_one_that_it_called(tmp_path, provider, monkeypatch):
     monkeypatch.setenv("DUMMY", "dummy-key")
     keys = {"provider": "openai", "apis": ["responses", "messages"], "api_key_env": "DUMMY"}
-    model = model_at(provider, [Say("Hi")], "gpt-5.5", **keys)
+    model = model_at(provider, [Say("Hi")], "gpt-5.5") | keys
     stored = await run(tmp_path, harnesses=[command("asker", ASK)], models=[model])
     assert (stored.attempt().conditions.api, stored.attempt().conditions.translated) == ("messages", True)

@@ -5,6 +5,7 @@ import pytest
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import make_plan
+from tests.support import tiny_task
 
 SONNET = {"name": "claude-sonnet-5", "provider": "anthropic"}
 GPT = {"name": "gpt-5.5", "provider": "openai"}
@@ -75,3 +76,9 @@ def test_a_run_that_cannot_work_is_refused(keys, said):
     with pytest.raises(InputError, match=said) as error:
         plan(**keys)
     assert str(error.value).startswith("run.yaml: ")
+
+
+def test_a_task_that_asks_nothing_is_refused(tmp_path):
+    tiny_task(tmp_path, task_prompt=" ")
+    with pytest.raises(InputError, match="tiny: task_prompt: it is empty"):
+        plan(tasks=["tiny"], task_library_path=tmp_path / "library")

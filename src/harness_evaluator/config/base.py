@@ -60,7 +60,12 @@ class Choice(StrEnum):
     @classmethod
     def parse(cls, value: object) -> Self:
         by_word = {fold(member): member for member in cls}
-        return by_word.get(fold(str(value))) or unknown("value", value, [member.value for member in cls])
+        if found := by_word.get(fold(str(value))):
+            return found
+        # All are named, as the nearest may mean the opposite: `disabled` for `enabled`.
+        words = [member.value for member in cls]
+        hints = dict.fromkeys((nearest(str(value), words), nearest("", words)))
+        raise InputError(f"unknown value {value!r}. {' '.join(hints)}")
 
     @classmethod
     def parse_list(cls, values: object) -> list[Self]:

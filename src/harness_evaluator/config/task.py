@@ -49,8 +49,14 @@ class PhaseSpec(Spec):
     timeout_seconds: Count = 600
 
 
+def _one_line(name: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= 128):
+        raise ValueError(f"{name[:128]!r} is not a valid name. Use one line of up to 128 characters.")
+    return name.strip()
+
+
 class RubricCriterion(Spec):
-    name: Id
+    name: Annotated[str, AfterValidator(_one_line)]
     description: str
     weight: Annotated[Amount, Field(gt=0)] = 1.0
     max_score: Count = 5
@@ -62,7 +68,7 @@ class RubricCriterion(Spec):
 class Rubric(Spec):
     """Weighted criteria that a judge scores."""
 
-    criteria: Annotated[Sequence[RubricCriterion], AfterValidator(unique_names)] = ()
+    criteria: Annotated[Sequence[RubricCriterion], AfterValidator(unique_names)] = Field(default_factory=list)
 
     def __init__(self, criteria: Sequence[RubricCriterion] = (), **named: Any) -> None:
         super().__init__(**{"criteria": criteria} if criteria else {}, **named)

@@ -150,6 +150,8 @@ def _choose_tasks(config: RunConfig, source: object) -> list[TaskSpec]:
 def _check_task(task: TaskSpec) -> None:
     if task.track is TaskTrack.JUDGE_LOOP:
         Bundle.of(task)
+    elif not (task.task_prompt.strip() or task.track is TaskTrack.MULTI_PHASE):
+        raise InputError(f"{task.id}: task_prompt: it is empty. Say what the agent is to do.")
     if task.repo_path and not task.repo_path.is_dir():
         raise InputError(f"{task.id}: repo_url: there is no folder {task.repo_path}. Check the path.")
     if task.track in (TaskTrack.SWE, TaskTrack.MULTI_PHASE) and not (task.test_command or task.final_state):

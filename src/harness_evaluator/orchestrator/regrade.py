@@ -11,6 +11,7 @@ from harness_evaluator.config import Limits, RunConfig, SandboxKind, TaskSpec, T
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator.lock import holding
+from harness_evaluator.orchestrator.plan import blaming
 from harness_evaluator.runner.outcomes import graded
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
@@ -62,7 +63,9 @@ async def regrade(
 ) -> Regraded:
     """A task's new verdicts are stored once all its cells have one, so that its harnesses are graded alike."""
     config = RunConfig.parse(store.run(run).config, f"run {run!r}")
-    tasks, journal, result = load_library(library or config.task_library_path), Journal(store, run), Regraded()
+    with blaming("--library" if library else f"run {run!r}: task_library_path (--library takes its place)"):
+        tasks = load_library(library or config.task_library_path)
+    journal, result = Journal(store, run), Regraded()
     with holding(store.path, run) as owner:
         cells, needs_images = _gradable(journal, result)
         meanings = {meaning.name: meaning for meaning in journal.meanings() if meaning.kind == "task"}

@@ -75,7 +75,8 @@ def refuse_changes(plan: Plan, history: History, before: list[Meaning], now: lis
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))
         raise InputError(
             f"{plan.source}: run {plan.config.name!r} has results that these changes would make unlike the rest:"
-            f"{listed}\nUndo them, or give the run a new `name`. A changed harness can also join under a new name."
+            f"{listed}\nUndo them, or give the run a new `name`. A changed harness can also join under a new name, and"
+            " mended tests apply to the stored work with `harness-evaluator regrade`."
         )
 
 

@@ -20,6 +20,7 @@ mkdir -p "$GIT_DIR/info"
 echo '* -text -ident -working-tree-encoding' > "$GIT_DIR/info/attributes"
 echo "$1/objects" > "$GIT_DIR/objects/info/alternates"
 for name in HEAD refs packed-refs shallow; do [ ! -e "$1/$name" ] || cp -R "$1/$name" "$GIT_DIR"; done
+[ -z "$3" ] || git cat-file -e "$2^{tree}" || set -- "$1" ""
 [ -n "$2" ] || git rev-parse --quiet --verify HEAD >/dev/null || exit 0
 git read-tree "${2:-$(git rev-list --first-parent --max-parents=0 HEAD)}"
 git checkout-index --all
@@ -47,8 +48,11 @@ async def read_workdir(sandbox: Sandbox, task: TaskSpec, workdir: Path) -> tuple
 
 async def _from_history(sandbox: Sandbox, task: TaskSpec, workdir: Path) -> Snapshot:
     start = task.repo_commit or ("HEAD" if task.repo_path and task.repo_path.exists() else "")
+    # The repository may have been a plain folder, for which a `repo_commit` means nothing.
+    unsure = "yes" if task.repo_path and not task.repo_path.exists() else ""
     async with sandbox.open(BoxSpec(mounts=(Mount(workdir, _WORK),))) as box:
-        done = await box.run(Command(["sh", "-ec", _CHECK_OUT, "sh", box.path(f"{_WORK}/.git"), start], timeout=600))
+        argv = ["sh", "-ec", _CHECK_OUT, "sh", box.path(f"{_WORK}/.git"), start, unsure]
+        done = await box.run(Command(argv, timeout=600))
         if done.exit_code:
             remedy = "Give the task a repo_url, or a repo_commit that the folder has."
             raise SetupError(f"{workdir}: cannot tell where the work started. {remedy}\n{done.stderr[-500:]}".strip())

@@ -77,3 +77,11 @@ async def test_a_rubric_may_have_its_own_scales():
     judge = Saying('{"scores": {"safe": 1, "neat": 0}}')
     assert rubric.score_to_success((await judge.judge(TASK, "+x", rubric)).scores) == 0.75
     assert "- safe (0 to 1): Is it safe?" in judge.prompts[0]
+
+
+def test_a_rubric_is_built_up_from_empty_and_a_criterion_may_have_several_words():
+    rubric = Rubric()
+    rubric.criteria.append(RubricCriterion("Code Quality", "Is it neat?"))
+    assert (rubric.score_to_success({"Code Quality": 4}), Rubric().criteria) == (0.8, [])
+    with pytest.raises(ValueError, match="one line"):
+        RubricCriterion("two\nlines", "")

@@ -54,10 +54,11 @@ class Rounds:
         trajectory.event("turn_started")
         trajectory.raw("prompt", text=prompt)
         turn = await take_turn(self.adapter, self.grant, prompt, history.seconds_left)
-        try:
-            await self.desk.settle()
-        finally:
-            history.turns.append(turn := turn.given_work(bool(history.turns or self.desk.attempts)))
+        worked = any(not before.in_doubt for before in history.turns)
+        history.turns.append(turn)
+        await self.desk.settle()
+        if self.desk.attempts or len(history.turns) > 1:  # a first turn in doubt still gets its reminder
+            history.turns[-1] = turn = turn.given_work(worked or bool(self.desk.attempts))
         result, failed = turn.result, turn.stop_reason is not StopReason.FINISHED
         trajectory.raw("harness_output", exit_code=result.exit_code, stdout=result.stdout, stderr=result.stderr)
         trajectory.event("turn_ended", stop_reason=turn.stop_reason)
