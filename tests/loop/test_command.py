@@ -58,15 +58,17 @@ async def test_each_task_has_a_worker_a_run_folder_and_a_run(tmp_path):
     assert [record["tool"] for record in folder.clean("policy_deny")] == ["Bash"]
 
 
-def test_an_interrupt_stops_the_worker_and_leaves_a_summary(tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_worker_and_leaves_a_summary(tmp_path, number):
     bundle(tmp_path)
     agent = f"echo kept > workspace/notes; finalize_submission --summary early; sleep 600 # {tmp_path}"
     arguments = [*PROGRAM, *PLACES, "--task", "sums", "--model", "scripted", "--command", agent]
-    with subprocess.Popen(arguments, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
+    as_a_background_job = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *arguments]
+    with subprocess.Popen(as_a_background_job, cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         while not any("validated" in log.read_text() for log in tmp_path.glob("runs/*/logs/run_events.jsonl")):
             assert process.poll() is None
             time.sleep(0.1)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
     (folder,) = map(Folder, tmp_path.glob("runs/sums_*"))
     assert (process.returncode, folder.summary["stop_reason"]) == (130, "interrupted")
     assert (folder.text("workspace/notes"), processes_with(str(tmp_path))) == ("kept\n", [])

@@ -105,7 +105,8 @@ async def snapshots(sandbox, project, recipe):
     history, library = History(project.folder), Library(project.folder.with_name("library"))
     library.create()
     commits = [commit for commit in history.commits([]) if not commit.unsuitable]
-    return [await prepare_snapshot(sandbox, (await split(sandbox, history, c, recipe, library)).task) for c in commits]
+    candidates = [await split(sandbox, history, commit, recipe, library, []) for commit in commits]
+    return [await prepare_snapshot(sandbox, candidate.task) for candidate in candidates]
 
 
 async def test_commits_with_the_same_dependencies_share_an_environment(tmp_path, sandbox):

@@ -125,13 +125,12 @@ def _as_flags(message: str) -> str:
 
 
 def _run(configs: "list[RunConfig]", runs_dir: Path, parallel: int) -> "list[Ending]":
-    import asyncio
-
     from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.orchestrator.loops import run_loops
 
     try:
-        return asyncio.run(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
+        return until_stopped(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
     except KeyboardInterrupt:
         output.warn(f"What was done so far is in {runs_dir}.", "interrupted")
         raise typer.Exit(130) from None

@@ -48,10 +48,10 @@ def mine(
     as_json: Json = False,
 ) -> None:
     """Turn a repository's commits into tasks. The same command resumes."""
-    import asyncio
     from contextlib import nullcontext
 
     from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.cli.views.findings import print_finding, print_mined
     from harness_evaluator.config import SandboxKind
     from harness_evaluator.sandbox import choose
@@ -86,7 +86,7 @@ def mine(
             output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
         return digger
 
-    done = asyncio.run(work())
+    done = until_stopped(work())
     findings, kept = done.findings, done.kept
     if done.gave_up:
         output.warn(f"Stopped, as set-up failed {miner.MAX_FAILED_SETUPS} times in a row. Give --setup.")

@@ -49,10 +49,10 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check that each reference passes three times, and that each untouched task fails. Needs no key."""
-    import asyncio
     from dataclasses import asdict
 
     from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.cli.views.grading import print_validated, print_validation
     from harness_evaluator.config import SandboxKind
     from harness_evaluator.runner.validate import validate_all
@@ -67,7 +67,7 @@ def validate(
         output.note(f"Checking {count(len(found), 'task')} in {chosen.name}")
         return await validate_all(chosen, found, parallel, (lambda _: None) if as_json else print_validation)
 
-    results = asyncio.run(check())
+    results = until_stopped(check())
     if as_json:
         output.print_json([{"valid": result.valid, **asdict(result)} for result in results])
     else:
@@ -85,16 +85,15 @@ def regrade(
     as_json: Json = False,
 ) -> None:
     """Grade a run's stored diffs again. Uses the tests as they are now, and calls no model."""
-    import asyncio
-
     from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.cli.views.grading import print_regraded
     from harness_evaluator.orchestrator import regrade as regrading
     from harness_evaluator.store import Store
 
     kind = sandbox_kind(sandbox)
     with Store.open(db) as store:
-        result = asyncio.run(
+        result = until_stopped(
             regrading.regrade(store, run, library=library, sandbox=kind, dry_run=dry_run, on_progress=output.note)
         )
     if as_json:

@@ -1,7 +1,5 @@
 """Following a run from a terminal or a log."""
 
-import asyncio
-import signal
 import time
 from collections import Counter
 
@@ -13,13 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from harness_evaluator.cli import output
+from harness_evaluator.cli.stopping import until_stopped
 from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
 from harness_evaluator.wording import at_least, count, dollars, duration
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 MAX_RUNNING_SHOWN = 8
 MAX_REASONS_SHOWN = 5
 STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
@@ -102,30 +100,14 @@ def follow(plan: Plan, observer: Reporter, again: str) -> Summary:
     for reason, cells in Counter(plan.skipped.values()).items():
         observer.note(f"Skipping {count(cells, 'cell')}: {reason}.")
     try:
-        return asyncio.run(_until_stopped(plan, observer))
-    except (asyncio.CancelledError, KeyboardInterrupt):
+        return until_stopped(execute(plan, observer), observer.note)
+    except KeyboardInterrupt:
         output.warn(f"Results so far are saved. To resume:  {again}", "interrupted")
         raise typer.Exit(130) from None
     except StoreError as error:
         raise StoreError(f"{error}\nResults so far are saved. To resume:  {again}") from error
     finally:
         observer.close()
-
-
-async def _until_stopped(plan: Plan, observer: Observer) -> Summary:
-    loop, work = asyncio.get_running_loop(), asyncio.create_task(execute(plan, observer))
-
-    def stop() -> None:
-        for number in STOP_SIGNALS:
-            loop.remove_signal_handler(number)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        work.cancel()
-        observer.note("Stopping, and counting the calls in flight. Press Ctrl-C again to leave at once.")
-
-    for number in STOP_SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            loop.add_signal_handler(number, stop)
-    return await work
 
 
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
