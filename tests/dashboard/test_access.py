@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from harness_evaluator.dashboard import create_app
-from harness_evaluator.dashboard.server import serve
+from harness_evaluator.dashboard.server import _address, serve
 from harness_evaluator.errors import InputError
 from harness_evaluator.store import Store
 
@@ -84,3 +84,8 @@ def test_it_will_not_start_unguarded_or_on_a_taken_port(tmp_path):
         serve(path, "127.0.0.1", 0, "é", (), pytest.fail)
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(InputError, match=r"in use\. Choose another"):
         serve(path, "127.0.0.1", taken.getsockname()[1], None, (), pytest.fail)
+
+
+def test_the_address_that_it_prints_is_one_to_open():
+    assert _address("0.0.0.0", 80) == _address("::", 80) == f"http://{socket.gethostname()}:80"
+    assert _address("::1", 80) == "http://[::1]:80"

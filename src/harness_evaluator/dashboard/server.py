@@ -29,8 +29,14 @@ def serve(
         # No access log: an address may hold the token.
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)
         config.load()
-        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        announce(_address(host, listener.getsockname()[1]))
         uvicorn.Server(config).run([listener])
+
+
+def _address(host: str, port: int) -> str:
+    if host in ("", "0.0.0.0", "::"):  # "every address" is none that a browser opens
+        host = socket.gethostname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _listen(host: str, port: int) -> socket.socket:
