@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +13,7 @@ from harness_evaluator.tasks.bundles.manifest import Bundle, bundle_task
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime
 from harness_evaluator.tasks.catalog import load_library
 from tests.loop.rig import bundle
+from tests.support import require
 
 ENVS = "envs/env_manifest.json"
 VENV, ALTERNATE = "envs/runtime/.venv/bin/python", "envs/runtime/.venv-posix/bin/python"
@@ -103,13 +105,15 @@ def test_a_runtime_outside_the_bundle_is_an_error(tmp_path):
         find_runtime(found)
 
 
-async def test_a_runtime_may_be_a_link_to_an_environment_elsewhere(sandbox, tmp_path):
+@pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"], ids=["ours", "the system's"])
+async def test_a_runtime_may_be_a_link_to_an_environment_elsewhere(sandbox, tmp_path, python):
+    require((python := Path(python).resolve()).exists(), "python3 (apt-get install python3)")
     root = bundle(tmp_path, files={"std_code/main.py": "open('outputs/answer.txt', 'w').write('42')"})
     (root / "envs/runtime/.venv").rename(tmp_path / "shared")
     (root / "envs/runtime/.venv").symlink_to(tmp_path / "shared")
-    (tmp_path / "manager").symlink_to(sys.base_prefix)
+    (tmp_path / "manager").symlink_to(python.parents[1])
     (tmp_path / "shared/bin/python").unlink()
-    (tmp_path / "shared/bin/python").symlink_to(tmp_path / f"manager/bin/python3.{sys.version_info.minor}")
+    (tmp_path / "shared/bin/python").symlink_to(tmp_path / "manager/bin" / python.name)
     assert (await validate(sandbox, bundle_task(root))).problems == ()
 
 

@@ -82,15 +82,18 @@ def identify(bundle: Bundle, runtime: Runtime) -> str:
     return runtime.requirements or digest(sorted(f"{path.parent.parent.name}/{path.name}" for path in installed))
 
 
-def installation(python: Path, environment: Path) -> dict[str, Path]:
-    """What a virtual environment needs of an interpreter that is outside the system's folders, by mount point."""
+def installation(python: Path, environment: Path, *, in_image: bool) -> dict[str, Path]:
+    """What a virtual environment needs to reach its interpreter, beyond the system's folders, by mount point."""
     real = python.resolve()
     prefix = real.parent.parent
-    if real.is_relative_to(environment) or in_system(real) or not any(prefix.glob("lib/python3*/os.py")):
+    if real.is_relative_to(environment) or not any(prefix.glob("lib/python3*/os.py")):
+        return {}
+    if in_image and in_system(real):  # the image's system takes the place of the host's
         return {}
     # Version managers reach an installation through links, and a box has only the paths that it is given.
-    names = {hop.parent.parent for hop in _hops(python) if not (in_system(hop) or hop.is_relative_to(environment))}
-    return {str(name / part): prefix / part for name in sorted({prefix, *names}) for part in ("bin", "lib")}
+    hops = [hop for hop in (*_hops(python), real) if not (in_system(hop) or hop.is_relative_to(environment))]
+    names = sorted({hop.parent.parent for hop in hops})
+    return {str(name / part): prefix / part for name in names for part in ("bin", "lib")}
 
 
 def _hops(path: Path) -> Iterator[Path]:

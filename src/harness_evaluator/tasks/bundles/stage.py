@@ -81,7 +81,8 @@ async def prepare_stage(
     laid_out = await in_thread(_lay_out, contents, runtime)
     folders = {f"{PUBLIC}/{name}": folder for name, folder in contents.environments.items()}
     if own := contents.environments.get(runtime.folder):
-        folders |= installation(own / posixpath.relpath(runtime.python, runtime.folder), own)
+        python = own / posixpath.relpath(runtime.python, runtime.folder)
+        folders |= installation(python, own, in_image=sandbox.runs_images)
     mounts = [Mount(laid_out / "run", RUN_FOLDER, copy=True)]
     mounts += await _share(sandbox, image, {PUBLIC: laid_out / "public", **folders})
     if runtime.requirements is not None:
