@@ -10,6 +10,7 @@ import pytest
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import make_plan
+from harness_evaluator.orchestrator.cluster import parcels
 from harness_evaluator.store import CallState
 from tests.agents import ASK
 from tests.loop.rig import SUBMIT, Folder, answer, bundle
@@ -126,3 +127,16 @@ def test_a_login_stays_on_this_machine(tmp_path):
     model = {"name": "claude-sonnet-5", "provider": "anthropic", "auth_mode": "claude_oauth"}
     with pytest.raises(InputError, match="never sent to other machines"):
         make_plan(RunConfig.from_yaml(run_file(tmp_path, executor="ray", models=[model])))
+
+
+def test_a_bundle_arrives_with_its_links_and_programs(tmp_path):
+    root = bundle(tmp_path, runtime=False)
+    (root / "std_code/main.py").chmod(0o755)
+    (root / "std_code/twin.py").hardlink_to(root / "std_code/main.py")
+    (root / "python").symlink_to("/usr/bin/python3")
+    plan = make_plan(RunConfig.from_yaml(run_file(tmp_path)))
+    (pack,) = parcels.parcels_of(plan.job(plan.cells[0])).values()
+    parcels.unpack(pack(), node := tmp_path / "node")
+    assert str((node / "python").readlink()) == "/usr/bin/python3"
+    for name in ("std_code/main.py", "std_code/twin.py"):
+        assert ((node / name).read_bytes(), os.access(node / name, os.X_OK)) == ((root / name).read_bytes(), True)

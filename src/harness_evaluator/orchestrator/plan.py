@@ -1,6 +1,5 @@
 """From a run file to its cells. Whatever is wrong with the file shows here, before any work."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -179,8 +178,6 @@ def _check_prices(plan: Plan) -> None:
 def _check_cluster(plan: Plan) -> None:
     if not find_spec("ray"):
         raise InputError(f"{plan.source}: executor: Ray is not installed. In the checkout: pip install '.[ray]'")
-    if sys.version_info < (3, 11, 4):  # what nodes send is unpacked through tarfile's filters
-        raise InputError(f"{plan.source}: executor: Ray needs Python 3.11.4 or later. Upgrade, or use `local`.")
     for key, model in plan.models():
         if model.auth_mode is not AuthMode.API_KEY:
             remedy = "Use an API key, or `executor: local`."

@@ -11,6 +11,7 @@ from harness_evaluator.config import HarnessSpec, TaskSpec, TaskTrack
 from harness_evaluator.errors import SetupError
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.loop.folder import RunFolder
+from harness_evaluator.sandbox.containers.guest import archive
 from harness_evaluator.sandbox.files import remove
 from harness_evaluator.tasks.repositories import from_path, is_git
 
@@ -49,8 +50,8 @@ def on_node(job: Job, home: Path, places: Mapping[str, list[str]]) -> Job:
 
 
 def unpack(parcel: bytes, folder: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(parcel)) as archive:
-        archive.extractall(folder, filter="tar")
+    folder.mkdir(parents=True, exist_ok=True)
+    archive.unpack(io.BytesIO(parcel), folder.resolve())
 
 
 def take_run_folder(job: Job) -> bytes:
@@ -67,16 +68,15 @@ def take_run_folder(job: Job) -> bytes:
 def unpack_run_folder(parcel: bytes, job: Job) -> None:
     folder = RunFolder.of(job)
     folder.create()
-    with tarfile.open(fileobj=io.BytesIO(parcel)) as archive:
-        archive.extractall(folder.path.parent, filter="data")
+    unpack(parcel, folder.path.parent)
 
 
 def _pack_task(task: TaskSpec, source: Path) -> bytes:
     """A repository goes as its snapshot's one commit, so a node gets neither its history nor other tasks."""
     if task.track is TaskTrack.JUDGE_LOOP:
-        return _pack({".": source.resolve()})
-    with_git = is_git(source)
-    return _pack({".": from_path(task, source).folder}, lambda member: with_git or member.name != "./.git")
+        return _pack({entry.name: entry for entry in source.iterdir()})
+    entries = from_path(task, source).folder.iterdir()
+    return _pack({entry.name: entry for entry in entries if entry.name != ".git" or is_git(source)})
 
 
 def _pack_files(harness: HarnessSpec) -> bytes:
@@ -87,11 +87,13 @@ def _pack(sources: Mapping[str, Path], wanted: Callable[[tarfile.TarInfo], bool]
     content = io.BytesIO()
 
     def admit(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+        if member.islnk():  # uv and git make these, and each has to arrive as a file
+            member.type, member.size = tarfile.REGTYPE, (source / Path(member.name).relative_to(name)).stat().st_size
         if content.tell() + member.size > MAX_BYTES:
-            raise SetupError(f"{source} is larger than {MAX_BYTES >> 30} GB, the most that is sent to a node.")
+            raise SetupError(f"{source} takes what is sent to a node past its limit of {MAX_BYTES >> 30} GB.")
         return member if wanted(member) else None
 
-    with tarfile.open(fileobj=content, mode="w") as archive:
+    with tarfile.open(fileobj=content, mode="w") as parcel:
         for name, source in sources.items():
-            archive.add(source, name, filter=admit)
+            parcel.add(source, name, filter=admit)
     return content.getvalue()
