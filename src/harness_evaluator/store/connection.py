@@ -14,7 +14,7 @@ def connect(path: Path) -> sqlite3.Connection:
     # Even a reader makes a write-ahead log. Where it cannot, and there is none, the file alone is the database.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     address = path.as_uri() + ("?immutable=1" if frozen else "")
-    return sqlite3.connect(address, BUSY_SECONDS, check_same_thread=False, uri=True)
+    return sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
 
 
 def store_error(path: Path, error: sqlite3.DatabaseError) -> StoreError:
