@@ -176,9 +176,9 @@ def _check_prices(plan: Plan) -> None:
 
 
 def _check_cluster(plan: Plan) -> None:
-    if not find_spec("ray"):
-        raise InputError(f"{plan.source}: executor: Ray is not installed. In the checkout: pip install '.[ray]'")
     for key, model in plan.models():
         if model.auth_mode is not AuthMode.API_KEY:
             remedy = "Use an API key, or `executor: local`."
             raise InputError(f"{plan.source}: {key}: auth_mode: a login is never sent to other machines. {remedy}")
+    if not find_spec("ray"):
+        raise InputError(f"{plan.source}: executor: Ray is not installed. In the checkout: pip install '.[ray]'")
