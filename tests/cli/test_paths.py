@@ -14,7 +14,7 @@ from tests.support import run_file
         ("calibrate --provider scripted --save ~typo/a.json", "start with ~/"),
         ("calibrate --provider antropic", "--provider: unknown value"),
         ("init --filename ~typo/run.yaml", "start with ~/"),
-        (f"results --db {'a' * 300}", f"error: {'a' * 300}: "),
+        (f"results --db {'a' * 300}", "Check the path"),
         ("run run.yaml", "HARNESS_EVALUATOR_CACHE"),
     ],
     ids=lambda value: value[:30],

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -194,6 +194,8 @@ def _create_file(path: Path, create: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path}: is a folder. Name a file, such as {path / 'results.db'}.")
     if not create:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.lstat()  # From Python 3.14, `is_file` also hides a path that is forbidden or too long.
         raise InputError(f"{path}: no such database. Start a run here, or name its database with --db.")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
