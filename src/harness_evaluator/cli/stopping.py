@@ -1,4 +1,4 @@
-"""How a command that holds sandboxes or spends money ends when it is told to."""
+"""How a command that holds sandboxes ends when it is told to."""
 
 import asyncio
 import signal
