@@ -1,0 +1,2 @@
+FROM localhost/harness-evaluator-bare:12
+WORKDIR /srv

@@ -1,0 +1,2 @@
+#!/bin/sh
+grep -c "$WORD" /etc/greeting > /logs/verifier/reward.txt

@@ -1,0 +1,62 @@
+"""Runs that commit 6591691 stored, on every track, can be extended. Nothing in their folder may ever change."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import cli, require_program
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(shutil.copytree(Path(__file__).with_name("format_1_run"), tmp_path / "run"))
+
+
+def results(folder, name):
+    return json.loads(cli("results", name, "--db", "results.db", "--json", cwd=folder).stdout)
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+def extend(folder, name):
+    """Add a repeat, and give the new rows."""
+    before = results(folder, name)
+    edit(folder / f"{name}.yaml", "repeats: 1", "repeats: 2")
+    done = cli("run", f"{name}.yaml", cwd=folder)
+    assert done.returncode == 0, done.stderr
+    after = results(folder, name)
+    assert [row for row in after if row["repeat"] == 0] == before
+    added = [row for row in after if row["repeat"] == 1]
+    assert [row["exit_class"] for row in added] == [row["exit_class"] for row in before]
+    return added
+
+
+def test_a_run_of_every_track_is_extended(folder):
+    require_program("bwrap", "bubblewrap")
+    assert {row["track"] for row in extend(folder, "tracks")} == {"swe", "multi_phase", "open_ended", "judge_loop"}
+
+
+def test_a_run_that_is_graded_by_its_final_state_is_extended(folder, docker_engine):
+    assert len(extend(folder, "final-state")) == 2
+
+
+@pytest.mark.parametrize(
+    ("run", "file", "old", "new", "said"),
+    [
+        ("tracks", "tasks.yaml", "naïve", "naive", "task fix: prompt changed"),
+        ("tracks", "tasks.yaml", "Review it.", "Approve it.", "task reviewed: prompt changed"),
+        ("tracks", "tasks.yaml", "weight: 2", "weight: 3", "task design: rubric changed"),
+        ("tracks", "repos/tiny/answer.txt", "1", "0", "task fix: repository changed"),
+        ("tracks", "sums/evaluation/judge.py", "42", "43", "task sums: judge changed"),
+        ("final-state", "state/tests/test.sh", "-c", "-ci", "task greet: tests changed"),
+    ],
+)
+def test_a_changed_task_is_still_refused(folder, run, file, old, new, said):
+    edit(folder / "library" / file, old, new)
+    done = cli("run", f"{run}.yaml", "--dry-run", cwd=folder)
+    assert (done.returncode, done.stderr.count(said)) == (2, 1)
