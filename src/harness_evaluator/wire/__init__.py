@@ -20,6 +20,7 @@ from harness_evaluator.wire.conversation import (
 )
 from harness_evaluator.wire.history import Exchange as Exchange, Turn as Turn
 from harness_evaluator.wire.meter import Meter as Meter
+from harness_evaluator.wire.outside import outside_reach as outside_reach
 from harness_evaluator.wire.records import (
     Answer as Answer,
     Api,

@@ -1,0 +1,244 @@
+"""Whether a request would have the provider reach outside: search, fetch, or call another server.
+
+The sender may be an agent that wants to get past this. So every copy of a repeated key is read, keys match in any
+case and spelling, and a tool of an unknown type counts as reaching outside. The rules are the same for all four APIs,
+because a proxy that translates between them passes one API's options on to another.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+import msgspec
+
+from harness_evaluator.wire.records import Endpoint
+
+_CLOSED_TOOL = re.compile(
+    r"^(function|custom|namespace|apply_patch|local_shell|shell|computer|computer_use_preview|video_read|clock"
+    r"|tool_search|tool_reference|tool_definition|programmatic_tool_calling|code_interpreter|image_generation"
+    r"|(bash|text_editor|memory|wait|computer|computer_toolset|browser_toolset|advisor|code_execution)(_\d{8})?"
+    r"|tool_search_tool_(regex|bm25)(_\d{8})?)\Z"
+)
+"""The types of tool that the client runs, or that the provider runs with no network unless the request asks for one."""
+_CLOSED_GEMINI_TOOLS = ("codeexecution", "computeruse")
+_CLOSED_CONTAINERS = ("local", "auto", "container_auto")
+_CLOSED_PLUGINS = ("response-healing", "context-compression", "file-parser")
+_SEARCH_MODEL = re.compile(
+    r"(?<!re)search|deep.?research|scraping|\b(online|sonar|compound|perplexity)\b|@preset/|openrouter/fusion",
+    re.IGNORECASE,
+)
+_OPEN_SETTING = re.compile(
+    r"search|scraping|grounding|retrieval|urlcontext|googlemaps|mcpserver|connector|datasource|apibase"
+    r"|^(preset|cachedcontent)$"  # These two are kept by the provider, and may hold tools.
+)
+_URL_KEY = re.compile(r"ur[li]s?$")
+_MEDIA_KEYS = ("file", "filedata", "fileid", "image", "images", "video", "audio", "inputaudio", "document")
+"""Their content is base64 or an id at most providers, but some also take a URL there."""
+_REMOTE = re.compile(r"\s*(//|(?!data:)[a-z][a-z0-9+.-]*:)", re.IGNORECASE)
+_HISTORY_KEYS = ("messages", "input", "contents", "system", "instructions", "systemInstruction", "system_instruction")
+
+# Keys whose values ask for nothing, whatever they hold: text, ids, numbers, schemas, and the arguments of tool calls.
+_INERT_SETTINGS = """
+    stream stream_options max_tokens max_completion_tokens max_output_tokens temperature top_p top_k n seed stop
+    stop_sequences thinking reasoning reasoning_effort output_config output_format response_format text
+    generationConfig generation_config safetySettings tool_choice toolConfig tool_config functions parallel_tool_calls
+    metadata client_metadata user store include service_tier speed context_management cache_control prompt_cache_key
+    prompt_cache_retention prompt_cache_options previous_response_id
+"""
+_INERT_IN_TOOLS = """
+    name description parameters input_schema output_schema input_examples format strict function custom execution
+    functionDeclarations function_declarations cache_control defer_loading eager_input_streaming allowed_callers remove
+"""
+_INERT_IN_HISTORY = """
+    role type id name namespace status phase text data media_type mimeType detail filename cache_control is_error
+    thinking signature thought thoughtSignature reasoning reasoning_content reasoning_details encrypted_content summary
+    tool_use_id tool_call_id call_id tool_name tool_calls input arguments action functionCall function_call response
+    execution output_config annotations citations tabs state_changes
+"""
+
+
+def outside_reach(endpoint: Endpoint, body: bytes) -> str | None:
+    """A few words for what in the request reaches outside, such as "the tool web_search_20250305". Else None.
+
+    `body` is the decoded body. One that cannot be read is named too, since the provider's parser may take it.
+    """
+    if found := next(_in_models(unquote(endpoint.model or "")), None):
+        return found
+    if (endpoint.retrieves and not body) or _is_ordinary(body):
+        return None
+    try:
+        request = json.loads(body.decode(), object_pairs_hook=tuple)
+        if isinstance(request, tuple):
+            return next(_in_settings(request), None)
+    except (ValueError, RecursionError):
+        pass
+    return "a body that cannot be read as a JSON object"
+
+
+# The full reading. Here a JSON object is a tuple of its pairs, so that no copy of a repeated key is lost.
+
+
+def _in_settings(settings: Any) -> Iterator[str]:
+    for key, written, value in _members(settings, _SKIPPED_SETTINGS):
+        if key in _HISTORY:
+            yield from _in_history(value)
+        elif key == "plugins":
+            yield from _in_plugins(value)
+        elif key == "prompt" and isinstance(value, tuple):
+            yield "a stored prompt"
+        else:
+            yield from _in_setting(key, written, value)
+
+
+def _in_setting(key: str, written: str, value: Any) -> Iterator[str]:
+    """One member of a request or of a tool. Unknown ones are searched too, such as `extra_body`."""
+    if key == "tools":
+        yield from _in_tools(value)
+    elif key in ("model", "models", "fallbacks"):
+        yield from _in_models(value)
+    elif _OPEN_SETTING.search(key):
+        if value not in (None, False, "off", []):  # An empty object turns a search on, with its defaults.
+            yield f"the setting {_shown(written)}"
+    elif _URL_KEY.search(key):
+        yield from _in_urls(written, value)
+    else:
+        yield from _in_settings(value)
+
+
+def _in_models(models: Any) -> Iterator[str]:
+    yield from (f"the model {_shown(name)}" for name in _strings(models) if _SEARCH_MODEL.search(name))
+    yield from _in_settings(models)  # A fallback may be an object, with settings of its own.
+
+
+def _in_plugins(plugins: Any) -> Iterator[str]:
+    for plugin in _items(plugins):
+        if plugin is not None and _values(plugin, "enabled") != [False]:
+            names = _strings(plugin) or _strings(_values(plugin, "id")) or ["?"]
+            yield from (f"the plugin {_shown(name)}" for name in names if name not in _CLOSED_PLUGINS)
+
+
+def _in_tools(tools: Any) -> Iterator[str]:
+    yield from _in_tool_types(tools)
+    for tool in _items(tools):
+        is_named = any(_values(tool, "type") + _values(tool, "name"))
+        for key, written, value in _members(tool, _SKIPPED_IN_TOOLS):
+            if key == "type":
+                yield from _in_tool_types(value)
+            elif key in ("tools", "definition", "add", "replace"):  # A namespace, or a change in mid-conversation.
+                yield from _in_tools(value)
+            elif key in ("container", "environment"):
+                yield from _in_container(value)
+            elif is_named:
+                yield from _in_setting(key, written, value)
+            elif key not in _CLOSED_GEMINI_TOOLS and value is not None:  # Gemini names a tool by its key.
+                yield f"the tool {_shown(written)}"
+
+
+def _in_tool_types(types: Any) -> Iterator[str]:
+    return (f"the tool {_shown(kind)}" for kind in _strings(types) if not _CLOSED_TOOL.match(kind))
+
+
+def _in_container(container: Any) -> Iterator[str]:
+    """One that is given by its id was made elsewhere, perhaps with a network."""
+    if container is not None:
+        kinds = _values(container, "type")
+        if not kinds or any(kind not in _CLOSED_CONTAINERS for kind in kinds):
+            yield "a hosted container that may have a network"
+        if any(policy not in (None, (("type", "disabled"),)) for policy in _values(container, "networkpolicy")):
+            yield "a hosted container with a network"
+
+
+def _in_history(history: Any, *, in_media: bool = False) -> Iterator[str]:
+    for key, written, value in _members(history, frozenset({"filename"}) if in_media else _SKIPPED_IN_HISTORY):
+        is_media = in_media or key in _MEDIA_KEYS
+        if key in ("tools", "tool"):
+            yield from _in_tools(value)
+        elif _URL_KEY.search(key):
+            yield from _in_urls(written, value)
+        elif is_media and any(map(_REMOTE.match, _strings(value))):
+            yield f"content by URL, in {_shown(written)}"
+        else:
+            yield from _in_history(value, in_media=is_media)
+
+
+def _in_urls(written: str, value: Any) -> Iterator[str]:
+    if any(url and not url.startswith("data:") for url in _strings(value)):
+        yield f"content by URL, in {_shown(written)}"
+    yield from _in_history(value, in_media=True)
+
+
+def _items(value: Any) -> list[Any]:
+    """Google's parser takes one value in place of a list of them."""
+    return [item for entry in value for item in _items(entry)] if isinstance(value, list) else [value]
+
+
+def _strings(value: Any) -> list[str]:
+    return [item for item in _items(value) if isinstance(item, str)]
+
+
+def _members(value: Any, skipped: frozenset[str] = frozenset()) -> Iterator[tuple[str, str, Any]]:
+    """Of an object, or of each object in a list: the folded key, the key as it was written, and the value."""
+    for item in _items(value):
+        for written, member in item if isinstance(item, tuple) else ():
+            if (key := _folded(written)) not in skipped:
+                yield key, written, member
+
+
+def _values(value: Any, wanted: str) -> list[Any]:
+    return [member for key, _, member in _members(value) if key == wanted]
+
+
+def _folded(key: str) -> str:
+    """Google's parser takes snake_case and camelCase alike, and Go's takes any case."""
+    return key.casefold().replace("_", "")
+
+
+def _shown(name: str) -> str:
+    """The sender chose it, and it goes into messages."""
+    return re.sub(r"[^!-~]", "?", name[:80])
+
+
+_HISTORY = frozenset(map(_folded, _HISTORY_KEYS))
+_SKIPPED_SETTINGS = frozenset(map(_folded, _INERT_SETTINGS.split()))
+_SKIPPED_IN_TOOLS = frozenset(map(_folded, _INERT_IN_TOOLS.split()))
+_SKIPPED_IN_HISTORY = frozenset(map(_folded, _INERT_IN_HISTORY.split()))
+
+
+# The quick reading, which runs in C. It only clears a request, and leaves any key that it does not know to the full
+# one. msgspec undoes escapes in keys, and checks every copy of a repeated key.
+
+
+def _shape(name: str, inert: str, checked: dict[str, Any]) -> Any:
+    types = dict.fromkeys(inert.split(), msgspec.Raw) | checked
+    fields = [(key, kind, None) for key, kind in types.items()]
+    return msgspec.defstruct(name, fields, module=__name__, forbid_unknown_fields=True, gc=False)
+
+
+_ClosedType = Annotated[str, msgspec.Meta(pattern=_CLOSED_TOOL.pattern)]
+_ClosedModel = Annotated[str, msgspec.Meta(pattern=f"(?is)^(?!.*({_SEARCH_MODEL.pattern}))", max_length=200)]
+_DataUrl = Annotated[str, msgspec.Meta(pattern="^data:")]
+_Tool = _shape("_Tool", _INERT_IN_TOOLS, {"type": _ClosedType, "tools": "list[_Tool]"})
+_Image = _shape("_Image", "", {"url": _DataUrl})
+_Content = _shape(
+    "_Content",
+    _INERT_IN_HISTORY,
+    dict.fromkeys(("content", "output", "parts", "source", "inlineData", "functionResponse"), "_History")
+    | {"tools": "list[_Tool]", "image_url": "_DataUrl | _Image"},
+)
+_History = str | _Content | list[_Content] | None  # type: ignore[valid-type]
+_Request = _shape(
+    "_Request",
+    _INERT_SETTINGS,
+    dict.fromkeys(_HISTORY_KEYS, "_History") | {"model": _ClosedModel, "tools": "list[_Tool]"},
+)
+_ORDINARY = msgspec.json.Decoder(_Request)
+
+
+def _is_ordinary(body: bytes) -> bool:
+    try:
+        _ORDINARY.decode(body)
+    except (ValueError, RecursionError):
+        return False
+    return True
