@@ -10,7 +10,7 @@ from harness_evaluator.sources.importers import harbor
 from harness_evaluator.sources.importers.base import import_entries
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
-from harness_evaluator.tasks.snapshot import fingerprint
+from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.stateful import prepare_scene
 from tests.engines import BARE_IMAGE
 from tests.sources.project import write

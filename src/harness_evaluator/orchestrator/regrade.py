@@ -20,7 +20,7 @@ from harness_evaluator.store import Attempt, Status, Store, Verdict
 from harness_evaluator.store.journal import Journal, Meaning
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.tasks.changes import Change
-from harness_evaluator.tasks.snapshot import fingerprint
+from harness_evaluator.tasks.fingerprint import fingerprint
 
 _TRACKS = (TaskTrack.SWE, TaskTrack.MULTI_PHASE)
 _WHAT_WAS_ASKED = ("track", "prompt", "repository")

@@ -18,9 +18,11 @@ from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.store import Status, StopReason, Store
 from harness_evaluator.store.journal import Journal, Meaning
-from harness_evaluator.tasks.snapshot import fingerprint
+from harness_evaluator.tasks.encoding import as_json, members
+from harness_evaluator.tasks.fingerprint import fingerprint
 
 MAX_CHANGES_SHOWN = 10
+_LOOP_SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
 
 
 @dataclass(slots=True)
@@ -59,7 +61,7 @@ def meanings_of(plan: Plan) -> list[Meaning]:
         version = plan.adapters[harness.name, config.models[0].name].version
         found.append(Meaning("harness", harness.name, _harness_facts(harness, version)))
     found += [Meaning("model", model.name, _model_facts(model)) for model in config.models]
-    loop = {"judge_loop": _digest(config.judge_loop.model_dump_json(exclude={"runs_dir"}).encode())}
+    loop = {"judge_loop": _digest(as_json(members(config.judge_loop, *_LOOP_SETTINGS)).encode())}
     for task in plan.tasks.values():
         found.append(Meaning("task", task.id, fingerprint(task) | (loop if task.track is TaskTrack.JUDGE_LOOP else {})))
     if plan.judge:

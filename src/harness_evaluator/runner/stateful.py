@@ -20,7 +20,7 @@ from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.scripted import Say, Script, Shell
 from harness_evaluator.store.records import WORK_PHASE, Attempt, Verdict
-from harness_evaluator.tasks.snapshot import fingerprint
+from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.stateful import Scene, prepare_scene
 
 

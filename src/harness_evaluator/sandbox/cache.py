@@ -32,6 +32,7 @@ def check_cache() -> None:
 
 
 def digest(*parts: object) -> str:
+    """A name in the cache. It may change with any release, so no result may rest on it."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
 
 

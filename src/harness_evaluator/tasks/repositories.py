@@ -11,6 +11,7 @@ from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
+from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
 from harness_evaluator.tasks.git import GitError, git, list_blobs, names, read_blobs, users_git
 from harness_evaluator.tasks.trees import Tree, cached_tree, draft_folder, lay_out, make_tree, write_files
@@ -41,7 +42,7 @@ def identify(task: TaskSpec) -> str:
         return _resolve(path, task)
     content = hashlib.sha256()
     for name in sorted(list_files(path).keys() - _task_files(task, path)):
-        content.update(digest(name, read_file(path, name)).encode())
+        content.update(stored_digest(name, read_file(path, name)).encode())
     return content.hexdigest()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness_evaluator.config import TaskSpec, TaskTrack
+from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import WORKSPACE, Box, Command, Mount, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
@@ -11,10 +11,8 @@ from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.npm import bun
 from harness_evaluator.sandbox.steps import require_images
 from harness_evaluator.tasks import repositories
-from harness_evaluator.tasks.bundles.stage import bundle_facts
 from harness_evaluator.tasks.dependencies import mentions
 from harness_evaluator.tasks.environment import ENVIRONMENT, PYTHON_PROGRAMS, build_environment
-from harness_evaluator.tasks.stateful import state_facts
 from harness_evaluator.tasks.trees import Tree
 
 REPOSITORY = f"{WORKSPACE}/repo"
@@ -74,21 +72,3 @@ async def prepare_snapshot(
     snapshot = replace(snapshot, programs=(f"{ENVIRONMENT}/bin", *snapshot.programs), python=python)
     environment = await build_environment(sandbox, snapshot, on_progress)
     return replace(snapshot, tree=environment.tree, tools=(*snapshot.tools, environment.mount))
-
-
-def fingerprint(task: TaskSpec) -> dict[str, str]:
-    """What a result of this task means, fact by fact. Results are comparable for as long as none changes."""
-    facts: dict[str, object] = {
-        "track": task.track.value,
-        "prompt": (task.task_prompt, [phase.model_dump_json() for phase in task.phases]),
-        **(bundle_facts(task) if task.track is TaskTrack.JUDGE_LOOP else {"repository": repositories.identify(task)}),
-        "set-up": (task.setup_script, task.docker_image, task.repo_dir, sorted(task.env.items()), task.path),
-        "tests": (task.test_command, task.test_report, task.test_patch, task.fail_to_pass, task.pass_to_pass),
-        "reference": task.solution_patch,
-        "expected files": task.expected_files,
-        "rubric": task.rubric and task.rubric.model_dump_json(),
-        "time limit": task.timeout_seconds,
-    }
-    facts["tests"] = (facts["tests"], task.scoring.value)
-    facts |= state_facts(task, task.final_state) if task.final_state else {}
-    return {name: digest(fact) for name, fact in facts.items()}

@@ -14,7 +14,8 @@ from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import FinalState
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import Box, BoxSpec, Command, File, Mount, Sandbox
-from harness_evaluator.sandbox.cache import cache_dir, digest
+from harness_evaluator.sandbox.cache import cache_dir
+from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import list_files, read_file
 
 LOGS, TESTS, SOLUTION = "/logs", "/tests", "/solution"
@@ -116,7 +117,7 @@ def state_facts(task: TaskSpec, state: FinalState) -> dict[str, object]:
     """For the task's fingerprint."""
 
     def content(folder: str | None) -> str | None:
-        return folder and digest([digest(item) for item in _read(task.library / folder).items()])
+        return folder and stored_digest([stored_digest(item) for item in _read(task.library / folder).items()])
 
     box = (state.workdir, state.network, state.memory_mb, state.cpus)
     return {

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.bundles.manifest import Bundle
+from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import MAX_ENTRIES, parents, within
 
 EVALUATION_DATA = "evaluation/data"
@@ -26,7 +26,8 @@ class Contents:
 
     @property
     def key(self) -> str:
-        return digest([(name, _hash(file)) for name, file in sorted(self.files.items())], sorted(self.environments))
+        hashes = [(name, _hash(file)) for name, file in sorted(self.files.items())]
+        return stored_digest(hashes, sorted(self.environments))
 
 
 def public_contents(bundle: Bundle, runtime: str | None = None) -> Contents:

@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 from harness_evaluator.config.base import Document
 from harness_evaluator.config.files import read_json, read_text
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.tools import in_system
 from harness_evaluator.tasks.bundles.manifest import Bundle, Entry
+from harness_evaluator.tasks.encoding import stored_digest
 
 POSIX = ("envs/runtime/.venv/bin/python", "envs/runtime/.venv-posix/bin/python")
 WINDOWS = ("envs/runtime/.venv/Scripts/python.exe",)
@@ -79,7 +79,8 @@ def _chosen(bundle: Bundle) -> Environment:
 def identify(bundle: Bundle, runtime: Runtime) -> str:
     """Changes with the runtime's packages, and is quick however large they are."""
     installed = (bundle.folder / runtime.folder).glob("lib/python*/site-packages/*.dist-info")
-    return runtime.requirements or digest(sorted(f"{path.parent.parent.name}/{path.name}" for path in installed))
+    packages = sorted(f"{path.parent.parent.name}/{path.name}" for path in installed)
+    return runtime.requirements or stored_digest(packages)
 
 
 def installation(python: Path, environment: Path, *, in_image: bool) -> dict[str, Path]:

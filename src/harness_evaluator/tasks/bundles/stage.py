@@ -16,6 +16,7 @@ from harness_evaluator.sandbox.steps import INSTALL_SECONDS, require_images, run
 from harness_evaluator.tasks.bundles.contents import Contents, copy_files, private_contents, public_contents
 from harness_evaluator.tasks.bundles.manifest import Bundle
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime, identify, installation
+from harness_evaluator.tasks.encoding import as_json, members
 from harness_evaluator.tasks.trees import fill_once
 
 RUN_FOLDER = f"{WORKSPACE}/run"
@@ -23,6 +24,7 @@ PUBLIC = f"{RUN_FOLDER}/public"
 OUTPUTS = f"{RUN_FOLDER}/outputs"
 WRITABLE = ("workspace/plans", "workspace/experiments", "outputs", "logs/agent")
 
+_ENTRYPOINTS = ("judge", "metrics", "cases", "output_schema", "environment", "reference")
 _SOURCE = f"{TOOLS}/source"
 _BUILD = """
 python=$(command -v python3) || { echo "The image has no python3 to build on. Name one that has." >&2; exit 1; }
@@ -101,7 +103,8 @@ def bundle_facts(task: TaskSpec) -> dict[str, object]:
     except InputError:  # its cells will say so
         return {}
     public.environments.clear()
-    rules = bundle.manifest.model_dump_json(include={"max_rounds", "feedback_level", "feedback_text", "entrypoints"})
+    points = members(bundle.manifest.entrypoints, *_ENTRYPOINTS)
+    rules = as_json({"entrypoints": points} | members(bundle.manifest, "max_rounds", "feedback_level", "feedback_text"))
     return {"public files": public.key, "judge": private.key, "runtime": identify(bundle, runtime), "rules": rules}
 
 
