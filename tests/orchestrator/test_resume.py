@@ -33,7 +33,7 @@ async def test_more_budget_finishes_the_run_and_earlier_spend_still_counts(tmp_p
     for _ in range(2):
         stored = await run(tmp_path, budget_usd=1e-6, **keys)
         assert [row.status for row in stored.rows] == ["completed", "pending", "pending"]
-    ahead = forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, **keys))))
+    _, ahead = forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, **keys))))
     assert (ahead.finished, ahead.estimated) == (1, 2)
     assert ahead.cost_usd == pytest.approx(2 * stored.rows[0].total_cost)
     assert {row.status for row in (await run(tmp_path, budget_usd=1, **keys)).rows} == {"completed"}
@@ -101,7 +101,8 @@ async def test_a_tag_keeps_the_release_of_its_first_result(tmp_path, monkeypatch
     harnesses = [{"name": "moving", "adapter": "moving", "version": "latest"}]
     await run(tmp_path, harnesses=harnesses)
     registry["latest"] = "2.0.0"
-    assert forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, harnesses=harnesses, repeats=2)))).finished == 1
+    _, ahead = forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, harnesses=harnesses, repeats=2))))
+    assert ahead.finished == 1
     stored = await run(tmp_path, harnesses=[*harnesses, harnesses[0] | {"name": "newer"}], repeats=2)
     found = sorted((row.harness, row.harness_version, row.exit_class) for row in stored.rows)
     assert found == [("moving", "1.0.0", "pass")] * 2 + [("newer", "2.0.0", "pass")] * 2

@@ -153,7 +153,7 @@ class BaseAdapter:
 
 
 def result_of(done: Completed, **findings: Any) -> AdapterResult:
-    milliseconds = done.seconds * 1000
+    milliseconds, findings = done.seconds * 1000, {"out_of_disk": done.out_of_disk, **findings}
     return AdapterResult(
         done.exit_code, done.stdout, done.stderr, done.timed_out, milliseconds, done.out_of_memory, **findings
     )

@@ -91,3 +91,4 @@ class AdapterResult:
     final_message: str = ""
     usage: Usage | None = None
     """The harness's own count, for the conversation so far."""
+    out_of_disk: bool = False

@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strings, UserPath, at_least_one, unique_names
 from harness_evaluator.config.entries import HarnessSpec, ModelSpec, Provider
+from harness_evaluator.config.limits import DEFAULTS, Defaults, Limits, own_limits
 from harness_evaluator.config.loop import LoopSettings
-from harness_evaluator.config.task import TaskDifficulty, TaskTrack
+from harness_evaluator.config.task import PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
 from harness_evaluator.config.yaml_file import read_yaml
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
@@ -56,14 +57,6 @@ class ExecutorKind(Choice):
     RAY = "ray"
 
 
-class Limits(Spec):
-    """What one cell may use."""
-
-    memory_mb: Count | None = None
-    cpus: Annotated[Amount, Field(gt=0)] | None = None
-    pids: Count | None = None
-
-
 class Sample(Spec):
     """A seeded draw from the selected tasks."""
 
@@ -88,6 +81,9 @@ class RunConfig(Spec):
     repeats: Count = 5
     budget_usd: Amount | None = None
     cell_budget_usd: Amount | None = None
+    agent_timeout_seconds: Count | None = None
+    """In place of every task's own."""
+    outage_wait_seconds: Amount = 1800
     parallel_runs: Annotated[Count, Field(le=4096)] = 1
     sandbox: SandboxKind = SandboxKind.AUTO
     docker_image: str | None = None
@@ -104,9 +100,26 @@ class RunConfig(Spec):
     workdir: str | None = Field(None, exclude=True)
     run_as_user: str | None = Field(None, exclude=True)
 
+    _defaults: Defaults = PrivateAttr(DEFAULTS)
+
     @classmethod
     def from_yaml(cls, path: str | Path) -> Self:
         return cls.parse(read_yaml(Path(path)), path)
+
+    @property
+    def defaults(self) -> Defaults:
+        return self._defaults
+
+    def with_defaults(self, defaults: Defaults) -> Self:
+        config = self.model_copy()
+        config._defaults = defaults
+        return config
+
+    def limits_for(self, task: TaskSpec) -> Limits:
+        return self.limits.over(own_limits(task)).over(self._defaults.limits)
+
+    def agent_seconds(self, task: TaskSpec, phase: PhaseSpec | None = None) -> int:
+        return self.agent_timeout_seconds or task.own_agent_seconds(phase) or self._defaults.agent_timeout_seconds
 
     def notices(self) -> Iterator[str]:
         """A line for each key that is accepted but has no effect."""

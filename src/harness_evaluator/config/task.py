@@ -13,6 +13,7 @@ from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strin
 from harness_evaluator.config.entries import ModelRole
 
 REMOTE_PREFIXES = ("http://", "https://", "git@", "ssh://", "file://")
+AGENT_TIMEOUT_SECONDS = 1800
 
 
 class TaskTrack(Choice):
@@ -166,6 +167,8 @@ class TaskSpec(Spec):
     rubric: Rubric | None = None
     phases: Annotated[tuple[PhaseSpec, ...], AfterValidator(unique_names)] = ()
     timeout_seconds: Count = 600
+    """For set-up, and for the tests."""
+    agent_timeout_seconds: Count | None = None
     metadata: dict[str, Any] = Field(default_factory=dict)
 
     _library: Path = PrivateAttr(default_factory=Path)
@@ -185,6 +188,12 @@ class TaskSpec(Spec):
     @property
     def needs_image(self) -> bool:
         return bool(self.docker_image or self.final_state)
+
+    def own_agent_seconds(self, phase: PhaseSpec | None = None) -> int | None:
+        """The time that the task itself gives the agent, in one of its phases or in all."""
+        if phase:
+            return _if_set(phase) or self.agent_timeout_seconds
+        return self.agent_timeout_seconds or _if_set(self)
 
     def in_library(self, library: Path) -> Self:
         task = self.model_copy()
@@ -235,6 +244,10 @@ class TaskSpec(Spec):
             if getattr(self, key):
                 raise ValueError(f"{key}: a task with final_state has only its image and its scripts. Remove the key.")
         return self
+
+
+def _if_set(spec: TaskSpec | PhaseSpec) -> int | None:
+    return spec.timeout_seconds if "timeout_seconds" in spec.model_fields_set else None
 
 
 class TaskFile(Spec):

@@ -2,29 +2,38 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import open_executor
 from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.releases import pin, stored_releases, todays_releases
+from harness_evaluator.orchestrator.redo import results_to_redo
+from harness_evaluator.orchestrator.releases import pin, todays_releases
 from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
 from harness_evaluator.orchestrator.schedule import Schedule
+from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
 from harness_evaluator.store import Status
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.wording import count
 
 
-async def execute(plan: Plan, observer: Observer | None = None) -> Summary:
-    """Run the cells that have no result yet. Cancel it to stop: all that is done stays, and the rest resumes."""
+async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[str] = ()) -> Summary:
+    """Run the cells that have no result yet, and those that match `redo`, such as `["stop_reason=time_limit"]`.
+
+    Cancel it to stop: all that is done stays, and the rest resumes.
+    """
     config, observer = plan.config, observer or Observer()
     _ = plan.upstreams  # a missing key stops the run before anything is written
     with writing(config) as (journal, owner):
         store = journal.store
         history, before = read_history(store, config.name), journal.meanings()
-        for name, release in (kept := stored_releases(plan, history, before)).items():
-            observer.note(f"{name} stays at {release}, as in its results so far. For another release, use a new name.")
-        plan = pin(plan, kept)
+        plan, kept = keep_stored_settings(plan, store, history)
+        for sentence in kept:
+            observer.note(sentence)
+        _ = plan.upstreams
+        redone = results_to_redo(plan, journal.tried(), redo)
         budget = Budget(config.budget_usd, store.calls.spend(config.name))
         ticker = asyncio.create_task(_report_spend(budget, observer))
         try:
@@ -32,6 +41,10 @@ async def execute(plan: Plan, observer: Observer | None = None) -> Summary:
                 plan = pin(plan, await todays_releases(plan, executor))
                 refuse_changes(plan, history, before, meanings := meanings_of(plan))
                 journal.plan(plan.config, plan.cells, plan.skipped, meanings)
+                if redone:
+                    journal.redo(redone)
+                    history.finished -= {row.cell_id for row in redone}
+                    observer.note(f"Running {count(len(redone), 'cell')} again. The earlier attempts are kept.")
                 observer.began(_summarise(plan, journal))
                 todo = (cell for cell in plan.cells if cell.id not in history.finished)
                 await Schedule(plan, journal, executor, budget, observer).run(todo, history.ungraded)
@@ -51,5 +64,5 @@ def _summarise(plan: Plan, journal: Journal) -> Summary:
     counts = Counter(status.get(cell.id) for cell in plan.cells)
     results, killed = counts[Status.COMPLETED], counts[Status.FAILED]
     calls = journal.store.calls
-    spend = calls.spend(journal.run), calls.spend_is_partial(journal.run)
+    spend = calls.spend(journal.run), calls.spend_is_partial(journal.run), calls.held(journal.run)
     return Summary(results, killed, len(plan.cells) - results - killed, len(plan.skipped), *spend)

@@ -7,8 +7,9 @@ from statistics import fmean
 
 from harness_evaluator.config import Provider
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.releases import pin, stored_releases
+from harness_evaluator.orchestrator.redo import results_to_redo
 from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
+from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
 from harness_evaluator.store import Cell, Store
 from harness_evaluator.store.journal import Journal
 
@@ -20,19 +21,24 @@ class Forecast:
     cost_usd: float | None = None
     """For the `estimated` cells among the rest: those whose harness and model have earlier results."""
     estimated: int = 0
+    kept: tuple[str, ...] = ()
+    """A sentence for each stored setting that the run would keep."""
 
 
-def forecast(plan: Plan) -> Forecast:
-    """Raises `InputError` if the plan could not resume the stored run of its name."""
+def forecast(plan: Plan, redo: Sequence[str] = ()) -> tuple[Plan, Forecast]:
+    """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
     config = plan.config
     if not config.results_db.exists():
-        return Forecast()
+        results_to_redo(plan, [], redo)
+        return plan, Forecast()
     with Store.read(config.results_db) as store:
-        history, before = read_history(store, config.name), Journal(store, config.name).meanings()
-        refuse_changes(plan, history, before, meanings_of(pin(plan, stored_releases(plan, history, before))))
-        todo = [cell for cell in plan.cells if cell.id not in history.finished]
+        history, journal = read_history(store, config.name), Journal(store, config.name)
+        plan, kept = keep_stored_settings(plan, store, history)
+        refuse_changes(plan, history, journal.meanings(), meanings_of(plan))
+        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
+        todo = [cell for cell in plan.cells if cell.id not in finished]
         costs = _estimate(plan, todo, store)
-    return Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs))
+    return plan, Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs), tuple(kept))
 
 
 def _estimate(plan: Plan, cells: Sequence[Cell], store: Store) -> list[float]:

@@ -17,6 +17,8 @@ class Summary:
     """By the whole run, over all its attempts."""
     spend_partial: bool = False
     """Some call has no price, so the spend is a lower bound."""
+    held_usd: float = 0.0
+    """The part of the spend that is held for calls which may have been billed."""
 
     @property
     def complete(self) -> bool:

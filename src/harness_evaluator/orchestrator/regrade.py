@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from harness_evaluator.concurrency import each
-from harness_evaluator.config import Limits, RunConfig, SandboxKind, TaskSpec, TaskTrack
+from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator.lock import holding
 from harness_evaluator.orchestrator.plan import blaming
+from harness_evaluator.orchestrator.stored_settings import stored_config
 from harness_evaluator.runner.outcomes import graded
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
@@ -62,7 +63,7 @@ async def regrade(
     on_progress: Progress = quiet,
 ) -> Regraded:
     """A task's new verdicts are stored once all its cells have one, so that its harnesses are graded alike."""
-    config = RunConfig.parse(store.run(run).config, f"run {run!r}")
+    config = stored_config(store, run)
     with blaming("--library" if library else f"run {run!r}: task_library_path (--library takes its place)"):
         tasks = load_library(library or config.task_library_path)
     journal, result = Journal(store, run), Regraded()
@@ -78,9 +79,8 @@ async def regrade(
             try:
                 meaning = _new_meaning(meanings[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
-                after = await each(
-                    partial(_grade, prepared, tasks[task_id], config.limits), before, config.parallel_runs
-                )
+                grade = partial(_grade, prepared, tasks[task_id], config.limits_for(tasks[task_id]))
+                after = await each(grade, before, config.parallel_runs)
             except (SetupError, SandboxError) as error:
                 result.refused[task_id] = str(error).removeprefix(f"task {task_id}: ")
                 continue
@@ -101,7 +101,9 @@ def _gradable(journal: Journal, result: Regraded) -> tuple[Mapping[str, list[str
     for row in list(journal.tried()):
         if row.track not in _TRACKS:
             result.judged += row.status == Status.COMPLETED
-        elif (last := journal.store.attempt(journal.run, row.cell_id)) and (last.verdict or last.awaits_grading):
+            continue
+        last = journal.store.attempt(journal.run, row.cell_id)
+        if last and (row.status == Status.COMPLETED or last.awaits_grading):
             cells[row.task_id].append(row.cell_id)
             needs_images |= bool(last.conditions.docker_image)
     return cells, needs_images

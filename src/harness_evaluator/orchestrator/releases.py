@@ -12,10 +12,16 @@ from harness_evaluator.store.journal import Meaning
 
 
 def stored_releases(plan: Plan, history: History, meanings: Sequence[Meaning]) -> dict[str, str]:
-    """By harness. A tag may have moved since its first result, and the rest have to be like that one."""
-    tagged = {("harness", name) for name in _tagged(plan)} & history.relied_on
-    stored = {old.name: old.facts["version"] for old in meanings if (old.kind, old.name) in tagged}
-    return {name: release for name, release in stored.items() if EXACT_VERSION.fullmatch(release or "")}
+    """By harness. A tag or our own default may have moved since its first result, and the rest must be like it."""
+    versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
+    unpinned = {*_tagged(plan), *(name for name, harness in plan.harnesses.items() if not harness.version)}
+    found = {}
+    for old in meanings:
+        if old.kind == "harness" and old.name in unpinned and ("harness", old.name) in history.relied_on:
+            release, same_program = old.facts["version"], old.facts["adapter"] == plan.harnesses[old.name].adapter
+            if same_program and release != versions[old.name] and EXACT_VERSION.fullmatch(release or ""):
+                found[old.name] = release
+    return found
 
 
 async def todays_releases(plan: Plan, executor: Executor) -> dict[str, str]:

@@ -2,27 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters.files import find_files
-from harness_evaluator.config import HarnessSpec, ModelSpec, TaskTrack
+from harness_evaluator.config import HarnessSpec, ModelSpec, PhaseSpec, RunConfig, TaskSpec, TaskTrack
 from harness_evaluator.config.run import own_image
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.gateway import require_price
 from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.runner.phases import phases_of
 from harness_evaluator.store import Status, StopReason, Store
-from harness_evaluator.store.journal import Journal, Meaning
+from harness_evaluator.store.journal import AGENT_LIMIT, Journal, Meaning
 from harness_evaluator.tasks.encoding import as_json, members
 from harness_evaluator.tasks.fingerprint import fingerprint
 
 MAX_CHANGES_SHOWN = 10
-_LOOP_SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
+LOOP_SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
 
 
 @dataclass(slots=True)
@@ -55,15 +56,18 @@ def read_history(store: Store, run: str) -> History:
 
 def meanings_of(plan: Plan) -> list[Meaning]:
     config = plan.config
-    conditions = config.model_dump(mode="json", include={"network", "instructions", "limits", "cell_budget_usd"})
+    conditions = config.model_dump(mode="json", include={"network", "instructions", "cell_budget_usd"})
+    conditions["limits"] = config.limits.over(config.defaults.limits).model_dump(exclude_none=True)
     found = [Meaning("run", "", conditions | {"docker_image": own_image(config.docker_image)})]
+    found.append(Meaning("defaults", "", config.defaults.model_dump(exclude_none=True)))
     for harness in config.harnesses:
         version = plan.adapters[harness.name, config.models[0].name].version
         found.append(Meaning("harness", harness.name, _harness_facts(harness, version)))
     found += [Meaning("model", model.name, _model_facts(model)) for model in config.models]
-    loop = {"judge_loop": _digest(as_json(members(config.judge_loop, *_LOOP_SETTINGS)).encode())}
+    loop = {"judge_loop": _digest(as_json(members(config.judge_loop, *LOOP_SETTINGS)).encode())}
     for task in plan.tasks.values():
-        found.append(Meaning("task", task.id, fingerprint(task) | (loop if task.track is TaskTrack.JUDGE_LOOP else {})))
+        of_run = _agent_limit(config, task) | (loop if task.track is TaskTrack.JUDGE_LOOP else {})
+        found.append(Meaning("task", task.id, fingerprint(task) | of_run))
     if plan.judge:
         facts = {"name": plan.judge.name, "prompt": FrozenJudge().version, **_model_facts(plan.judge)}
         found.append(Meaning("judge", "", facts))
@@ -87,13 +91,26 @@ def _changes(history: History, before: list[Meaning], now: list[Meaning]) -> Ite
     for old in before:
         if (old.kind, old.name) not in history.relied_on or not (facts := current.get((old.kind, old.name))):
             continue
-        for key, was in old.facts.items():
-            value = facts.get(key)
+        # A task's facts are left out where they are not set, so one that has appeared is a change too.
+        for key in {**old.facts, **facts} if old.kind == "task" else old.facts:
+            was, value = _without_unset(old.facts.get(key)), _without_unset(facts.get(key))
             raised = key == "cell_budget_usd" and was is not None and (value is None or value > was)
             if value != was and not (raised and not history.hit_cell_budget):
                 hashed = old.kind == "task" or key in ("env", "files")
                 change = "changed" if hashed else f"was {json.dumps(was)}, and is now {json.dumps(value)}"
                 yield f"{old.kind} {old.name}".strip() + f": {key} {change}"
+
+
+def _without_unset(fact: object) -> Any:
+    """So that a key which a later release adds, and which nobody has set, is no change."""
+    return {key: value for key, value in fact.items() if value is not None} if isinstance(fact, dict) else fact
+
+
+def _agent_limit(config: RunConfig, task: TaskSpec) -> dict[str, list[int]]:
+    """Left out where it is the task's `timeout_seconds`, or each phase's, as the fingerprint holds those."""
+    seconds = [phase.timeout_seconds for phase in phases_of(task, config)]
+    specs: Sequence[PhaseSpec | TaskSpec] = task.phases if task.track is TaskTrack.MULTI_PHASE else [task]
+    return {} if seconds == [spec.timeout_seconds for spec in specs] else {AGENT_LIMIT: seconds}
 
 
 def _harness_facts(harness: HarnessSpec, version: str | None) -> dict[str, Any]:

@@ -31,7 +31,8 @@ def result_rows(store: Store, run: str, query: RowQuery = EVERY_ROW, *, output: 
     for values, attempt in store.scan(run, query):
         row = blank.copy()
         row.update(zip(ROW_COLUMNS, values, strict=True))
-        row["usage_partial"], row["scripted"] = bool(row["usage_partial"]), bool(row["scripted"])
+        for flag in ("usage_partial", "scripted", "call_failed"):
+            row[flag] = bool(row[flag])
         row["retry_count"] = max(row["attempts"] - 1, 0)
         if attempt:
             row["diff"] = attempt["diff"]

@@ -1,7 +1,6 @@
 """An attempt at a cell, in two halves. The first is paid for, so it is stored before the second begins."""
 
 import logging
-import time
 from dataclasses import replace
 
 from harness_evaluator.adapters import BaseAdapter, Toolchain, create_adapter
@@ -16,8 +15,9 @@ from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.runner.phases import Phases
 from harness_evaluator.runner.site import Site
 from harness_evaluator.runner.stateful import Stateful
-from harness_evaluator.runner.work import Work
+from harness_evaluator.runner.work import Work, setup_seconds
 from harness_evaluator.store.records import Attempt, Conditions, StopReason
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 
@@ -37,7 +37,7 @@ class Runner:
 
     async def work(self, job: Job) -> Attempt:
         """Prepare, let the harness work, and collect. The attempt then awaits grading, unless it was killed."""
-        began, work = time.monotonic(), Work()
+        stopwatch, work = Stopwatch(), Work()
         adapter = create_adapter(job.harness, job.implementer.model)
         attempt = Attempt(job.cell, job.number, StopReason.INTERRUPTED, None, conditions=self._conditions(job, adapter))
         if job.task.track is TaskTrack.JUDGE_LOOP:
@@ -56,24 +56,23 @@ class Runner:
             log.debug("%s: the attempt failed", job.cell.id, exc_info=True)
             attempt = faulted(attempt, error)
         attempt = work.onto(attempt, adapter.info)
-        setup = time.monotonic() - began - attempt.harness_seconds - attempt.grading_seconds
-        return replace(attempt, setup_seconds=max(setup, 0.0))
+        return replace(attempt, setup_seconds=setup_seconds(attempt, stopwatch))
 
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
         """Grade the attempt's diff in a new box. After a fault it still awaits grading."""
-        began, change = time.monotonic(), Change(attempt.diff, attempt.diff_too_large)
+        stopwatch, change = Stopwatch(), Change(attempt.diff, attempt.diff_too_large)
         try:
             snapshot = await self.site.prepared.snapshot(job.task, job.image)
             if job.judge:
                 attempt = await judge(self.site, job, job.judge, snapshot, change, attempt)
             else:
                 expected = await self.site.prepared.expected_tests(job.task, job.image)
-                verdict = await swe.grade(self.site.sandbox, snapshot, expected, change, job.config.limits)
+                verdict = await swe.grade(self.site.sandbox, snapshot, expected, change, job.limits)
                 attempt = graded(attempt, verdict)
         except Exception as error:
             log.debug("%s: grading failed", job.cell.id, exc_info=True)
             attempt = faulted(attempt, error)
-        return replace(attempt, grading_seconds=time.monotonic() - began)
+        return replace(attempt, grading_seconds=stopwatch.seconds)
 
     async def _prepare(self, job: Job, conditions: Conditions) -> tuple[Snapshot, Toolchain, Conditions]:
         prepared = self.site.prepared
@@ -85,7 +84,7 @@ class Runner:
         else:
             await prepared.expected_tests(job.task, job.image)
         toolchain = await prepared.toolchain(job, snapshot.image)
-        return snapshot, toolchain, await self.site.conditions(conditions, toolchain, snapshot.image, job.config.limits)
+        return snapshot, toolchain, await self.site.conditions(conditions, toolchain, snapshot.image, job.limits)
 
     def _conditions(self, job: Job, adapter: BaseAdapter) -> Conditions:
         model, config = job.implementer.model, job.config
@@ -99,5 +98,5 @@ class Runner:
             sandbox=self.site.sandbox.name,
             network=config.network,
             instructions=config.instructions,
-            limits=config.limits.model_dump(exclude_none=True),
+            limits=job.limits.model_dump(exclude_none=True),
         )

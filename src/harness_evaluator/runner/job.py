@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_evaluator.config import HarnessSpec, RunConfig, TaskSpec
+from harness_evaluator.config import HarnessSpec, Limits, RunConfig, TaskSpec
 from harness_evaluator.gateway import Upstream
 from harness_evaluator.store.call_records import Trace
 from harness_evaluator.store.records import Cell
@@ -26,6 +26,10 @@ class Job:
     """Of the attempt."""
     run_folder: Path | None = None
     """For a judge loop outside a matrix."""
+
+    @property
+    def limits(self) -> Limits:
+        return self.config.limits_for(self.task)
 
     def trace(self, phase: str) -> Trace:
         return Trace(self.cell.run_name, self.cell.id, self.number, phase)

@@ -18,7 +18,7 @@ async def judge(
 ) -> Attempt:
     async with site.grant(job, JUDGE_PHASE, upstream, [Say(open_ended.scripted_reply(job.task))]) as grant:
         model = open_ended.FrozenJudge.at(site.gateway.entrance(grant))
-        verdict = await open_ended.grade(site.sandbox, snapshot, change, job.config.limits, model)
+        verdict = await open_ended.grade(site.sandbox, snapshot, change, job.limits, model)
     if verdict.error_class != StopReason.JUDGE_ERROR:
         return graded(attempt, verdict)
     if grant.stop and not OUTCOMES[grant.stop[0]].graded:  # The key or the budget is at fault, and not the judge.

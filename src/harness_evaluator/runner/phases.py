@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain, create_adapter
-from harness_evaluator.config import ModelRole, Network, PhaseInput, PhaseSpec, TaskSpec, TaskTrack
+from harness_evaluator.config import ModelRole, Network, PhaseInput, PhaseSpec, RunConfig, TaskSpec, TaskTrack
 from harness_evaluator.gateway import Budget
 from harness_evaluator.runner.instructions import rewrite
 from harness_evaluator.runner.job import Job
@@ -25,10 +25,13 @@ HEADINGS = {
 }
 
 
-def phases_of(task: TaskSpec) -> tuple[PhaseSpec, ...]:
+def phases_of(task: TaskSpec, config: RunConfig) -> list[PhaseSpec]:
+    """Each with the time that the agent gets in this run."""
     if task.track is TaskTrack.MULTI_PHASE:
-        return task.phases
-    return (PhaseSpec(name=WORK_PHASE, task_prompt=task.task_prompt, timeout_seconds=task.timeout_seconds),)
+        return [
+            phase.model_copy(update={"timeout_seconds": config.agent_seconds(task, phase)}) for phase in task.phases
+        ]
+    return [PhaseSpec(name=WORK_PHASE, task_prompt=task.task_prompt, timeout_seconds=config.agent_seconds(task))]
 
 
 @dataclass(slots=True)
@@ -44,7 +47,7 @@ class Phases:
 
     async def run(self) -> None:
         budget = Budget(self.job.config.cell_budget_usd)
-        for phase in phases_of(self.job.task):
+        for phase in phases_of(self.job.task, self.job.config):
             await self._run_phase(phase, budget)
             last = self.work.phases[-1]
             if last.stop_reason is not StopReason.FINISHED or self.work.change.too_large:
@@ -76,7 +79,7 @@ class Phases:
             mounts=(*self.snapshot.mounts, *self.toolchain.mounts),
             ports=self.site.ports(adapter),
             network=self.job.config.network is Network.OPEN,
-            limits=self.job.config.limits,
+            limits=self.job.limits,
         )
 
     async def _furnish(self, box: Box, adapter: BaseAdapter) -> list[str]:

@@ -1,11 +1,11 @@
 """A cell whose box is graded as the harness leaves it, and the controls that show that its tests work."""
 
-import time
 from dataclasses import dataclass, replace
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import Limits, Network
+from harness_evaluator.config import Network
+from harness_evaluator.config.limits import own_limits
 from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator import reward
 from harness_evaluator.evaluator.scoring import ErrorClass
@@ -20,6 +20,7 @@ from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.scripted import Say, Script, Shell
 from harness_evaluator.store.records import WORK_PHASE, Attempt, Verdict
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.stateful import Scene, prepare_scene
 
@@ -36,7 +37,7 @@ class Stateful:
         sandbox, task, prepared = self.site.sandbox, self.job.task, self.site.prepared
         scene = await prepared.once(("scene", task.id), lambda: prepare_scene(sandbox, task))
         network = scene.state.network and self.job.config.network is Network.OPEN
-        spec = BoxSpec(network=network, limits=scene.limits(self.job.config.limits))
+        spec = BoxSpec(network=network, limits=self.job.limits)
         await prepared.once(("tests", task.id), lambda: _require_gradable(sandbox, scene, spec))
         toolchain = await prepared.toolchain(self.job, scene.image)
         conditions = replace(attempt.conditions, network=Network.OPEN if network else Network.NONE)
@@ -48,9 +49,9 @@ class Stateful:
             attempt = replace(attempt, conditions=conditions, phases=(last,))
             if not OUTCOMES[last.stop_reason].graded:
                 return stopped(attempt, last.stop_reason, last.message)
-            began = time.monotonic()
+            stopwatch = Stopwatch()
             verdict = await reward.grade(box, scene)
-            return graded(replace(attempt, grading_seconds=time.monotonic() - began), verdict)
+            return graded(replace(attempt, grading_seconds=stopwatch.seconds), verdict)
 
     async def _take_turn(self, box: Box, scene: Scene, toolchain: Toolchain, network: bool) -> None:
         job, task, adapter = self.job, self.job.task, self.adapter
@@ -69,7 +70,7 @@ class Stateful:
         script: Script = [Shell(scene.solution_script or "ls"), Say("I am done.")]
         access = self.site.grant(job, WORK_PHASE, job.implementer, script, Budget(job.config.cell_budget_usd))
         async with self.site.attach(adapter, session, access) as grant:
-            turn = await take_turn(adapter, grant, task.task_prompt, task.timeout_seconds)
+            turn = await take_turn(adapter, grant, task.task_prompt, job.config.agent_seconds(task))
         self.work.add(WORK_PHASE, job.implementer.model.name, turn, grant.calls if grant else [])
 
     async def _level_instructions(self, box: Box, scene: Scene) -> None:
@@ -104,7 +105,7 @@ async def _require_gradable(sandbox: Sandbox, scene: Scene, spec: BoxSpec) -> No
 
 async def check_scene(sandbox: Sandbox, scene: Scene, reference_runs: int, untouched_runs: int) -> tuple[str, ...]:
     """Gives what makes a valid task weaker than it could be. Raises `SetupError` for one that is not valid."""
-    spec = BoxSpec(network=scene.state.network, limits=scene.limits(Limits()))
+    spec = BoxSpec(network=scene.state.network, limits=own_limits(scene.task))
     for number in range(1, reference_runs + 1) if scene.solution else ():
         if not (verdict := await control(sandbox, scene, spec, solved=True)).passed:
             problem = f"the reference does not pass in run {number} of {reference_runs}: {verdict.message}"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
 from harness_evaluator.gateway import Grant
-from harness_evaluator.store.records import StopReason
+from harness_evaluator.store.records import LostTime, StopReason
 
 GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
@@ -23,7 +23,8 @@ class Turn:
     stop_reason: StopReason
     message: str
     seconds: float
-    """Without the time spent waiting for the budget."""
+    """Without `lost`."""
+    lost: tuple[LostTime, ...] = ()
     in_doubt: bool = False
     """A team's own command failed with no call. It may need no model, so its work tells whether it had started."""
 
@@ -79,6 +80,8 @@ def _why_it_stopped(
 ) -> tuple[StopReason, str]:
     if grant and grant.stop:
         return grant.stop
+    if result.out_of_disk:
+        return StopReason.DISK_LIMIT, "The harness was stopped, as it had filled its disk."
     if result.out_of_memory and (result.error or passed_limit):
         return StopReason.MEMORY_LIMIT, "The harness ran out of memory."
     # A harness that reports its usage reads its own events, and can be believed when it says that it finished.

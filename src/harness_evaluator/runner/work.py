@@ -9,8 +9,9 @@ from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.gateway import compare_self_report
 from harness_evaluator.runner.turn import Turn
 from harness_evaluator.store.call_records import Call
-from harness_evaluator.store.records import Attempt, Conditions, Phase
+from harness_evaluator.store.records import Attempt, Conditions, Delay, Phase
 from harness_evaluator.store.totals import is_partial
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.wire import Usage
 
@@ -24,7 +25,7 @@ class Work:
 
     def add(self, phase: str, model: str, turn: Turn, calls: Sequence[Call]) -> None:
         ending = (turn.result.exit_code, turn.result.final_message, turn.message)
-        self.phases.append(Phase(phase, model, turn.stop_reason, turn.seconds, *ending, prompt=turn.prompt))
+        self.phases.append(Phase(phase, model, turn.stop_reason, turn.seconds, *ending, turn.prompt, turn.lost))
         self.turns.append(turn)
         self.calls += calls
 
@@ -34,6 +35,7 @@ class Work:
             attempt,
             diff=self.change.diff,
             diff_too_large=self.change.too_large,
+            left_out=self.change.left_out,
             phases=tuple(self.phases),
             stdout="\n".join(turn.result.stdout for turn in self.turns if turn.result.stdout),
             stderr="\n".join(turn.result.stderr for turn in self.turns if turn.result.stderr),
@@ -63,3 +65,9 @@ class Work:
         if network_open or is_partial(self.calls):
             return ObservabilityTier.PARTIAL
         return harness.observability_tier
+
+
+def setup_seconds(attempt: Attempt, stopwatch: Stopwatch) -> float:
+    """What is left of the whole attempt's time. The stopwatch has already left out every suspension."""
+    waited = sum(stretch.seconds for stretch in attempt.lost if stretch.cause is not Delay.SUSPENDED)
+    return max(stopwatch.seconds - attempt.harness_seconds - waited - attempt.grading_seconds, 0.0)

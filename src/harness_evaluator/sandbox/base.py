@@ -75,6 +75,8 @@ class Completed:
     seconds: float
     timed_out: bool = False
     out_of_memory: bool = False
+    out_of_disk: bool = False
+    """It was stopped because its own box had filled the disk, or passed `Limits.disk_mb`."""
 
 
 class Box(Protocol):

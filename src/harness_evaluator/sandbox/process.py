@@ -4,7 +4,6 @@ import asyncio
 import errno
 import os
 import shlex
-import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.sandbox.base import Command, Completed
 from harness_evaluator.sandbox.output import Output
+from harness_evaluator.suspension import Stopwatch
 
 # The first line of stdin says what to run, which keeps the box's variables off every command line of the host,
 # and out of the environment of the program that enters the box.
@@ -144,7 +144,7 @@ class Commands:
 
 async def supervise(entrance: Entrance, command: Command, killed: asyncio.Future[None]) -> Completed:
     stdin = _script_line(_launch_script(command)) + command.stdin
-    began = time.monotonic()
+    stopwatch = Stopwatch()
     transport, process = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Process(command.on_line),
         *entrance.argv,
@@ -158,9 +158,8 @@ async def supervise(entrance: Entrance, command: Command, killed: asyncio.Future
         assert isinstance(pipe, asyncio.WriteTransport)
         pipe.write(stdin)
         pipe.write_eof()
-        ends = [process.exited, output.failed, killed]
-        in_time, _ = await asyncio.wait(ends, timeout=command.timeout, return_when=asyncio.FIRST_COMPLETED)
-        seconds = time.monotonic() - began
+        in_time = await stopwatch.wait([process.exited, output.failed, killed], command.timeout)
+        seconds = stopwatch.seconds
     finally:
         await uninterrupted(_finish(entrance, transport, process))
     output.check()

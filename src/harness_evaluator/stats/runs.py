@@ -9,7 +9,7 @@ from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import COST, SCRIPTED, TIME, gaps_in, pass_rate_outlook, ratio_outlook
 from harness_evaluator.store import Store
-from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.journal import AGENT_LIMIT, Journal
 from harness_evaluator.wording import count, points, series, some, times
 
 TOLERANCE = 0.1
@@ -64,9 +64,12 @@ def compare_runs(
 
 
 def changed_tasks(store: Store, run: str, other_store: Store, other_run: str) -> set[str]:
-    """The ids that both runs use, but for a different prompt, repository or tests."""
+    """The ids that both runs use, but for a different prompt, repository or tests.
+
+    The agent's time limit is a condition of the run, as its memory is, and may be what is being compared.
+    """
     first, second = (
-        {meaning.name: meaning.facts for meaning in journal.meanings() if meaning.kind == "task"}
+        {each.name: {**each.facts, AGENT_LIMIT: None} for each in journal.meanings() if each.kind == "task"}
         for journal in (Journal(store, run), Journal(other_store, other_run))
     )
     return {task for task in first.keys() & second.keys() if first[task] != second[task]}

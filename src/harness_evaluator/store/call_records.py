@@ -23,6 +23,24 @@ class CallState(StrEnum):
     """Answered by the gateway, and never forwarded."""
 
 
+class Fault(StrEnum):
+    """What it means that a call failed."""
+
+    PASSING = "passing"
+    """The provider throttles or is down, and the same call may well succeed later."""
+    KEY_REJECTED = "key_rejected"
+    ACCOUNT_STOPPED = "account_stopped"
+    """No credit, a spend limit, a plan's allowance, or an account on hold."""
+    CONTEXT_OVERFLOW = "context_overflow"
+    MALFORMED = "malformed"
+    """The harness sent a request that breaks the API's rules."""
+    UNKNOWN = "unknown"
+
+    @property
+    def is_agents(self) -> bool:
+        return self in (Fault.CONTEXT_OVERFLOW, Fault.MALFORMED)
+
+
 @dataclass(frozen=True, slots=True)
 class Trace:
     """Whose call it is."""
@@ -60,7 +78,7 @@ class Call:
     cold_premium_usd: float = 0.0
     """For the first call to a model in a phase: what its cache reads saved."""
     spend_usd: float = 0.0
-    """Drawn from the budget: the cost, or the whole reservation while the usage is not fully known."""
+    """Drawn from the budget: the cost, or the most that it may be while the usage is not fully known."""
     latency_ms: float | None = None
     first_token_ms: float | None = None
     tool_calls: int = 0
@@ -73,6 +91,13 @@ class Call:
     """Where the price came from: provider/model in the price list, "run file" or "provider"."""
     usage_requested: bool = False
     """The gateway amended the request, to ask a chat stream for its usage."""
+    fault: Fault | None = None
+    """None unless the provider failed the call."""
+
+    @property
+    def held_usd(self) -> float:
+        """The part of `spend_usd` that may have been billed, and is not known to have been."""
+        return 0.0 if self.state is CallState.COMPLETE else max(self.spend_usd - (self.cost_usd or 0.0), 0.0)
 
     @property
     def failed(self) -> bool:

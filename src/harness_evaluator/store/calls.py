@@ -12,7 +12,7 @@ import orjson
 
 from harness_evaluator.errors import StoreError
 from harness_evaluator.store import captures
-from harness_evaluator.store.call_records import Call, CallState, Capture, Trace
+from harness_evaluator.store.call_records import Call, CallState, Capture, Fault, Trace
 from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.wire import Api, Usage
 
@@ -78,6 +78,12 @@ class CallLog:
         sql = "SELECT total(spend_usd) FROM calls WHERE run_name = ?"
         return float(self._connection.execute(sql, [run]).fetchone()[0])
 
+    def held(self, run: str) -> float:
+        """The part of `spend` that is held for calls which may have been billed."""
+        unexplained = "max(spend_usd - coalesce(cost_usd, 0), 0)"
+        sql = f"SELECT total({unexplained}) FROM calls WHERE run_name = ? AND state != ?"
+        return float(self._connection.execute(sql, [run, CallState.COMPLETE]).fetchone()[0])
+
     def spend_is_partial(self, run: str) -> bool:
         """Whether `spend` leaves out a call that may have cost something, as one to a model with no price."""
         sql = "SELECT 1 FROM calls WHERE run_name = ? AND cost_usd IS NULL AND spend_usd = 0 LIMIT 1"
@@ -136,6 +142,7 @@ def _call(row: tuple[Any, ...]) -> Call:
     values["usage"] = None if usage[0] is None else Usage(*usage)
     values["api"] = values["api"] and Api(values["api"])
     values["state"] = CallState(values["state"])
+    values["fault"] = values["fault"] and Fault(values["fault"])
     values["raw_usage"] = values["raw_usage"] and orjson.loads(values["raw_usage"])
     values["usage_requested"] = bool(values["usage_requested"])
     return Call(**values)

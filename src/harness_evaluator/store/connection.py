@@ -17,5 +17,9 @@ def connect(path: Path) -> sqlite3.Connection:
     return sqlite3.connect(address, timeout=BUSY_SECONDS, check_same_thread=False, uri=True)
 
 
+def is_writable(path: Path) -> bool:
+    return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)
+
+
 def store_error(path: Path, error: sqlite3.DatabaseError) -> StoreError:
     return StoreError(f"{path}: {error}. Check the disk's free space and the file's permissions.")

@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.store.calls import CallLog
-from harness_evaluator.store.connection import connect, store_error
+from harness_evaluator.store.connection import connect, is_writable, store_error
 from harness_evaluator.store.records import Attempt, Row, Run, Status
-from harness_evaluator.store.schema import ensure_format, foreign
+from harness_evaluator.store.schema import FORMAT_VERSION, check_format, foreign, migrate
 from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
@@ -96,8 +96,7 @@ class Store:
         if not path.is_file():
             _create_file(path, create)
         try:
-            with closing(connect(path)) as connection:
-                ensure_format(connection, path, create=create)
+            with _in_current_format(path, create) as connection:
                 connection.execute("PRAGMA synchronous = NORMAL")
                 store = cls(connection, path)
                 with closing(store.calls):
@@ -136,7 +135,7 @@ class Store:
     def with_status(self, run: str, status: Status) -> list[Row]:
         """For a status that few cells have: the others are not read."""
         sql = f"SELECT {_ROW} FROM cells INDEXED BY cells_by_status WHERE run_name = ? AND status = ? ORDER BY cell_id"
-        return [_row(found) for found in self.connection.execute(sql, [run, status])]
+        return [read_row(found) for found in self.connection.execute(sql, [run, status])]
 
     def harnesses(self, run: str) -> tuple[str, ...]:
         """In name order. Each step is one look-up in an index, where DISTINCT would read every cell."""
@@ -146,7 +145,7 @@ class Store:
         return tuple(names[1:])
 
     def rows(self, run: str, query: RowQuery = EVERY_ROW) -> list[Row]:
-        return [_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
+        return [read_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
 
     def scan(self, run: str, query: RowQuery = EVERY_ROW) -> Iterator[tuple[list[Any], dict[str, Any] | None]]:
         """For exports: each cell's `ROW_COLUMNS` and final attempt as plain values, one cell at a time."""
@@ -176,6 +175,22 @@ class Store:
         return unpack(found[0]) if found else None
 
 
+@contextmanager
+def _in_current_format(path: Path, create: bool) -> Iterator[sqlite3.Connection]:
+    """An older database is migrated. Where it cannot be written, a temporary copy is."""
+    with closing(connect(path)) as connection:
+        version = check_format(connection, path, create=create)
+        if version == FORMAT_VERSION or is_writable(path):
+            migrate(connection, version)
+            yield connection
+            return
+        with closing(sqlite3.connect("", check_same_thread=False)) as copy:
+            connection.backup(copy)
+            migrate(copy, version)
+            copy.execute("PRAGMA query_only = ON")
+            yield copy
+
+
 def pack(attempt: Attempt) -> bytes:
     return zstandard.compress(json.dumps(asdict(attempt)).encode())
 
@@ -184,9 +199,10 @@ def unpack(record: bytes) -> Attempt:
     return _ATTEMPT.validate_python(json.loads(zstandard.decompress(record)))
 
 
-def _row(values: tuple[Any, ...]) -> Row:
+def read_row(values: tuple[Any, ...]) -> Row:
     row = Row(*values)
     row.usage_partial, row.scripted = bool(row.usage_partial), bool(row.scripted)
+    row.call_failed = bool(row.call_failed)
     return row
 
 

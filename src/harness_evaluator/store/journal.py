@@ -11,12 +11,19 @@ from typing import Any
 from harness_evaluator import __version__
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import without_logins
-from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack
+from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack, read_row
 from harness_evaluator.store.records import Attempt, Cell, Row, Status
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
+AGENT_LIMIT = "agent_timeout_seconds"
+"""The fact of a task that holds the time which this run gives its agent."""
+
 _INTO_CELLS = f"INTO cells ({', '.join(ROW_COLUMNS)}) VALUES ({', '.join('?' * len(ROW_COLUMNS))})"
 _SECRET = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH|CREDENTIAL|COOKIE|HEADER|DSN|(^|_)(PAT|PWD)$", re.IGNORECASE)
+_OF_EVERY_ATTEMPT = (
+    *("cell_id", "run_name", "harness", "model", "reviewer", "task_id", "track", "repeat"),
+    *("attempts", "spend_usd", "held_usd"),
+)
 _values = attrgetter(*ROW_COLUMNS)
 
 
@@ -25,7 +32,7 @@ class Meaning:
     """What a name in a run stands for. Results that share the name are comparable while its facts hold."""
 
     kind: str
-    """harness, model, task, judge or run."""
+    """harness, model, task, judge, run or defaults."""
     name: str
     facts: Mapping[str, Any]
 
@@ -43,7 +50,7 @@ class Journal:
     def tried(self) -> Iterator[Row]:
         """The cells that have had an attempt, one at a time."""
         sql = f"SELECT {', '.join(ROW_COLUMNS)} FROM cells WHERE run_name = ? AND attempts > 0"
-        return (Row(*values) for values in self._db.execute(sql, [self.run]))
+        return map(read_row, self._db.execute(sql, [self.run]))
 
     def plan(
         self,
@@ -93,6 +100,8 @@ class Journal:
         if running:
             row.status = Status.RUNNING
         with self._db:
+            sql = "SELECT total(redone) FROM cells WHERE run_name = ? AND cell_id = ?"
+            row.redone = int(self._db.execute(sql, [self.run, row.cell_id]).fetchone()[0])
             self._db.execute(f"INSERT OR REPLACE {_INTO_CELLS}", _values(row))
             self._db.execute(
                 "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?)",
@@ -100,15 +109,24 @@ class Journal:
             )
         return row
 
+    def redo(self, rows: Iterable[Row]) -> None:
+        """Set these results aside, so that their cells run again. Their attempts stay, and what they spent."""
+        with self._db:
+            for row in rows:
+                pending = Row(**{name: getattr(row, name) for name in _OF_EVERY_ATTEMPT}, redone=row.redone + 1)
+                self._db.execute(f"INSERT OR REPLACE {_INTO_CELLS}", _values(pending))
+
     def release(self) -> None:
         """Return the cells that were cut off to the queue. What they spent stays counted."""
         self.store.calls.abandon(self.run)
         with self._db:
             for row in self.store.rows(self.run, RowQuery(status=Status.RUNNING)):
-                spend = sum(call.spend_usd for call in self.store.calls.select(self.run, row.cell_id))
+                calls = self.store.calls.select(self.run, row.cell_id)
+                spend, held = sum(call.spend_usd for call in calls), sum(call.held_usd for call in calls)
                 self._db.execute(
-                    "UPDATE cells SET status = ?, exit_class = NULL, spend_usd = ? WHERE run_name = ? AND cell_id = ?",
-                    [Status.PENDING, spend, self.run, row.cell_id],
+                    "UPDATE cells SET status = ?, exit_class = NULL, spend_usd = ?, held_usd = ? "
+                    "WHERE run_name = ? AND cell_id = ?",
+                    [Status.PENDING, spend, held, self.run, row.cell_id],
                 )
 
 

@@ -29,11 +29,14 @@ class StopReason(StrEnum):
     TIME_LIMIT = "time_limit"
     TURN_LIMIT = "turn_limit"
     MEMORY_LIMIT = "memory_limit"
+    DISK_LIMIT = "disk_limit"
     CELL_BUDGET = "cell_budget"
     PROVIDER_OUTAGE = "provider_outage"
     SANDBOX_FAULT = "sandbox_fault"
+    SUSPENDED = "suspended"
     JUDGE_ERROR = "judge_error"
     KEY_REJECTED = "key_rejected"
+    ACCOUNT_STOPPED = "account_stopped"
     LOGIN_EXPIRED = "login_expired"
     MODEL_REJECTED = "model_rejected"
     SETUP_FAILED = "setup_failed"
@@ -108,6 +111,26 @@ class Verdict:
     """The judge's own record: model, prompt version, scores and reasons."""
 
 
+class Delay(StrEnum):
+    """What held a harness up, through no doing of its own."""
+
+    PROVIDER_ERROR = "provider_error"
+    """A call that failed, and the wait before the harness tried again."""
+    STALL = "stall"
+    SUSPENDED = "suspended"
+    """Our own process stood still."""
+    BUDGET = "budget"
+    """A call waited until those in flight had told their cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class LostTime:
+    cause: Delay
+    started_at: float
+    """Unix seconds."""
+    seconds: float
+
+
 @dataclass(frozen=True, slots=True)
 class Phase:
     """One stretch of a harness's work. Its calls carry its name."""
@@ -116,12 +139,14 @@ class Phase:
     model: str
     stop_reason: StopReason
     seconds: float
-    """Without the time spent waiting for the budget."""
+    """Without `lost`."""
     exit_code: int | None = None
     final_message: str = ""
     message: str = ""
     """Why it stopped, unless it finished."""
     prompt: str = ""
+    lost: tuple[LostTime, ...] = ()
+    """In order, and none overlaps another."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,6 +205,12 @@ class Attempt:
     conditions: Conditions = field(default_factory=Conditions)
     observability_tier: ObservabilityTier | None = None
     reconciliation: Reconciliation | None = None
+    left_out: tuple[str, ...] = ()
+    """Files and folders that were too large to keep. The rest of the work is in `diff`."""
+
+    @property
+    def lost(self) -> list[LostTime]:
+        return [stretch for phase in self.phases for stretch in phase.lost]
 
     @property
     def harness_seconds(self) -> float:
@@ -241,6 +272,14 @@ class Row:
     reconciliation: str | None = None
     discrepancy_pct: float | None = None
     timestamp: str | None = None
+    lost_ms: float | None = None
+    """What held the harness up, and is outside `latency_ms` and its time limit."""
+    held_usd: float = 0.0
+    """The part of `spend_usd` that is held for calls which may have been billed."""
+    call_failed: bool = False
+    """A call of the final attempt got an error, or broke off."""
+    redone: int = 0
+    """How often `run --redo` has set a result aside."""
 
     @property
     def total_tokens(self) -> int | None:

@@ -8,7 +8,21 @@ from harness_evaluator.store import calls
 
 APPLICATION_ID = int.from_bytes(b"HEvl", "big")
 
-MIGRATIONS: tuple[str, ...] = ()
+_TO_FORMAT_2 = """
+ALTER TABLE calls ADD COLUMN fault TEXT;
+ALTER TABLE cells ADD COLUMN lost_ms REAL;
+ALTER TABLE cells ADD COLUMN held_usd REAL NOT NULL DEFAULT 0;
+ALTER TABLE cells ADD COLUMN call_failed INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE cells ADD COLUMN redone INTEGER NOT NULL DEFAULT 0;
+UPDATE cells SET (held_usd, call_failed) = (
+    SELECT total(iif(state = 'complete', 0, max(spend_usd - coalesce(cost_usd, 0), 0))),
+        total(attempt = cells.attempts AND state != 'refused' AND (error IS NOT NULL OR status IS NOT 200)) > 0
+    FROM calls WHERE run_name = cells.run_name AND cell_id = cells.cell_id
+);
+INSERT INTO meanings SELECT name, 'defaults', '', '{"agent_timeout_seconds": 600}' FROM runs
+"""
+
+MIGRATIONS: tuple[str, ...] = (_TO_FORMAT_2,)
 """`MIGRATIONS[n]` is the SQL that takes format n + 1 to format n + 2. A released entry never changes."""
 
 FORMAT_VERSION = len(MIGRATIONS) + 1
@@ -18,6 +32,7 @@ _SORTED_BY = (
     *("total_cost", "latency_ms", "num_api_calls"),
 )
 
+# Format 1. A new database starts from it too, so that it cannot differ from one that was migrated.
 SCHEMA = f"""
 CREATE TABLE runs (
     name TEXT PRIMARY KEY, description TEXT NOT NULL, config TEXT NOT NULL, version TEXT NOT NULL,
@@ -66,21 +81,26 @@ CREATE TABLE attempts (
 """
 
 
-def ensure_format(connection: sqlite3.Connection, path: Path, *, create: bool) -> None:
-    """Create or upgrade our tables. Anything that is not ours is refused before a byte is written."""
+def check_format(connection: sqlite3.Connection, path: Path, *, create: bool) -> int:
+    """The database's format, after making our tables in an empty one. Another tool's is refused untouched."""
     application, version, tables = connection.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
     if not tables and not application and create:
         connection.execute("PRAGMA journal_mode = WAL")
-        _apply(connection, f"{SCHEMA}{calls.SCHEMA}; PRAGMA application_id = {APPLICATION_ID}", FORMAT_VERSION)
-    elif application != APPLICATION_ID:
+        script = ";".join((SCHEMA, calls.SCHEMA, *MIGRATIONS, f"PRAGMA application_id = {APPLICATION_ID}"))
+        _apply(connection, script, FORMAT_VERSION)
+        return FORMAT_VERSION
+    if application != APPLICATION_ID:
         raise foreign(path)
-    elif version > FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise InputError(f"{path}: has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade.")
-    else:
-        for reached, migration in enumerate(MIGRATIONS[version - 1 :], start=version + 1):
-            _apply(connection, migration, reached)
+    return int(version)
+
+
+def migrate(connection: sqlite3.Connection, version: int) -> None:
+    for reached, migration in enumerate(MIGRATIONS[version - 1 :], start=version + 1):
+        _apply(connection, migration, reached)
 
 
 def foreign(path: Path) -> InputError:
@@ -88,4 +108,9 @@ def foreign(path: Path) -> InputError:
 
 
 def _apply(connection: sqlite3.Connection, script: str, version: int) -> None:
-    connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version}; COMMIT;")
+    try:
+        connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version}; COMMIT;")
+    except sqlite3.DatabaseError:
+        connection.rollback()
+        if connection.execute("PRAGMA user_version").fetchone()[0] < version:  # or else another process was first
+            raise

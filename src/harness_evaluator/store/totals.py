@@ -8,6 +8,7 @@ from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.store.call_records import Call, CallState
 from harness_evaluator.store.records import JUDGE_PHASE, Attempt, Cell, ExitClass, Row, Status
 from harness_evaluator.wire import Usage
+from harness_evaluator.wording import some
 
 STATUS = {
     ExitClass.PASS: Status.COMPLETED,
@@ -31,15 +32,17 @@ def derive_row(attempt: Attempt, calls: Sequence[Call]) -> Row:
     """`calls` are those of every attempt at the cell."""
     row = blank_row(attempt.cell)
     _set_outcome(row, attempt)
-    row.spend_usd = sum(call.spend_usd for call in calls)
+    row.spend_usd, row.held_usd = sum(call.spend_usd for call in calls), sum(call.held_usd for call in calls)
     final = [call for call in calls if call.trace and call.trace.attempt == attempt.number]
     judged = [call for call in final if call.trace and call.trace.phase == JUDGE_PHASE]
+    row.call_failed = any(call.failed and call.state is not CallState.REFUSED for call in final)
     row.judge_cost = cost_of(judged) if judged else None
     if attempt.phases:
         row.latency_ms = attempt.harness_seconds * 1000
+        row.lost_ms = sum(stretch.seconds for stretch in attempt.lost) * 1000
         row.time_to_first_attempt_ms = (attempt.setup_seconds + attempt.harness_seconds) * 1000
         if attempt.observability_tier is not ObservabilityTier.MINIMAL:
-            _set_figures(row, [call for call in final if call.trace and call.trace.phase != JUDGE_PHASE])
+            _set_figures(row, [call for call in final if call.trace and call.trace.phase != JUDGE_PHASE], attempt)
     return row
 
 
@@ -78,18 +81,22 @@ def _set_outcome(row: Row, attempt: Attempt) -> None:
         if row.status is Status.COMPLETED:
             row.success, row.progress, row.rounds = verdict.success, verdict.progress, verdict.rounds
             row.error_message = " ".join(filter(None, (attempt.message, verdict.message)))
+    if attempt.left_out:
+        row.error_message = f"{row.error_message} Left out, as too large: {some(attempt.left_out)}.".strip()
     row.error_message = row.error_message.encode(errors="replace").decode()  # a file's name may be any bytes
     if attempt.reconciliation:
         row.reconciliation = attempt.reconciliation.status
         row.discrepancy_pct = attempt.reconciliation.max_discrepancy_pct
 
 
-def _set_figures(row: Row, calls: Sequence[Call]) -> None:
+def _set_figures(row: Row, calls: Sequence[Call], attempt: Attempt) -> None:
     forwarded = [call for call in calls if call.state is not CallState.REFUSED]
     row.num_api_calls = len(forwarded)
     row.num_tool_calls = sum(call.tool_calls for call in calls)
     row.hosted_tool_calls = sum(call.hosted_tool_calls for call in calls)
-    row.provider_ms = _busy_ms(forwarded)
+    in_flight = [(call.started_at * 1000, call.latency_ms or 0.0) for call in forwarded]
+    lost = [(stretch.started_at * 1000, stretch.seconds * 1000) for stretch in attempt.lost]
+    row.provider_ms = _covered(in_flight + lost) - _covered(lost)
     row.usage_partial = is_partial(calls)
     if usage := usage_of(calls):
         row.input_tokens, row.output_tokens = usage.input_tokens, usage.output_tokens
@@ -106,10 +113,10 @@ def _set_figures(row: Row, calls: Sequence[Call]) -> None:
         row.served_model, row.effort = tokens.most_common(1)[0][0]
 
 
-def _busy_ms(calls: Sequence[Call]) -> float:
-    """Time with a call in flight. Side calls overlap the main thread, so latencies cannot be added up."""
+def _covered(stretches: list[tuple[float, float]]) -> float:
+    """Each is a start and a length. Side calls overlap the main thread, so lengths cannot be added up."""
     busy = reached = 0.0
-    for start, length in sorted((call.started_at * 1000, call.latency_ms or 0.0) for call in calls):
+    for start, length in sorted(stretches):
         busy += max(0.0, start + length - max(start, reached))
         reached = max(reached, start + length)
     return busy

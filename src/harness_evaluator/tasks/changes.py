@@ -28,6 +28,7 @@ class Change:
     diff: str
     too_large: bool = False
     """The change is past a limit, and `diff` is empty."""
+    left_out: tuple[str, ...] = ()
 
 
 async def collect(box: Box, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:

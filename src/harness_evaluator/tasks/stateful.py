@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import Limits, TaskSpec
+from harness_evaluator.config import TaskSpec
 from harness_evaluator.config.task import FinalState
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import Box, BoxSpec, Command, File, Mount, Sandbox
@@ -46,11 +46,6 @@ class Scene:
         # In a session of its own, so that the servers which it starts are still there for the tests.
         launcher = "$(setsid -w true 2>/dev/null && echo setsid -w)"
         return "\n".join([*lines, f"({script_line(f'{SOLUTION}/solve.sh', self.state.solution_env, launcher)})\n"])
-
-    def limits(self, of_run: Limits) -> Limits:
-        """The task's own, where the run sets none."""
-        own = {"memory_mb": self.state.memory_mb, "cpus": self.state.cpus}
-        return of_run.model_copy(update={name: value for name, value in own.items() if not getattr(of_run, name)})
 
     @asynccontextmanager
     async def open(self, sandbox: Sandbox, spec: BoxSpec) -> AsyncIterator[Box]:

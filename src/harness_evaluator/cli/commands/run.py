@@ -24,6 +24,10 @@ DEMO = {
 def run(
     file: Annotated[Path, typer.Argument(metavar="CONFIG", help="The run file.")],
     dry_run: Annotated[bool, typer.Option(help="Show the cells and what they can tell, and run nothing.")] = False,
+    redo: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=VALUE", help="Run matching cells again, as in stop_reason=time_limit. Repeatable."),
+    ] = None,
     progress: Annotated[bool, typer.Option(help="Show each cell as it ends.")] = True,
     no_tui: Annotated[bool, typer.Option("--no-tui", help="Print plain lines, as when piped.")] = False,
     verbose: Annotated[int, typer.Option("--verbose", "-v", count=True, help="Log more; twice for tracebacks.")] = 0,
@@ -49,10 +53,11 @@ def run(
     if (check_gateway, auto_gateway, gateway_log) != (None, None, None):
         output.warn("The gateway flags are ignored: `run` starts its own gateway.", "notice", "cyan")
     if dry_run:
-        print_dry_run(plan, as_json)
+        print_dry_run(plan, redo or (), as_json)
         return
     again = output.command("run", file)
-    summary = follow(plan, reporter(cells=progress, live=progress and not no_tui, to_stderr=as_json), again)
+    observer = reporter(cells=progress, live=progress and not no_tui, to_stderr=as_json)
+    summary = follow(plan, observer, again, redo or ())
     if as_json:
         output.print_json(summary)
     else:

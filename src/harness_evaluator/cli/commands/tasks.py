@@ -31,7 +31,8 @@ def list_tasks(patterns: Patterns = None, library: Library = None, as_json: Json
 
     found = _select(patterns or [], library)
     if as_json:
-        keys = {"id", "name", "track", "difficulty", "repo_url", "test_command", "timeout_seconds", "metadata"}
+        keys = {"id", "name", "track", "difficulty", "repo_url", "test_command", "metadata"}
+        keys |= {"timeout_seconds", "agent_timeout_seconds"}
         solved = {t.id for t in found if t.solution_patch or t.metadata.get("has_reference")}
         solved |= {t.id for t in found if t.final_state and t.final_state.solution}
         output.print_json([t.model_dump(include=keys) | {"has_reference": t.id in solved} for t in found])

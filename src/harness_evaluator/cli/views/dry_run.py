@@ -1,6 +1,7 @@
 """`run --dry-run`: what a run would do, cost, and be able to tell."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness_evaluator.cli import output
@@ -22,8 +23,11 @@ class Power:
     detectable_gap: float | None
 
 
-def print_dry_run(plan: Plan, as_json: bool) -> None:
-    ahead, powers = forecast(plan), _powers(plan)
+def print_dry_run(plan: Plan, redo: Sequence[str], as_json: bool) -> None:
+    plan, ahead = forecast(plan, redo)
+    powers = _powers(plan)
+    for sentence in ahead.kept:
+        output.warn(sentence, "notice", "cyan")
     try:
         _ = plan.upstreams
     except InputError as error:

@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Sequence
 
 import typer
 from rich.console import Console, Group, RenderableType
@@ -95,12 +96,12 @@ def reporter(*, cells: bool = True, live: bool = True, to_stderr: bool = False) 
     return Reporter(console, cells=cells, live=live and console.is_terminal)
 
 
-def follow(plan: Plan, observer: Reporter, again: str) -> Summary:
+def follow(plan: Plan, observer: Reporter, again: str, redo: Sequence[str] = ()) -> Summary:
     """Execute the plan. `again` is the command that resumes it."""
     for reason, cells in Counter(plan.skipped.values()).items():
         observer.note(f"Skipping {count(cells, 'cell')}: {reason}.")
     try:
-        return until_stopped(execute(plan, observer), observer.note)
+        return until_stopped(execute(plan, observer, redo), observer.note)
     except KeyboardInterrupt:
         output.warn(f"Results so far are saved. To resume:  {again}", "interrupted")
         raise typer.Exit(130) from None

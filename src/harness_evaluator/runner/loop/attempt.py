@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -22,8 +21,9 @@ from harness_evaluator.runner.loop.session import LoopSession
 from harness_evaluator.runner.loop.trajectory import Trajectory, now
 from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.runner.site import Site
-from harness_evaluator.runner.work import Work
+from harness_evaluator.runner.work import Work, setup_seconds
 from harness_evaluator.store.records import WORK_PHASE, Attempt
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.manifest import is_bundle
 from harness_evaluator.tasks.bundles.stage import Stage, prepare_stage
 
@@ -36,14 +36,14 @@ class Loop:
         self.folder, asked = RunFolder.of(job), job.config.judge_loop
         self.trajectory = Trajectory(self.folder.path)
         rounds = asked.max_rounds or job.task.metadata["max_rounds"]
-        seconds = asked.timeout_seconds or job.task.timeout_seconds
+        seconds = asked.timeout_seconds or job.config.agent_seconds(job.task)
         self.history = History(self.trajectory, Settings(asked), rounds, seconds)
         self._context: dict[str, Any] = {}
         self._stage_key = ("stage", job.task.id, job.image)
 
     async def run(self) -> Attempt:
         """Raises for no fault that touches only this cell. However it ends, the run folder gets its summary."""
-        began, started_at, history = time.monotonic(), now(), self.history
+        stopwatch, started_at, history = Stopwatch(), now(), self.history
         self._context = {"task_id": self.job.task.id, "run_id": self.folder.path.name, "started_at": started_at}
         try:
             self.folder.create()
@@ -54,8 +54,8 @@ class Loop:
         finally:
             with suppress(OSError):  # the attempt says what is wrong with the folder
                 self._finish()
-        setup = max(time.monotonic() - began - self.attempt.harness_seconds - history.judge_seconds, 0.0)
-        return replace(self.attempt, setup_seconds=setup, grading_seconds=history.judge_seconds)
+        attempt = replace(self.attempt, grading_seconds=history.judge_seconds)
+        return replace(attempt, setup_seconds=setup_seconds(attempt, stopwatch))
 
     async def _play(self) -> None:
         site, job, history, prepared = self.site, self.job, self.history, self.site.prepared
@@ -64,7 +64,7 @@ class Loop:
         )
         contract = Contract.of(stage)
         toolchain = await prepared.toolchain(job, stage.image)
-        conditions = await site.conditions(self.attempt.conditions, toolchain, stage.image, job.config.limits)
+        conditions = await site.conditions(self.attempt.conditions, toolchain, stage.image, job.limits)
         self.attempt = replace(self.attempt, conditions=conditions)
         await in_thread(self.folder.add_public, stage)
         session = LoopSession(site, job, self.adapter, toolchain, stage, contract, self.folder, history)

@@ -76,6 +76,7 @@ class History:
             last.stop_reason,
             last.message,
             sum(turn.seconds for turn in self.turns),
+            tuple(stretch for turn in self.turns for stretch in turn.lost),
         )
         if not self.timed_out:
             return whole

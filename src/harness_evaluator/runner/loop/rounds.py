@@ -1,6 +1,5 @@
 """The loop itself: a turn, one reminder at most, the judge, and its feedback."""
 
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.store.records import StopReason
 from harness_evaluator.store.totals import usage_of
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.stage import RUN_FOLDER
 
 MAX_PLAN_BYTES = 2**24
@@ -88,7 +88,7 @@ class Rounds:
             if await self.desk.box.read(f"{RUN_FOLDER}/workspace/{name}", MAX_PLAN_BYTES) is None:
                 trajectory.warn(code, f"There is no workspace/{name}.", path=f"workspace/{name}")
         trajectory.event("judge_started")
-        began = time.monotonic()
+        stopwatch = Stopwatch()
         judgement = await self.judge(number, history.seconds_left)
-        history.add(judgement, time.monotonic() - began)
+        history.add(judgement, stopwatch.seconds)
         return judgement

@@ -74,7 +74,7 @@ class LoopSession:
             mounts=(*self.stage.mounts, *self.toolchain.mounts),
             ports=(server.port, *self.site.ports(self.adapter)),
             network=self.job.config.network is Network.OPEN,
-            limits=self.job.config.limits,
+            limits=self.job.limits,
         )
 
     def _session(self, box: Box, server: Server, sampling: Sampling) -> Session:
@@ -104,7 +104,7 @@ class LoopSession:
         return [Shell("ls public"), *map(Shell, commands), UseTool(TOOL, {"summary": _SUMMARY}), Say("I submitted it.")]
 
     async def _judge(self, number: int, seconds: float) -> Judgement:
-        folder, limits = self.folder, self.job.config.limits
+        folder, limits = self.folder, self.job.limits
         judgement = await run_judge(
             self.site.sandbox, self.stage, folder.submission(number), folder.private, number, seconds, limits
         )

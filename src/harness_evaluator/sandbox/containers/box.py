@@ -5,11 +5,9 @@ import io
 import json
 import posixpath
 import tempfile
-import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from harness_evaluator.concurrency import in_thread, uninterrupted
 from harness_evaluator.errors import SandboxError
@@ -21,6 +19,7 @@ from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDOUT,
 from harness_evaluator.sandbox.containers.link import Link
 from harness_evaluator.sandbox.output import Output
 from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul, require_room
+from harness_evaluator.suspension import Stopwatch
 
 
 class ContainerBox:
@@ -49,14 +48,13 @@ class ContainerBox:
         env = {**self.env, **command.env}
         env["PATH"] = ":".join([*command.path, env["PATH"]])
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
-        output, began = Output(command.on_line), time.monotonic()
+        output, stopwatch = Output(command.on_line), Stopwatch()
         with self.commands.track() as killed:
             async with self.link.request(Run(tuple(command.argv), command.cwd, env, command.stdin)) as stream:
                 reading = asyncio.create_task(_outcome(stream, output))
                 try:
-                    ends: list[asyncio.Future[Any]] = [reading, output.failed, killed]
-                    in_time, _ = await asyncio.wait(ends, timeout=command.timeout, return_when=asyncio.FIRST_COMPLETED)
-                    seconds = time.monotonic() - began
+                    in_time = await stopwatch.wait([reading, output.failed, killed], command.timeout)
+                    seconds = stopwatch.seconds
                 finally:
                     await uninterrupted(_finish(stream, reading))
                 if not reading.done() or reading.cancelled():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
+from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import digest
@@ -109,6 +110,7 @@ def _draft(folder: Path, level: str | None, show_tests: bool) -> Draft:
         test_patch=make_diff(tree, tests) or None,
         solution_patch=make_diff(tree, dict(zip(paths.solution, examples, strict=True))) or None,
         expected_files=paths.solution,
+        agent_timeout_seconds=AGENT_TIMEOUT_SECONDS,
         metadata={"source": "Exercism", "language": language.name, "credit": _credit(config)},
     )
     return Draft(task, lambda target: write_files(target, files.items()))

@@ -112,6 +112,7 @@ def _keys(folder: Path, settings: Table, home: str) -> dict[str, object]:
     if not (box.get("docker_image") or (folder / "environment/Dockerfile").is_file()):
         raise InputError("it has neither a docker_image nor environment/Dockerfile.")
     memory = str(box.get("memory", "")).strip().upper()
+    agent_seconds = ceil(agent.get("timeout_sec", UNLIMITED_SECONDS))
     difficulty = str(metadata.get("difficulty")).lower()
     state = {
         "tests": f"{home}/tests",
@@ -132,7 +133,8 @@ def _keys(folder: Path, settings: Table, home: str) -> dict[str, object]:
         "docker_image": box.get("docker_image"),
         "env": _variables(box),
         "final_state": state,
-        "timeout_seconds": ceil(agent.get("timeout_sec", UNLIMITED_SECONDS)),
+        "timeout_seconds": agent_seconds,
+        "agent_timeout_seconds": agent_seconds,
         "metadata": {**metadata, **({"authors": about["authors"]} if "authors" in about else {}), "source": "Harbor"},
     }
 

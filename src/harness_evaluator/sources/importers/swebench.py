@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from harness_evaluator.config.base import Document, Id
+from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
 from harness_evaluator.sources.importers.base import Draft, Entry, make_task
 from harness_evaluator.sources.importers.rows import read_rows
@@ -108,6 +109,7 @@ def _draft(fields: object, setup: Setup) -> Draft:
         pass_to_pass=passing,
         scoring="swebench",
         timeout_seconds=TIMEOUT_SECONDS,
+        agent_timeout_seconds=AGENT_TIMEOUT_SECONDS,
         metadata={"source": "SWE-bench", "language": "python", "repo": row.repo, "version": row.version},
     )
     return Draft(task)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskDifficulty, TaskSpec
+from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.evaluator.expected import derive, unfit
 from harness_evaluator.evaluator.reports import Status
@@ -110,6 +111,7 @@ def _split(
         "test_patch": make_diff(tree, tests),
         "solution_patch": make_diff(tree, fix),
         "timeout_seconds": recipe.timeout_seconds,
+        "agent_timeout_seconds": AGENT_TIMEOUT_SECONDS,
         "metadata": {"commit": commit.id, "date": commit.date},
     }
     task = TaskSpec.parse({**start, **keys}, commit.id).in_library(library.folder)
