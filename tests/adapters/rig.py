@@ -77,6 +77,12 @@ class Rig:
         return [call for call in self.calls if call.tools or "Fix it." in call.text][-1]
 
     @property
+    def outside_reaches(self):
+        """For each call, what the gateway would refuse it for without `network: open`."""
+        calls = [(wire.endpoint(each.method, each.path), each.body) for each in self.provider.requests]
+        return [wire.outside_reach(endpoint, body) for endpoint, body in calls if endpoint]
+
+    @property
     def served(self):
         return sum((request.usage for request in self.provider.requests if request.usage), wire.Usage())
 
@@ -98,6 +104,8 @@ async def rig(sandbox, adapter, script, ports=(), **session):
             found = Rig(adapter, provider)
             await found.shell("git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm Start")
             yield found
+            if not adapter.session.network_open:
+                assert not any(found.outside_reaches), found.outside_reaches
 
 
 def doc_block(language, holding):

@@ -1,6 +1,7 @@
 """Each real CLI, with no gateway in between."""
 
 import asyncio
+import json
 import re
 import socket
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ from mcp.server import MCPServer
 
 from harness_evaluator.adapters import Sampling
 from harness_evaluator.scripted import Fail, Say, Shell, UseTool, solve
+from harness_evaluator.wire.outside import _is_ordinary
 from tests.adapters.rig import CHECK, DIFF, make, rig
 
 WEB_TOOL = re.compile(r"\b(google_)?web_?(search|fetch)\b", re.IGNORECASE)
@@ -51,6 +53,7 @@ async def test_a_whole_job(sandbox, name, api, model, editor):
     assert ("git apply" in str(last.body)) == (editor == "exec_command")
     assert not last.facts.hosted_tools
     assert not offers_the_web(name, last)
+    assert _is_ordinary(json.dumps(last.body).encode())  # Otherwise each of its calls waits for the full reading.
     assert (result.usage == it.served) == (name != "opencode")  # It leaves out its title call.
 
 
@@ -107,6 +110,8 @@ async def test_a_conversation_with_an_mcp_server_and_its_own_sampling_on_an_open
     assert "thinking" in ignored or last.body.get("thinking", {"type": "disabled"})["type"] == "disabled"
     # Pi has no tool for the web, and Codex offers none to its newer models at a custom provider.
     assert offers_the_web(name, last) == (name != "pi" and model != "gpt-6.2-sol")
+    # The others declare their tools for the web as functions, and ask the provider only when the model calls one.
+    assert set(it.outside_reaches) == {"the tool web_search" if model == "gpt-5.5" else None}
 
 
 @pytest.mark.parametrize(("api", "model"), [("chat", "team/coder:8b"), ("messages", "claude-sonnet-4-5")])
