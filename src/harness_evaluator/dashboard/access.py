@@ -1,5 +1,6 @@
-"""Who may look: the Host check and the token."""
+"""Who may look: the Host check, and the token or the user."""
 
+import asyncio
 import hmac
 import ipaddress
 import re
@@ -8,6 +9,7 @@ from urllib.parse import quote, unquote
 
 from fastapi import HTTPException, Request, Response
 
+from harness_evaluator.dashboard.peers import user_at
 from harness_evaluator.errors import InputError
 
 COOKIE = "dashboard_token"
@@ -29,7 +31,9 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 class Access:
-    def __init__(self, token: str | None, hosts: Iterable[str]) -> None:
+    def __init__(self, token: str | None, hosts: Iterable[str], owner: int | None = None) -> None:
+        self.owner = owner
+        """The only user who is served, if there is one. The server must not take a client's address from headers."""
         self.token = (token or "").strip() or None
         self.hosts = {_name(host) or host.lower() for host in hosts}
         if self.token and not re.fullmatch(r"[ -~]+", self.token):
@@ -43,6 +47,13 @@ class Access:
         name = _name(request.headers.get("host", ""))
         if not name or not (is_loopback(name) or name == arrived_at or name in self.hosts):
             raise HTTPException(400, "The dashboard does not go by this name. Start it with --token and --allow-host.")
+
+    async def check_user(self, request: Request) -> None:
+        if self.owner is None:
+            return
+        client, server = request.scope["client"], request.scope["server"]
+        if not client or await asyncio.to_thread(user_at, client, server) != self.owner:
+            raise HTTPException(403, "The dashboard serves only the user who started it. To share it, add --token.")
 
     def check_token(self, request: Request) -> None:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")

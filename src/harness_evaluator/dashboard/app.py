@@ -29,9 +29,13 @@ _reference = APIRouter(include_in_schema=False)
 
 def create_app(results_db: str | Path, token: str | None = None, *, hosts: Iterable[str] = ()) -> FastAPI:
     """The dashboard as an ASGI application. It answers to loopback, to its own address, and to `hosts`."""
+    return guarded_app(results_db, Access(token, hosts))
+
+
+def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app = FastAPI(title="harness-evaluator", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
-    app.state.access, app.state.source = Access(token, hosts), Source(Path(results_db).absolute())
-    for router in (runs.router, cells.router, api.router, _session, *([] if app.state.access.token else [_reference])):
+    app.state.access, app.state.source = access, Source(Path(results_db).absolute())
+    for router in (runs.router, cells.router, api.router, _session, *([] if access.token else [_reference])):
         app.include_router(router)
     app.middleware("http")(_guard)
     for kind in (HTTPException, RequestValidationError, HarnessEvaluatorError):
@@ -45,6 +49,7 @@ async def _guard(request: Request, answer: Callable[[Request], Awaitable[Respons
     access: Access = request.app.state.access
     try:
         access.check_host(request)
+        await access.check_user(request)
         if request.scope["path"] not in OPEN_PATHS:
             access.check_token(request)
     except HTTPException as refused:

@@ -1,5 +1,7 @@
 """Serving the dashboard until it is interrupted."""
 
+import os
+import secrets
 import socket
 import sys
 from collections.abc import Callable, Sequence
@@ -7,29 +9,45 @@ from pathlib import Path
 
 import uvicorn
 
-from harness_evaluator.dashboard.access import is_loopback
-from harness_evaluator.dashboard.app import create_app
+from harness_evaluator.dashboard.access import Access, is_loopback
+from harness_evaluator.dashboard.app import guarded_app
+from harness_evaluator.dashboard.peers import can_tell_users
 from harness_evaluator.errors import InputError
 
 
 def serve(
     database: Path, host: str, port: int, token: str | None, names: Sequence[str], announce: Callable[[str], None]
 ) -> None:
-    """`announce` gets the address, once pages are ready."""
+    """`announce` gets the address, once pages are ready. With no token, only this process's user is served.
+
+    Where users cannot be told apart, a token is made up, and the address holds it.
+    """
+    token = (token or "").strip()
     host = host.removeprefix("[").removesuffix("]")
-    if not (token or "").strip() and (names or not is_loopback(host)):
+    if not token and (names or not is_loopback(host)):
         raise InputError(
             f"{'--allow-host' if names else f'--host {host}'} would show your code and conversations to others. "
             "Add --token, or set HARNESS_EVALUATOR_DASHBOARD_TOKEN."
         )
     with _listen(host, port) as listener:
         own_names = (host, socket.gethostname(), *names) if names or not is_loopback(host) else ()
-        app = create_app(database, token, hosts=own_names)
+        address, owner = _address(host, listener.getsockname()[1]), None
+        if not token and can_tell_users(listener):
+            owner = os.geteuid()
+        elif not token:
+            token = secrets.token_hex(24)
+            address += f"/?token={token}"
+        app = guarded_app(database, Access(token, own_names, owner))
         sys.setswitchinterval(0.0005)  # or a request waits 5 ms behind the statistics for each row that it reads
-        # No access log: an address may hold the token.
-        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=2)
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,  # An address may hold the token.
+            proxy_headers=owner is None,  # With X-Forwarded-For, a visitor could name one of the owner's connections.
+            timeout_graceful_shutdown=2,
+        )
         config.load()
-        announce(_address(host, listener.getsockname()[1]))
+        announce(address)
         uvicorn.Server(config).run([listener])
 
 

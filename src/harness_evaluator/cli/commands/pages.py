@@ -49,7 +49,11 @@ def dashboard(
     host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --token.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")] = 8080,
     token: Annotated[
-        str | None, typer.Option(envvar="HARNESS_EVALUATOR_DASHBOARD_TOKEN", help="What a visitor must present.")
+        str | None,
+        typer.Option(
+            envvar="HARNESS_EVALUATOR_DASHBOARD_TOKEN",
+            help="What a visitor must present. Without one, only you are served.",
+        ),
     ] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(help="Another name that visitors reach it by. Needs --token. Can be repeated.")
@@ -60,6 +64,8 @@ def dashboard(
     from harness_evaluator.dashboard.server import serve
 
     def announce(url: str) -> None:
-        output.say(f"The dashboard is at {url}. {'Sign in with the token. ' if token else ''}Ctrl-C stops it.")
+        # The address ends its line, so that no full stop is copied as part of a token.
+        output.say(f"The dashboard is at {url}")
+        output.say(f"{'Sign in with the token. ' if (token or '').strip() else ''}Ctrl-C stops it.")
 
     serve(db, host, port, token, allow_host or (), announce)
