@@ -87,6 +87,7 @@ def test_a_judge_loops_run_folder_comes_back(cluster, folder):
     assert code == 0, said
     assert Folder.of(Stored(folder)).ending == ("success", 1)
     assert Folder.of(Stored(folder)).text("outputs/answer.txt") == "42\n"
+    assert not [path for path in (folder / "results_runs").rglob("*") if path.stat().st_mode & 0o077]
 
 
 def test_the_budget_is_one_ledger(cluster, folder):

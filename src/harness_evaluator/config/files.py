@@ -1,12 +1,14 @@
-"""Reading the text and JSON files that users write, within bounds, and replacing a file whole."""
+"""Reading the text and JSON files that users write, within bounds, and writing files for their owner alone."""
 
 import json
 import os
+import stat
+import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from harness_evaluator.config.base import in_home
 from harness_evaluator.errors import InputError
@@ -73,12 +75,37 @@ def write_json(path: Path, value: object) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """An empty draft, which takes the file's place only if the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
-    draft.write_bytes(b"")
+    """An empty draft, which takes the file's place only if the block ends well. Only its owner can read it."""
+    make_folder(path.parent)
+    descriptor, name = tempfile.mkstemp(".part", ".", path.parent)
+    os.close(descriptor)
+    draft = Path(name)
     try:
         yield draft
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def appending(path: Path) -> BinaryIO:
+    """Open a log. If it is new, only its owner can read it."""
+    return open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+def make_folder(path: Path, *, exist_ok: bool = True) -> None:
+    """Make it and its missing parents, for their owner alone. A folder that is there already keeps its mode."""
+    try:
+        path.mkdir(0o700, exist_ok=exist_ok)
+    except FileNotFoundError:
+        if path.parent == path:
+            raise
+        make_folder(path.parent)  # `parents=True` would give them the default mode.
+        path.mkdir(0o700, exist_ok=exist_ok)
+
+
+def make_private(folder: Path) -> None:
+    """Take every right of other users from all that is in a folder of ours. It follows no link."""
+    for parent, folders, files in os.walk(folder):
+        for path in (Path(parent, name) for name in folders + files):
+            if not stat.S_ISLNK(mode := path.lstat().st_mode):
+                path.chmod(mode & 0o700)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import orjson
 
+from harness_evaluator.config.files import replacing
 from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
 from harness_evaluator.store import Call, Row, Store
 from harness_evaluator.store.records import JUDGE_PHASE
@@ -24,7 +25,8 @@ def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Itera
     for row in rows:
         if found := trajectory(store, row):
             path = folder / f"{row.cell_id}.json"
-            path.write_bytes(orjson.dumps(found, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+            with replacing(path) as draft:
+                draft.write_bytes(orjson.dumps(found, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
             yield path
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness_evaluator.config.files import replacing
 from harness_evaluator.store import Row, Store
 
 
@@ -15,7 +16,7 @@ def write_predictions(store: Store, rows: Sequence[Row], folder: Path) -> Iterat
         systems[_without_task(row)].append(row)
     for system, cells in systems.items():
         path = folder / f"{system}.jsonl"
-        with path.open("w", encoding="utf-8") as file:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
             for row in cells:
                 attempt = store.attempt(row.run_name, row.cell_id)
                 patch = attempt.diff if attempt else ""

@@ -10,7 +10,7 @@ from string import Template
 import yaml
 
 from harness_evaluator.config import TaskSpec
-from harness_evaluator.config.files import MAX_BYTES, replacing
+from harness_evaluator.config.files import MAX_BYTES, make_folder, replacing
 from harness_evaluator.errors import InputError
 
 _RUN_TEMPLATE = Path(__file__).with_name("compare.yaml")
@@ -34,7 +34,7 @@ class Library:
 
     def create(self) -> None:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
         except OSError as error:
             raise InputError(
                 f"--output: {self.folder}: {error.strerror}. Name a folder that you can write to."
@@ -66,9 +66,9 @@ class Library:
         """A run file for these tasks. One that is there already is the user's, and stays."""
         file, here = self.folder / "runs/compare.yaml", self.folder.resolve()
         if not file.exists():
-            file.parent.mkdir(exist_ok=True)
             quoted = {"name": json.dumps(slug(here.name)), "library": json.dumps(str(here), ensure_ascii=False)}
-            file.write_text(Template(_RUN_TEMPLATE.read_text()).substitute(quoted), encoding="utf-8")
+            with replacing(file) as draft:
+                draft.write_text(Template(_RUN_TEMPLATE.read_text()).substitute(quoted), encoding="utf-8")
         return file
 
 

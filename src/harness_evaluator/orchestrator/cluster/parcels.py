@@ -69,6 +69,7 @@ def unpack_run_folder(parcel: bytes, job: Job) -> None:
     folder = RunFolder.of(job)
     folder.create()
     unpack(parcel, folder.path.parent)
+    folder.seal()
 
 
 def _pack_task(task: TaskSpec, source: Path) -> bytes:

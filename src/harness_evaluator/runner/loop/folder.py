@@ -1,11 +1,12 @@
 """The run folder on the host. No box is given it: it is the record of what went on in one."""
 
-import json
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+from harness_evaluator.config.files import make_folder, make_private, write_json
 from harness_evaluator.runner.job import Job
 from harness_evaluator.sandbox import files
 from harness_evaluator.tasks.bundles.contents import copy_files
@@ -45,8 +46,9 @@ class RunFolder:
             suffix = next(f".{n}" for n in count(1) if not Path(f"{self.path}.{n}").exists())
             for folder in filter(Path.exists, (self.path, self.private)):
                 folder.rename(f"{folder}{suffix}")
-        for name in WRITABLE:
-            (self.path / name).mkdir(parents=True, exist_ok=True)
+        for folder in (self.private, *(self.path / name for name in WRITABLE)):
+            make_folder(folder)
+        self.path.chmod(0o700)  # It may have been made beforehand, to claim its name.
 
     def add_public(self, stage: Stage) -> None:
         public = self.path / "public"
@@ -63,6 +65,14 @@ class RunFolder:
         for entry in self.private.iterdir() if self.private.exists() and not self.alone else ():
             if not entry.match("judge_result_round_*.json"):
                 files.remove(entry)
+        self.seal()
+
+    def seal(self) -> None:
+        """Until now, copies had the ordinary modes that a judge's box needs, and the two folders kept others out."""
+        make_private(self.path)
+        make_private(self.private)
+        with suppress(OSError):
+            self.private.rmdir()  # It is empty if no judge ran.
 
     def write(self, name: str, document: dict[str, Any]) -> None:
-        (self.path / name).write_text(json.dumps(document, indent=2) + "\n")
+        write_json(self.path / name, document)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from harness_evaluator.config.files import appending
 from harness_evaluator.runner.loop.folder import CLEAN, EVENTS, RAW
 
 MAX_TEXT = 4000
@@ -46,8 +47,8 @@ class Trajectory:
         self.record("trajectory_warning", code=code, message=message, details=details)
 
     def _append(self, name: str, record: dict[str, Any]) -> None:
-        with (self.folder / name).open("a") as stream:
-            stream.write(json.dumps(record, default=asdict) + "\n")
+        with appending(self.folder / name) as stream:
+            stream.write(json.dumps(record, default=asdict).encode() + b"\n")
 
 
 def shorten(value: Any, limit: int) -> Any:
