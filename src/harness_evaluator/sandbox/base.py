@@ -141,7 +141,13 @@ class Sandbox(Protocol):
     def open(self, spec: BoxSpec) -> AbstractAsyncContextManager[Box]: ...
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
-        """The recipe's volumes, filled now unless they are cached. All or nothing, and safe across processes."""
+        """The recipe's volumes, filled now unless they are cached and intact. All or nothing, safe across processes.
+
+        Volumes that are filled again have new names. The damaged ones are removed once no box has them mounted.
+        """
+
+    async def is_intact(self, volume: Volume) -> bool:
+        """Whether every file that `build` left in it is still there, at its full size. Changes nothing."""
 
     async def build_image(self, folder: Path) -> str:
         """The image that the folder's Dockerfile describes, cached by the folder's content. Needs `runs_images`."""

@@ -5,7 +5,7 @@ import platform
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.sandbox import files
+from harness_evaluator.sandbox import files, volumes
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
-from harness_evaluator.sandbox.cache import box_prefix, cache_dir, digest, locked, scratch, sweep_scratch
+from harness_evaluator.sandbox.cache import box_prefix, cache_dir, digest, scratch, sweep_scratch
 from harness_evaluator.sandbox.cgroups import Direct, Group, Systemd, find_cgroups, wanted
 from harness_evaluator.sandbox.process import Commands, require_room
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
@@ -117,7 +117,7 @@ class HostBox(ABC):
 
 
 def _folder_of(source: Volume | Path) -> Path:
-    folder = cache_dir() / "volumes" / source.name if isinstance(source, Volume) else source
+    folder = volumes.folder_of(source) if isinstance(source, Volume) else source
     if not folder.is_dir():
         raise SandboxError(f"Cannot mount {folder}: there is no such folder.")
     return folder.resolve()
@@ -138,6 +138,9 @@ class HostSandbox(ABC):
     @asynccontextmanager
     async def open(self, spec: BoxSpec, filling: Mapping[str, Path] | None = None) -> AsyncIterator[HostBox]:
         async with AsyncExitStack() as stack:
+            for mount in spec.mounts:
+                if isinstance(mount.source, Volume):
+                    stack.enter_context(volumes.in_use(mount.source))
             root = await stack.enter_async_context(scratch(self.prefix))
             group, unenforced = Group(), await self.unenforced(spec.limits)
             if limits := {name: value for name, value in wanted(spec.limits).items() if name not in unenforced}:
@@ -148,30 +151,19 @@ class HostSandbox(ABC):
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
         machine = (platform.system(), platform.machine(), platform.libc_ver(), self.tools.python, self.tools.node)
-        name = digest(self.name, machine, recipe.key, recipe.folders)
-        home = cache_dir() / "volumes" / name
-        if not (home / "complete").exists():
-            async with locked(name):
-                if not (home / "complete").exists():
-                    await self._fill(recipe, home)
-        return tuple(Volume(f"{name}/{index}") for index in range(len(recipe.folders)))
+        key = digest(self.name, machine, recipe.key, recipe.folders)
 
-    async def _fill(self, recipe: Recipe, home: Path) -> None:
-        """In place and then marked, not renamed: under `local`, what is installed remembers its real path."""
-        filling = {at: home / str(index) for index, at in enumerate(recipe.folders)}
-        filling[DOWNLOADS] = cache_dir() / "downloads"
-        await in_thread(files.remove, home)
-        try:
-            for folder in filling.values():
-                folder.mkdir(parents=True, exist_ok=True)
-            filling = {at: folder.resolve() for at, folder in filling.items()}
+        async def fill(folders: Sequence[Path]) -> None:
+            (downloads := cache_dir() / "downloads").mkdir(exist_ok=True)
+            filling = {**dict(zip(recipe.folders, folders, strict=True)), DOWNLOADS: downloads.resolve()}
             async with self.open(replace(recipe.spec, network=True), filling) as box:
                 box.env = await pass_settings(box)
                 await recipe.fill(box)
-            (home / "complete").touch()
-        except BaseException:
-            await in_thread(files.remove, home)
-            raise
+
+        return await volumes.find_or_fill(key, len(recipe.folders), fill)
+
+    async def is_intact(self, volume: Volume) -> bool:
+        return await in_thread(volumes.is_intact, volume)
 
     async def build_image(self, folder: Path) -> str:
         raise SetupError(f"{folder} describes an image, which {self.name} cannot run. Set `sandbox: docker`.")

@@ -4,21 +4,21 @@ import asyncio
 import secrets
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox.base import Box, BoxSpec, Command, Mount, Progress, Recipe, Volume
-from harness_evaluator.sandbox.cache import box_prefix, digest, locked, sweep_scratch
+from harness_evaluator.sandbox.cache import box_prefix, digest, sweep_scratch
 from harness_evaluator.sandbox.cgroups import wanted
 from harness_evaluator.sandbox.containers.box import ContainerBox
 from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.images import Image, Images
 from harness_evaluator.sandbox.containers.layout import Layout
 from harness_evaluator.sandbox.containers.link import KIT, start
+from harness_evaluator.sandbox.containers.volumes import CACHE, Volumes
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
@@ -26,7 +26,6 @@ from harness_evaluator.sandbox.tools import SYSTEM_PATH
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP")
 # An image's own root keeps those, and these too. That is enough to install packages and to run services.
 _ROOT_CAPABILITIES = ("FSETID", "KILL", "NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE")
-_CACHE = "harness-evaluator-cache-"
 _SWEEPS = 50
 
 
@@ -37,7 +36,8 @@ class Containers:
         self.name, self.engine = name, engine
         self.prefix = box_prefix(f"{socket.gethostname()} {owner}")  # other hosts may use the same engine
         self.images = Images(engine, self.prefix, on_progress)
-        self._built: dict[str, tuple[Volume, ...]] = {}
+        self.volumes = Volumes(engine, self.images, self.prefix)
+        self._kits: dict[str | None, Volume] = {}
         self._open_network: list[str] | None = None
 
     @asynccontextmanager
@@ -62,10 +62,14 @@ class Containers:
         path = [image.env.get("PATH", SYSTEM_PATH), f"{KIT}/bin", *([f"{KIT}/build"] if filling else [])]
         places = {PurePosixPath("/"): spec.as_image_user, **layout.places}
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self._remove_volumes, layout.own_volumes)
+            stack.push_async_callback(self.volumes.remove, layout.own_volumes)
             link = await stack.enter_async_context(start(self.engine, name, image.id, options, spec.ports))
             box = ContainerBox(link, name, {**image.env, "PATH": ":".join(path)}, places)
-            await box.furnish(layout.plan(image.user if spec.as_image_user else None), layout.folders_to_send())
+            try:
+                await box.furnish(layout.plan(image.user if spec.as_image_user else None), layout.folders_to_send())
+            except SandboxError:
+                self._kits.pop(spec.image, None)  # it may be damaged
+                raise
             yield box
 
     async def _network(self, spec: BoxSpec, *, building: bool) -> list[str]:
@@ -94,48 +98,28 @@ class Containers:
             if (done := await box.run(Command(["cp", "-a", f"{KIT}/.", "/kit"]))).exit_code:
                 raise SetupError(f"Could not copy {KIT} from the runner image: {done.stderr}")
 
-        return (await self.build(Recipe("kit", ("/kit",), fill, BoxSpec(image=image), in_runner=True)))[0]
+        if image not in self._kits:  # to look it over takes a container, which is too much for every box
+            (self._kits[image],) = await self.build(Recipe("kit", ("/kit",), fill, BoxSpec(image), in_runner=True))
+        return self._kits[image]
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
         image = await self.images.get(recipe.spec.image)
         if recipe.in_runner:
             image = await self.images.get(None, image.platform)
-        key = digest(image.id, recipe.key, recipe.folders)
-        if key not in self._built:
-            async with locked(key):
-                if key not in self._built:
-                    self._built[key] = await self._find_or_fill(recipe, image, f"{_CACHE}{key}-")
-        return self._built[key]
 
-    async def _find_or_fill(self, recipe: Recipe, image: Image, prefix: str) -> tuple[Volume, ...]:
-        """Each try has volumes of its own, and ends by adding an empty one that marks them as complete."""
-
-        def volumes_of(stem: str) -> tuple[Volume, ...]:
-            return tuple(Volume(f"{stem}-{index}") for index in range(len(recipe.folders)))
-
-        present = await self.engine.volumes(prefix)
-        for stem in sorted(name.removesuffix("-complete") for name in present if name.endswith("-complete")):
-            if all(volume.name in present for volume in volumes_of(stem)):
-                return volumes_of(stem)
-        await self._remove_volumes(present)
-        volumes = volumes_of(stem := prefix + secrets.token_hex(4))
-        # One cache for each user, who could not change another's files.
-        downloads = Volume(f"{_CACHE}downloads-{digest(recipe.spec.as_image_user and image.user)}")
-        filling = {**dict(zip(recipe.folders, volumes, strict=True)), DOWNLOADS: downloads}
-        try:
+        async def fill(volumes: Sequence[Volume]) -> None:
+            # One cache for each user, who could not change another's files.
+            downloads = Volume(f"{CACHE}downloads-{digest(recipe.spec.as_image_user and image.user)}")
+            filling = {**dict(zip(recipe.folders, volumes, strict=True)), DOWNLOADS: downloads}
             async with self._open(recipe.spec, image, filling) as box:
                 box.env |= await pass_settings(box)
                 await recipe.fill(box)
-            await self.engine.ask("volume", "create", f"{stem}-complete")
-        except BaseException:
-            await self._remove_volumes([volume.name for volume in volumes])
-            raise
-        return volumes
 
-    async def _remove_volumes(self, names: Sequence[str]) -> None:
-        if names:
-            with suppress(SandboxError):  # one that is in use is another host's build in progress
-                await uninterrupted(self.engine.ask("volume", "rm", *names))
+        key = digest(image.id, image.platform, recipe.key, recipe.folders)
+        return await self.volumes.find_or_fill(key, len(recipe.folders), fill, image.platform)
+
+    async def is_intact(self, volume: Volume) -> bool:
+        return await self.volumes.is_intact(volume)
 
     async def build_image(self, folder: Path) -> str:
         return await self.images.build(folder)
@@ -154,5 +138,5 @@ class Containers:
                 await self.engine.ask("rm", "--force", "--volumes", *left)
             except SandboxError:  # one is ending by itself, and holds its volumes until it has gone
                 await asyncio.sleep(0.2)
-        await self._remove_volumes(await self.engine.volumes(self.prefix))
+        await self.volumes.remove(await self.engine.volumes(self.prefix))
         await sweep_scratch(self.prefix)
