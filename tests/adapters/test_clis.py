@@ -53,7 +53,7 @@ async def test_a_whole_job(sandbox, name, api, model, editor):
     assert ("git apply" in str(last.body)) == (editor == "exec_command")
     assert not last.facts.hosted_tools
     assert not offers_the_web(name, last)
-    assert _is_ordinary(json.dumps(last.body).encode())  # Otherwise each of its calls waits for the full reading.
+    assert _is_ordinary(last.api, json.dumps(last.body).encode())  # Or each call waits for the full reading.
     assert (result.usage == it.served) == (name != "opencode")  # It leaves out its title call.
 
 

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import msgspec
 
-from harness_evaluator.wire.records import Endpoint
+from harness_evaluator.wire.records import Api, Endpoint
 
 _CLOSED_TOOL = re.compile(
     r"^(function|custom|namespace|apply_patch|local_shell|shell|computer|computer_use_preview|video_read|clock"
@@ -51,12 +51,21 @@ _INERT_IN_TOOLS = """
     name description parameters input_schema output_schema input_examples format strict function custom execution
     functionDeclarations function_declarations cache_control defer_loading eager_input_streaming allowed_callers remove
 """
-_INERT_IN_HISTORY = """
-    role type id name namespace status phase text data media_type mimeType detail filename cache_control is_error
-    thinking signature thought thoughtSignature reasoning reasoning_content reasoning_details encrypted_content summary
-    tool_use_id tool_call_id call_id tool_name tool_calls input arguments action functionCall function_call response
-    execution output_config annotations citations tabs state_changes
-"""
+_INERT_IN_HISTORY = {
+    Api.MESSAGES: """
+        role type tool_use_id id name input text cache_control is_error thinking signature data media_type tool_name
+        output_config citations tabs state_changes
+    """,
+    Api.RESPONSES: """
+        type role text id call_id name namespace arguments input action status phase summary encrypted_content detail
+        execution annotations
+    """,
+    Api.CHAT: """
+        role type text name tool_calls tool_call_id function_call cache_control reasoning reasoning_content
+        reasoning_details
+    """,
+    Api.GEMINI: "role text functionCall id name response thought thoughtSignature mimeType data",
+}
 
 
 def outside_reach(endpoint: Endpoint, body: bytes) -> str | None:
@@ -66,7 +75,7 @@ def outside_reach(endpoint: Endpoint, body: bytes) -> str | None:
     """
     if found := next(_in_models(unquote(endpoint.model or "")), None):
         return found
-    if (endpoint.retrieves and not body) or _is_ordinary(body):
+    if (endpoint.retrieves and not body) or _is_ordinary(endpoint.api, body):
         return None
     try:
         request = json.loads(body.decode(), object_pairs_hook=tuple)
@@ -203,42 +212,52 @@ def _shown(name: str) -> str:
 _HISTORY = frozenset(map(_folded, _HISTORY_KEYS))
 _SKIPPED_SETTINGS = frozenset(map(_folded, _INERT_SETTINGS.split()))
 _SKIPPED_IN_TOOLS = frozenset(map(_folded, _INERT_IN_TOOLS.split()))
-_SKIPPED_IN_HISTORY = frozenset(map(_folded, _INERT_IN_HISTORY.split()))
+_SKIPPED_IN_HISTORY = frozenset(map(_folded, " ".join(_INERT_IN_HISTORY.values()).split())) | {"filename"}
 
 
 # The quick reading, which runs in C. It only clears a request, and leaves any key that it does not know to the full
 # one. msgspec undoes escapes in keys, and checks every copy of a repeated key.
 
 
-def _shape(name: str, inert: str, checked: dict[str, Any]) -> Any:
-    types = dict.fromkeys(inert.split(), msgspec.Raw) | checked
+def _shape(inert: str, checked: dict[str, Any]) -> Any:
+    types = checked | dict.fromkeys(inert.split(), msgspec.Raw)
     fields = [(key, kind, None) for key, kind in types.items()]
-    return msgspec.defstruct(name, fields, module=__name__, forbid_unknown_fields=True, gc=False)
+    return msgspec.defstruct("Ordinary", fields, forbid_unknown_fields=True, gc=False)
 
 
-_ClosedType = Annotated[str, msgspec.Meta(pattern=_CLOSED_TOOL.pattern)]
-_ClosedModel = Annotated[str, msgspec.Meta(pattern=f"(?is)^(?!.*({_SEARCH_MODEL.pattern}))", max_length=200)]
-_DataUrl = Annotated[str, msgspec.Meta(pattern="^data:")]
-_Tool = _shape("_Tool", _INERT_IN_TOOLS, {"type": _ClosedType, "tools": "list[_Tool]"})
-_Image = _shape("_Image", "", {"url": _DataUrl})
-_Content = _shape(
-    "_Content",
-    _INERT_IN_HISTORY,
-    dict.fromkeys(("content", "output", "parts", "source", "inlineData", "functionResponse"), "_History")
-    | {"tools": "list[_Tool]", "image_url": "_DataUrl | _Image"},
-)
-_History = str | _Content | list[_Content] | None  # type: ignore[valid-type]
-_Request = _shape(
-    "_Request",
-    _INERT_SETTINGS,
-    dict.fromkeys(_HISTORY_KEYS, "_History") | {"model": _ClosedModel, "tools": "list[_Tool]"},
-)
-_ORDINARY = msgspec.json.Decoder(_Request)
+def _matching(pattern: str) -> Any:
+    return Annotated[str, msgspec.Meta(pattern=pattern)]
 
 
-def _is_ordinary(body: bytes) -> bool:
+def _ordinary_request(api: Api) -> Any:
+    """Each API has its own shape, because the time that an object takes grows with the keys that it may have."""
+    tool = _shape(_INERT_IN_TOOLS, {"type": _matching(_CLOSED_TOOL.pattern)})
+    tool_or_namespace = _shape(_INERT_IN_TOOLS, {"type": _matching(_CLOSED_TOOL.pattern), "tools": _list_of(tool)})
+    tools, data_url = _list_of(tool_or_namespace), _matching("^data:")
+    history: Any = str
+    for _ in range(4):  # A message, its block, a block in a tool's result, and that block's source.
+        nested: dict[Api, dict[str, Any]] = {
+            Api.MESSAGES: {"content": history, "source": history},
+            Api.RESPONSES: {"content": history, "output": history, "tools": tools, "image_url": data_url},
+            Api.CHAT: {"content": history, "image_url": _shape("detail", {"url": data_url})},
+            Api.GEMINI: {"parts": history, "functionResponse": history, "inlineData": history},
+        }
+        entry = _shape(_INERT_IN_HISTORY[api], nested[api])
+        history = str | entry | _list_of(entry) | None
+    model = _matching(f"(?is)^(?!.*({_SEARCH_MODEL.pattern}))")
+    return _shape(_INERT_SETTINGS, {"model": model, "tools": tools, **dict.fromkeys(_HISTORY_KEYS, history)})
+
+
+def _list_of(shape: Any) -> Any:
+    return list[shape]
+
+
+_ORDINARY = {api: msgspec.json.Decoder(_ordinary_request(api)) for api in Api}
+
+
+def _is_ordinary(api: Api, body: bytes) -> bool:
     try:
-        _ORDINARY.decode(body)
+        _ORDINARY[api].decode(body)
     except (ValueError, RecursionError):
         return False
     return True
