@@ -52,6 +52,18 @@ class FakeProvider:
 
         self.answer = answer
 
+    def fails(self, status, when):
+        """Answer with this status whenever `when()` holds, and otherwise as before."""
+        good = self.answer
+        self.says(b"", status=status)
+        bad = self.answer
+        self.answer = lambda request: (bad if when() else good)(request)
+
+    @property
+    def models(self):
+        """For a run file."""
+        return [{"name": SONNET, "provider": "scripted", "base_url": self.url}]
+
     async def __aenter__(self):
         server = web.Server(self._handle, handler_cancellation=True, auto_decompress=False, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.01)

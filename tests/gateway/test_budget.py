@@ -2,14 +2,17 @@ import asyncio
 import random
 import re
 import shlex
+from contextlib import suppress
 
+import aiohttp
 import pytest
 from aiohttp import web
 
 from harness_evaluator.gateway import Budget
-from tests.gateway.rig import KEY, until
+from harness_evaluator.runner.clock import Clock
+from tests.gateway.rig import BREAK, KEY, until
 from tests.support import command, run, tiny_task
-from tests.wire.replies import SONNET, message
+from tests.wire.replies import CHAT, GEMINI, MESSAGES, RESPONSES, SONNET, chunk, message, plain, start, stream, text
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -69,27 +72,70 @@ async def test_a_spent_budget_gives_a_402_that_no_harness_retries(rig, which):
         assert not re.search(rb"(?i)\d|limit|again|retry|overload|timeout|unavailable", answer.data)
 
 
-async def test_waiting_is_timed_and_a_call_whose_client_left_is_never_sent(rig):
+async def test_waiting_is_lost_time_and_a_call_whose_client_left_is_never_sent(rig):
+    def waited():
+        return sum(stretch.seconds for stretch in clock.read()[1] if stretch.cause == "budget")
+
     go_on, budget = asyncio.Event(), Budget(0.02)
     rig.provider.says(go_on, message())
     async with rig.granted(budget):
         first = asyncio.ensure_future(rig.open())
         await until(lambda: rig.provider.seen)
         async with rig.grant("other") as grant:
-            leaver = asyncio.create_task(rig.ask())
-            await until(lambda: grant.waited_seconds > 0.05)
+            clock, leaver = Clock(grant.health), asyncio.create_task(rig.ask())
+            await until(lambda: waited() > 0.05)
             leaver.cancel()
             await until(lambda: grant.calls)
-            waited = grant.waited_seconds
+            assert grant.health.fault()[0] == "run_budget"
+            so_far = waited()
             await asyncio.sleep(0.01)
-            assert grant.waited_seconds == waited
+            assert waited() == so_far
             stayer = asyncio.create_task(rig.ask())
-            await until(lambda: grant.waited_seconds > waited + 0.05)
+            await until(lambda: waited() > so_far + 0.05)
             go_on.set()
             assert (await stayer).status == 200
         await (await first).read()
     assert [call.state for call in rig.calls] == ["complete", "refused", "complete"]
     assert (len(rig.provider.seen), budget.spent_usd, grant.health.fault()) == (2, pytest.approx(0.006), None)
+
+
+OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+FAILED = {"type": "response.failed", "response": {"usage": None, "error": {"code": "rate_limit_exceeded"}}}
+
+
+@pytest.mark.parametrize(
+    ("path", "reply", "state", "usd"),
+    [
+        (MESSAGES, stream(OVERLOADED), "free", 0),
+        (MESSAGES, plain(OVERLOADED), "free", 0),
+        (MESSAGES, stream(start(input_tokens=1000, output_tokens=0), OVERLOADED), "complete", 0.002),
+        (RESPONSES, stream({"type": "response.created", "response": {}}, FAILED), "free", 0),
+        (CHAT, stream(chunk(role="assistant"), {"error": {"message": "Busy", "code": 502}}), "free", 0),
+        (GEMINI, plain([{"error": {"message": "Busy", "code": 503}}]), "free", 0),
+    ],
+)
+async def test_an_error_before_any_output_draws_only_its_usage(rig, path, reply, state, usd):
+    rig.provider.says(reply)
+    budget, cell_budget = Budget(20), Budget(1)
+    async with rig.granted(budget, cell_budget, apis=["messages", "responses", "chat", "gemini"]):
+        await rig.ask(path)
+    assert (rig.call.state, rig.call.fault, rig.call.held_usd) == (state, "passing", 0)
+    assert (budget.spent_usd, cell_budget.spent_usd) == (pytest.approx(usd), 0)
+
+
+@pytest.mark.parametrize(
+    "pieces",
+    [[BREAK], [stream(start(input_tokens=9), text("So far")), BREAK], [stream(start(), text("So far"), OVERLOADED)]],
+    ids=["no reply", "dropped", "an error after output"],
+)
+async def test_a_call_that_the_provider_broke_off_holds_far_less_than_its_worst_case(rig, pieces):
+    rig.provider.says(*pieces)
+    budget, cell_budget = Budget(20), Budget(1)
+    async with rig.granted(budget, cell_budget):
+        with suppress(aiohttp.ClientPayloadError):
+            await rig.ask(max_tokens=100_000)  # a dollar of output
+    assert 0 < rig.call.held_usd <= rig.call.spend_usd == budget.spent_usd < 0.2
+    assert cell_budget.spent_usd == 0
 
 
 # It uses no interpreter, so that 32 of them start quickly. It calls until it is refused.

@@ -88,11 +88,12 @@ def test_the_gap_is_the_widest_of_any_bucket(count, reported, status, gap):
         (401, KEY, False),
         (429, "Slow down", True),
         (429, "insufficient_quota", False),
+        (429, "enforced_spend_limit_reached", False),
         (500, "", False),
     ],
 )
 async def test_each_key_that_is_set_is_tried_with_one_tiny_call(provider, monkeypatch, status, said, ok):
-    provider.says(wire.error_body(None, status, said), status=status)
+    provider.says(b"{}" if status == 200 else wire.error_body(None, status, said), status=status)
     monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
     done = await invoke(
         "check-keys", *(f"--upstream={name}={provider.url}" for name in ("anthropic", "openai", "google"))

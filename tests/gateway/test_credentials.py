@@ -12,7 +12,7 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import Budget, upstream_for
-from harness_evaluator.gateway.credentials import Secrets
+from harness_evaluator.masking import Secrets
 from tests.gateway.rig import KEY
 from tests.wire.replies import CHAT, GEMINI, GPT, MESSAGES, RESPONSES, SONNET, message, plain
 

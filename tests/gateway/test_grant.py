@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from harness_evaluator import wire
-from harness_evaluator.gateway import faults
+from harness_evaluator.gateway import Budget, timing
 from tests.gateway.rig import until
-from tests.wire.replies import REPLIES, message, start, stream
+from tests.wire.replies import REPLIES, close, message, start, stream, text
 
 SIDE_MODEL = "claude-haiku-5-5"
 
@@ -20,12 +20,13 @@ def error(status, said="No."):
     ("reply", "at_first", "later", "stops"),
     [
         (error(401), "key_rejected", "key_rejected", True),
-        (error(402), "key_rejected", "key_rejected", True),
-        (error(400, "Your credit balance is too low."), "key_rejected", "key_rejected", True),
-        (error(429, "insufficient_quota"), "key_rejected", "key_rejected", True),
-        (error(404), "model_rejected", None, True),
+        (error(402), "account_stopped", "account_stopped", True),
+        (error(400, "You have reached your specified API usage limits."), "account_stopped", "account_stopped", True),
+        ((200, stream({"type": "error", "code": "insufficient_quota"})), "account_stopped", "account_stopped", True),
+        (error(404), "model_rejected", "model_rejected", True),
         (error(403), "model_rejected", "model_rejected", False),
-        (error(400), "model_rejected", None, False),
+        (error(400), "model_rejected", "model_rejected", False),
+        (error(400, "messages.2: text content blocks must be non-empty"), "model_rejected", None, False),
         (error(400, "prompt is too long"), "context_overflow", "context_overflow", False),
         (error(429), "provider_outage", "provider_outage", False),
         ((502, b"<html>"), "provider_outage", "provider_outage", False),
@@ -43,7 +44,7 @@ async def test_the_fault_is_read_from_the_wire(rig, reply, at_first, later, stop
             assert (await rig.ask()).data == reply[1]
     assert (novice.health.fault()[0], veteran.health.fault() and veteran.health.fault()[0]) == (at_first, later)
     assert (novice.stopped.is_set(), novice.stop and novice.stop[0]) == (stops, at_first if stops else None)
-    assert veteran.stopped.is_set() == (later == "key_rejected")
+    assert veteran.stopped.is_set() == (later in ("key_rejected", "account_stopped"))
 
 
 async def test_only_the_last_call_to_the_main_model_counts(rig):
@@ -58,6 +59,22 @@ async def test_only_the_last_call_to_the_main_model_counts(rig):
     assert (grant.health.fault(), grant.stop) == (None, None)
 
 
+async def test_a_title_that_is_answered_hides_no_failure_of_the_work(rig):
+    async with rig.granted() as grant:
+        rig.provider.says(b"", status=529)
+        await rig.ask(tools=[{"name": "bash", "description": "Runs a command. " * 50}])
+        rig.provider.says(message())
+        await rig.ask()
+    assert grant.health.fault(says_finished=True)[0] == "provider_outage"
+
+
+async def test_a_stream_that_says_it_finished_needs_no_closing_event(rig):
+    rig.provider.says(stream(start(), text("Done."), close()[0]))
+    async with rig.granted() as grant:
+        await rig.ask()
+    assert (rig.call.fault, grant.health.fault()) == (None, None)
+
+
 async def test_time_that_runs_out_on_a_good_stream_is_no_outage(rig):
     async with rig.granted(drain_seconds=0) as grant:
         rig.provider.says(b"", status=429)
@@ -65,30 +82,29 @@ async def test_time_that_runs_out_on_a_good_stream_is_no_outage(rig):
         rig.provider.says(stream(start(), {"type": "content_block_delta"}), asyncio.Event())
         async with rig.open() as response:
             await response.content.readany()
-            assert grant.health.fault(passed_limit=600) is None
+            assert grant.health.fault() is None
 
 
-async def test_time_that_runs_out_on_a_provider_that_never_answered_is_an_outage(rig, monkeypatch):
+async def test_a_client_that_gives_up_on_a_silent_provider_has_met_an_outage(rig, monkeypatch):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 0)
     rig.provider.says(asyncio.Event())
-    async with rig.granted(drain_seconds=0) as grant:
+    cell_budget = Budget(5)
+    async with rig.granted(cell_budget=cell_budget, drain_seconds=0) as grant:
         asking = asyncio.create_task(rig.ask())
         await until(lambda: rig.provider.seen)
-        assert grant.health.fault(passed_limit=600) is None
-        monkeypatch.setattr(faults, "SILENT_SECONDS", 0)
-        assert grant.health.fault(passed_limit=600)[0] == "provider_outage"
         asking.cancel()
+        await until(lambda: grant.calls)
+    assert (grant.health.fault()[0], rig.call.fault, cell_budget.spent_usd) == ("provider_outage", "passing", 0)
 
 
-async def test_a_provider_that_falls_silent_for_most_of_the_time_limit_is_an_outage(rig, monkeypatch):
-    monkeypatch.setattr(faults, "SILENT_SECONDS", 0)
-    async with rig.granted(drain_seconds=0) as grant:
+async def test_retries_end_once_they_have_cost_more_than_starting_again(rig):
+    overloaded = stream(start(input_tokens=1000), {"type": "error", "error": {"type": "overloaded_error"}})
+    async with rig.granted() as grant:
+        rig.provider.says(message(fresh=4500, output=0))
         await rig.ask()
-        rig.provider.says(asyncio.Event())
-        asking = asyncio.create_task(rig.ask())
-        await until(lambda: len(rig.provider.seen) == 2)
-        assert grant.health.fault(passed_limit=600) is None
-        assert grant.health.fault(passed_limit=1e-9)[0] == "provider_outage"
-        asking.cancel()
+        rig.provider.says(overloaded)
+        assert [(await rig.ask()).status for _ in range(6)] == [200] * 5 + [402]
+    assert grant.stop[0] == "provider_outage"
 
 
 async def test_a_fault_is_known_before_a_slow_store_has_kept_its_call(rig, monkeypatch):

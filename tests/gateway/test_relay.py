@@ -64,7 +64,8 @@ async def test_a_stream_that_breaks_upstream_breaks_for_the_client(rig):
         with pytest.raises(aiohttp.ClientPayloadError):
             await answer.read()
     assert (rig.call.state, rig.call.usage, grant.health.fault()[0]) == ("partial", Usage(1000, 1), "provider_outage")
-    assert budget.spent_usd == rig.call.spend_usd == reserved > rig.call.cost_usd
+    assert budget.spent_usd == rig.call.spend_usd > rig.call.cost_usd
+    assert rig.call.spend_usd <= reserved
 
 
 async def test_only_a_request_that_never_left_is_free(rig):

@@ -26,7 +26,7 @@ async def test_each_rule_holds_in_a_run_and_the_canary_agrees(rig):
             assert (await rig.ask(reply.path)).data == reply.body, reply.name
     assert rig.calls == grant.calls
     for reply, call in zip(REPLIES, rig.calls, strict=True):
-        unmetered = "free" if "count_tokens" in reply.path else "unknown"
+        unmetered = "free" if "count_tokens" in reply.path or reply.facts.get("error") else "unknown"
         assert call.state == (("complete" if reply.complete else "partial") if reply.usage else unmetered), reply.name
         assert call.usage == reply.usage, reply.name
         assert rig.store.calls.capture(call.id).response_body == reply.body, reply.name

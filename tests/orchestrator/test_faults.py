@@ -29,17 +29,17 @@ async def test_provider_faults(tmp_path, provider):
     }
     price = {"input": 1, "output": 1}
     models = [model_at(provider, script, name, price=price) for name, script in scripts.items()]
-    stored = await run(tmp_path, harnesses=[ASKER], models=models)
-    assert {row.model: ending(row) for row in stored.rows} == {
-        "healthy": ("pass", "finished", 1),
-        "storm": ("retryable_kill", "provider_outage", 4),
-        "breaks": ("retryable_kill", "provider_outage", 4),
-        "recovers": ("pass", "finished", 3),
-        "overflows": ("fail", "context_overflow", 1),
+    stored = await run(tmp_path, harnesses=[ASKER], models=models, outage_wait_seconds=3)
+    assert {row.model: ending(row)[:2] for row in stored.rows} == {
+        "healthy": ("pass", "finished"),
+        "storm": ("retryable_kill", "provider_outage"),
+        "breaks": ("retryable_kill", "provider_outage"),
+        "recovers": ("pass", "finished"),
+        "overflows": ("fail", "context_overflow"),
     }
     assert stored.row(model="storm").success is None
     recovered = stored.row(model="recovers")
-    assert recovered.num_api_calls == 1
+    assert (recovered.num_api_calls, recovered.attempts) == (1, 3)
     assert recovered.spend_usd > recovered.total_cost > 0
 
 
@@ -140,7 +140,7 @@ async def test_an_agent_that_exhausts_its_memory_has_a_result(tmp_path, sandbox)
     stored = await run(tmp_path, harnesses=[greedy, command("modest", FIX)], limits={"memory_mb": 200})
     assert ending(stored.row("greedy")) == ("fail", "memory_limit", 1)
     assert ending(stored.row("modest")) == ("pass", "finished", 1)
-    assert stored.attempt("modest").conditions.limits == {"memory_mb": 200}
+    assert stored.attempt("modest").conditions.limits == {"memory_mb": 200, "pids": 4096, "disk_mb": 20480}
 
 
 async def test_a_failing_set_up_costs_nothing_and_spares_other_tasks(tmp_path, provider):

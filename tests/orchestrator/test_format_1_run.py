@@ -6,6 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from harness_evaluator.config import Limits, RunConfig
+from harness_evaluator.orchestrator import make_plan
+from harness_evaluator.orchestrator.forecast import forecast
+from harness_evaluator.stats.runs import changed_tasks
+from harness_evaluator.store import Store
 from tests.support import cli, require_program
 
 
@@ -51,6 +56,7 @@ def test_a_run_that_is_graded_by_its_final_state_is_extended(folder, docker_engi
         ("tracks", "tasks.yaml", "naïve", "naive", "task fix: prompt changed"),
         ("tracks", "tasks.yaml", "Review it.", "Approve it.", "task reviewed: prompt changed"),
         ("tracks", "tasks.yaml", "weight: 2", "weight: 3", "task design: rubric changed"),
+        ("tracks", "tasks.yaml", " env:", " agent_timeout_seconds: 9\n    env:", "fix: agent_timeout_seconds changed"),
         ("tracks", "repos/tiny/answer.txt", "1", "0", "task fix: repository changed"),
         ("tracks", "sums/evaluation/judge.py", "42", "43", "task sums: judge changed"),
         ("final-state", "state/tests/test.sh", "-c", "-ci", "task greet: tests changed"),
@@ -60,3 +66,17 @@ def test_a_changed_task_is_still_refused(folder, run, file, old, new, said):
     edit(folder / "library" / file, old, new)
     done = cli("run", f"{run}.yaml", "--dry-run", cwd=folder)
     assert (done.returncode, done.stderr.count(said)) == (2, 1)
+
+
+def test_it_keeps_the_limits_that_it_began_with_and_compares_with_a_new_run(folder, monkeypatch):
+    require_program("bwrap", "bubblewrap")
+    monkeypatch.chdir(folder)
+    resumed, ahead = forecast(make_plan(RunConfig.from_yaml("tracks.yaml")))
+    config, task = resumed.config, resumed.tasks["fix"]
+    assert (config.agent_seconds(task), config.limits_for(task), ahead.finished) == (600, Limits(), 8)
+    edit(folder / "tracks.yaml", "name: tracks", "name: new")
+    fresh = RunConfig.from_yaml("tracks.yaml")
+    assert (fresh.agent_seconds(task), fresh.limits_for(task).memory_mb) == (1800, 8192)
+    assert cli("run", "tracks.yaml").returncode == 0
+    with Store.read("results.db") as store:
+        assert changed_tasks(store, "tracks", store, "new") == set()

@@ -8,7 +8,7 @@ from harness_evaluator.adapters.registry import _registered
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.evaluator import swe
-from harness_evaluator.orchestrator import make_plan
+from harness_evaluator.orchestrator import make_plan, plan
 from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.orchestrator.lock import holding
 from harness_evaluator.scripted import Say
@@ -114,3 +114,33 @@ async def test_a_second_process_on_the_same_run_is_refused(tmp_path):
             await run(tmp_path)
         await run(tmp_path, name="another")
     assert (await run(tmp_path)).row().exit_class == "pass"
+
+
+async def test_a_setting_that_the_file_no_longer_names_keeps_its_stored_value(tmp_path):
+    named = {"instructions": "strip", "limits": {"pids": 500}, "agent_timeout_seconds": 77}
+    await run(tmp_path, harnesses=[FIXER], models=[MODEL | {"effort": "high"}], **named)
+    resumed, ahead = forecast(make_plan(RunConfig.from_yaml(run_file(tmp_path, harnesses=[FIXER]))))
+    assert (resumed.config.agent_timeout_seconds, resumed.config.models[0].effort, len(ahead.kept)) == (77, "high", 4)
+    for repeats in (2, 3):
+        conditions = (await run(tmp_path, harnesses=[FIXER], repeats=repeats)).attempt(repeat=repeats - 1).conditions
+        assert (conditions.instructions, conditions.limits["pids"]) == ("strip", 500)
+    with pytest.raises(InputError, match="task tiny: agent_timeout_seconds changed"):
+        await run(tmp_path, harnesses=[FIXER], agent_timeout_seconds=120)
+
+
+async def test_a_release_that_pins_a_newer_harness_or_judge_strands_no_run(tmp_path, monkeypatch):
+    class Pinned(Oracle):
+        info = replace(Oracle.info, name="pinned", version="1.0.0")
+
+        async def prepare(self, *_):
+            return Toolchain(version=self.version)
+
+    monkeypatch.setitem(_registered, "pinned", Pinned)
+    tiny_task(tmp_path, track="open_ended")
+    harnesses = [{"name": "pinned", "adapter": "pinned"}]
+    await run(tmp_path, harnesses=harnesses)
+    Pinned.info = replace(Pinned.info, version="2.0.0")
+    monkeypatch.setattr(plan, "SCRIPTED_JUDGE", plan.SCRIPTED_JUDGE.model_copy(update={"name": "claude-haiku-5-5"}))
+    stored = await run(tmp_path, harnesses=harnesses, repeats=2)
+    assert [(row.harness_version, row.exit_class) for row in stored.rows] == [("1.0.0", "pass")] * 2
+    assert {call.model for call in stored.calls()} == {"claude-sonnet-5"}

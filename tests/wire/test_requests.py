@@ -4,7 +4,7 @@ import pytest
 
 from harness_evaluator import wire
 from harness_evaluator.wire import Api, RequestFacts
-from tests.wire.replies import CHAT, GEMINI, MESSAGES, RESPONSES, plain, response, stream
+from tests.wire.replies import CHAT, GEMINI, MESSAGES, RESPONSES, plain
 
 
 @pytest.mark.parametrize(
@@ -33,13 +33,13 @@ def test_the_api_is_told_by_how_a_path_ends(method, path, api, billable):
         (
             MESSAGES,
             {"model": "m", "max_tokens": 9, "thinking": {"budget_tokens": 4}, "tools": [{"type": "web_search_1"}, {}]},
-            RequestFacts("m", max_output_tokens=9, effort="4", hosted_tools=("web_search_1",)),
+            RequestFacts("m", max_output_tokens=9, effort="4", hosted_tools=("web_search_1",), declares_tools=True),
         ),
         (CHAT, {"max_tokens": 9, "n": 3, "stream": True}, RequestFacts(None, True, 27, lacks_usage=True)),
         (
             RESPONSES,
             {"previous_response_id": "r", "input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
-            RequestFacts(hosted_tools=("web_search",), refers_back=True),
+            RequestFacts(hosted_tools=("web_search",), declares_tools=True, refers_back=True),
         ),
         (GEMINI, {"generationConfig": {"maxOutputTokens": 9}}, RequestFacts("gemini-2.5-flash", True, 9)),
         (MESSAGES, {"model": 5, "max_tokens": "many", "tools": "none"}, RequestFacts()),
@@ -71,16 +71,3 @@ def test_half_an_emoji_in_a_request_is_read_past_and_passed_on(options):
     facts = wire.read_request(wire.endpoint("POST", "/v1/chat/completions"), body)
     assert (facts.model, facts.lacks_usage) == ("m", True)
     assert json.loads(wire.with_usage_requested(body)) == request | {"stream_options": {"include_usage": True}}
-
-
-@pytest.mark.parametrize(
-    ("status", "body", "overflows"),
-    [
-        (400, wire.error_body(Api.MESSAGES, 400, "prompt is too long: 210000 tokens"), True),
-        (200, stream(response("failed", error={"code": "context_length_exceeded", "message": "No."})), True),
-        (429, wire.error_body(Api.CHAT, 429, "Please reduce the length of the messages"), False),
-        (200, plain({"message": "prompt is too long"}), False),
-    ],
-)
-def test_an_overflow_is_told_from_other_errors(status, body, overflows):
-    assert wire.is_context_overflow(status, body) == overflows

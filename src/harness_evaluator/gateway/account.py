@@ -9,8 +9,11 @@ from typing import Protocol
 from aiohttp import web
 
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.credentials import Headers, Secrets
+from harness_evaluator.gateway.credentials import Headers
 from harness_evaluator.gateway.prices import Prices
+from harness_evaluator.gateway.provider_errors import Diagnosis
+from harness_evaluator.gateway.timing import Timing
+from harness_evaluator.masking import Secrets
 from harness_evaluator.store.call_records import Call, Capture, Trace
 from harness_evaluator.wire import Endpoint, RequestFacts
 
@@ -30,9 +33,11 @@ class CallSink(Protocol):
 class Refusal(Exception):
     """The gateway answers this request itself."""
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, detail: str = "") -> None:
         super().__init__(message)
         self.status = status
+        self.detail = detail
+        """Stored in place of the message, which has to avoid whatever would make a harness try again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +55,8 @@ class Route:
     """Kept out of the database."""
     unsent: Secrets
     """Kept from the client, which does not know them."""
+    model_may_repeat: bool = False
+    """The harness knows some of `unstored`, and may have shown them to the model."""
 
 
 class Account(ABC):
@@ -60,24 +67,29 @@ class Account(ABC):
         self.failure: StoreError | None = None
         self.responses: OrderedDict[str, Call] = OrderedDict()
         """By id, the call that stands for each recent response. Fetching one again must not count it again."""
+        self.cached_tokens = 0
+        """How much of the conversation the provider's cache held after its last answer."""
         self._on_call = on_call
 
     @abstractmethod
     def route(self, request: web.BaseRequest, endpoint: Endpoint | None) -> Route:
         """Raises `Refusal`."""
 
+    def screen(self, endpoint: Endpoint, body: bytes) -> None:  # noqa: B027
+        """Raises `Refusal` for a request that may not be forwarded."""
+
     @abstractmethod
-    async def admit(self, call: Call, facts: RequestFacts, request_bytes: int) -> float:
+    async def admit(self, call: Call, timing: Timing, facts: RequestFacts, request_bytes: int) -> float:
         """Wait until a billable call may start, and give the dollars reserved for it. Raises `Refusal`."""
 
     @abstractmethod
-    async def charge(self, reserved_usd: float, spent_usd: float) -> None: ...
+    async def charge(self, reserved_usd: float, spent_usd: float, *, in_vain: bool = False) -> None:
+        """`in_vain` is for a call that failed through no fault of the agent's."""
 
     def review(self, call: Call, cold_premium_usd: float) -> None:  # noqa: B027
         """Amend a call that has been priced, before it is stored."""
 
-    def ended(self, call: Call, endpoint: Endpoint | None, reply: bytes, *, by_provider: bool) -> None:
-        """`by_provider` is false if the gateway refused the call, or gave up on a reply that was still coming."""
+    def ended(self, call: Call, endpoint: Endpoint | None, reply: bytes, diagnosis: Diagnosis | None) -> None:
         if self._on_call:
             self._on_call(call)
 

@@ -11,11 +11,13 @@ from yarl import URL
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route, end_to_end
-from harness_evaluator.gateway.credentials import Secrets, offered_keys, without_parameters
+from harness_evaluator.gateway.credentials import offered_keys, without_parameters
 from harness_evaluator.gateway.prices import Prices
 from harness_evaluator.gateway.rates import find_listing
 from harness_evaluator.gateway.server import Gateway
+from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.gateway.upstream import BASE_URLS, CHATGPT_PREFIX, CHATGPT_URL, has_own_prefix, usual_version
+from harness_evaluator.masking import Secrets
 from harness_evaluator.store.call_records import Call
 from harness_evaluator.wire import Api, Endpoint, RequestFacts
 
@@ -55,10 +57,10 @@ class Anyone(Account):
         headers = end_to_end(list(request.headers.items()), (TRACE_HEADER,))
         return Route(provider, Prices(base_url), base_url, target, headers, trace_id, Secrets(keys), Secrets())
 
-    async def admit(self, call: Call, facts: RequestFacts, request_bytes: int) -> float:
+    async def admit(self, call: Call, timing: Timing, facts: RequestFacts, request_bytes: int) -> float:
         return 0.0
 
-    async def charge(self, reserved_usd: float, spent_usd: float) -> None:
+    async def charge(self, reserved_usd: float, spent_usd: float, *, in_vain: bool = False) -> None:
         return
 
     def fail(self, error: StoreError) -> None:

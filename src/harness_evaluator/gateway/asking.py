@@ -12,11 +12,11 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.credentials import Secrets
 from harness_evaluator.gateway.grant import Grant
 from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.gateway.upstream import Upstream
+from harness_evaluator.masking import Secrets
 from harness_evaluator.store.call_records import Call, Capture, Trace
 from harness_evaluator.wire.fields import Json, error_message, load
 

@@ -11,6 +11,9 @@ from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway.account import Account, Refusal, Route
 from harness_evaluator.gateway.credentials import KEY_PARAMETERS, Headers, without_parameters
+from harness_evaluator.gateway.prices import UNSEEN_TOKENS
+from harness_evaluator.gateway.provider_errors import PASSING, Diagnosis, diagnose
+from harness_evaluator.gateway.timing import BYTES_PER_TOKEN, Timing
 from harness_evaluator.store.call_records import Call, CallState, Capture
 
 MAX_KEPT_BYTES = 64 * 2**20
@@ -43,6 +46,10 @@ class Bill:
         self._meter = wire.Meter(endpoint.api) if endpoint else None
         self._reply = bytearray()
         self._reserved = 0.0
+        self.timing = Timing()
+        self.received: Headers = []
+        self._diagnosis: Diagnosis | None = None
+        self._given_up = False
         self._began = time.perf_counter()
         self._recorded: tuple[wire.Reading, str | None] | None = None
 
@@ -51,12 +58,15 @@ class Bill:
         return bool(self._meter and self._meter.has_ended)
 
     async def admit(self) -> None:
+        if self._endpoint:
+            self._account.screen(self._endpoint, self._request)
         if self._billable:
-            self._reserved = await self._account.admit(self.call, self.facts, len(self._request))
+            self._reserved = await self._account.admit(self.call, self.timing, self.facts, len(self._request))
 
     async def open(self) -> None:
         """Store the call with its whole reservation, which stands if this process is killed."""
         self.call.started_at, self.call.spend_usd, self._began = time.time(), self._reserved, time.perf_counter()
+        self.timing.send()
         await self._store(self._account.log.record(self.call))
         if self._account.failure:
             raise Refusal(402, "The gateway cannot store calls, so it forwards no more.")
@@ -65,6 +75,7 @@ class Bill:
         """Meter a piece of the reply. If the client could take it for the end, the usage is stored first."""
         if len(self._reply) < MAX_KEPT_BYTES:
             self._reply += data
+        self.timing.hear(len(data), before_output=self.call.first_token_ms is None)
         if not self._meter:
             return
         try:
@@ -79,7 +90,12 @@ class Bill:
 
     async def refuse(self, refusal: Refusal) -> None:
         self.call.status, self.call.state = refusal.status, CallState.REFUSED
-        await self.settle(str(refusal), sent=False)
+        self.timing.refuse()
+        await self.settle(refusal.detail or str(refusal), sent=False)
+
+    def give_up(self) -> None:
+        """The client has left, and the reply will not be read to its end. The provider may yet bill all of it."""
+        self._given_up = True
 
     async def settle(self, error: str | None = None, *, sent: bool = True) -> None:
         """Store the final figures, and release the reservation. `sent` is false if the request never left."""
@@ -92,16 +108,16 @@ class Bill:
         except Exception:  # As in `see`.
             logger.exception("A reply could not be metered.")
             await self._record(wire.Reading(), "The reply could not be metered.")
-        await self._account.charge(self._reserved, self.call.spend_usd)
+        await self._account.charge(self._reserved, self.call.spend_usd, in_vain=self.timing.failed)
         await self._replace_queued_call()
 
-    async def keep(self, sent: Headers, received: Headers, *, by_provider: bool) -> None:
+    async def keep(self, sent: Headers) -> None:
         secrets, reply = self._route.unstored, bytes(self._reply)
-        capture = Capture(
-            secrets.for_storage(sent), secrets.mask(self._request), secrets.for_storage(received), secrets.mask(reply)
-        )
+        sent_headers, received = secrets.for_storage(sent), secrets.for_storage(self.received)
+        reply = secrets.mask_events(reply) if self._route.model_may_repeat else secrets.mask(reply)
+        capture = Capture(sent_headers, secrets.mask(self._request), received, reply)
         # First, as the client has its reply by now, and a harness may end on it before a far store has answered.
-        self._account.ended(self.call, self._endpoint, reply, by_provider=by_provider)
+        self._account.ended(self.call, self._endpoint, reply, self._diagnosis)
         await self._store(self._account.log.keep(self.call, capture))
 
     async def _record(self, reading: wire.Reading, error: str | None = None) -> None:
@@ -114,12 +130,26 @@ class Bill:
         call.error = self._route.unstored.mask_text(error) if error else None
         if call.state is not CallState.REFUSED:
             call.latency_ms = call.latency_ms or self._elapsed_ms()
+            self._diagnosis = self._diagnose(reading, error)
+            call.fault = self._diagnosis.fault if self._diagnosis else None
             call.state = self._state(reading)
+            self.timing.end(reading.usage, failed=bool(call.fault and not call.fault.is_agents))
         if call.state in (CallState.FREE, CallState.REFUSED):
             call.cost_usd = call.spend_usd = 0.0
         else:
             self._price(reading)
         await self._store(self._account.log.record(call))
+
+    def _diagnose(self, reading: wire.Reading, error: str | None) -> Diagnosis | None:
+        call = self.call
+        if self._given_up:
+            return PASSING if self.timing.failed else None
+        if 200 <= (call.status or 0) < 300 and not reading.error:
+            if not error or not self._meter or not call.api:
+                return None
+            if wire.read_answer(call.api, bytes(self._reply)).stop != "cut_off":  # Some servers send no closing event.
+                return None
+        return diagnose(call.provider, call.status, self.received, bytes(self._reply))
 
     def _state(self, reading: wire.Reading) -> CallState:
         if self._endpoint and self._endpoint.retrieves:
@@ -128,9 +158,19 @@ class Bill:
             return CallState.COMPLETE if fresh else CallState.FREE
         if not self._billable:
             return CallState.FREE
+        if reading.error and not self._has_output():
+            return CallState.COMPLETE if reading.usage else CallState.FREE
         if reading.usage:
             return CallState.COMPLETE if reading.complete else CallState.PARTIAL
         return CallState.FREE if (self.call.status or 0) >= 300 else CallState.UNKNOWN
+
+    def _has_output(self) -> bool:
+        if not (self._meter and self.call.api):
+            return True
+        if self._meter.has_output and not self._reply.lstrip().startswith(b"["):  # it takes any array for output
+            return True
+        reply = wire.read_reply(self.call.api, bytes(self._reply))
+        return bool(reply.text or reply.reasoning or reply.tool_calls)
 
     def _price(self, reading: wire.Reading) -> None:
         call, prices = self.call, self._route.prices
@@ -143,8 +183,17 @@ class Bill:
             (cost.output_usd, cost.cache_read_usd) if cost else (None, None)
         )
         known = cost.usd if cost else prices.estimate(reading, call.started_at)
-        call.spend_usd = known if call.state is CallState.COMPLETE else max(known, self._reserved)
+        call.spend_usd = known if call.state is CallState.COMPLETE else max(known, self._most_billed(reading))
         self._account.review(call, cost.cold_premium_usd if cost else 0.0)
+
+    def _most_billed(self, reading: wire.Reading) -> float:
+        """For a call whose usage is not fully known. One that the provider broke off was billed no further."""
+        if self._given_up or not self.call.fault:
+            return self._reserved
+        tokens = len(self._request) // BYTES_PER_TOKEN + UNSEEN_TOKENS * self.facts.refers_back
+        cached = min(tokens, self._account.cached_tokens)
+        prompt = reading.usage or wire.Usage(cache_read_tokens=cached, cache_write_tokens=tokens - cached)
+        return min(self._reserved, self._route.prices.unreported(self.facts, prompt, self._elapsed_ms() / 1000))
 
     async def _replace_queued_call(self) -> None:
         """A response that runs in the background shows its usage only when it is fetched."""

@@ -10,7 +10,7 @@ import aiohttp
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.credentials import Secrets
+from harness_evaluator.masking import Secrets
 from harness_evaluator.wire import Usage
 from harness_evaluator.wire.fields import Json, at, count, error_message, load, mappings, string
 

@@ -10,8 +10,8 @@ ROUNDING_USD = 1e-9
 class Ledger(Protocol):
     """What the gateway needs of a budget. On a cluster, a stand-in passes these on to the one `Budget`."""
 
-    async def reserve(self, usd: float) -> bool: ...
-    async def settle(self, reserved_usd: float, spent_usd: float) -> None: ...
+    async def reserve(self, usd: float, cell_id: str = "") -> bool: ...
+    async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None: ...
 
 
 class Budget:
@@ -30,7 +30,7 @@ class Budget:
     def exhausted(self) -> bool:
         return self.limit_usd is not None and self.spent_usd >= self.limit_usd - ROUNDING_USD
 
-    async def reserve(self, usd: float) -> bool:
+    async def reserve(self, usd: float, cell_id: str = "") -> bool:
         """Wait, first come first served, until `usd` is set aside. False once the money is gone."""
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._queue.append((usd, answer))
@@ -43,7 +43,7 @@ class Budget:
             self._admit()
             raise
 
-    async def settle(self, reserved_usd: float, spent_usd: float) -> None:
+    async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None:
         """Replace a reservation with what was spent. With nothing reserved, this corrects an earlier figure."""
         if reserved_usd:
             self._held.remove(reserved_usd)

@@ -3,8 +3,8 @@
 import asyncio
 import re
 import secrets
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -12,21 +12,35 @@ from harness_evaluator.config import CostMode
 from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route
 from harness_evaluator.gateway.budget import Ledger
-from harness_evaluator.gateway.credentials import KEY_PARAMETERS, Secrets, without_parameters
-from harness_evaluator.gateway.faults import Health, Stop, diagnose
+from harness_evaluator.gateway.credentials import KEY_PARAMETERS, without_parameters
+from harness_evaluator.gateway.health import Health, Stop, stop_for
 from harness_evaluator.gateway.prices import Prices
+from harness_evaluator.gateway.provider_errors import Diagnosis
 from harness_evaluator.gateway.signer import Signer
+from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.gateway.upstream import Upstream, base_url_of
-from harness_evaluator.store.call_records import Call, CallState, Trace
+from harness_evaluator.masking import Secrets
+from harness_evaluator.store.call_records import Call, CallState, Fault, Trace
 from harness_evaluator.store.records import JUDGE_PHASE, WORK_PHASE, StopReason
 from harness_evaluator.wire import Endpoint, RequestFacts
+from harness_evaluator.wire.outside import outside_reach
 
 # Harnesses retry an error whose text holds a number like a status, or words like "limit" or "again".
 STOPPED = "This attempt was stopped, and gets no more model calls."
 SPENT = "The budget is spent. This attempt gets no more model calls."
+OUTSIDE = "This run has no network, so the provider may not search, fetch a URL or call another server for it."
 
 _PROBE = re.compile(r"/models(/[^/]+)?/?$|/wham/|/ps/")
 _SAFE_ENDING = re.compile(r"(/\w([\w.:@+-]|%3A|%40)*)+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    network_open: bool = False
+    is_probe: bool = False
+    """The attempt tries whether an outage is over. If it is not, the harness gets no retries."""
+    secrets: tuple[str, ...] = ()
+    """The harness's own, to be kept out of the database."""
 
 
 class Grant(Account):
@@ -39,6 +53,7 @@ class Grant(Account):
         upstream: Upstream,
         budgets: dict[StopReason, Ledger],
         on_call: Callable[[Call], None] | None,
+        terms: Terms,
     ) -> None:
         super().__init__(log, on_call)
         self.trace, self.token = trace, f"he-{secrets.token_hex(24)}"
@@ -47,6 +62,9 @@ class Grant(Account):
         self.stopped = asyncio.Event()
         self.stop: Stop | None = None
         self.health = Health()
+        self.kept_inside: str | None = None
+        """Why a request that would have reached outside was refused."""
+        self._terms, self._cell_id = terms, trace.cell_id
         self._upstream, self.model = upstream, upstream.model
         self._prices = Prices(base_url_of(self.model), self.model)
         self._prices.worst_case(RequestFacts(), 0)  # Loads the price list now, and not in the harness's time.
@@ -59,12 +77,6 @@ class Grant(Account):
         self._named = False
         self._turn_limit: int | None = None
         self._turns: set[str] = set()
-        self._waiting, self._waited = 0, 0.0
-
-    @property
-    def waited_seconds(self) -> float:
-        """Time so far with a call held back for the budget."""
-        return self._waited + (time.monotonic() if self._waiting else 0.0)
 
     @property
     def turns_left(self) -> int | None:
@@ -83,6 +95,8 @@ class Grant(Account):
         if not endpoint or not self._allows(endpoint):
             apis = " or ".join(self.model.endpoint_apis)
             raise Refusal(403, f"This token is good only for calls to a model, through the {apis} API.")
+        if (request.charset or "utf-8").lower() not in ("utf-8", "utf8"):  # we would not read what the provider does
+            raise Refusal(415, "The gateway takes JSON in UTF-8.")
         if self.stop:
             raise Refusal(402, SPENT if self.stop[0] in self._budgets else STOPPED)
         try:
@@ -92,26 +106,32 @@ class Grant(Account):
             raise Refusal(402, STOPPED) from None
         path, _, query = request.raw_path.partition("?")
         target = without_parameters(f"{self._upstream.path(endpoint, path)}?{query}", KEY_PARAMETERS)
-        provider, base_url, unstored = self.model.provider, self._upstream.base_url, Secrets([self.token, *real])
-        return Route(provider, self._prices, base_url, target, headers, self._trace_id, unstored, Secrets(real))
+        provider, base_url, own = self.model.provider, self._upstream.base_url, self._terms.secrets
+        masking = Secrets([self.token, *real, *own]), Secrets(real), bool(own)
+        return Route(provider, self._prices, base_url, target, headers, self._trace_id, *masking)
 
-    async def admit(self, call: Call, facts: RequestFacts, request_bytes: int) -> float:
+    def screen(self, endpoint: Endpoint, body: bytes) -> None:
+        if not self._terms.network_open and (reach := outside_reach(endpoint, body)):
+            self.kept_inside = f"The gateway refused a request with {reach}, as the run has no `network: open`."
+            raise Refusal(403, OUTSIDE, self.kept_inside)
+
+    async def admit(self, call: Call, timing: Timing, facts: RequestFacts, request_bytes: int) -> float:
         self._named |= self._prices.is_entry(facts.model)
         if self._turn_limit is not None and self._is_main(call):
             if len(self._turns) >= self._turn_limit:
                 self._halt(StopReason.TURN_LIMIT, f"Stopped at the limit of {self._turn_limit} turns.")
                 raise Refusal(402, STOPPED)
             self._turns.add(call.id)
+        self.health.began(call, timing, request_bytes, to_own_model=self._is_main(call), has_tools=facts.declares_tools)
         usd = self._prices.worst_case(facts, request_bytes) if self._pays else 0.0
         if usd:
             await self._reserve(usd)
-        if facts.stream and self._is_main(call):
-            self.health.stream_began(call)
         return usd
 
-    async def charge(self, reserved_usd: float, spent_usd: float) -> None:
-        for budget in self._budgets.values() if reserved_usd or spent_usd else ():
-            await budget.settle(reserved_usd, spent_usd)
+    async def charge(self, reserved_usd: float, spent_usd: float, *, in_vain: bool = False) -> None:
+        for reason, budget in self._budgets.items() if reserved_usd or spent_usd else ():
+            spared = in_vain and reason is StopReason.CELL_BUDGET  # which would end in a result
+            await budget.settle(reserved_usd, 0.0 if spared else spent_usd, self._cell_id)
 
     def review(self, call: Call, cold_premium_usd: float) -> None:
         if not self._pays:
@@ -119,14 +139,15 @@ class Grant(Account):
         if call.usage and self._first_calls.setdefault(call.model, call.id) == call.id:
             call.cold_premium_usd = cold_premium_usd
 
-    def ended(self, call: Call, endpoint: Endpoint | None, reply: bytes, *, by_provider: bool) -> None:
+    def ended(self, call: Call, endpoint: Endpoint | None, reply: bytes, diagnosis: Diagnosis | None) -> None:
         self.calls.append(call)
-        if call.state is not CallState.COMPLETE:
+        if call.state is not CallState.COMPLETE or call.fault:
             self._turns.discard(call.id)
-        silent = call.state is CallState.UNKNOWN and call.first_token_ms is None
-        if endpoint and endpoint.billable and (by_provider or silent):
-            self._learn(call, endpoint, reply)
-        super().ended(call, endpoint, reply, by_provider=by_provider)
+        elif call.usage and self._is_main(call) and call.usage.input_tokens < call.usage.prompt_tokens:
+            self.cached_tokens = call.usage.prompt_tokens
+        if endpoint and endpoint.billable and call.state is not CallState.REFUSED:
+            self._learn(call, endpoint, stop_for(call, diagnosis, reply) if diagnosis else None)
+        super().ended(call, endpoint, reply, diagnosis)
 
     def fail(self, error: StoreError) -> None:
         super().fail(error)
@@ -142,36 +163,30 @@ class Grant(Account):
 
     async def _reserve(self, usd: float) -> None:
         held: list[Ledger] = []
-        self._count_waiting(+1)
         try:
             for reason, budget in self._budgets.items():
-                if not await budget.reserve(usd):
+                if not await budget.reserve(usd, self._cell_id):
                     whose = "cell" if reason is StopReason.CELL_BUDGET else "run"
                     self._halt(reason, f"The {whose}'s budget is spent.")
                     raise Refusal(402, SPENT)
                 held.append(budget)
             held.clear()
         finally:
-            self._count_waiting(-1)
             for budget in held:
-                await budget.settle(usd, 0.0)
+                await budget.settle(usd, 0.0, self._cell_id)
 
-    def _count_waiting(self, step: int) -> None:
-        """While a call waits, `_waited` is kept less the time on the clock, which `waited_seconds` adds back."""
-        waited = self.waited_seconds
-        self._waiting += step
-        self._waited = waited - (time.monotonic() if self._waiting else 0.0)
-
-    def _learn(self, call: Call, endpoint: Endpoint, reply: bytes) -> None:
-        fault = diagnose(call, reply, worked_before=self.health.worked)
-        if fault and fault[0] is StopReason.KEY_REJECTED:
-            if stop := self._signer.rejected(call.status, fault[1]):
-                self._halt(*stop)
-            fault = stop or (StopReason.PROVIDER_OUTAGE, fault[1])
-        if self._is_main(call):
-            self.health.ended(call, fault)
-            if fault and call.status == 404 and self._prices.is_entry(call.request_model) and not endpoint.compacts:
-                self._halt(*fault)
+    def _learn(self, call: Call, endpoint: Endpoint, stop: Stop | None) -> None:
+        ends_now = call.fault is Fault.ACCOUNT_STOPPED
+        if stop and call.fault is Fault.KEY_REJECTED:
+            rejected = self._signer.rejected(call.status, stop[1])
+            stop, ends_now = rejected or (StopReason.PROVIDER_OUTAGE, stop[1]), bool(rejected)
+        self.health.ended(call, stop)
+        if call.fault is Fault.PASSING and self._is_main(call):
+            ends_now = (self._terms.is_probe and not self.health.worked) or self.health.retries_are_in_vain()
+        elif call.status == 404 and not self.health.worked:
+            ends_now = self._prices.is_entry(call.request_model) and not endpoint.compacts
+        if stop and ends_now:
+            self._halt(*stop)
 
     def _halt(self, reason: StopReason, message: str) -> None:
         self.stop = self.stop or (reason, message)

@@ -9,9 +9,10 @@ from harness_evaluator import wire
 from harness_evaluator.config import AuthMode, ModelSpec, Provider, RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.asking import CallError, post
-from harness_evaluator.gateway.faults import rejects_key
+from harness_evaluator.gateway.provider_errors import diagnose
 from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.gateway.upstream import upstream_for
+from harness_evaluator.store.call_records import Fault
 
 CHEAP_MODELS = (
     ModelSpec(name="claude-haiku-5-5", provider=Provider.ANTHROPIC),
@@ -56,11 +57,12 @@ async def _try(model: ModelSpec, upstreams: Mapping[Provider, str]) -> tuple[boo
         return True, "The login has not expired."
     upstream = replace(upstream, base_url=upstreams.get(model.provider, upstream.base_url))
     reply = await post(upstream, wire.question(api, model.name, "Hi", max_tokens=1), TIMEOUT_SECONDS)
-    if reply.status == 200:
+    if reply.status == 200 and not reply.problem:
         return True, "Accepted."
     said = f"status {reply.status}: {reply.problem or 'no message'}"
-    if rejects_key(reply.status, reply.body):
-        return False, f"Rejected, with {said}"
+    diagnosis = diagnose(model.provider, reply.status, reply.headers.items(), reply.body)
+    if diagnosis.fault in (Fault.KEY_REJECTED, Fault.ACCOUNT_STOPPED):
+        return False, f"Rejected, with {said} {diagnosis.advice}".strip()
     # A provider checks the key first. Our own choice of model may have been retired, which is no fault of the key.
     if reply.status == 429 or (reply.status == 404 and model in CHEAP_MODELS and reply.problem):
         return True, f"Accepted, but the call got {said}"

@@ -7,7 +7,7 @@ from harness_evaluator.config import CostMode, ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.rates import GIVEN, Rates, find_listing, given_rates, plain_name
 from harness_evaluator.gateway.upstream import base_url_of
-from harness_evaluator.wire import Reading, RequestFacts
+from harness_evaluator.wire import Reading, RequestFacts, Usage
 
 MOST_OUTPUT_TOKENS = 128_000
 """For a request that sets no limit."""
@@ -16,6 +16,8 @@ ADDED_TOKENS = 1000
 """Providers add instructions of their own, as on how to call tools."""
 UNSEEN_TOKENS = 200_000
 """For a prompt that is not all in the request: stored history, or what a hosted tool fetches."""
+FASTEST_OUTPUT = 200
+"""Tokens a second."""
 US_ONLY_FACTOR = 1.1
 """Anthropic's surcharge for inference that stays in the United States. The list lacks it."""
 
@@ -60,12 +62,24 @@ class Prices:
         """Every byte a token at the dearest input rate, and all the output that is allowed."""
         unseen = UNSEEN_TOKENS if facts.refers_back or facts.hosted_tools else 0
         prompt = min(request_bytes + ADDED_TOKENS + unseen, MOST_PROMPT_TOKENS)
+        if not (rates := self._expected_rates(facts, prompt)):
+            return 0.0
+        output = (facts.max_output_tokens or MOST_OUTPUT_TOKENS) * max(rates.output, rates.reasoning)
+        dearest = max(rates.input, rates.cache_read, rates.cache_write, rates.cache_write_long)
+        return (prompt * dearest + output) / 1e6 + rates.requests / 1e3
+
+    def unreported(self, facts: RequestFacts, prompt: Usage, seconds: float) -> float:
+        """What a call that the provider broke off may have cost: its prompt, and output for as long as it lasted."""
+        if not (rates := self._expected_rates(facts, prompt.prompt_tokens)):
+            return 0.0
+        tokens = min(max(seconds, 1) * FASTEST_OUTPUT, facts.max_output_tokens or MOST_OUTPUT_TOKENS)
+        return rates.prompt_cost(prompt) + tokens * max(rates.output, rates.reasoning) / 1e6
+
+    def _expected_rates(self, facts: RequestFacts, prompt_tokens: int) -> Rates | None:
         for name in (facts.model, self.entry and self.entry.name):
-            if name and (rates := self._rates(name, time.time(), prompt, facts.service_tier, facts.speed)):
-                output = (facts.max_output_tokens or MOST_OUTPUT_TOKENS) * max(rates.output, rates.reasoning)
-                dearest = max(rates.input, rates.cache_read, rates.cache_write, rates.cache_write_long)
-                return (prompt * dearest + output) / 1e6 + rates.requests / 1e3
-        return 0.0
+            if name and (rates := self._rates(name, time.time(), prompt_tokens, facts.service_tier, facts.speed)):
+                return rates
+        return None
 
     def _priced_name(self, served: str | None, reading: Reading, asked: str | None) -> str | None:
         """The served model, unless that is only another name for the one asked for."""

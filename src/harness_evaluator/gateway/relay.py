@@ -11,7 +11,6 @@ from harness_evaluator.gateway import codings
 from harness_evaluator.gateway.account import Account, Refusal, Route, end_to_end
 from harness_evaluator.gateway.bill import Bill
 from harness_evaluator.gateway.client import NEVER_SENT, send
-from harness_evaluator.gateway.credentials import Headers
 
 LINGER_SECONDS = 1.0
 """For the last bytes of a reply that is already complete. They let its connection be used again."""
@@ -42,7 +41,6 @@ class Relay:
         if self._bill.facts.lacks_usage and (amended := wire.with_usage_requested(plain)):
             self._body, self._sent = amended, end_to_end(self._sent, ("content-encoding",))
             self._bill.call.usage_requested = True
-        self._received: Headers = []
         self._response = web.StreamResponse()
         self._deadline: asyncio.Timeout | None = None
         self._admitted = self._abandoned = self._settled = False
@@ -50,6 +48,7 @@ class Relay:
     def abandon(self, seconds: float) -> None:
         """Nobody waits for the reply any more. Read on for at most `seconds`, to learn what it cost."""
         self._abandoned = True
+        self._bill.timing.client_left()
         if self._request.transport:
             self._request.transport.abort()  # A client that has stopped reading would hold up the meter.
         if not self._deadline or self._deadline.expired() or self._settled:
@@ -62,17 +61,16 @@ class Relay:
         self._deadline.reschedule(min(when, self._deadline.when() or when))
 
     async def run(self, session: aiohttp.ClientSession) -> web.StreamResponse:
-        bill, by_provider = self._bill, True
+        bill = self._bill
         try:
             await self._relay(session)
         except Refusal as refusal:
-            by_provider = False
             await bill.refuse(refusal)
             self._response = refusal_response(bill.call.api, refusal.status, str(refusal))
         except Exception as error:  # noqa: BLE001 - Whatever it is, the reservation has to be released.
             by_provider = not isinstance(error, TimeoutError) or isinstance(error, NEVER_SENT)
             await self._break_off(error, by_provider)
-        await bill.keep(list(self._request.headers.items()), self._received, by_provider=by_provider)
+        await bill.keep(list(self._request.headers.items()))
         return self._response
 
     async def _relay(self, session: aiohttp.ClientSession) -> None:
@@ -95,11 +93,11 @@ class Relay:
             self._deadline = None
 
     async def _pass_on(self, upstream: aiohttp.ClientResponse) -> None:
-        self._bill.call.status, self._received = upstream.status, list(upstream.headers.items())
+        self._bill.call.status, self._bill.received = upstream.status, list(upstream.headers.items())
         coding, unsent = upstream.headers.get("Content-Encoding", ""), self._route.unsent
         decode = codings.decoder(coding)
         decoded = bool(coding and decode and unsent)  # A key can be masked only in plain bytes.
-        headers = end_to_end(self._received, ("content-encoding", "content-length") if decoded else ())
+        headers = end_to_end(self._bill.received, ("content-encoding", "content-length") if decoded else ())
         self._response = web.StreamResponse(status=upstream.status, headers=unsent.mask_headers(headers))
         if not upstream.content.is_eof():  # Otherwise all of it is here, and the headers go with the body.
             await self._write(b"", last=False)
@@ -135,6 +133,7 @@ class Relay:
     async def _break_off(self, error: Exception, by_provider: bool) -> None:
         cause = self._route.unstored.mask_text(str(error) or type(error).__name__)
         if not by_provider:
+            self._bill.give_up()
             await self._settle("The client left, and the reply did not end in time.")
         elif self._bill.call.status:
             closed = isinstance(error, aiohttp.ClientPayloadError)  # Its text quotes a status that nobody sent.

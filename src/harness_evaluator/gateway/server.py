@@ -16,7 +16,7 @@ from harness_evaluator.gateway.account import Account, CallSink, Refusal
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.gateway.client import open_session
 from harness_evaluator.gateway.credentials import offered_keys
-from harness_evaluator.gateway.grant import Grant
+from harness_evaluator.gateway.grant import Grant, Terms
 from harness_evaluator.gateway.relay import Relay, refusal_response
 from harness_evaluator.gateway.upstream import Upstream
 from harness_evaluator.store.call_records import Call, Trace
@@ -78,12 +78,13 @@ class Gateway:
         upstream: Upstream,
         cell_budget: Ledger | None = None,
         on_call: Callable[[Call], None] | None = None,
+        terms: Terms | None = None,
     ) -> AsyncIterator[Grant]:
         """Leaving revokes the token and waits for its calls. It raises `StoreError` if one could not be stored."""
         # The cell's comes first, so that a call that waits for it holds none of the run's money.
         named = {StopReason.CELL_BUDGET: cell_budget, StopReason.RUN_BUDGET: self._budget}
         budgets = {reason: budget for reason, budget in named.items() if budget}
-        grant = Grant(self._log, trace, upstream, budgets, on_call)
+        grant = Grant(self._log, trace, upstream, budgets, on_call, terms or Terms())
         self._grants[grant.token] = grant
         seconds = self._drain_seconds
         try:

@@ -6,7 +6,7 @@ from harness_evaluator.config import AuthMode, Provider
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.account import end_to_end
 from harness_evaluator.gateway.credentials import ACCOUNT_HEADERS, KEY_HEADERS, Headers
-from harness_evaluator.gateway.faults import Stop
+from harness_evaluator.gateway.health import Stop
 from harness_evaluator.gateway.logins import Login, how_to_renew, login_path, read_login
 from harness_evaluator.gateway.upstream import Upstream
 from harness_evaluator.store.records import StopReason
@@ -41,7 +41,7 @@ class Signer:
                     return None
             return StopReason.LOGIN_EXPIRED, f"{said} {how_to_renew(self._model)}"
         variable = self._model.key_variable
-        return StopReason.KEY_REJECTED, f"{said} Check the key in {variable}, and its credit." if variable else said
+        return StopReason.KEY_REJECTED, f"{said} Check the key in {variable}." if variable else said
 
     def _key_headers(self, api: Api) -> Headers:
         key, bearer = self._key or "", [("Authorization", f"Bearer {self._key}")]

@@ -9,6 +9,7 @@ from harness_evaluator.orchestrator.executors import open_executor
 from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.redo import results_to_redo
 from harness_evaluator.orchestrator.releases import pin, todays_releases
 from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
@@ -34,7 +35,7 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
             observer.note(sentence)
         _ = plan.upstreams
         redone = results_to_redo(plan, journal.tried(), redo)
-        budget = Budget(config.budget_usd, store.calls.spend(config.name))
+        budget = RationedBudget(config.budget_usd, store.calls.spend(config.name), history.costs)
         ticker = asyncio.create_task(_report_spend(budget, observer))
         try:
             async with open_executor(plan, owner, store, budget, observer) as executor:
@@ -46,8 +47,7 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
                     history.finished -= {row.cell_id for row in redone}
                     observer.note(f"Running {count(len(redone), 'cell')} again. The earlier attempts are kept.")
                 observer.began(_summarise(plan, journal))
-                todo = (cell for cell in plan.cells if cell.id not in history.finished)
-                await Schedule(plan, journal, executor, budget, observer).run(todo, history.ungraded)
+                await Schedule(plan, journal, executor, budget, observer).run(history)
         finally:
             ticker.cancel()
         return _summarise(plan, journal)

@@ -39,7 +39,13 @@ class Observer:
     def spent(self, usd: float) -> None:
         """The run's spend so far: about once a second, and before `cell_ended`."""
 
+    def held(self, usd: float) -> None:
+        """The part of that spend which is held for calls that may have been billed, whenever it grows."""
+
     def cell_began(self, cell: Cell) -> None: ...
+
+    def cell_postponed(self, cell: Cell) -> None:
+        """An outage has ended its attempt. It begins again when the provider is back."""
 
     def cell_ended(self, row: Row) -> None:
         """With a result or without. It is not tried again until the run is resumed."""

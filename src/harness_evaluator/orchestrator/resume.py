@@ -11,10 +11,13 @@ from urllib.parse import urlsplit
 from harness_evaluator.adapters.files import find_files
 from harness_evaluator.config import HarnessSpec, ModelSpec, PhaseSpec, RunConfig, TaskSpec, TaskTrack
 from harness_evaluator.config.run import own_image
+from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.gateway import require_price
 from harness_evaluator.gateway.client import is_loopback
+from harness_evaluator.masking import Secrets
+from harness_evaluator.orchestrator.backlog import Block, block_of
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.runner.phases import phases_of
 from harness_evaluator.store import Status, StopReason, Store
@@ -35,6 +38,9 @@ class History:
     relied_on: set[tuple[str, str]] = field(default_factory=set)
     """The kind and name of each meaning behind either."""
     hit_cell_budget: bool = False
+    begun: set[Block] = field(default_factory=set)
+    costs: list[float] = field(default_factory=list)
+    """What each result drew from the budget."""
 
 
 def read_history(store: Store, run: str) -> History:
@@ -42,14 +48,16 @@ def read_history(store: Store, run: str) -> History:
     for row in Journal(store, run).tried():
         if row.status == Status.COMPLETED:
             history.finished.add(row.cell_id)
+            history.costs.append(min(row.spend_usd, (row.total_cost or 0.0) + (row.judge_cost or 0.0)))
             if row.track == TaskTrack.OPEN_ENDED:
                 history.relied_on.add(("judge", ""))
-        elif (last := store.attempt(run, row.cell_id)) and last.awaits_grading:
+        elif (last := store.attempt(run, row.cell_id)) and last.awaits_grading and not last.diff_masked:
             history.ungraded.add(row.cell_id)
         else:
             continue
         history.relied_on |= {("run", ""), ("harness", row.harness), ("task", row.task_id)}
         history.relied_on |= {("model", name) for name in (row.model, row.reviewer) if name}
+        history.begun.add(block_of(row))
         history.hit_cell_budget |= row.stop_reason == StopReason.CELL_BUDGET
     return history
 
@@ -76,6 +84,8 @@ def meanings_of(plan: Plan) -> list[Meaning]:
 
 def refuse_changes(plan: Plan, history: History, before: list[Meaning], now: list[Meaning]) -> None:
     """Results under one name must mean one thing. A meaning that no result relies on may change freely."""
+    secrets = Secrets(secrets_of(plan.config))
+    before, now = ([meaning.masked(secrets) for meaning in meanings] for meanings in (before, now))
     if changes := list(_changes(history, before, now)):
         more = [f"and {len(changes) - MAX_CHANGES_SHOWN} more"] if len(changes) > MAX_CHANGES_SHOWN else []
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))

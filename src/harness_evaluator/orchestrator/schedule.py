@@ -2,18 +2,21 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
-from harness_evaluator.concurrency import each
-from harness_evaluator.config import CostMode
-from harness_evaluator.gateway import Budget
+from harness_evaluator.config import CostMode, TaskTrack
+from harness_evaluator.gateway.health import Stop
+from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
 from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.observer import Observer
+from harness_evaluator.orchestrator.outages import Availability
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.rationing import RationedBudget
+from harness_evaluator.orchestrator.resume import History
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES, stopped
-from harness_evaluator.store import Attempt, Cell, Row, StopReason
+from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.store.records import JUDGE_PHASE
 
@@ -21,40 +24,141 @@ BACKOFF_SECONDS: tuple[float, ...] = (2, 4, 8)
 EVERY_HARNESS = "*"
 REJECTED_TASKS = 3
 """How many tasks a model must refuse in a row before it is taken to refuse them all."""
+LOOK_SECONDS = 0.25
+"""How often cells that are held back are looked at again."""
+HALTING = (StopReason.KEY_REJECTED, StopReason.ACCOUNT_STOPPED, StopReason.LOGIN_EXPIRED, StopReason.MODEL_REJECTED)
 
 
 class Schedule:
-    def __init__(self, plan: Plan, journal: Journal, executor: Executor, budget: Budget, observer: Observer) -> None:
+    def __init__(
+        self, plan: Plan, journal: Journal, executor: Executor, budget: RationedBudget, observer: Observer
+    ) -> None:
         self.plan, self.journal, self.executor, self.budget, self.observer = plan, journal, executor, budget, observer
-        self._halts: dict[tuple[str, str], tuple[StopReason, str]] = {}
+        self._halts: dict[tuple[str, str], Stop] = {}
         """By model and harness: a refusal that every further call would get too."""
         self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         """By model and harness: the tasks that were refused since the last result."""
+        self._providers = {
+            name: Availability(each.model, plan.config, observer) for name, each in plan.upstreams.items()
+        }
+        self._running: dict[str, Job] = {}
+        self._room = asyncio.Event()
+        self._held_before, self._held = journal.store.calls.held(journal.run), dict[str, float]()
 
-    async def run(self, cells: Iterable[Cell], ungraded: set[str]) -> None:
-        async def one(cell: Cell) -> None:
-            attempt = self.journal.store.attempt(cell.run_name, cell.id) if cell.id in ungraded else None
-            if row := await self._settle(self.plan.job(cell), attempt):
-                self.observer.spent(self.budget.spent_usd)
-                self.observer.cell_ended(row)
-            await asyncio.sleep(0)  # a cell that is held back awaits nothing
+    async def run(self, history: History) -> None:
+        def models_of(cell: Cell) -> Models:
+            return self._models_of(cell, works=cell.id not in history.ungraded)
 
-        await each(one, cells, self.plan.config.parallel_runs)
+        todo = [cell for cell in self.plan.cells if cell.id not in history.finished]
+        backlog = Backlog(todo, history.begun, models_of)
+        self.journal.store.calls.on_record = self._see
+        try:
+            async with asyncio.TaskGroup() as group:
+                while backlog or self._running:
+                    if not (waiting := self._next(backlog)):
+                        await self._wait_for_room()
+                        continue
+                    if not waiting.row and waiting.cell.id in history.ungraded:
+                        waiting.attempt = self.journal.store.attempt(self.journal.run, waiting.cell.id)
+                    group.create_task(self._take_to_its_end(waiting, self._begin(waiting, backlog), backlog))
+                    await asyncio.sleep(0)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from errors.exceptions[0].__cause__
 
-    async def _settle(self, job: Job, attempt: Attempt | None) -> Row | None:
-        row, delays = None, iter(BACKOFF_SECONDS)
+    def _models_of(self, cell: Cell, *, works: bool) -> Models:
+        names = [JUDGE_PHASE] if cell.track is TaskTrack.OPEN_ENDED else []
+        if works and self.plan.adapters[cell.harness, cell.model].info.calls_model:
+            names += dict.fromkeys((cell.model, cell.reviewer or cell.model))
+        return tuple(names)
+
+    def _see(self, call: Call) -> None:
+        if call.trace and (job := self._running.get(call.trace.cell_id)):
+            self._providers[job.model_in(call.trace.phase)].see(call)
+        if call.state is not CallState.PENDING and (call.held_usd or call.id in self._held):
+            self._held[call.id] = call.held_usd
+            self.observer.held(self._held_before + sum(self._held.values()))
+
+    def _is_down(self, models: Models) -> bool:
+        return any(self._providers[name].is_down for name in models)
+
+    def _next(self, backlog: Backlog) -> Waiting | None:
+        if len(self._running) >= self.plan.config.parallel_runs:
+            return None
+        held_back = False
+        for waiting in backlog.candidates(self._is_down):
+            if self._obstacle(waiting):
+                return waiting  # it ends at once
+            providers = [self._providers[name] for name in waiting.models]
+            if not all(provider.takes_a_cell() for provider in providers):
+                held_back = True
+                continue
+            more = backlog.would_begin(waiting) if self._pays(waiting) else 0
+            if not more or self.budget.covers(backlog.owed + more) or not (self._running or held_back):
+                return waiting
+        return None
+
+    async def _wait_for_room(self) -> None:
+        self._room.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._room.wait(), LOOK_SECONDS)
+
+    def _begin(self, waiting: Waiting, backlog: Backlog) -> Job:
+        providers = [self._providers[name] for name in waiting.models]
+        job = replace(self.plan.job(waiting.cell), is_probe=self._is_down(waiting.models))
+        self._running[waiting.cell.id] = job
+        self.budget.cell_began(waiting.cell.id, backlog.take(waiting))
+        if waiting.answers_seen is None:
+            waiting.answers_seen = sum(provider.answers for provider in providers)
+        for provider in providers:
+            provider.cell_began()
+        return job
+
+    async def _take_to_its_end(self, waiting: Waiting, job: Job, backlog: Backlog) -> None:
+        outage = await self._settle(waiting, job)
+        has_result = bool(waiting.row and waiting.row.status == Status.COMPLETED)
+        for name in waiting.models:
+            self._providers[name].cell_ended(has_result=has_result)
+        self.budget.cell_ended(job.cell.id, has_result=has_result)
+        del self._running[job.cell.id]
+        self._room.set()
+        if outage and self._waits_out(waiting, job, outage):
+            backlog.send_back(waiting)
+            self.observer.cell_postponed(job.cell)
+        elif waiting.row:
+            self.observer.spent(self.budget.spent_usd)
+            self.observer.cell_ended(waiting.row)
+
+    async def _settle(self, waiting: Waiting, job: Job) -> Attempt | None:
+        """Try the cell until it ends. Gives the attempt if an outage ended that, which no quick retry would mend."""
         while True:
-            paid = attempt if attempt and attempt.awaits_grading else None
-            if obstacle := self._obstacle(job, works=not paid):
-                return self._hold_back(job, paid, *obstacle) or row
+            paid = waiting.attempt if waiting.attempt and waiting.attempt.awaits_grading else None
+            if obstacle := self._obstacle(waiting):
+                waiting.row = self._hold_back(job, paid, *obstacle) or waiting.row
+                return None
             self.observer.cell_began(job.cell)
-            attempt = await self._try(job, paid)
-            row = self.journal.record(attempt)
-            self._learn_from(attempt)
-            if not OUTCOMES[attempt.stop_reason].retried or (delay := next(delays, None)) is None:
-                return row
-            self.observer.note(f"{job.cell.id}: {attempt.stop_reason}, trying again in {delay:g} s: {attempt.message}")
+            attempt = waiting.attempt = await self._try(job, paid)
+            waiting.row = self.journal.record(attempt)
+            self._learn_from(replace(attempt, message=waiting.row.error_message))
+            if attempt.stop_reason is StopReason.PROVIDER_OUTAGE:
+                return attempt
+            if not OUTCOMES[attempt.stop_reason].retried or waiting.retries >= len(BACKOFF_SECONDS):
+                return None
+            delay, waiting.retries = BACKOFF_SECONDS[waiting.retries], waiting.retries + 1
+            said = waiting.row.error_message
+            self.observer.note(f"{job.cell.id}: {attempt.stop_reason}, trying again in {delay:g} s: {said}")
             await asyncio.sleep(delay)
+
+    def _waits_out(self, waiting: Waiting, job: Job, attempt: Attempt) -> bool:
+        """A try counts against the cell only if the provider has answered some call since the one before."""
+        name, said = _failed_model(attempt), waiting.row.error_message if waiting.row else ""
+        if reason := self._providers[name].cell_failed(said):
+            self._halt((name, EVERY_HARNESS), StopReason.PROVIDER_OUTAGE, f"{reason} The last error: {said}")
+            return False
+        answers = sum(self._providers[each].answers for each in waiting.models)
+        waiting.retries += answers != waiting.answers_seen
+        waiting.models = self._models_of(job.cell, works=not attempt.awaits_grading)
+        waiting.answers_seen = sum(self._providers[each].answers for each in waiting.models)
+        return waiting.retries <= len(BACKOFF_SECONDS)
 
     async def _try(self, job: Job, paid: Attempt | None) -> Attempt:
         attempt = paid or await self.executor.work(replace(job, number=self.journal.begin(job.cell)))
@@ -63,21 +167,27 @@ class Schedule:
         self.journal.record(attempt, running=True)
         return await self.executor.grade(replace(job, number=attempt.number), attempt)
 
-    def _obstacle(self, job: Job, *, works: bool) -> tuple[StopReason, str] | None:
+    def _obstacle(self, waiting: Waiting) -> Stop | None:
         """Why starting would waste time or money."""
-        models = {JUDGE_PHASE: job.judge.model} if job.judge else {}
-        if works and self.plan.adapters[job.cell.harness, job.cell.model].info.calls_model:
-            models |= {upstream.model.name: upstream.model for upstream in (job.implementer, job.reviewer)}
-        for name in models:
-            if halt := self._halts.get((name, EVERY_HARNESS)) or self._halts.get((name, job.cell.harness)):
+        for name in self._still_to_call(waiting):
+            if halt := self._halts.get((name, EVERY_HARNESS)) or self._halts.get((name, waiting.cell.harness)):
                 return halt
-        if self.budget.exhausted and any(model.cost_mode is CostMode.PLATFORM for model in models.values()):
-            return StopReason.RUN_BUDGET, "The budget is spent."
-        return None
+        return (
+            (StopReason.RUN_BUDGET, "The budget is spent.") if self.budget.exhausted and self._pays(waiting) else None
+        )
+
+    def _still_to_call(self, waiting: Waiting) -> Models:
+        if not waiting.attempt:
+            return waiting.models
+        return self._models_of(waiting.cell, works=not waiting.attempt.awaits_grading)
+
+    def _pays(self, waiting: Waiting) -> bool:
+        models = (self.plan.upstreams[name].model for name in self._still_to_call(waiting))
+        return any(model.cost_mode is CostMode.PLATFORM for model in models)
 
     def _hold_back(self, job: Job, paid: Attempt | None, reason: StopReason, message: str) -> Row | None:
         """A cell that the obstacle kills is recorded so. One that it only delays stays as it is."""
-        if OUTCOMES[reason].exit_class is None:
+        if OUTCOMES[reason].exit_class is not ExitClass.NON_RETRYABLE_KILL:
             return None
         attempt = paid or Attempt(job.cell, self.journal.begin(job.cell), reason, None)
         return self.journal.record(stopped(attempt, reason, message))
@@ -87,9 +197,9 @@ class Schedule:
         if OUTCOMES[reason].graded:
             for phase in attempt.phases:
                 self._rejected.pop((phase.model, attempt.cell.harness), None)
-        if reason not in (StopReason.KEY_REJECTED, StopReason.LOGIN_EXPIRED, StopReason.MODEL_REJECTED):
+        if reason not in HALTING:
             return
-        model = JUDGE_PHASE if attempt.awaits_grading else attempt.phases[-1].model
+        model = _failed_model(attempt)
         # An endpoint may serve a model in one harness's API and not in another's.
         narrow = reason is StopReason.MODEL_REJECTED and not attempt.awaits_grading
         key = (model, attempt.cell.harness if narrow else EVERY_HARNESS)
@@ -97,6 +207,15 @@ class Schedule:
             self._rejected[key].add(attempt.cell.task_id)
             if len(self._rejected[key]) < min(REJECTED_TASKS, len(self.plan.tasks)):
                 return
+        self._halt(key, reason, attempt.message)
+
+    def _halt(self, key: tuple[str, str], reason: StopReason, message: str) -> None:
         if key not in self._halts:
-            self._halts[key] = reason, attempt.message
-            self.observer.warn(f"No more cells will use {model}{f' with {key[1]}' * narrow}. {attempt.message}")
+            self._halts[key] = reason, message
+            model = "the judge" if key[0] == JUDGE_PHASE else key[0]
+            harness = "" if key[1] == EVERY_HARNESS else f" with {key[1]}"
+            self.observer.warn(f"No more cells will use {model}{harness}. {message}")
+
+
+def _failed_model(attempt: Attempt) -> str:
+    return JUDGE_PHASE if attempt.awaits_grading else attempt.phases[-1].model

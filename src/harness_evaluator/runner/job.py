@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_evaluator.config import HarnessSpec, Limits, RunConfig, TaskSpec
+from harness_evaluator.config import HarnessSpec, Limits, ModelRole, RunConfig, TaskSpec
 from harness_evaluator.gateway import Upstream
 from harness_evaluator.store.call_records import Trace
-from harness_evaluator.store.records import Cell
+from harness_evaluator.store.records import JUDGE_PHASE, Cell
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,10 +26,19 @@ class Job:
     """Of the attempt."""
     run_folder: Path | None = None
     """For a judge loop outside a matrix."""
+    is_probe: bool = False
+    """It tries whether an outage is over."""
 
     @property
     def limits(self) -> Limits:
         return self.config.limits_for(self.task)
+
+    def model_in(self, phase: str) -> str:
+        """The name of the entry that serves a phase. For the judge, it is `JUDGE_PHASE`."""
+        if phase == JUDGE_PHASE:
+            return JUDGE_PHASE
+        reviews = any(each.name == phase and each.model_role is ModelRole.REVIEW for each in self.task.phases)
+        return (self.reviewer if reviews else self.implementer).model.name
 
     def trace(self, phase: str) -> Trace:
         return Trace(self.cell.run_name, self.cell.id, self.number, phase)

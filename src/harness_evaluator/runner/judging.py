@@ -21,6 +21,8 @@ async def judge(
         verdict = await open_ended.grade(site.sandbox, snapshot, change, job.limits, model)
     if verdict.error_class != StopReason.JUDGE_ERROR:
         return graded(attempt, verdict)
-    if grant.stop and not OUTCOMES[grant.stop[0]].graded:  # The key or the budget is at fault, and not the judge.
-        return stopped(replace(attempt, verdict=None), grant.stop[0], f"Judge: {grant.stop[1]}")
+    fault = grant.health.fault()
+    stop = grant.stop or (fault if fault and fault[0] is StopReason.PROVIDER_OUTAGE else None)
+    if stop and not OUTCOMES[stop[0]].graded:  # The provider, the key or the budget is at fault, and not the judge.
+        return stopped(replace(attempt, verdict=None), stop[0], f"Judge: {stop[1]}")
     return stopped(replace(attempt, verdict=verdict), StopReason.JUDGE_ERROR, verdict.message)

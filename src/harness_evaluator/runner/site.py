@@ -5,8 +5,10 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain
-from harness_evaluator.config import Limits, Provider
+from harness_evaluator.config import Limits, Network, Provider
+from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.gateway import Budget, Gateway, Grant, Upstream
+from harness_evaluator.gateway.grant import Terms
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import Sandbox
@@ -36,9 +38,10 @@ class Site:
                 url = self.scripted.serve(script)
                 stack.callback(self.scripted.forget, url)
                 upstream = replace(upstream, base_url=url)
-            yield await stack.enter_async_context(
-                self.gateway.grant(job.trace(phase), upstream, cell_budget=cell_budget)
-            )
+            begins = phase not in [later.name for later in job.task.phases[1:]]  # a later phase has work to lose
+            terms = Terms(job.config.network is Network.OPEN, job.is_probe and begins, secrets_of(job.config))
+            grant = self.gateway.grant(job.trace(phase), upstream, cell_budget, terms=terms)
+            yield await stack.enter_async_context(grant)
 
     async def conditions(
         self, known: Conditions, toolchain: Toolchain, image: str | None, limits: Limits

@@ -1,17 +1,21 @@
 """One prompt to a harness: held to its limits, and judged from the gateway's record of it."""
 
 import asyncio
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
 from harness_evaluator.gateway import Grant
-from harness_evaluator.store.records import LostTime, StopReason
+from harness_evaluator.gateway.health import Health, Stop
+from harness_evaluator.runner.clock import Clock
+from harness_evaluator.store.records import Delay, LostTime, StopReason
 
 GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
+STALLED_SECONDS = 120
+"""How long past the time limit a silent call gets to end, and so to show whether it had stalled."""
 NOT_RUNNABLE = (126, 127)
 """What a shell exits with when it cannot run a command."""
 
@@ -35,31 +39,17 @@ class Turn:
         return replace(self, stop_reason=reason, message=message, in_doubt=False)
 
 
-class _Clock:
-    """The harness's own time, which stands still while its call waits for the budget."""
-
-    def __init__(self, grant: Grant | None) -> None:
-        self._grant = grant
-        self._start = self._now()
-
-    def _now(self) -> float:
-        return time.monotonic() - (self._grant.waited_seconds if self._grant else 0.0)
-
-    @property
-    def seconds(self) -> float:
-        return max(self._now() - self._start, 0.0)
-
-
 async def take_turn(adapter: BaseAdapter, grant: Grant | None, prompt: str, limit: float) -> Turn:
-    """Run an attached adapter for up to `limit` seconds. On return, all that it started is dead."""
-    clock = _Clock(grant)
+    """Run an attached adapter for up to `limit` seconds of its own time. On return, all that it started is dead."""
+    health = grant.health if grant else Health()
+    clock = Clock(health)
     work = asyncio.create_task(adapter.run(prompt))
     halted = asyncio.create_task((grant.stopped if grant else asyncio.Event()).wait())
     try:
-        while not (work.done() or halted.done()) and (left := limit - clock.seconds) > 0:
-            await asyncio.wait([work, halted], timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
-        seconds, timed_out = clock.seconds, not (work.done() or halted.done())
-        if not (work.done() or timed_out):
+        # Both are settled before the harness is killed, which its calls would show as a failure of their own.
+        at_limit = await _wait([work, halted], clock, health, limit)
+        seconds, lost = clock.read()
+        if not (work.done() or at_limit):
             await asyncio.wait([work], timeout=GRACE_SECONDS)
         while not work.done():  # an adapter may run several commands
             await adapter.session.box.kill()
@@ -70,32 +60,47 @@ async def take_turn(adapter: BaseAdapter, grant: Grant | None, prompt: str, limi
             if task.cancel():
                 with suppress(asyncio.CancelledError):
                     await task
-    reason, message = _why_it_stopped(adapter, grant, result, limit if timed_out else None)
+    reason, message = _why_it_stopped(adapter, grant, result, at_limit)
+    if reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and any(t.cause is Delay.SUSPENDED for t in lost):
+        reason, message = StopReason.SUSPENDED, f"The run was suspended, which may be the cause. {message}"
     unexplained = reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and not (grant and grant.calls)
-    return Turn(prompt, result, reason, message, seconds, in_doubt=unexplained and isinstance(adapter, ShellCommand))
+    in_doubt = unexplained and isinstance(adapter, ShellCommand)
+    return Turn(prompt, result, reason, message, min(seconds, limit), lost, in_doubt)
 
 
-def _why_it_stopped(
-    adapter: BaseAdapter, grant: Grant | None, result: AdapterResult, passed_limit: float | None
-) -> tuple[StopReason, str]:
+async def _wait(ends: list[asyncio.Task[Any]], clock: Clock, health: Health, limit: float) -> Stop | None:
+    """Until one of `ends` is done, or else until the time is up, and then gives what that means."""
+    while not any(end.done() for end in ends):
+        left = limit - clock.read()[0]
+        if left <= 0 and not health.may_have_stalled():
+            message = f"The harness was stopped at its limit of {limit:g} seconds."
+            return health.fault() or (StopReason.TIME_LIMIT, message)
+        if left < -STALLED_SECONDS:
+            return StopReason.PROVIDER_OUTAGE, "The time ran out on a call that had fallen silent, and never ended."
+        await asyncio.wait(ends, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
+    return None
+
+
+def _why_it_stopped(adapter: BaseAdapter, grant: Grant | None, result: AdapterResult, at_limit: Stop | None) -> Stop:
     if grant and grant.stop:
         return grant.stop
     if result.out_of_disk:
         return StopReason.DISK_LIMIT, "The harness was stopped, as it had filled its disk."
-    if result.out_of_memory and (result.error or passed_limit):
+    if result.out_of_memory and (result.error or at_limit):
         return StopReason.MEMORY_LIMIT, "The harness ran out of memory."
+    if at_limit:
+        return at_limit
     # A harness that reports its usage reads its own events, and can be believed when it says that it finished.
-    believed = result.usage is not None and not result.error and passed_limit is None
-    if grant and not believed and (fault := grant.health.fault(passed_limit)):
+    if grant and (fault := grant.health.fault(says_finished=result.usage is not None and not result.error)):
         return fault
-    if passed_limit is not None:
-        return StopReason.TIME_LIMIT, f"The harness was stopped at its limit of {passed_limit:g} seconds."
     if result.turn_limit:
         return StopReason.TURN_LIMIT, "The harness reached its limit of turns."
     if not result.error:
         return StopReason.FINISHED, ""
     if grant and (overflow := grant.health.overflow()):
         return overflow
+    if grant and grant.kept_inside and not grant.health.worked:
+        return StopReason.HARNESS_FAILED, f"The harness did not start. {grant.kept_inside}"
     runnable = isinstance(adapter, ShellCommand) and result.exit_code not in NOT_RUNNABLE
     return _failure(result, started=runnable or bool(grant and grant.calls))
 

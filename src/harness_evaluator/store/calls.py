@@ -2,7 +2,7 @@
 
 import asyncio
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
@@ -59,6 +59,8 @@ class CallLog:
         self._writer: sqlite3.Connection | None = None
         self._packer, self._unpacker = captures.CaptureWriter(), captures.CaptureReader()
         self._batch = _Batch()
+        self.on_record: Callable[[Call], None] | None = None
+        """Sees each call as it is stored, from this machine's gateway or a node's."""
 
     def select(self, run: str | None = None, cell_id: str | None = None) -> list[Call]:
         """Oldest first. None matches everything."""
@@ -96,6 +98,8 @@ class CallLog:
 
     async def record(self, call: Call) -> None:
         """Store the call as it now stands. Once this returns, killing the process does not lose it."""
+        if self.on_record:
+            self.on_record(call)
         trace = _trace(call.trace) if call.trace else (None,) * len(_TRACE)
         usage = _usage(call.usage) if call.usage else (None,) * len(_USAGE)
         raw = orjson.dumps(call.raw_usage).decode() if call.raw_usage else None

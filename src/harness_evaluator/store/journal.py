@@ -1,7 +1,6 @@
 """Writing one run as it goes. Each method is one transaction, so a kill at any moment leaves a run that resumes."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -10,16 +9,17 @@ from typing import Any
 
 from harness_evaluator import __version__
 from harness_evaluator.config import RunConfig
-from harness_evaluator.errors import without_logins
+from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.masking import Secrets
 from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack, read_row
 from harness_evaluator.store.records import Attempt, Cell, Row, Status
+from harness_evaluator.store.redaction import masked, redacted_attempt, redacted_config
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
 AGENT_LIMIT = "agent_timeout_seconds"
 """The fact of a task that holds the time which this run gives its agent."""
 
 _INTO_CELLS = f"INTO cells ({', '.join(ROW_COLUMNS)}) VALUES ({', '.join('?' * len(ROW_COLUMNS))})"
-_SECRET = re.compile(r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH|CREDENTIAL|COOKIE|HEADER|DSN|(^|_)(PAT|PWD)$", re.IGNORECASE)
 _OF_EVERY_ATTEMPT = (
     *("cell_id", "run_name", "harness", "model", "reviewer", "task_id", "track", "repeat"),
     *("attempts", "spend_usd", "held_usd"),
@@ -36,12 +36,19 @@ class Meaning:
     name: str
     facts: Mapping[str, Any]
 
+    def masked(self, secrets: Secrets) -> "Meaning":
+        """A harness's `config` may repeat a secret of its `env`. No other fact holds text of that kind."""
+        if "config" not in self.facts:
+            return self
+        return replace(self, facts={**self.facts, "config": masked(self.facts["config"], secrets)})
+
 
 class Journal:
     def __init__(self, store: Store, run: str) -> None:
         self.store = store
         self.run = run
         self._db = store.connection
+        self._secrets = Secrets()
 
     def meanings(self) -> list[Meaning]:
         found = self._db.execute("SELECT kind, name, facts FROM meanings WHERE run_name = ?", [self.run])
@@ -60,7 +67,7 @@ class Journal:
         meanings: Iterable[Meaning] = (),
     ) -> None:
         """Create or extend the run. Cells that were never tried follow the new matrix; the rest stay."""
-        left_out = skipped or {}
+        left_out, self._secrets = skipped or {}, Secrets(secrets_of(config))
         rows = chain(
             (blank_row(cell) for cell in cells if cell not in left_out),
             (replace(blank_row(cell), status=Status.SKIPPED, error_message=why) for cell, why in left_out.items()),
@@ -69,11 +76,11 @@ class Journal:
             self._db.execute(
                 "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?5) "
                 "ON CONFLICT DO UPDATE SET description = ?2, config = ?3, version = ?4, updated_at = ?5",
-                [self.run, config.description, _without_secrets(config), __version__, now()],
+                [self.run, config.description, json.dumps(redacted_config(config)), __version__, now()],
             )
             self._db.execute("DELETE FROM cells WHERE run_name = ? AND attempts = 0", [self.run])
             self._db.executemany(f"INSERT {_INTO_CELLS} ON CONFLICT DO NOTHING", map(_values, rows))
-            self._define(meanings)
+            self._define(meaning.masked(self._secrets) for meaning in meanings)
 
     def define(self, meanings: Iterable[Meaning]) -> None:
         """Replace what these names stand for, as when every result was graded again by mended tests."""
@@ -96,6 +103,7 @@ class Journal:
 
     def record(self, attempt: Attempt, *, running: bool = False) -> Row:
         """Store the attempt, in place of any earlier record of the same one, and derive the cell's row."""
+        attempt = redacted_attempt(attempt, self._secrets)
         row = derive_row(attempt, self.store.calls.select(self.run, attempt.cell.id))
         if running:
             row.status = Status.RUNNING
@@ -128,13 +136,3 @@ class Journal:
                     "WHERE run_name = ? AND cell_id = ?",
                     [Status.PENDING, spend, held, self.run, row.cell_id],
                 )
-
-
-def _without_secrets(config: RunConfig) -> str:
-    """Reports show the run file, and are passed around."""
-    stored = config.model_dump(mode="json")
-    for harness in stored["harnesses"]:
-        harness["env"] = {
-            name: "(hidden)" if _SECRET.search(name) else without_logins(text) for name, text in harness["env"].items()
-        }
-    return json.dumps(stored)

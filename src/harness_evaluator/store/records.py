@@ -207,6 +207,8 @@ class Attempt:
     reconciliation: Reconciliation | None = None
     left_out: tuple[str, ...] = ()
     """Files and folders that were too large to keep. The rest of the work is in `diff`."""
+    diff_masked: bool = False
+    """A secret was taken out of `diff`, which is then no longer the work, and cannot be graded again."""
 
     @property
     def lost(self) -> list[LostTime]:

@@ -3,7 +3,6 @@
 from harness_evaluator.wire.apis import (
     endpoint as endpoint,
     error_body as error_body,
-    is_context_overflow as is_context_overflow,
     question as question,
     read_answer as read_answer,
     read_prompt as read_prompt,

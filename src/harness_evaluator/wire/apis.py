@@ -8,7 +8,7 @@ from typing import Protocol
 import orjson
 
 from harness_evaluator.wire import chat, gemini, messages, responses
-from harness_evaluator.wire.fields import Json, at, error_message, label, load, load_without, mapping
+from harness_evaluator.wire.fields import Json, load, load_without
 from harness_evaluator.wire.framing import events
 from harness_evaluator.wire.records import Answer, Api, Endpoint, Message, Prompt, Question, Reading, RequestFacts, Stop
 from harness_evaluator.wire.tally import Markers, Tally
@@ -48,12 +48,6 @@ EFFORT_AT = {
 }
 GEMINI_ENDING = re.compile(r"/models/(.+):(generateContent|streamGenerateContent|countTokens)$")
 STORED_RESPONSE = re.compile(r"/responses/[\w-]+$")
-OVERFLOW = re.compile(
-    r"context_length_exceeded|(prompt|input) is too long|maximum (context|prompt) length"
-    r"|exceeds?( the)?( available| model's)? context (window|size|limit|length)"
-    r"|input token count.{0,30} exceeds|reduce the length of the messages",
-    re.IGNORECASE,
-)
 
 
 def endpoint(method: str, path: str) -> Endpoint | None:
@@ -116,19 +110,6 @@ def read_answer(api: Api, body: bytes) -> Answer:
     """A reply's text and how it ended. Whatever did not say that it finished or refused was cut off."""
     found = events(body)
     return Answer(DIALECTS[api].read_reply(found).text, DIALECTS[api].read_stop(found))
-
-
-def is_context_overflow(status: int, body: bytes) -> bool:
-    """Whether a reply says that the prompt does not fit the model. A stream can say so after status 200."""
-    if status not in (200, 400, 413, 422, 500):  # A rate limit speaks of too many tokens as well.
-        return False
-    for event in events(body):
-        document = mapping(event.get("response", event))
-        message = error_message(document) or (label(document.get("message")) if status != 200 else None)
-        code = label(at(document, "error", "code") or document.get("code"))
-        if message and OVERFLOW.search(f"{code} {message}"):
-            return True
-    return False
 
 
 def _encodable(text: str) -> str:

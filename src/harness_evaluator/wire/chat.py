@@ -28,6 +28,7 @@ def read_request(request: Json) -> RequestFacts:
         max_output_tokens=limit * (count(request.get("n")) or 1) or None,
         effort=label(request.get("reasoning_effort")) or label(at(request, "reasoning", "effort")),
         hosted_tools=tuple(kind for kind in kinds if kind and kind not in ("function", "custom")),
+        declares_tools=bool(kinds),
         service_tier=label(request.get("service_tier")),
         lacks_usage=_lacks_usage(request),
     )

@@ -36,6 +36,7 @@ def read_request(request: Json) -> RequestFacts:
         max_output_tokens=count(config.get("maxOutputTokens")) * (count(config.get("candidateCount")) or 1) or None,
         effort=level.lower() if level else str(budget) if budget else None,
         hosted_tools=tuple(kind for kind in kinds if not kind.startswith(CLIENT_TOOLS)),
+        declares_tools=bool(kinds),
         service_tier=label(request.get("serviceTier")),
         refers_back=bool(request.get("cachedContent")),
     )

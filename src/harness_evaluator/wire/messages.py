@@ -37,6 +37,7 @@ def read_request(request: Json) -> RequestFacts:
         max_output_tokens=count(request.get("max_tokens")) or None,
         effort=label(at(request, "output_config", "effort")) or (str(budget) if budget else None),
         hosted_tools=tuple(kind for kind in kinds if kind.startswith(HOSTED_TOOLS)),
+        declares_tools=bool(kinds),
         service_tier=label(request.get("service_tier")),
         speed=label(request.get("speed")),
     )

@@ -111,6 +111,7 @@ class RequestFacts:
     effort: str | None = None
     """A level such as "high", or else the thinking budget in tokens."""
     hosted_tools: tuple[str, ...] = ()
+    declares_tools: bool = False
     service_tier: str | None = None
     speed: str | None = None
     lacks_usage: bool = False

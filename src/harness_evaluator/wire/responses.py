@@ -39,6 +39,7 @@ def read_request(request: Json) -> RequestFacts:
         max_output_tokens=count(request.get("max_output_tokens")) or None,
         effort=label(at(request, "reasoning", "effort")),
         hosted_tools=tuple(kind for kind in kinds if kind.startswith(HOSTED_TOOLS)),
+        declares_tools=bool(kinds),
         service_tier=label(request.get("service_tier")),
         refers_back=any(request.get(name) for name in ("previous_response_id", "conversation", "prompt")),
     )

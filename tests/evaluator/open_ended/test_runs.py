@@ -80,13 +80,13 @@ async def test_each_kind_of_reply_and_of_work_gets_its_class(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("status", "stop"), [(503, ("retryable_kill", "judge_error")), (401, ("non_retryable_kill", "key_rejected"))]
+    ("status", "stop"), [(503, ("retryable_kill", "provider_outage")), (401, ("non_retryable_kill", "key_rejected"))]
 )
 async def test_work_is_judged_again_on_resume_and_not_done_again(tmp_path, provider, status, stop):
     greeting_task(tmp_path)
     keys = {"harnesses": [command("agent", f"{ASK} && {WRITE}")], "models": [model_at(provider, [Say("Hi.")])]}
     async with serving(lambda _: failure(status)) as (url, _):
-        before = (await run(tmp_path, **keys, judge=judge_at(url))).row()
+        before = (await run(tmp_path, **keys, judge=judge_at(url), outage_wait_seconds=0)).row()
     async with serving(lambda _: anthropic(scores(4))) as (url, received):
         after = (await run(tmp_path, **keys, judge=judge_at(url))).row()
     assert (before.exit_class, before.stop_reason, before.success) == (*stop, None)

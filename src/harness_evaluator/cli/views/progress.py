@@ -32,11 +32,12 @@ class Reporter(Observer):
         self._running: dict[str, float] = {}
         self._before = self._ended = self._total = 0
         self._spend, self._spend_partial, self._start = 0.0, False, time.monotonic()
+        self._held = 0.0
         self._live = Live(console=console, get_renderable=self._status, transient=True) if live else None
 
     def began(self, summary: Summary) -> None:
         self._before, self._spend, self._start = summary.results, summary.spend_usd, time.monotonic()
-        self._spend_partial = summary.spend_partial
+        self._spend_partial, self._held = summary.spend_partial, summary.held_usd
         self._total = summary.results + summary.killed + summary.unfinished
         resumed = f" Resuming: {self._before:,} already done." if self._before else ""
         self._print(f"{count(self._total - self._before, 'cell')} to run.{resumed}")
@@ -56,8 +57,14 @@ class Reporter(Observer):
     def spent(self, usd: float) -> None:
         self._spend = usd
 
+    def held(self, usd: float) -> None:
+        self._held = usd
+
     def cell_began(self, cell: Cell) -> None:
         self._running[cell.id] = time.monotonic()
+
+    def cell_postponed(self, cell: Cell) -> None:
+        self._running.pop(cell.id, None)
 
     def cell_ended(self, row: Row) -> None:
         self._running.pop(row.cell_id, None)
@@ -68,6 +75,7 @@ class Reporter(Observer):
         facts = [] if row.exit_class == ExitClass.PASS else [row.error_class] if row.success is not None else []
         facts += [row.stop_reason] if row.stop_reason != StopReason.FINISHED else []
         facts += [dollars(row.total_cost), duration(row.latency_ms / 1000)] if row.latency_ms is not None else []
+        facts += [f"{duration(row.lost_ms / 1000)} lost"] if row.lost_ms and row.lost_ms >= 1000 else []
         line = Text(f"[{self._before + self._ended:>{len(str(self._total))}}/{self._total}] ", "dim")
         line = Text.assemble(line, (row.exit_class or "unfinished", STYLES.get(row.exit_class, "yellow")))
         line.append(output.plain(f"  {row.cell_id}  {', '.join(map(str, facts))}"))
@@ -75,7 +83,8 @@ class Reporter(Observer):
 
     def _totals(self) -> str:
         left = self._total - self._before - self._ended
-        spent = f"{at_least(dollars(self._spend), self._spend_partial)} spent"
+        spent = f"{at_least(dollars(max(self._spend - self._held, 0.0)), self._spend_partial)} spent"
+        spent += f", {dollars(self._held)} held" if self._held else ""
         if not (self._ended and left):
             return spent
         per_cell = (time.monotonic() - self._start) / self._ended
@@ -121,8 +130,12 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     parts = [f"{number:,} {state}" for state, number in (counts | {"skipped": summary.skipped}).items() if number]
     cap = "" if config.budget_usd is None else f" of {dollars(config.budget_usd)}"
     pretend = ", on paper only" if {row.scripted for row in rows if row.attempts} == {True} else ""
-    spent = at_least(dollars(summary.spend_usd), summary.spend_partial)
+    spent = at_least(dollars(summary.spend_usd - summary.held_usd), summary.spend_partial)
     output.say(f"\nCells: {', '.join(parts)}. Spent {spent}{cap}{pretend}.")
+    if summary.held_usd:
+        output.say(f"  Another {dollars(summary.held_usd)} is held for calls that broke off, and may have been billed.")
+    if redone := sum(bool(row.redone) for row in rows):
+        output.say(f"  Redone with --redo: {count(redone, 'cell')}.")
     if summary.spend_partial:
         output.say("  Some calls have no known cost. A model with no list price needs a `price`.", "yellow")
     stops = Counter(
@@ -132,7 +145,8 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
         if reason and message:
             output.say(f"  {count(cells, 'cell')}, {reason}: {message[-1000:]}", "yellow")
     if summary.unfinished and config.budget_usd is not None and summary.spend_usd >= config.budget_usd:
-        output.say(f"The budget is spent. To go on, raise budget_usd in {plan.source}, then:  {again}")
+        state = "spent or held" if summary.held_usd else "spent"
+        output.say(f"The budget is {state}. To go on, raise budget_usd in {plan.source}, then:  {again}")
     elif not summary.complete:
         output.say(f"To try the cells with no result again:  {again}")
     if summary.results:

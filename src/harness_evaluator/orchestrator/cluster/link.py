@@ -30,8 +30,8 @@ class Link:
         self._unsent: asyncio.Queue[Request] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
 
-    async def reserve(self, usd: float) -> bool:
-        answer = self._ask("reserve", usd)
+    async def reserve(self, usd: float, cell_id: str = "") -> bool:
+        answer = self._ask("reserve", usd, cell_id)
         try:
             return bool(await asyncio.shield(answer))
         except asyncio.CancelledError:
@@ -39,8 +39,8 @@ class Link:
             answer.add_done_callback(lambda given: given.result() and self._ask("settle", usd, 0.0))
             raise
 
-    async def settle(self, reserved_usd: float, spent_usd: float) -> None:
-        await asyncio.shield(self._ask("settle", reserved_usd, spent_usd))
+    async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None:
+        await asyncio.shield(self._ask("settle", reserved_usd, spent_usd, cell_id))
 
     async def record(self, call: Call) -> None:
         await asyncio.shield(self._ask("record", replace(call)))
@@ -83,16 +83,16 @@ class Books:
         self._unsettled_usd = 0.0
         """What the stored calls have drawn, and the budget has not yet been told of."""
 
-    async def reserve(self, usd: float) -> bool:
-        if granted := await self._budget.reserve(usd):
+    async def reserve(self, usd: float, cell_id: str = "") -> bool:
+        if granted := await self._budget.reserve(usd, cell_id):
             self._reservations.append(usd)
         return granted
 
-    async def settle(self, reserved_usd: float, spent_usd: float) -> None:
+    async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None:
         if reserved_usd:
             self._reservations.remove(reserved_usd)
         self._unsettled_usd -= spent_usd
-        await self._budget.settle(reserved_usd, spent_usd)
+        await self._budget.settle(reserved_usd, spent_usd, cell_id)
 
     async def record(self, call: Call) -> None:
         earlier = self._in_flight.pop(call.id, None)

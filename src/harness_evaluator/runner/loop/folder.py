@@ -1,12 +1,14 @@
 """The run folder on the host. No box is given it: it is the record of what went on in one."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
 from harness_evaluator.config.files import make_folder, make_private, write_json
+from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.masking import Secrets
 from harness_evaluator.runner.job import Job
 from harness_evaluator.sandbox import files
 from harness_evaluator.tasks.bundles.contents import copy_files
@@ -24,14 +26,16 @@ class RunFolder:
     path: Path
     alone: bool
     """It is no cell of a matrix, and so can afford copies of the task's files."""
+    secrets: Secrets = field(default_factory=Secrets)
 
     @classmethod
     def of(cls, job: Job) -> Self:
+        secrets = Secrets(secrets_of(job.config))
         if job.run_folder:
-            return cls(job.run_folder.absolute(), alone=True)
+            return cls(job.run_folder.absolute(), alone=True, secrets=secrets)
         database = job.config.results_db
         runs = job.config.judge_loop.runs_dir or database.with_name(f"{database.stem}_runs")
-        return cls(runs.absolute() / job.cell.run_name / job.cell.id, alone=False)
+        return cls(runs.absolute() / job.cell.run_name / job.cell.id, alone=False, secrets=secrets)
 
     @property
     def private(self) -> Path:
@@ -65,6 +69,8 @@ class RunFolder:
         for entry in self.private.iterdir() if self.private.exists() and not self.alone else ():
             if not entry.match("judge_result_round_*.json"):
                 files.remove(entry)
+        for folder in (self.private, *(self.path / name for name in ("outputs", "workspace", "logs"))):
+            self.secrets.mask_files(folder)
         self.seal()
 
     def seal(self) -> None:

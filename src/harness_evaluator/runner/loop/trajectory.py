@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_evaluator.config.files import appending
+from harness_evaluator.masking import Secrets
 from harness_evaluator.runner.loop.folder import CLEAN, EVENTS, RAW
 
 MAX_TEXT = 4000
@@ -21,8 +22,8 @@ def now() -> str:
 
 
 class Trajectory:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, secrets: Secrets | None = None) -> None:
+        self.folder, self._secrets = folder, secrets or Secrets()
         self.round = 1
         self.warnings: list[dict[str, Any]] = []
 
@@ -48,7 +49,7 @@ class Trajectory:
 
     def _append(self, name: str, record: dict[str, Any]) -> None:
         with appending(self.folder / name) as stream:
-            stream.write(json.dumps(record, default=asdict).encode() + b"\n")
+            stream.write(self._secrets.mask(json.dumps(record, default=asdict).encode()) + b"\n")
 
 
 def shorten(value: Any, limit: int) -> Any:

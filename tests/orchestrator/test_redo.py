@@ -1,0 +1,59 @@
+import json
+
+import pytest
+
+from harness_evaluator.orchestrator.regrade import regrade
+from harness_evaluator.store.journal import Journal
+from tests.support import FIX, IN_SHELL, Stored, cli, command, run, run_file, tiny_task
+
+HARNESSES = [command("right", FIX), command("wrong", "touch note"), command("idle", "true")]
+
+
+@pytest.fixture
+async def stored(tmp_path):
+    tiny_task(tmp_path, **IN_SHELL)
+    return await run(tmp_path, harnesses=HARNESSES, repeats=2)
+
+
+def redo(stored, *conditions, more=()):
+    return cli("run", stored.folder / "run.yaml", *(f"--redo={condition}" for condition in conditions), *more)
+
+
+def test_matching_cells_run_again_and_their_attempts_are_kept(stored):
+    conditions = ("Exit-Class=FAIL", "repeat=1", "harness=wrong", "harness=right")
+    ahead = json.loads(redo(stored, *conditions, more=["--dry-run", "--json"]).stdout)
+    assert (ahead["forecast"]["finished"], {row.attempts for row in stored.rows}) == (5, {1})
+    done = redo(stored, *conditions)
+    assert (done.returncode, "Redone with --redo: 1 cell." in done.stdout) == (0, True)
+    again = stored.row("wrong", repeat=1)
+    assert [row for row in stored.rows if row.attempts > 1 or row.redone] == [again]
+    assert (again.attempts, again.redone, again.status) == (2, 1, "completed")
+    with stored.open() as store:
+        assert [attempt.exit_class for attempt in store.attempts("test", again.cell_id)] == ["fail", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("condition", "said"),
+    [
+        ("time_limit", "expected FIELD=VALUE"),
+        ("stop_reson=crashed", "Did you mean 'stop_reason'?"),
+        ("harness=rihgt", "harness: idle, right, wrong"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_lost(stored, condition, said):
+    before, done = stored.rows, redo(stored, condition)
+    assert (done.returncode, said in done.stderr, stored.rows) == (2, True, before)
+
+
+async def test_a_redo_that_was_cut_off_resumes_and_no_regrade_brings_the_old_result_back(stored):
+    with stored.open() as store:
+        Journal(store, "test").redo([stored.row("right", repeat=0)])
+        await regrade(store, "test")
+    assert (stored.row("right", repeat=0).status, stored.row("right", repeat=0).success) == ("pending", None)
+    await run(stored.folder, harnesses=HARNESSES, repeats=2)
+    assert (stored.row("right", repeat=0).exit_class, stored.row("right", repeat=0).redone) == ("pass", 1)
+
+
+def test_a_new_run_has_nothing_to_redo(tmp_path):
+    run_file(tmp_path)
+    assert "has no results yet" in redo(Stored(tmp_path), "exit_class=fail").stderr

@@ -1,0 +1,168 @@
+"""What holds a harness up is outside its time and its limit. Times here are made up, or compared with a known wait."""
+
+import asyncio
+import signal
+
+import pytest
+
+from harness_evaluator import suspension
+from harness_evaluator.gateway import health, timing
+from harness_evaluator.gateway.health import Health
+from harness_evaluator.gateway.timing import Timing
+from harness_evaluator.runner import clock, turn
+from harness_evaluator.runner.clock import Clock
+from harness_evaluator.store import Call
+from harness_evaluator.wire import Usage
+from tests.agents import ASK
+from tests.gateway.rig import FakeProvider, until
+from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, run, run_file, tiny_task
+from tests.wire.replies import close, start, stream, text
+
+
+class Story:
+    """Calls on a clock that the test moves."""
+
+    def __init__(self, monkeypatch):
+        self.start = self.now = suspension.now() + 0.001
+        for module in (health, timing, clock):
+            monkeypatch.setattr(module, "now", lambda: self.now)
+        self.health, self.count = Health(), 0
+        self.clock = Clock(self.health)
+
+    def ask(self, at, *, tools=True, size=10_000):
+        self.now, self.count = self.start + at, self.count + 1
+        made = Timing(self.now)
+        call = Call(str(self.count), None, None, "anthropic", None, "POST", "/", 0)
+        self.health.began(call, made, size, to_own_model=True, has_tools=tools)
+        made.send()
+        return made
+
+    def hear(self, made, at, size=200, before_output=False):
+        self.now = self.start + at
+        made.hear(size, before_output=before_output)
+
+    def end(self, made, at, usage=None, failed=False):
+        self.now = self.start + at
+        made.end(usage, failed=failed)
+
+    def read(self, at):
+        self.now = self.start + at
+        seconds, lost = self.clock.read()
+        return round(seconds), [(stretch.cause, round(stretch.seconds)) for stretch in lost]
+
+
+@pytest.fixture
+def story(monkeypatch):
+    return Story(monkeypatch)
+
+
+def test_refusals_and_the_waits_between_them_are_lost(story):
+    story.end(story.ask(2), 3, failed=True)
+    assert story.read(20) == (2, [("provider_error", 18)])
+    story.end(story.ask(26), 27, failed=True)
+    story.end(story.ask(50), 54)
+    assert story.read(60) == (12, [("provider_error", 48)])
+
+
+def test_a_harness_that_never_tries_again_does_not_stop_the_clock_for_ever(story):
+    story.end(story.ask(0), 0, failed=True)
+    assert story.read(1000) == (880, [("provider_error", 120)])
+
+
+@pytest.mark.parametrize("title_first", [True, False])
+def test_a_title_that_fails_loses_nothing(story, title_first):
+    title = story.ask(0, tools=False, size=500) if title_first else None
+    work = story.ask(1)
+    story.end(title or story.ask(1, tools=False, size=500), 2, failed=True)
+    story.end(work, 3)
+    assert story.read(60) == (60, [])
+
+
+def test_the_wait_for_a_summary_is_lost(story):
+    story.end(story.ask(0), 1)
+    story.end(story.ask(2, tools=False), 2, failed=True)
+    story.end(story.ask(32, tools=False), 35)
+    assert story.read(40) == (10, [("provider_error", 30)])
+
+
+def test_time_in_which_a_sub_agent_works_is_not_lost(story):
+    helper, refused = story.ask(0), story.ask(0)
+    story.end(refused, 1, failed=True)
+    story.end(helper, 4)
+    story.end(story.ask(10), 11)
+    assert story.read(11) == (5, [("provider_error", 6)])
+
+
+@pytest.mark.parametrize(
+    ("usage", "burst", "before_output", "stalled"),
+    [
+        (Usage(9000, 200), 300, False, True),
+        (Usage(100, 200), 300, True, True),
+        (Usage(9000, 5000), 300, False, True),
+        (Usage(9000, 3000, reasoning_tokens=2900), 300, False, False),
+        (Usage(9000, 3000), 12_000, False, False),
+        (Usage(40_000, 200), 300, True, False),
+        (None, 300, False, False),
+    ],
+    ids=["mid-stream", "at the start", "in a long reply", "thinking", "a whole tool call", "a long prompt", "no usage"],
+)
+def test_a_silence_is_a_stall_unless_the_model_may_have_needed_it(story, usage, burst, before_output, stalled):
+    made = story.ask(0)
+    story.hear(made, 1)
+    story.hear(made, 30, size=36)  # a ping
+    assert story.health.may_have_stalled()
+    story.hear(made, 61, burst, before_output)
+    story.end(made, 62, usage)
+    assert story.read(62) == ((2, [("stall", 60)]) if stalled else (62, []))
+
+
+async def one_cell(folder, fake, line, seconds):
+    tiny_task(folder, **IN_SHELL, agent_timeout_seconds=seconds)
+    return (await run(folder, harnesses=[command("a", line)], models=fake.models, outage_wait_seconds=0)).row()
+
+
+async def test_a_wait_that_outlasts_the_limit_is_no_fail(tmp_path):
+    async with FakeProvider() as fake:
+        fake.fails(429, when=lambda: len(fake.seen) == 1)
+        row = await one_cell(tmp_path, fake, f"{ASK} || sleep 4; {ASK} && {FIX}", seconds=3)
+    assert (row.exit_class, row.stop_reason, row.attempts) == ("pass", "finished", 1)
+    assert row.lost_ms >= 4000 > row.latency_ms >= row.provider_ms
+
+
+@pytest.mark.parametrize(
+    ("ends", "outcome"), [(True, ("pass", "finished")), (False, ("retryable_kill", "provider_outage"))]
+)
+async def test_a_stall_across_the_limit_is_no_fail(tmp_path, monkeypatch, ends, outcome):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 1)
+    monkeypatch.setattr(turn, "STALLED_SECONDS", 60 if ends else 0.1)
+    go_on = asyncio.Event()
+    async with FakeProvider() as fake:
+        fake.says(stream(start(input_tokens=9), text("So")), go_on, stream(*close(output_tokens=9)))
+        cell = asyncio.create_task(one_cell(tmp_path, fake, f"{ASK} && {FIX}", seconds=3))
+        await until(lambda: fake.seen)
+        await asyncio.sleep(4.5)
+        go_on.set()
+        row = await cell
+    assert (row.exit_class, row.stop_reason) == outcome
+
+
+async def test_a_pause_of_the_run_fails_no_harness(tmp_path):
+    """One would pass its limit, and the other gives up on a call while nobody answers."""
+    tiny_task(tmp_path, **IN_SHELL, agent_timeout_seconds=4)
+    harnesses = [
+        command("blocked", f"{ASK}; sleep 1; {ASK} && {FIX}"),
+        command("impatient", f"{ASK}; sleep 1; timeout 2 {ASK} && {FIX}"),
+    ]
+    async with FakeProvider() as fake:
+        path = run_file(tmp_path, harnesses=harnesses, models=fake.models)
+        process = await asyncio.create_subprocess_exec(*PROGRAM, "run", path, stdout=asyncio.subprocess.PIPE)
+        await until(lambda: len(fake.seen) >= 2)
+        await asyncio.sleep(0.2)
+        process.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(5)
+        process.send_signal(signal.SIGCONT)
+        printed, _ = await process.communicate()
+    stored = Stored(tmp_path)
+    assert [row.exit_class for row in stored.rows] == ["pass", "pass"]
+    assert [stretch.cause for stretch in stored.attempt("blocked").lost] == ["suspended"]
+    assert (stored.row("blocked").attempts, b"s lost" in printed) == (1, True)
