@@ -7,9 +7,11 @@ import pytest
 
 from harness_evaluator.config.files import make_private, replacing
 from harness_evaluator.scripted import ScriptedProvider
+from harness_evaluator.store import Store
 from tests.agents import ASK
 from tests.loop.rig import SUBMIT, Folder, answer, bundle
 from tests.sources.project import UNITTEST, one_fix
+from tests.sources.test_harbor import imported
 from tests.support import FIX, IN_SHELL, cli, command, require_program, run, tiny_task
 
 
@@ -41,9 +43,8 @@ async def test_reports_and_exports_also_when_they_replace_older_ones(tmp_path, a
         file.chmod(0o644)
     cli(*arguments, mine)
     assert (open_to_others(mine), mine.stat().st_mode & 0o777) == (["."], 0o777)
-    if arguments[0] == "report":
-        cli(*arguments, tmp_path / "new/deeper")
-        assert open_to_others(tmp_path / "new") == []
+    cli(*arguments, tmp_path / "new/deeper")
+    assert open_to_others(tmp_path / "new") == []
 
 
 def test_a_draft_is_private_before_anything_is_written(tmp_path):
@@ -71,7 +72,7 @@ async def test_the_run_folder_of_the_loop_command(tmp_path):
         arguments = ("loop", *places, "--task", "sums", "--harness", "oracle", "--base-url", provider.serve([]))
         done = await asyncio.to_thread(cli, *arguments, cwd=tmp_path, env={"ANTHROPIC_API_KEY": "dummy-key"})
     assert done.returncode == 0, done.stderr
-    assert open_to_others(tmp_path / "runs") == ["."]
+    assert open_to_others(tmp_path / "runs") == []
 
 
 def test_a_mined_library(tmp_path):
@@ -79,7 +80,21 @@ def test_a_mined_library(tmp_path):
     project = one_fix(tmp_path / "shop")
     done = cli("tasks", "mine", project.folder, "--output", tmp_path / "new/library", "--test-command", UNITTEST)
     assert done.returncode == 0, done.stderr
-    assert open_to_others(tmp_path / "new") == ["library/mined.jsonl"]
+    assert open_to_others(tmp_path / "new") == []
+
+
+def test_an_imported_task_keeps_its_modes_behind_a_private_folder(tmp_path):
+    (library := tmp_path / "library").mkdir()
+    imported(tmp_path, greet={})
+    (dockerfile,) = library.rglob("Dockerfile")
+    assert dockerfile.stat().st_mode & 0o777 == 0o666
+    assert [path.name for path in library.iterdir() if path.stat().st_mode & 0o077] == []
+
+
+def test_a_database_with_its_log_and_its_new_folder(tmp_path):
+    with Store.open(tmp_path / "new/results.db", create=True):
+        assert (tmp_path / "new/results.db-wal").exists()
+        assert open_to_others(tmp_path / "new") == []
 
 
 def test_what_a_link_leads_to_keeps_its_mode(tmp_path):

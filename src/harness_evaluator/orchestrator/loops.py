@@ -13,6 +13,7 @@ from typing import Any
 
 from harness_evaluator.concurrency import each, uninterrupted
 from harness_evaluator.config import RunConfig
+from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import needs_of, open_executor
@@ -65,7 +66,7 @@ def _claim(runs_dir: Path, task_id: str, store: Store) -> Path:
         folder = runs_dir.absolute() / (stem if number == 1 else f"{stem}_{number}")
         try:
             if not Journal(store, folder.name).meanings():
-                folder.mkdir(parents=True)
+                make_folder(folder, exist_ok=False)
                 break
         except OSError as error:
             if not folder.exists():

@@ -11,6 +11,7 @@ from typing import Any, Self
 import zstandard
 from pydantic import TypeAdapter
 
+from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.store.calls import CallLog
 from harness_evaluator.store.connection import connect, is_writable, store_error
@@ -214,7 +215,7 @@ def _create_file(path: Path, create: bool) -> None:
             path.lstat()  # From Python 3.14, `is_file` also hides a path that is forbidden or too long.
         raise InputError(f"{path}: no such database. Start a run here, or name its database with --db.")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent)
         path.touch(mode=0o600)  # it holds whole conversations, and so the user's code
     except OSError as error:
         raise InputError(f"{path}: cannot be created: {error.strerror}. Name another file.") from None

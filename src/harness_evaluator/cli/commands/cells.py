@@ -62,6 +62,7 @@ def export(
     """Write ATIF trajectories or SWE-bench predictions."""
     from harness_evaluator.cli import output
     from harness_evaluator.config.base import in_home
+    from harness_evaluator.config.files import make_folder
     from harness_evaluator.reporting.atif import write_trajectories
     from harness_evaluator.reporting.predictions import write_predictions
     from harness_evaluator.store import RowQuery, Status, Store
@@ -73,7 +74,7 @@ def export(
             raise InputError(f"run {run!r} has no results yet, so there is nothing to export.")
         folder = in_home(folder or Path("exports", run, form))
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            make_folder(folder)
             files = list((write_trajectories if form is Format.ATIF else write_predictions)(store, rows, folder))
         except OSError as error:
             raise InputError(f"{folder}: cannot be written to: {error.strerror}. Give another --output.") from None

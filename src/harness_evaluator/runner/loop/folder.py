@@ -52,7 +52,6 @@ class RunFolder:
                 folder.rename(f"{folder}{suffix}")
         for folder in (self.private, *(self.path / name for name in WRITABLE)):
             make_folder(folder)
-        self.path.chmod(0o700)  # It may have been made beforehand, to claim its name.
 
     def add_public(self, stage: Stage) -> None:
         public = self.path / "public"

@@ -74,7 +74,7 @@ def _store(entry: Entry, draft: Draft, library: Library, force: bool) -> Result:
     try:
         if draft.furnish:
             remove(folder := library.folder / FILES / task.id)
-            folder.mkdir(parents=True)
+            files.make_folder(folder)  # Its files keep their modes, which an image built from them needs.
             draft.furnish(folder)
         library.write(task)
     except (InputError, shutil.Error) as error:

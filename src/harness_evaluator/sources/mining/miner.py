@@ -9,6 +9,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
+from harness_evaluator.config.files import appending
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress
@@ -120,7 +121,7 @@ class Miner:
 
     def _record(self, finding: Finding) -> None:
         if self._known.get(finding.commit) != finding:
-            with (self.library.folder / JOURNAL).open("ab") as journal:
+            with appending(self.library.folder / JOURNAL) as journal:
                 journal.write(_AS_JSON.dump_json(finding) + b"\n")
         self.findings.append(finding)
         if finding.tried:
