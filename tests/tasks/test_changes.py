@@ -157,19 +157,6 @@ async def test_the_agents_git_settings_do_not_run_on_the_host(sandbox, snapshot,
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        "truncate -s 500G sparse",
-        "head -c 11000000 /dev/zero | tr '\\0' x > long",
-        "seq 10001 | xargs touch",
-        "p=$(printf 'deep/%.0s' $(seq 200)); mkdir -p $p; touch $p/x",
-    ],
-)
-async def test_an_oversized_change_is_marked(sandbox, snapshot, script):
-    assert await change_of(sandbox, snapshot, script) == Change("", too_large=True)
-
-
 async def test_a_patch_typed_into_yaml_applies_to_a_crlf_file(snapshot):
     patch = "--- a/dos.txt\n+++ b/dos.txt\n@@ -1,9 +1,9 @@\n one\n-two\n+2\n"
     assert files_of(snapshot, patch)["dos.txt"].content.split() == [b"one", b"2"]

@@ -17,7 +17,7 @@ from harness_evaluator.evaluator.scoring import ErrorClass, score
 from harness_evaluator.evaluator.suite import run_suite
 from harness_evaluator.sandbox import Sandbox, choose
 from harness_evaluator.store.records import ExitClass, TestResult, Verdict
-from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of
+from harness_evaluator.tasks.changes import Change, files_of
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 
@@ -35,9 +35,8 @@ async def grade(
 
 
 def _untested(change: Change) -> Verdict | None:
-    if change.too_large:
-        return Verdict(False, 0.0, ErrorClass.CRASH, TOO_LARGE, progress=0.0)
-    return None if change.diff else Verdict(False, 0.0, ErrorClass.NO_CHANGE, "No file was changed.", progress=0.0)
+    error_class = ErrorClass.CRASH if change.too_large else ErrorClass.NO_CHANGE
+    return None if change.diff else Verdict(False, 0.0, error_class, change.why_empty, progress=0.0)
 
 
 @dataclass
@@ -56,6 +55,8 @@ class EvaluationResult:
     """The share of the tests that failed at the start, and now pass."""
     neutralised: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    """Files and folders that were too large to keep. The rest of the work is in `diff`, and was graded."""
 
 
 class SWEEvaluator:
@@ -68,7 +69,7 @@ class SWEEvaluator:
         """`timeout` replaces the task's own. A task that cannot be set up, or whose tests do not apply, is a crash."""
         if timeout is not None:
             task = task.model_copy(update={"timeout_seconds": ceil(timeout)})
-        verdict, diff = run_blocking(self._evaluate(task, Path(workdir)))
+        verdict, change = run_blocking(self._evaluate(task, Path(workdir)))
         return EvaluationResult(
             exit_class=ExitClass.PASS if verdict.passed else ExitClass.FAIL,
             success=verdict.success,
@@ -78,21 +79,22 @@ class SWEEvaluator:
             tests_passed=round(verdict.success * len(verdict.tests)),
             tests_total=len(verdict.tests),
             test_results=list(verdict.tests),
-            diff=diff,
+            diff=change.diff,
             progress=verdict.progress,
             neutralised=list(verdict.neutralised),
             caveats=list(verdict.caveats),
+            left_out=list(change.left_out),
         )
 
-    async def _evaluate(self, task: TaskSpec, workdir: Path) -> tuple[Verdict, str]:
+    async def _evaluate(self, task: TaskSpec, workdir: Path) -> tuple[Verdict, Change]:
         sandbox = await choose(self.sandbox, "evaluator", needs_images=bool(task.docker_image))
         change = Change("")
         try:
             snapshot, change = await read_workdir(sandbox, task, workdir)
             if verdict := _untested(change):
-                return verdict, ""
+                return verdict, change
             # Not `expected_tests`: no money is at stake here, so a weak task gets a caveat and not a refusal.
             expected = derive(snapshot, *await first_runs(sandbox, snapshot))
-            return await grade(sandbox, snapshot, expected, change, Limits()), change.diff
+            return await grade(sandbox, snapshot, expected, change, Limits()), change
         except SetupError as error:
-            return Verdict(False, 0.0, ErrorClass.CRASH, str(error)), change.diff
+            return Verdict(False, 0.0, ErrorClass.CRASH, str(error)), change

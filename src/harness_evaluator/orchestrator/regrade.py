@@ -122,7 +122,7 @@ def _new_meaning(old: Meaning, task: TaskSpec | None) -> Meaning:
 
 
 async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:
-    image, change = attempt.conditions.docker_image, Change(attempt.diff, attempt.diff_too_large)
+    image, change = attempt.conditions.docker_image, Change(attempt.diff, attempt.diff_too_large, attempt.left_out)
     snapshot, expected = await prepared.snapshot(task, image), await prepared.expected_tests(task, image)
     return graded(attempt, await swe.grade(prepared.sandbox, snapshot, expected, change, limits))
 

@@ -60,7 +60,7 @@ class Runner:
 
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
         """Grade the attempt's diff in a new box. After a fault it still awaits grading."""
-        stopwatch, change = Stopwatch(), Change(attempt.diff, attempt.diff_too_large)
+        stopwatch, change = Stopwatch(), Change(attempt.diff, attempt.diff_too_large, attempt.left_out)
         try:
             snapshot = await self.site.prepared.snapshot(job.task, job.image)
             if job.judge:

@@ -1,6 +1,6 @@
 """A harness at work on a repository: one phase, or a task's several in turn."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain, create_adapter
@@ -16,6 +16,7 @@ from harness_evaluator.sandbox import Box, BoxSpec
 from harness_evaluator.scripted import Say, Script, Shell, solve
 from harness_evaluator.store.records import WORK_PHASE, StopReason
 from harness_evaluator.tasks.changes import apply, collect
+from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.snapshot import Snapshot
 
 HEADINGS = {
@@ -68,10 +69,15 @@ class Phases:
                 turn = await take_turn(adapter, grant, self._prompt(phase), phase.timeout_seconds)
             try:
                 if (OUTCOMES[turn.stop_reason].graded or turn.in_doubt) and not reviews:
-                    self.work.change = await collect(box, self.snapshot, exclude=[*own_files, *adapter.placed])
-                turn = turn.given_work(bool(self.work.change.diff or self.work.change.too_large))
+                    await self._collect(box, exclude=[*own_files, *adapter.placed])
+                turn = turn.given_work(self.work.change.is_work)
             finally:  # its calls and output are kept even if the box fails now
                 self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
+
+    async def _collect(self, box: Box, exclude: list[str]) -> None:
+        """What an earlier phase left out never reached this box, so its name is carried over."""
+        change = await collect(box, self.snapshot, exclude)
+        self.work.change = replace(change, left_out=few_names([*self.work.change.left_out, *change.left_out]))
 
     def _box_spec(self, adapter: BaseAdapter) -> BoxSpec:
         return BoxSpec(

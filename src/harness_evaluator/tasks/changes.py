@@ -1,5 +1,7 @@
 """What an agent changed, told by comparing files with the snapshot. What it did with git has no bearing."""
 
+import posixpath
+import zlib
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,27 +10,49 @@ from pathlib import Path
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, File
-from harness_evaluator.tasks.diffs import Files, make_diff, read_diff
-from harness_evaluator.tasks.folders import MAX_PATH_BYTES, TooLarge, list_files, parents, read_file, within
+from harness_evaluator.tasks.diffs import Files, make_diff, read_diff, sizes_in
+from harness_evaluator.tasks.folders import is_storable, parents, read_file, within
 from harness_evaluator.tasks.git import GitError
+from harness_evaluator.tasks.left_out import (
+    MAX_CHANGED_BYTES,
+    MAX_CHANGED_FILES,
+    MAX_DIFF_BYTES,
+    ChangedFile,
+    LeftOut,
+    Load,
+    leave_out,
+    names_of,
+)
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.tasks.walk import list_work
 
-MAX_DIFF_BYTES = 10 * 2**20
-MAX_CHANGED_FILES = 10_000
-MAX_CHANGED_BYTES = 100 * 2**20
-"""Of the changed files, before and after: a small edit to a large file makes a small diff."""
 TOO_LARGE = (
     f"The change is too large to grade. The limits are a diff of {MAX_DIFF_BYTES >> 20} MB, "
-    f"{MAX_CHANGED_FILES:,} changed files of {MAX_CHANGED_BYTES >> 20} MB in all, and paths of {MAX_PATH_BYTES} bytes."
+    f"and {MAX_CHANGED_FILES:,} changed files of {MAX_CHANGED_BYTES >> 20} MB in all."
 )
+_SAMPLE_BYTES = 8000
+"""As much as git reads to tell text from binary."""
 
 
 @dataclass(frozen=True, slots=True)
 class Change:
     diff: str
     too_large: bool = False
-    """The change is past a limit, and `diff` is empty."""
+    """The files that the task asks for are past a limit by themselves, and `diff` is empty."""
     left_out: tuple[str, ...] = ()
+    """Files, folders and patterns that would have taken the change past a limit. `diff` has the rest."""
+
+    @property
+    def is_work(self) -> bool:
+        """Whether anything was changed, kept or not."""
+        return bool(self.diff or self.too_large or self.left_out)
+
+    @property
+    def why_empty(self) -> str:
+        if self.too_large:
+            return TOO_LARGE
+        return "No file that could be kept was changed." if self.left_out else "No file was changed."
 
 
 async def collect(box: Box, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
@@ -38,25 +62,70 @@ async def collect(box: Box, snapshot: Snapshot, exclude: Collection[str] = ()) -
 
 
 def compare(folder: Path, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
-    try:
-        diff = make_diff(snapshot.tree, _changed_files(folder, snapshot, {path.rstrip("/") for path in exclude}))
-    except TooLarge:
-        return Change("", too_large=True)
-    return Change(diff) if len(diff.encode()) <= MAX_DIFF_BYTES else Change("", too_large=True)
-
-
-def _changed_files(folder: Path, snapshot: Snapshot, exclude: Collection[str]) -> Files:
+    """Sizes decide first, and then samples, so that what is left out is seldom read."""
     tree = snapshot.tree
     # What the task asks for is no litter, even where the repository ignores it.
-    asked = {*snapshot.task.expected_files, *task_files(snapshot, "solution_patch")}
-    sizes = list_files(folder, keep=tree.folders | parents(asked))
+    named = map(posixpath.normpath, (*snapshot.task.expected_files, *task_files(snapshot, "solution_patch")))
+    asked = set(filter(is_storable, named))
+    changed, left_out = _changed_files(folder, tree, asked, {path.rstrip("/") for path in exclude})
+
+    def fitting(files: list[ChangedFile]) -> list[ChangedFile]:
+        kept, dropped = leave_out(files, tree.folders, asked)
+        left_out.extend(dropped)
+        return kept
+
+    kept = fitting(changed)
+    if Load.of(kept).fits:
+        kept = fitting(_estimated(folder, tree, kept))
+    while Load.of(kept).fits:
+        diff = make_diff(
+            tree, {file.path: None if file.after is None else read_file(folder, file.path) for file in kept}
+        )
+        if len(diff.encode()) <= MAX_DIFF_BYTES:
+            return Change(diff, left_out=names_of(left_out, [file.path for file in kept], tree.folders))
+        kept = fitting(_measured(kept, diff))
+    return Change("", too_large=True)
+
+
+def _changed_files(
+    folder: Path, tree: Tree, asked: set[str], exclude: Collection[str]
+) -> tuple[list[ChangedFile], list[LeftOut]]:
+    """Those that could be listed, and what could not."""
+    sizes, unlisted = list_work(folder, tree.tracked | asked, exclude)
     new = sizes.keys() - tree.tracked
     touched = {path for path in tree.tracked if path not in sizes or not tree.holds(path, folder, sizes[path])}
-    paths = [path for path in touched | (new & asked) | tree.unignored(new) if not within(path, exclude)]
-    before = sum((tree.folder / path).lstat().st_size for path in paths if path in tree.tracked)
-    if len(paths) > MAX_CHANGED_FILES or before + sum(sizes.get(path, 0) for path in paths) > MAX_CHANGED_BYTES:
-        raise TooLarge
-    return {path: read_file(folder, path) if path in sizes else None for path in paths}
+    unignored = tree.unignored({*new, *(part.path for part in unlisted)})
+    paths = sorted(path for path in touched | (new & asked) | (new & unignored) if not within(path, exclude))
+    changed = [ChangedFile(path, tree.size_of(path), sizes.get(path)) for path in paths]
+    return changed, [part for part in unlisted if part.path in unignored]
+
+
+def _estimated(folder: Path, tree: Tree, files: list[ChangedFile]) -> list[ChangedFile]:
+    """With a low estimate of what each adds to the diff."""
+    if Load.of(files).file_bytes <= MAX_DIFF_BYTES:
+        return files
+    # A file that was only moved adds next to nothing.
+    moved = {file.before for file in files if file.after is None} & {
+        file.after for file in files if file.before is None
+    }
+
+    def estimate(file: ChangedFile) -> int:
+        growth = (file.after or 0) - (file.before or 0)
+        if not growth or (abs(growth) in moved and None in (file.before, file.after)):
+            return 0
+        sample = read_file(folder if growth > 0 else tree.folder, file.path, _SAMPLE_BYTES).content
+        packed_share = len(zlib.compress(sample)) / len(sample) if b"\0" in sample else 1
+        return int(abs(growth) * packed_share)
+
+    return [file._replace(diff_bytes=estimate(file)) for file in files]
+
+
+def _measured(files: list[ChangedFile], diff: str) -> list[ChangedFile]:
+    """With what each did add to the diff. Renames belong to no one file, so all share them."""
+    sizes = sizes_in(diff)
+    unclaimed = len(diff.encode()) - sum(sizes.get(file.path, 0) for file in files)
+    share = -(-unclaimed // len(files))
+    return [file._replace(diff_bytes=sizes.get(file.path, 0) + share) for file in files]
 
 
 async def apply(box: Box, snapshot: Snapshot, diff: str) -> None:

@@ -2,10 +2,12 @@
 
 import base64
 import hashlib
+import os
 import re
 import shutil
 import string
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
@@ -104,6 +106,18 @@ def _undercounts(diff: str) -> bool:
         else:
             in_hunk &= line[:1] in ("", " ", "\r", "\\")
     return False
+
+
+def sizes_in(diff: str) -> Counter[str]:
+    """The bytes that each path takes in a diff of `make_diff`. A rename is counted for neither of its paths."""
+    sizes = Counter[str]()
+    for section in filter(None, _SECTION.split(diff.encode())):
+        both = section[len("diff --git ") : section.index(b"\n")]
+        old, new = both[: len(both) // 2], both[len(both) // 2 + 1 :]
+        if old.replace(b"a/", b"b/", 1) == new:
+            unquoted = new[1:-1].decode("unicode_escape").encode("latin-1") if new.startswith(b'"') else new
+            sizes[os.fsdecode(unquoted).removeprefix("b/")] += len(section)
+    return sizes
 
 
 def added_lines(diff: str) -> list[str]:

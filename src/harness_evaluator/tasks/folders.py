@@ -27,7 +27,7 @@ _LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 class TooLarge(SetupError):
-    """A folder or a change is past a limit."""
+    """A folder is past a limit."""
 
 
 def parents(paths: Iterable[str]) -> frozenset[str]:
@@ -46,46 +46,56 @@ def within(path: str, places: Container[str]) -> bool:
     return bool(path)
 
 
+def is_storable(path: str) -> bool:
+    """Whether it lies inside a repository, and outside git's own folder. A checkout would refuse the others."""
+    return not {"", ".", "..", ".git"} & set(path.lower().split("/"))
+
+
 def list_files(root: Path, *, keep: Container[str] = (), litter: bool = False) -> dict[str, int]:
     """The size of each file and link. Leaves out git's own folders and, unless kept, folders of litter."""
     sizes: dict[str, int] = {}
     waiting, seen = [""], 0
     while waiting:
         folder = waiting.pop()
-        for entry in _entries(root / folder):
+        for entry in entries_of(root / folder):
             path, seen = folder + entry.name, seen + 1
             if seen > MAX_ENTRIES or len(os.fsencode(path)) > MAX_PATH_BYTES:
                 raise TooLarge(f"it has over {MAX_ENTRIES:,} files, or a path of over {MAX_PATH_BYTES} bytes")
             if entry.is_dir(follow_symlinks=False):
-                if litter or path in keep or not _is_litter(entry):
+                if litter or path in keep or not is_litter(Path(entry)):
                     waiting.append(f"{path}/")
             elif entry.is_symlink() or entry.is_file():
                 sizes[path] = entry.stat(follow_symlinks=False).st_size
     return sizes
 
 
-def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
+def entries_of(folder: Path) -> Iterator[os.DirEntry[str]]:
+    """But for git's own."""
     _regain(folder, os.R_OK | os.X_OK, stat.S_IRUSR | stat.S_IXUSR)
     with os.scandir(folder) as entries:
         for entry in entries:
-            name = entry.name.lower()
-            if name != ".git" and not (name == ".gitmodules" and entry.is_symlink()):  # git can store neither
+            if not is_gits_own(entry.name, is_link=entry.is_symlink()):
                 yield entry
 
 
-def _is_litter(folder: os.DirEntry[str]) -> bool:
-    return folder.name in LITTER_FOLDERS or any(os.path.lexists(Path(folder, mark)) for mark in _LITTER_MARKS)
+def is_gits_own(name: str, *, is_link: bool) -> bool:
+    """Git can store neither of these."""
+    return name.lower() == ".git" or (name.lower() == ".gitmodules" and is_link)
 
 
-def read_file(root: Path, path: str) -> File:
-    """A file or link that `list_files` found."""
+def is_litter(folder: Path) -> bool:
+    return folder.name in LITTER_FOLDERS or any(os.path.lexists(folder / mark) for mark in _LITTER_MARKS)
+
+
+def read_file(root: Path, path: str, limit: int = -1) -> File:
+    """A file or link that `list_files` found, or its first `limit` bytes."""
     file = root / path
     mode = file.lstat().st_mode
     if stat.S_ISLNK(mode):
         return File(os.readlink(bytes(file)), symlink=True)  # noqa: PTH115 - Path would tidy the target
     _regain(file, os.R_OK, stat.S_IRUSR)
     with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
-        return File(stream.read(), executable=bool(mode & stat.S_IXUSR))
+        return File(stream.read(limit), executable=bool(mode & stat.S_IXUSR))
 
 
 def _regain(path: Path, access: int, bits: int) -> None:

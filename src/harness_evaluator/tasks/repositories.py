@@ -12,7 +12,7 @@ from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.encoding import stored_digest
-from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
+from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file
 from harness_evaluator.tasks.git import GitError, git, list_blobs, names, read_blobs, users_git
 from harness_evaluator.tasks.trees import Tree, cached_tree, draft_folder, lay_out, make_tree, write_files
 
@@ -109,18 +109,13 @@ def _resolve(repository: Path, task: TaskSpec) -> str:
 def _from_git(repository: Path, tree: str, withheld: Collection[str]) -> Tree:
     def fill(folder: Path) -> Collection[str]:
         blobs = list_blobs(repository, tree)
-        paths = [path for path in blobs if path not in withheld and _is_safe(path)]
+        paths = [path for path in blobs if path not in withheld and is_storable(path)]
         for start in range(0, len(paths), _FILES_PER_READ):
             some = paths[start : start + _FILES_PER_READ]
             write_files(folder, zip(some, read_blobs(repository, [blobs[path] for path in some]), strict=True))
         return set(paths)
 
     return make_tree((tree, sorted(withheld)), fill)
-
-
-def _is_safe(path: str) -> bool:
-    """A checkout would refuse the others."""
-    return not {"", ".", "..", ".git"} & set(path.lower().split("/"))
 
 
 async def _from_image(sandbox: Sandbox, task: TaskSpec, repo_dir: str) -> Tree:

@@ -40,9 +40,12 @@ class Tree:
     def read(self, path: str) -> File | None:
         return read_file(self.folder, path) if path in self.tracked else None
 
+    def size_of(self, path: str) -> int | None:
+        return (self.folder / path).lstat().st_size if path in self.tracked else None
+
     def holds(self, path: str, root: Path, size: int) -> bool:
         """Whether this tree's file is the same as the one below `root`, which has that size."""
-        return (self.folder / path).lstat().st_size == size and read_file(root, path) == self.read(path)
+        return self.size_of(path) == size and read_file(root, path) == self.read(path)
 
     def unignored(self, paths: Iterable[str]) -> set[str]:
         """Those that are neither litter nor named by this tree's .gitignore files. An agent's have no say."""

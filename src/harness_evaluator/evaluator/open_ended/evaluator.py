@@ -60,7 +60,7 @@ class OpenEndedEvaluator:
             return result
         structure = await asyncio.to_thread(self.structural_checker.check, task, repository)
         rubric = self.rubric or rubric_of(task)
-        return conclude(change.diff, rubric, structure, await self.judge.judge(task, change.diff, rubric, trace_id))
+        return conclude(change, rubric, structure, await self.judge.judge(task, change.diff, rubric, trace_id))
 
 
 async def _sandbox_for(task: TaskSpec, kind: SandboxKind) -> Sandbox:

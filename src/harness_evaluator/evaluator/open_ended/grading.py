@@ -12,7 +12,7 @@ from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResu
 from harness_evaluator.evaluator.scoring import ErrorClass
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.store.records import ExitClass, Verdict
-from harness_evaluator.tasks.changes import TOO_LARGE, Change
+from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
 
 MAX_CHECKS_KEPT = 200
@@ -48,6 +48,8 @@ class OpenEndedResult:
     test_output: str = ""
     diff: str = ""
     metadata: dict[str, Any] = field(default_factory=dict)
+    left_out: tuple[str, ...] = ()
+    """Files and folders that were too large to keep. The rest of the work is in `diff`, and was graded."""
 
 
 def unjudged(change: Change) -> OpenEndedResult | None:
@@ -55,10 +57,10 @@ def unjudged(change: Change) -> OpenEndedResult | None:
     if change.diff:
         return None
     finding = Finding.STRUCTURAL_FAILURE if change.too_large else Finding.NO_CHANGE
-    return OpenEndedResult(ExitClass.FAIL.value, 0.0, finding.value)
+    return OpenEndedResult(ExitClass.FAIL.value, 0.0, finding.value, left_out=change.left_out)
 
 
-def conclude(diff: str, rubric: Rubric, structure: StructuralCheckResult, judged: JudgeResult) -> OpenEndedResult:
+def conclude(change: Change, rubric: Rubric, structure: StructuralCheckResult, judged: JudgeResult) -> OpenEndedResult:
     success = success_of(rubric, judged.scores)
     if judged.error:
         exit_class, success, finding = ExitClass.RETRYABLE_KILL, 0.0, Finding.JUDGE_ERROR
@@ -74,7 +76,15 @@ def conclude(diff: str, rubric: Rubric, structure: StructuralCheckResult, judged
         "num_structural_checks": len(structure.checks),
     }
     return OpenEndedResult(
-        exit_class.value, success, finding.value, judged, structure, structure.test_output, diff, metadata
+        exit_class.value,
+        success,
+        finding.value,
+        judged,
+        structure,
+        structure.test_output,
+        change.diff,
+        metadata,
+        change.left_out,
     )
 
 
@@ -88,13 +98,11 @@ async def grade(
 ) -> Verdict:
     """Check the change in a new box, and have it judged. A gateway's token needs no `trace_id`: it carries one."""
     if result := unjudged(change):
-        return Verdict(
-            False, 0.0, STORED_AS[result.error_class], TOO_LARGE if change.too_large else "No file was changed."
-        )
+        return Verdict(False, 0.0, STORED_AS[result.error_class], change.why_empty)
     rubric = rubric_of(snapshot.task)
     structure = await check_structure(sandbox, snapshot, change, limits)
     judged = await judge.judge(snapshot.task, change.diff, rubric, trace_id)
-    result = conclude(change.diff, rubric, structure, judged)
+    result = conclude(change, rubric, structure, judged)
     return Verdict(
         passed=result.exit_class == ExitClass.PASS,
         success=result.success,

@@ -1,0 +1,195 @@
+"""What to leave out of a change that is past a limit, and what to call it.
+
+Output comes in bulk: one huge file, or many with names alike. So files are put in families, and the lightest stay.
+"""
+
+import math
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median_low
+from typing import NamedTuple
+
+from harness_evaluator.tasks.folders import parents, within
+
+MAX_DIFF_BYTES = 10 * 2**20
+MAX_CHANGED_FILES = 10_000
+MAX_CHANGED_BYTES = 100 * 2**20
+"""Of the changed files, before and after: a small edit to a large file makes a small diff."""
+MAX_NAMES = 20
+MAX_NAME_CHARACTERS = 200
+
+_FEW = 5
+"""Up to so many files of a family are weighed one by one."""
+_CROWD = 100
+"""Past so many new names of one kind in a folder, they are taken to be random."""
+_OUTLIER = 20
+"""A file that weighs so many times its family's median is weighed alone."""
+_WORK_DISCOUNT = 20
+"""Source, and what lies in a folder that the task asks for, each count for so many times less."""
+_COUNTER = re.compile(r"[0-9a-f][0-9a-f-]{7,}|\d[\d_:.-]*(?<=\d)")
+_SOURCE = re.compile(
+    r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|s?css|go|rs|rb|php|java|kts?|scala|cs|swift|[ch](pp)?|cc|exs?|hs|lua|sh|sql"
+    r"|toml|ya?ml|cfg|ini|md|rst)$"
+)
+
+
+class ChangedFile(NamedTuple):
+    path: str
+    before: int | None
+    """Its size. None if it is new, as `after` is if it was deleted."""
+    after: int | None
+    diff_bytes: int = 0
+
+
+class LeftOut(NamedTuple):
+    path: str
+    """Of a file, or of one that stands for a folder or a pattern."""
+    name: str
+    """The path, or a pattern in which `*` stands for what varies. A folder's ends with a slash."""
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    files: int
+    file_bytes: int
+    diff_bytes: int
+
+    @staticmethod
+    def of(files: Collection[ChangedFile]) -> "Load":
+        file_bytes = sum((file.before or 0) + (file.after or 0) for file in files)
+        return Load(len(files), file_bytes, sum(file.diff_bytes for file in files))
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(self.files + other.files, self.file_bytes + other.file_bytes, self.diff_bytes + other.diff_bytes)
+
+    @property
+    def weight(self) -> float:
+        """The share of the nearest limit."""
+        shares = self.files / MAX_CHANGED_FILES, self.file_bytes / MAX_CHANGED_BYTES, self.diff_bytes / MAX_DIFF_BYTES
+        return max(shares)
+
+    @property
+    def fits(self) -> bool:
+        return self.weight <= 1
+
+
+def shape_of(name: str) -> str:
+    """A name without its counters, dates and hashes."""
+    stem, suffix = posixpath.splitext(name)
+    return _COUNTER.sub("*", name) if suffix[1:].isdigit() else _COUNTER.sub("*", stem) + suffix
+
+
+def kind_of(name: str) -> str:
+    """The pattern of all names with this suffix."""
+    return f"*{posixpath.splitext(shape_of(name))[1]}"
+
+
+def leave_out(
+    files: list[ChangedFile], old_folders: Container[str], asked: Container[str]
+) -> tuple[list[ChangedFile], list[LeftOut]]:
+    """Those that stay, and the others. What is `asked` for stays even if it does not fit."""
+    if Load.of(files).fits:
+        return files, []
+    kept, left_out = [file for file in files if file.path in asked], list[LeftOut]()
+    load, layout = Load.of(kept), _Layout(files, old_folders)
+
+    def rank(family: tuple[str, list[ChangedFile]]) -> float:
+        """Lightest first. A small file in a sprawling new folder weighs more, or a vendored tree would win."""
+        path = family[1][0].path
+        discount = _WORK_DISCOUNT ** (bool(_SOURCE.search(path)) + within(path, asked))
+        return float(Load.of(family[1]).weight * layout.sprawl(path) / discount)
+
+    for name, family in sorted(_families([f for f in files if f.path not in asked], layout, asked), key=rank):
+        if (more := load + Load.of(family)).fits:
+            kept += family
+            load = more
+        else:
+            left_out += [LeftOut(file.path, name) for file in family]
+    return kept, left_out
+
+
+class _Layout:
+    """How the new files and folders lie."""
+
+    def __init__(self, files: Iterable[ChangedFile], old_folders: Container[str]) -> None:
+        self._old_folders = old_folders
+        self._shapes: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        """By folder and kind. Folders are the kind `/`."""
+        self._children: defaultdict[str, int] = defaultdict(int)
+        new = [file.path for file in files if file.before is None]
+        for paths, are_folders in ((new, False), (parents(new), True)):
+            for folder, _, name in (path.rpartition("/") for path in paths if path not in old_folders):
+                self._shapes[folder, "/" if are_folders else kind_of(name)].add(shape_of(name))
+                self._children[folder] += are_folders
+        self._patterns: dict[str, str] = {"": ""}
+
+    def pattern(self, file: ChangedFile) -> str:
+        folder, _, name = file.path.rpartition("/")
+        is_random = file.before is None and len(self._shapes[folder, kind_of(name)]) > _CROWD
+        return self._folder_pattern(folder) + (kind_of(name) if is_random else shape_of(name))
+
+    def _folder_pattern(self, folder: str) -> str:
+        if folder in self._old_folders:
+            return f"{folder}/"
+        if folder not in self._patterns:
+            above, _, name = folder.rpartition("/")
+            is_random = len(self._shapes[above, "/"]) > _CROWD
+            self._patterns[folder] = f"{self._folder_pattern(above)}{'*' if is_random else shape_of(name)}/"
+        return self._patterns[folder]
+
+    def sprawl(self, path: str) -> int:
+        """The product, over the new folders on the way to a path, of how many new folders lie side by side."""
+        new_folders = (folder for folder in parents([path]) if folder not in self._old_folders)
+        return min(math.prod(self._children[posixpath.dirname(folder)] or 1 for folder in new_folders), 10**9)
+
+
+def _families(
+    files: Iterable[ChangedFile], layout: _Layout, asked: Container[str]
+) -> Iterator[tuple[str, list[ChangedFile]]]:
+    """Files that stay or go together, each with its name."""
+    alike = defaultdict(list)
+    for file in files:
+        alike[layout.pattern(file), file.before is None, file.after is None].append(file)
+    for (pattern, _, _), family in alike.items():
+        weights = [Load.of([file]).weight for file in family]
+        together = len(family) > _FEW and not within(family[0].path, asked)
+        heaviest = _OUTLIER * median_low(weights) if together else 0
+        yield from ((file.path, [file]) for file, weight in zip(family, weights, strict=True) if weight > heaviest)
+        if rest := [file for file, weight in zip(family, weights, strict=True) if weight <= heaviest]:
+            yield pattern, rest
+
+
+def names_of(left_out: Sequence[LeftOut], kept: Iterable[str], old_folders: frozenset[str]) -> tuple[str, ...]:
+    """A new folder of which nothing stays is one name, unless it held a single file."""
+    if not left_out:
+        return ()
+    staying = old_folders | parents(kept)
+    by_folder = defaultdict(list)
+    for part in left_out:
+        by_folder[min(parents([part.path]) - staying, key=len, default=None)].append(part)
+    names = [part.name for part in by_folder.pop(None, [])]
+    for folder, parts in by_folder.items():
+        is_one_file = len(parts) == 1 and parts[0].name == parts[0].path
+        names.append(parts[0].name if is_one_file else f"{folder}/")
+    return few_names(map(_printable, sorted(names)))
+
+
+def few_names(names: Iterable[str]) -> tuple[str, ...]:
+    """`MAX_NAMES` at most. The deepest give way to their folder's pattern, and the last to a bare `*`."""
+
+    def depth(name: str) -> int:
+        return name.removesuffix("/*").rstrip("/").count("/")
+
+    found = list(dict.fromkeys(names))
+    while len(found) > MAX_NAMES and (deepest := max(map(depth, found))):
+        folded = ("/".join([*name.split("/")[:deepest], "*"]) if depth(name) == deepest else name for name in found)
+        found = list(dict.fromkeys(folded))
+    return tuple(found if len(found) <= MAX_NAMES else [*found[: MAX_NAMES - 1], "*"])
+
+
+def _printable(name: str) -> str:
+    shown = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name[:MAX_NAME_CHARACTERS])
+    return shown + "*" * (len(name) > MAX_NAME_CHARACTERS)
