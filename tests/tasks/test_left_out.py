@@ -8,6 +8,8 @@ import tracemalloc
 
 import pytest
 
+from harness_evaluator.config import SandboxKind
+from harness_evaluator.sandbox import File, choose
 from harness_evaluator.tasks import walk
 from harness_evaluator.tasks.changes import Change, collect, compare, files_of
 from harness_evaluator.tasks.left_out import MAX_NAMES
@@ -155,3 +157,14 @@ async def test_every_sandbox_gives_the_same_names(any_sandbox, tmp_path):
         await shell(box, snapshot, f"echo new > src/app.py; {text(11)} > debug.log; {deep}")
         change = await collect(box, snapshot)
     assert (change.left_out, list(files_of(snapshot, change.diff))) == (("debug.log", "deep/"), ["src/app.py"])
+
+
+async def test_a_fix_is_whole_though_output_has_used_up_a_containers_download(docker_engine, tmp_path, monkeypatch):
+    monkeypatch.setattr("harness_evaluator.sandbox.containers.box.MAX_DOWNLOAD_BYTES", MB)
+    sandbox = await choose(SandboxKind.DOCKER, str(tmp_path))
+    large = "x = 1\n" * 10_000
+    snapshot = await prepare_snapshot(sandbox, task_on(write(tmp_path, FILES | {"a.py": large, "b.py": large})))
+    async with box_of(sandbox, snapshot) as box:
+        await shell(box, snapshot, f"echo y >> a.py; mkdir ignored; {text(1.2)} | split -b 50k - ignored/")
+        change = await collect(box, snapshot)
+    assert files_of(snapshot, change.diff) == {"a.py": File(f"{large}y\n".encode())}

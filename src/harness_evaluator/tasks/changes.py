@@ -24,7 +24,7 @@ from harness_evaluator.tasks.left_out import (
     names_of,
 )
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.tasks.trees import Tree, write_files
 from harness_evaluator.tasks.walk import list_work
 
 TOO_LARGE = (
@@ -58,7 +58,23 @@ class Change:
 async def collect(box: Box, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
     """The box's repository against the snapshot, but for the files and folders in `exclude`."""
     async with box.download(snapshot.cwd) as folder:
-        return await in_thread(compare, folder, snapshot, exclude)
+        change = await in_thread(compare, folder, snapshot, exclude)
+        if await _fetch_hollow(box, snapshot, folder, change.diff):
+            change = await in_thread(compare, folder, snapshot, exclude)
+        return change
+
+
+async def _fetch_hollow(box: Box, snapshot: Snapshot, folder: Path, diff: str) -> bool:
+    """Beside much output, a container sends files as zeros of their size. Gives whether the diff had any of those."""
+    changed = await in_thread(files_of, snapshot, diff) if "\nGIT binary patch\n" in diff else {}
+    fetched = False
+    for path, file in changed.items():
+        if file and file.content and not file.content.strip(b"\0"):
+            content = await box.read(f"{snapshot.cwd}/{path}", len(file.content))
+            if content and content != file.content:
+                await in_thread(write_files, folder, [(path, File(content, file.executable))])
+                fetched = True
+    return fetched
 
 
 def compare(folder: Path, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
