@@ -52,6 +52,13 @@ class Once:
         """What was made has proved useless, so whoever needs it next fails at once."""
         self._made[key] = error
 
+    def forget(self, made: object) -> bool:
+        """Whoever needs this next makes it again. False if it was forgotten already."""
+        keys = [key for key, value in self._made.items() if value is made]
+        for key in keys:
+            del self._made[key]
+        return bool(keys)
+
 
 async def uninterrupted(work: Awaitable[T]) -> T:
     """Finish the work even if cancelled meanwhile, and only then pass the cancellation on."""

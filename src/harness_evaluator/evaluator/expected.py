@@ -12,6 +12,7 @@ from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator.clean_room import is_test_name
+from harness_evaluator.evaluator.control import Breakdown
 from harness_evaluator.evaluator.declared import declared_tests
 from harness_evaluator.evaluator.reports import Status
 from harness_evaluator.evaluator.runners import Runner, runner_of
@@ -26,6 +27,8 @@ from harness_evaluator.tasks.snapshot import Snapshot
 class ExpectedTests:
     fail_to_pass: tuple[str, ...]
     pass_to_pass: tuple[str, ...]
+    untouched_breakdown: Breakdown | None
+    """How the tests of a task with no reference break down by design, as when its bug is an endless loop."""
     may_skip: tuple[str, ...] = ()
     """Those of a given `pass_to_pass` that are skipped whatever the solution. By SWE-bench's rule, all."""
     planted: bool = False
@@ -49,6 +52,7 @@ async def expected_tests(sandbox: Sandbox, snapshot: Snapshot) -> ExpectedTests:
         if expected := _load(file):
             return expected
         reference, untouched = await first_runs(sandbox, snapshot)
+        await snapshot.require_intact(sandbox)
         expected = derive(snapshot, reference, untouched)
         if problem := unfit(snapshot, expected, reference, untouched):
             shown = reference or untouched
@@ -105,11 +109,13 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun |
     targets = _without(failing, task.pass_to_pass or ()) if task.fail_to_pass is None else task.fail_to_pass
     others = _without(passing if task.pass_to_pass is None else task.pass_to_pass, targets)
     listed = task.scoring is Scoring.SWEBENCH
+    planted = bool(seen.planted) or runner_of(snapshot) in (Runner.PYTEST, Runner.UNITTEST)
     return ExpectedTests(
         fail_to_pass=tuple(dict.fromkeys(targets)),
         pass_to_pass=others,
+        untouched_breakdown=None if reference else seen.breakdown(planted=planted),
         may_skip=tuple(name for name in others if listed or seen.status(name) is Status.SKIPPED),
-        planted=bool(seen.planted) or runner_of(snapshot) in (Runner.PYTEST, Runner.UNITTEST),
+        planted=planted,
         from_console=seen.from_console,
         exits_zero=reference.done.exit_code == 0 if reference else seen.from_console,
         listed=listed,

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from statistics import fmean
 
+from harness_evaluator.evaluator.control import Breakdown, limit_reached
 from harness_evaluator.evaluator.reports import MAX_REPORT_BYTES, Status
 from harness_evaluator.evaluator.scoring import ErrorClass, head_and_tail
 from harness_evaluator.sandbox import Box, Command, Completed
@@ -15,6 +16,7 @@ from harness_evaluator.tasks.stateful import LOGS, TESTS, Scene, script_line
 NOT_CLEAN_ROOM = "Grading was not clean-room: the tests ran in the agent's own box, which it could have rigged."
 NO_DOWNLOAD = "The tests could not download something, so this reward may say nothing about the work."
 
+_RAN_OUT = "The tests {}."
 _MAX_REWARD_BYTES = 2**16
 _OFFLINE = re.compile(
     r"Could not resolve|(Temporary )?failure (in name resolution|resolving)|Network is unreachable|ENOTFOUND|EAI_AGAIN"
@@ -32,16 +34,31 @@ async def grade(box: Box, scene: Scene) -> Verdict:
     if done.timed_out:
         return _verdict(done, 0, ErrorClass.TIMEOUT, f"The tests were stopped after {done.seconds:.0f} seconds.")
     rewards = await _rewards(box)
+    if (limit := limit_reached(done)) and not (rewards and _success(rewards) == 1):
+        return _verdict(done, 0, ErrorClass.CRASH, _RAN_OUT.format(limit))
     if rewards is None:
         return _verdict(
             done, 0, ErrorClass.CRASH, f"test.sh wrote no finite number to a reward file in {LOGS}/verifier."
         )
-    counted = [rewards["reward"]] if "reward" in rewards else rewards.values()
-    success = fmean(min(max(value, 0), 1) for value in counted)
+    success = _success(rewards)
     kind = ErrorClass.SUCCESS if success == 1 else ErrorClass.PARTIAL if success else ErrorClass.WRONG_APPROACH
     message = ", ".join(f"{name} = {value:g}" for name, value in rewards.items())
     tests = _tests(await box.read(f"{LOGS}/verifier/ctrf.json", MAX_REPORT_BYTES))
     return _verdict(done, success, kind, message.encode(errors="replace").decode(), tests)
+
+
+def breakdown_of(verdict: Verdict) -> Breakdown | None:
+    """How the tests behind one of `grade`'s verdicts ended without an answer, if they did."""
+    if verdict.error_class == ErrorClass.TIMEOUT:
+        return Breakdown.TIMEOUT
+    if verdict.error_class == ErrorClass.CRASH:
+        return next((kind for kind in Breakdown if verdict.message == _RAN_OUT.format(kind)), Breakdown.CUT_SHORT)
+    return Breakdown.NOT_STARTED if NO_DOWNLOAD in verdict.caveats else None
+
+
+def _success(rewards: Mapping[str, float]) -> float:
+    counted = [rewards["reward"]] if "reward" in rewards else rewards.values()
+    return fmean(min(max(value, 0), 1) for value in counted)
 
 
 def _verdict(

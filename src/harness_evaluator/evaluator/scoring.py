@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 
+from harness_evaluator.evaluator.control import limit_reached
 from harness_evaluator.evaluator.expected import ExpectedTests
 from harness_evaluator.evaluator.reports import Status
 from harness_evaluator.evaluator.suite import SuiteRun
@@ -62,8 +63,8 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
     code = run.done.exit_code
     if run.done.timed_out:
         return ErrorClass.TIMEOUT, f"The tests were stopped after {run.done.seconds:.0f} seconds."
-    if run.done.out_of_memory and not all_passed:
-        return ErrorClass.CRASH, "The tests ran out of memory."
+    if (limit := limit_reached(run.done)) and not all_passed:
+        return ErrorClass.CRASH, f"The tests {limit}."
     if not run.ran_any:
         return ErrorClass.CRASH, f"No test ran (exit code {code})."
     if set(run.planted) - {Status.FAILED}:

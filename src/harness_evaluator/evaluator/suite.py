@@ -3,15 +3,17 @@
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.evaluator.clean_room import clean_room, is_test_name
+from harness_evaluator.evaluator.control import Breakdown, limit_reached, was_killed
+from harness_evaluator.evaluator.pauses import unpaused
 from harness_evaluator.evaluator.reports import Entry, Status, merge, read_console, read_sympy, worst
 from harness_evaluator.evaluator.runners import Rig, Runner, runner_of
 from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
@@ -42,6 +44,14 @@ class SuiteRun:
     @property
     def ran_any(self) -> bool:
         return any(status is not Status.BROKEN for status in self.statuses.values())
+
+    def breakdown(self, *, planted: bool) -> Breakdown | None:
+        """With `planted`, the runner takes a planted test, which comes last."""
+        if limit := limit_reached(self.done):
+            return limit
+        if not self.ran_any:
+            return Breakdown.NOT_LOADED if self.statuses else Breakdown.NOT_STARTED
+        return Breakdown.CUT_SHORT if was_killed(self.done) or (planted and not self.planted) else None
 
     def status(self, name: str) -> Status:
         """A name may also stand for a file, a class or a test's parameters, and then has their worst status."""
@@ -87,9 +97,22 @@ def aligned(task: TaskSpec, runs: Sequence[SuiteRun]) -> list[SuiteRun]:
 
 
 async def run_suite(
-    sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, *, console: bool = True
+    sandbox: Sandbox,
+    snapshot: Snapshot,
+    work: Files,
+    limits: Limits,
+    *,
+    console: bool = True,
+    passed: Callable[[SuiteRun], bool] | None = None,
 ) -> SuiteRun:
-    """Test `work` in a clean room. With `console`, counts are read from the output if the runner has no report."""
+    """Test `work` in a clean room. With `console`, counts are read from the output if the runner has no report.
+
+    A run during which this process was suspended is done again, unless it `passed`.
+    """
+    return await unpaused(partial(_run_once, sandbox, snapshot, work, limits, console), passed)
+
+
+async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, console: bool) -> SuiteRun:
     room, runner = await in_thread(clean_room, snapshot, work), runner_of(snapshot)
     async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
         rig = Rig(box, snapshot, runner)

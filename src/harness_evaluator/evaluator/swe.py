@@ -1,12 +1,14 @@
 """Grading by hidden tests, for the `swe` and `multi_phase` tracks."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from math import ceil
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError
+from harness_evaluator.evaluator.control import FAILED, Breakdown, BrokenControlError
 from harness_evaluator.evaluator.expected import (
     ExpectedTests as ExpectedTests,
     derive,
@@ -14,10 +16,11 @@ from harness_evaluator.evaluator.expected import (
     first_runs,
 )
 from harness_evaluator.evaluator.scoring import ErrorClass, score
-from harness_evaluator.evaluator.suite import run_suite
+from harness_evaluator.evaluator.suite import SuiteRun, run_suite
 from harness_evaluator.sandbox import Sandbox, choose
 from harness_evaluator.store.records import ExitClass, TestResult, Verdict
-from harness_evaluator.tasks.changes import Change, files_of
+from harness_evaluator.tasks.changes import Change, files_of, task_files
+from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 
@@ -27,11 +30,45 @@ __all__ = ["ErrorClass", "EvaluationResult", "SWEEvaluator"]
 async def grade(
     sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, change: Change, limits: Limits
 ) -> Verdict:
-    """Run the task's own tests on the change, in a new box."""
+    """Run the task's own tests on the change, in a new box.
+
+    Raises `SandboxError` if they do not pass, and the cache or the control is broken.
+    """
     if verdict := _untested(change):
         return verdict
+    test = partial(_test, sandbox, snapshot, expected, limits)
     work = await in_thread(files_of, snapshot, change.diff)
-    return score(expected, await run_suite(sandbox, snapshot, work, limits, console=expected.from_console), change.diff)
+    run, verdict = await test(work, change.diff)
+    if not verdict.passed and (breakdown := run.breakdown(planted=expected.planted)):
+        await _require_sound_control(sandbox, snapshot, expected, limits, breakdown)
+        _, verdict = await test(work, change.diff)  # Whatever broke the tests may have passed before the control ran.
+    return verdict
+
+
+async def _test(
+    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, limits: Limits, work: Files, diff: str
+) -> tuple[SuiteRun, Verdict]:
+    def passed(run: SuiteRun) -> bool:
+        return score(expected, run, diff).passed
+
+    run = await run_suite(sandbox, snapshot, work, limits, console=expected.from_console, passed=passed)
+    if not (verdict := score(expected, run, diff)).passed:
+        await snapshot.require_intact(sandbox)
+    return run, verdict
+
+
+async def _require_sound_control(
+    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, limits: Limits, seen: Breakdown
+) -> None:
+    """A reference must pass. The untouched task must do no worse than when its tests were first run."""
+    task, usual = snapshot.task, expected.untouched_breakdown
+    if seen is usual:  # The control would break down in the same way on the best of machines.
+        return
+    reference = await in_thread(task_files, snapshot, "solution_patch")
+    run, verdict = await _test(sandbox, snapshot, expected, limits, reference, "")
+    breakdown = run.breakdown(planted=expected.planted)
+    if not verdict.passed and (reference or breakdown not in (None, usual)):
+        raise BrokenControlError(task.id, breakdown or FAILED, has_reference=bool(reference), output=run.output)
 
 
 def _untested(change: Change) -> Verdict | None:
@@ -66,7 +103,10 @@ class SWEEvaluator:
         self.sandbox = SandboxKind.parse(sandbox)
 
     def evaluate(self, task: TaskSpec, workdir: str | Path, timeout: float | None = None) -> EvaluationResult:
-        """`timeout` replaces the task's own. A task that cannot be set up, or whose tests do not apply, is a crash."""
+        """`timeout` replaces the task's own. A task that cannot be set up, or whose tests do not apply, is a crash.
+
+        Raises `SandboxError` if the tests break down, and do so with the control too.
+        """
         if timeout is not None:
             task = task.model_copy(update={"timeout_seconds": ceil(timeout)})
         verdict, change = run_blocking(self._evaluate(task, Path(workdir)))

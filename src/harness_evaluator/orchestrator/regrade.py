@@ -22,6 +22,7 @@ from harness_evaluator.store.journal import Journal, Meaning
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.fingerprint import fingerprint
+from harness_evaluator.tasks.snapshot import Snapshot
 
 _TRACKS = (TaskTrack.SWE, TaskTrack.MULTI_PHASE)
 _WHAT_WAS_ASKED = ("track", "prompt", "repository")
@@ -123,8 +124,11 @@ def _new_meaning(old: Meaning, task: TaskSpec | None) -> Meaning:
 
 async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:
     image, change = attempt.conditions.docker_image, Change(attempt.diff, attempt.diff_too_large, attempt.left_out)
-    snapshot, expected = await prepared.snapshot(task, image), await prepared.expected_tests(task, image)
-    return graded(attempt, await swe.grade(prepared.sandbox, snapshot, expected, change, limits))
+
+    async def grade(snapshot: Snapshot) -> Verdict:
+        return await swe.grade(prepared.sandbox, snapshot, await prepared.expected_tests(snapshot), change, limits)
+
+    return graded(attempt, await prepared.with_snapshot(task, image, grade))
 
 
 def _score(verdict: Verdict | None) -> Score | None:

@@ -10,6 +10,7 @@ from harness_evaluator.runner.instructions import rewrite
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.runner.work import Work
 from harness_evaluator.sandbox import Box, BoxSpec
@@ -44,6 +45,7 @@ class Phases:
     snapshot: Snapshot
     toolchain: Toolchain
     work: Work
+    supplies: Supplies
     _inputs: dict[PhaseInput, str] = field(default_factory=dict)
 
     async def run(self) -> None:
@@ -68,11 +70,20 @@ class Phases:
             async with self.site.attach(adapter, self._session(box), access) as grant:
                 turn = await take_turn(adapter, grant, self._prompt(phase), phase.timeout_seconds)
             try:
-                if (OUTCOMES[turn.stop_reason].graded or turn.in_doubt) and not reviews:
-                    await self._collect(box, exclude=[*own_files, *adapter.placed])
+                if OUTCOMES[turn.stop_reason].graded or turn.in_doubt:
+                    await self._replace_if_damaged()
+                    if not reviews:
+                        await self._collect(box, exclude=[*own_files, *adapter.placed])
                 turn = turn.given_work(self.work.change.is_work)
             finally:  # its calls and output are kept even if the box fails now
                 self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
+
+    async def _replace_if_damaged(self) -> None:
+        """The work may pass all the same, and it takes a whole snapshot to collect it."""
+        job, prepared = self.job, self.site.prepared
+        if self.supplies.is_paid and not await self.supplies.check():
+            self.snapshot = await self.supplies.take(partial(prepared.snapshot, job.task, job.image))
+            self.toolchain = await self.supplies.take(partial(prepared.toolchain, job, self.snapshot.image))
 
     async def _collect(self, box: Box, exclude: list[str]) -> None:
         """What an earlier phase left out never reached this box, so its name is carried over."""

@@ -1,25 +1,29 @@
 """A cell whose box is graded as the harness leaves it, and the controls that show that its tests work."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Network
 from harness_evaluator.config.limits import own_limits
-from harness_evaluator.errors import SetupError
+from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import reward
+from harness_evaluator.evaluator.control import FAILED, BrokenControlError
+from harness_evaluator.evaluator.pauses import SuspendedError, unpaused
 from harness_evaluator.evaluator.scoring import ErrorClass
 from harness_evaluator.gateway import Budget
 from harness_evaluator.runner.instructions import read_instructions, rewrite
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES, graded, stopped
 from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.runner.work import Work
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.scripted import Say, Script, Shell
-from harness_evaluator.store.records import WORK_PHASE, Attempt, Verdict
+from harness_evaluator.store.records import WORK_PHASE, Attempt, StopReason, Verdict
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.stateful import Scene, prepare_scene
@@ -31,6 +35,7 @@ class Stateful:
     job: Job
     adapter: BaseAdapter
     work: Work
+    supplies: Supplies
 
     async def run(self, attempt: Attempt) -> Attempt:
         """The attempt comes back graded, as the box is gone by then."""
@@ -39,19 +44,53 @@ class Stateful:
         network = scene.state.network and self.job.config.network is Network.OPEN
         spec = BoxSpec(network=network, limits=self.job.limits)
         await prepared.once(("tests", task.id), lambda: _require_gradable(sandbox, scene, spec))
-        toolchain = await prepared.toolchain(self.job, scene.image)
+        if task.id in prepared.in_doubt:  # A box cannot be kept for later, so this is found out before paying again.
+            await self._require_sound_control(scene, spec)
+        toolchain = await self.supplies.take(partial(prepared.toolchain, self.job, scene.image))
         conditions = replace(attempt.conditions, network=Network.OPEN if network else Network.NONE)
         conditions = await self.site.conditions(conditions, toolchain, scene.image, spec.limits)
-        spec = replace(spec, mounts=toolchain.mounts, ports=self.site.ports(self.adapter))
-        async with scene.open(sandbox, spec) as box:
+        with_harness = replace(spec, mounts=toolchain.mounts, ports=self.site.ports(self.adapter))
+        async with scene.open(sandbox, with_harness) as box:
             await self._take_turn(box, scene, toolchain, network)
             last = self.work.phases[-1]
             attempt = replace(attempt, conditions=conditions, phases=(last,))
             if not OUTCOMES[last.stop_reason].graded:
                 return stopped(attempt, last.stop_reason, last.message)
             stopwatch = Stopwatch()
-            verdict = await reward.grade(box, scene)
+            verdict = await self._grade(box, scene, spec)
             return graded(replace(attempt, grading_seconds=stopwatch.seconds), verdict)
+
+    async def _grade(self, box: Box, scene: Scene, spec: BoxSpec) -> Verdict:
+        """Tests change the box that they run in. So a second run can show a pass, but not that the work is wrong."""
+        stopwatch = Stopwatch()
+        verdict = await reward.grade(box, scene)
+        was_paused, breakdown = bool(stopwatch.suspensions), reward.breakdown_of(verdict)
+        # The tests find the box as full as the agent left it, and a control beside it could be starved as well.
+        was_filled = self.work.phases[-1].stop_reason is StopReason.DISK_LIMIT
+        if verdict.passed or was_filled or not (was_paused or breakdown):
+            return verdict
+        if not was_paused:
+            await self._require_sound_control(scene, spec)
+        again = await unpaused(partial(reward.grade, box, scene), lambda found: found.passed)
+        if again.passed:
+            return again
+        if was_paused:
+            raise SuspendedError
+        if not reward.breakdown_of(again):
+            raise SandboxError(
+                f"task {scene.task.id}: the tests {breakdown} at first, and later did not, so the work has no verdict. "
+                "Try again when the machine is less busy."
+            )
+        return verdict
+
+    async def _require_sound_control(self, scene: Scene, spec: BoxSpec) -> None:
+        task_id, in_doubt = scene.task.id, self.site.prepared.in_doubt
+        verdict = await control(self.site.sandbox, scene, spec, solved=True)
+        if _is_broken(scene, verdict):
+            in_doubt.add(task_id)
+            became = reward.breakdown_of(verdict) or FAILED
+            raise BrokenControlError(task_id, became, has_reference=bool(scene.solution), output=verdict.test_output)
+        in_doubt.discard(task_id)
 
     async def _take_turn(self, box: Box, scene: Scene, toolchain: Toolchain, network: bool) -> None:
         job, task, adapter = self.job, self.job.task, self.adapter
@@ -82,10 +121,19 @@ class Stateful:
 async def control(sandbox: Sandbox, scene: Scene, spec: BoxSpec, *, solved: bool) -> Verdict:
     """The verdict on the reference, or on no work at all."""
     task = scene.task
-    async with scene.open(sandbox, spec) as box:
-        if solved and (script := scene.solution_script):
-            await box.run(Command(["sh", "-e"], scene.cwd, task.env, task.path, script.encode(), task.timeout_seconds))
-        return await reward.grade(box, scene)
+
+    async def in_new_box() -> Verdict:
+        async with scene.open(sandbox, spec) as box:
+            if solved and (script := (scene.solution_script or "").encode()):
+                await box.run(Command(["sh", "-e"], scene.cwd, task.env, task.path, script, task.timeout_seconds))
+            return await reward.grade(box, scene)
+
+    return await unpaused(in_new_box, lambda verdict: verdict.passed)
+
+
+def _is_broken(scene: Scene, control: Verdict) -> bool:
+    """`control` is the verdict on the reference if there is one, and else on no work."""
+    return not control.success and bool(scene.solution or reward.breakdown_of(control))
 
 
 async def _require_gradable(sandbox: Sandbox, scene: Scene, spec: BoxSpec) -> None:
@@ -94,8 +142,7 @@ async def _require_gradable(sandbox: Sandbox, scene: Scene, spec: BoxSpec) -> No
     if (proof := cache_dir() / "expected" / f"{key}.gradable").exists():
         return
     verdict = await control(sandbox, scene, spec, solved=True)
-    broken = verdict.error_class in (ErrorClass.CRASH, ErrorClass.TIMEOUT) or reward.NO_DOWNLOAD in verdict.caveats
-    if not verdict.success and (broken or scene.solution):
+    if _is_broken(scene, verdict):
         what = "the reference earns nothing" if scene.solution else "the tests do not run"
         remedy = " The task expects a network: set `network: open`." * (scene.state.network and not spec.network)
         raise SetupError(f"task {scene.task.id}: {what} ({verdict.message}).{remedy}\n{verdict.test_output[-2000:]}")

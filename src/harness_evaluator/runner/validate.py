@@ -7,7 +7,7 @@ from harness_evaluator.concurrency import each, in_thread
 from harness_evaluator.config import Limits, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.expected import ExpectedTests, derive, require_command, store_expected, unfit
-from harness_evaluator.evaluator.open_ended import check_structure
+from harness_evaluator.evaluator.open_ended.structure import run_checks
 from harness_evaluator.evaluator.reports import Status
 from harness_evaluator.evaluator.scoring import score
 from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
@@ -72,12 +72,12 @@ async def _check_structure(sandbox: Sandbox, snapshot: Snapshot) -> Validation:
     notes = [] if task.solution_patch else [_NO_REFERENCE]
     if task.solution_patch:
         for number in range(1, REFERENCE_RUNS + 1):
-            result = await check_structure(sandbox, snapshot, Change(task.solution_patch), Limits())
+            result = await run_checks(sandbox, snapshot, Change(task.solution_patch), Limits())
             if not result.passed:
                 problem = f"the reference fails its checks in run {number} of {REFERENCE_RUNS}: {result.error}"
                 return Validation(task.id, (problem,), output=result.test_output[-2000:])
         notes += result.caveats
-    if (await check_structure(sandbox, snapshot, Change(""), Limits())).passed:
+    if (await run_checks(sandbox, snapshot, Change(""), Limits())).passed:
         problem = "the untouched task passes its checks. Name a new file in expected_files, or add a test that fails."
         return Validation(task.id, (problem,))
     return Validation(task.id, notes=tuple(notes))
@@ -88,6 +88,7 @@ async def _check_tests(sandbox: Sandbox, snapshot: Snapshot) -> Validation:
     solution = await in_thread(task_files, snapshot, "solution_patch")
     works = [solution] * (REFERENCE_RUNS if solution else 0) + [{}] * UNTOUCHED_RUNS
     runs = aligned(task, [await run_suite(sandbox, snapshot, work, Limits()) for work in works])
+    await snapshot.require_intact(sandbox)
     solved, untouched = runs[:-UNTOUCHED_RUNS], runs[-UNTOUCHED_RUNS:]
     reference = solved[0] if solved else None
     expected = derive(snapshot, reference, untouched[0])

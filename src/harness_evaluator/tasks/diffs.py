@@ -14,9 +14,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from harness_evaluator.sandbox.base import File
+from harness_evaluator.tasks.cached import draft_folder
 from harness_evaluator.tasks.folders import parents
 from harness_evaluator.tasks.git import GitError, commit_stream, git, names, unbatch
-from harness_evaluator.tasks.trees import Tree, draft_folder, lay_out
+from harness_evaluator.tasks.trees import Tree, lay_out
 
 Files = Mapping[str, File | None]
 """Changes to a tree, by path. None is a deletion."""

@@ -11,12 +11,17 @@ from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
+from harness_evaluator.tasks.cached import draft_folder, replace_folder
 from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file
 from harness_evaluator.tasks.git import GitError, git, list_blobs, names, read_blobs, users_git
-from harness_evaluator.tasks.trees import Tree, cached_tree, draft_folder, lay_out, make_tree, write_files
+from harness_evaluator.tasks.trees import Tree, cached_tree, lay_out, make_tree, write_files
 
 _FILES_PER_READ = 2000
+
+
+class _UnreadableError(GitError):
+    """A clone has the commit, but not all of its files."""
 
 
 async def export(sandbox: Sandbox, task: TaskSpec, on_progress: Progress = quiet) -> Tree:
@@ -80,13 +85,32 @@ def from_path(task: TaskSpec, path: Path) -> Tree:
 
 
 def _from_url(task: TaskSpec, url: str, on_progress: Progress) -> Tree:
+    """Git verifies what it reads, so a clone is examined only when it fails."""
     clone = cache_dir() / "clones" / digest(url)
-    if not clone.exists():
-        on_progress(f"Cloning the repository of {task.id}")
-        clone.parent.mkdir(parents=True, exist_ok=True)
-        with draft_folder() as work:
-            users_git(work, "clone", "--quiet", "--bare", "--", url, "clone")
-            (work / "clone").rename(clone)
+    if _succeeds(clone, "rev-parse"):
+        try:
+            return _from_clone(task, url, clone)
+        except SetupError as error:
+            # A commit that cannot be found or fetched is the task's fault, unless the clone has lost objects.
+            if not isinstance(error, _UnreadableError) and _succeeds(clone, "fsck", "--connectivity-only"):
+                raise
+    on_progress(f"Cloning the repository of {task.id}")
+    with draft_folder() as work:
+        users_git(work, "clone", "--quiet", "--bare", "--", url, "clone")
+        replace_folder(clone, work / "clone")
+    return _from_clone(task, url, clone)
+
+
+def _succeeds(clone: Path, *arguments: str) -> bool:
+    try:
+        # Named, or else git would take a repository that the cache lies in for a clone that has lost its HEAD.
+        users_git(clone, "--git-dir=.", *arguments)
+    except GitError:
+        return False
+    return True
+
+
+def _from_clone(task: TaskSpec, url: str, clone: Path) -> Tree:
     try:
         tree = _resolve(clone, task)
     except SetupError:
@@ -95,7 +119,10 @@ def _from_url(task: TaskSpec, url: str, on_progress: Progress) -> Tree:
         if not users_git(clone, "for-each-ref", fetched):
             users_git(clone, "fetch", "--quiet", "--", url, f"{task.repo_commit or 'HEAD'}:{fetched}")
         tree = _resolve(clone, task.model_copy(update={"repo_commit": fetched}))
-    return _from_git(clone, tree, ())
+    try:
+        return _from_git(clone, tree, ())
+    except GitError as error:
+        raise _UnreadableError(error) from None
 
 
 def _resolve(repository: Path, task: TaskSpec) -> str:

@@ -11,6 +11,7 @@ from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.npm import bun
 from harness_evaluator.sandbox.steps import require_images
 from harness_evaluator.tasks import repositories
+from harness_evaluator.tasks.cached import DamagedError, are_intact
 from harness_evaluator.tasks.dependencies import mentions
 from harness_evaluator.tasks.environment import ENVIRONMENT, PYTHON_PROGRAMS, build_environment
 from harness_evaluator.tasks.trees import Tree
@@ -43,6 +44,14 @@ class Snapshot:
     @property
     def mounts(self) -> tuple[Mount, ...]:
         return (Mount(self.tree.folder, self.cwd, copy=True), *self.tools)
+
+    async def is_intact(self, sandbox: Sandbox) -> bool:
+        """Whether the cache still holds all of it. Once it is not, it never is again: prepare another."""
+        return await are_intact(sandbox, self.tools, self.tree.cached)
+
+    async def require_intact(self, sandbox: Sandbox) -> None:
+        if not await self.is_intact(sandbox):
+            raise DamagedError(self.task.id)
 
     def env(self, box: Box) -> dict[str, str]:
         ours = {"HARNESS_EVALUATOR_REPO": box.path(self.cwd), "HARNESS_EVALUATOR_ENV": box.path(ENVIRONMENT)}

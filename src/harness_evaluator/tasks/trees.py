@@ -1,10 +1,8 @@
 """Repositories of one commit, kept in the host's cache. Boxes get copies, so these can be trusted."""
 
 import os
-import tempfile
-import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,10 +10,10 @@ from pathlib import Path
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.sandbox.cache import cache_dir, digest
+from harness_evaluator.tasks.cached import CachedFolder, draft_folder, fill_once, find_intact
 from harness_evaluator.tasks.folders import LITTER, list_files, parents, read_file, within
 from harness_evaluator.tasks.git import AUTHOR, EMAIL, commit_stream, git, names
 
-_STALE_SECONDS = 24 * 3600
 _CONFIG = f"[core]\n\trepositoryformatversion = 0\n\tbare = false\n[user]\n\tname = {AUTHOR}\n\temail = {EMAIL}\n"
 
 
@@ -24,10 +22,11 @@ class Tree:
     folder: Path
     """Besides the tracked files it may hold ignored ones, such as installed packages."""
     tracked: frozenset[str]
+    cached: CachedFolder | None = None
 
     @property
     def key(self) -> str:
-        return self.folder.name
+        return self.folder.parent.name
 
     @cached_property
     def commit(self) -> str:
@@ -59,60 +58,30 @@ class Tree:
         return paths - {path.removeprefix("./") for path in names(ignored)}
 
 
-@contextmanager
-def draft_folder() -> Iterator[Path]:
-    """A temporary folder on the cache's disk."""
-    with tempfile.TemporaryDirectory(dir=_swept(cache_dir() / "scratch")) as folder:
-        yield Path(folder)
+def _home_of(key: object) -> Path:
+    return cache_dir() / "trees" / digest(key, LITTER, _CONFIG, "listed")
 
 
-def _swept(home: Path) -> Path:
-    """Without what killed processes left there."""
-    home.mkdir(parents=True, exist_ok=True)
-    for folder in home.iterdir():
-        with suppress(OSError):
-            if time.time() - folder.stat().st_mtime > _STALE_SECONDS:
-                files.remove(folder)
-    return home
-
-
-def fill_once(folder: Path, fill: Callable[[Path], None]) -> None:
-    """Make a folder of the cache, unless it is there. It appears whole or not at all."""
-    if folder.exists():
-        return
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with draft_folder() as work:
-        (draft := work / "draft").mkdir()
-        fill(draft)
-        try:
-            draft.rename(folder)
-        except OSError:
-            if not folder.exists():  # otherwise another process was first
-                raise
-
-
-def tree_folder(key: object) -> Path:
-    return cache_dir() / "trees" / digest(key, LITTER, _CONFIG)
+def _tree_in(cached: CachedFolder) -> Tree:
+    return Tree(cached.path, frozenset(names(git(cached.path, "ls-files", "-z"))), cached)
 
 
 def cached_tree(key: object) -> Tree | None:
-    folder = tree_folder(key)
-    return Tree(folder, frozenset(names(git(folder, "ls-files", "-z")))) if folder.exists() else None
+    """None if there is none, or it is damaged."""
+    cached = find_intact(_home_of(key))
+    return _tree_in(cached) if cached else None
 
 
 def make_tree(key: object, fill: Callable[[Path], Collection[str]]) -> Tree:
-    """The tree of this key. If there is none yet, `fill` writes its files, and names those tracked even if ignored."""
-    fill_once(tree_folder(key), lambda draft: _commit(draft, fill(draft)))
-    tree = cached_tree(key)
-    assert tree
-    return tree
+    """The tree of this key. Unless it is cached, `fill` writes its files, and names those tracked even if ignored."""
+    return _tree_in(fill_once(_home_of(key), lambda draft: _commit(draft, fill(draft))))
 
 
 def discard(tree: Tree, made_since: float) -> None:
     """Take it out of the cache, unless it was there before that time, and so may serve others."""
     with draft_folder() as work, suppress(FileNotFoundError):
-        if tree.folder.stat().st_mtime >= made_since:
-            tree.folder.rename(work / "discarded")
+        if tree.folder.parent.stat().st_mtime >= made_since:
+            tree.folder.parent.rename(work / "discarded")
 
 
 def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:

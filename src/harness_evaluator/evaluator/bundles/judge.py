@@ -2,13 +2,17 @@
 
 import json
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.bundles.records import Feedback, Judgement
+from harness_evaluator.evaluator.control import limit_reached
+from harness_evaluator.evaluator.pauses import unpaused
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Mount, Sandbox
+from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.contents import EVALUATION_DATA, copy_files, private_contents
 from harness_evaluator.tasks.bundles.stage import OUTPUTS, PUBLIC, Stage
 from harness_evaluator.wire.fields import Json, at, mappings
@@ -30,6 +34,14 @@ async def run_judge(
     sandbox: Sandbox, stage: Stage, submission: Path, private: Path, number: int, seconds: float, limits: Limits
 ) -> Judgement:
     """Judge round `number`. `private` is the host's folder for the judge's files, and gets its result too."""
+    judge = partial(_run_once, sandbox, stage, submission, private, number, seconds, limits)
+    return await unpaused(judge, lambda judgement: judgement.status == "pass")
+
+
+async def _run_once(
+    sandbox: Sandbox, stage: Stage, submission: Path, private: Path, number: int, seconds: float, limits: Limits
+) -> Judgement:
+    stopwatch = Stopwatch()
     manifest = stage.bundle.manifest
     points, result = manifest.entrypoints, f"{PRIVATE}/{result_name(number)}"
     level = manifest.feedback_level.value
@@ -53,7 +65,8 @@ async def run_judge(
         (private / result_name(number)).write_bytes(written)
     raw = _parse(written)
     status, feedback = read_result(raw, with_text=manifest.feedback_text)
-    return Judgement(status, feedback, raw, done.stdout + done.stderr, done.exit_code, done.timed_out and not written)
+    ending = (done.exit_code, done.timed_out and not written, limit_reached(done), seconds, stopwatch.seconds)
+    return Judgement(status, feedback, raw, done.stdout + done.stderr, *ending)
 
 
 def _parse(written: bytes | None) -> Any:

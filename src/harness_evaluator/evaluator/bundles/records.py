@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
+from harness_evaluator.evaluator.control import Breakdown
+
 
 class Code(StrEnum):
     MISSING_OUTPUT_FILE = "missing_output_file"
@@ -58,6 +60,11 @@ class Judgement:
     """What the judge printed."""
     exit_code: int = 0
     timed_out: bool = False
+    limit: Breakdown | None = None
+    """The limit that the judge ran into, if any."""
+    seconds_allowed: float = 0.0
+    seconds: float = 0.0
+    """What it took, with its box."""
 
     @property
     def reward(self) -> int:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 from harness_evaluator.concurrency import run_blocking
 from harness_evaluator.config import Limits, Rubric, SandboxKind, TaskSpec
+from harness_evaluator.evaluator.open_ended.control import check_structure
 from harness_evaluator.evaluator.open_ended.grading import OpenEndedResult, conclude, unjudged
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.rubric import rubric_of
-from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult, check_structure
+from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
 from harness_evaluator.sandbox import Sandbox, choose
 from harness_evaluator.tasks.workdir import read_workdir
 

@@ -5,10 +5,11 @@ from enum import StrEnum
 from typing import Any
 
 from harness_evaluator.config import Limits, Rubric
+from harness_evaluator.evaluator.open_ended.control import check_structure
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.reply import JudgeResult
 from harness_evaluator.evaluator.open_ended.rubric import PASS_MARK, STRUCTURAL_CAP, rubric_of, success_of
-from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult, check_structure
+from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
 from harness_evaluator.evaluator.scoring import ErrorClass
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.store.records import ExitClass, Verdict

@@ -7,13 +7,19 @@ from typing import TypedDict
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
-from harness_evaluator.evaluator.open_ended.syntax import PARSERS, parse
-from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
+from harness_evaluator.errors import SandboxError
+from harness_evaluator.evaluator.control import Breakdown, limit_reached, was_killed
+from harness_evaluator.evaluator.open_ended.syntax import CRASHED, PARSERS, TIMED_OUT, parse
+from harness_evaluator.evaluator.pauses import unpaused
+from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.wording import some
 
 MAX_FAILURES_NAMED = 3
+_TESTS = "test_command"
+_NOT_RUNNABLE = (126, 127)
+_OF_A_PARSER = {TIMED_OUT: Breakdown.TIMEOUT, CRASHED: Breakdown.CUT_SHORT}
 
 
 class Check(TypedDict):
@@ -32,9 +38,15 @@ class StructuralCheckResult:
     test_output: str = ""
     caveats: tuple[str, ...] = ()
     """What could not be checked."""
+    breakdown: Breakdown | None = None
+    """How the tests or a parser ended without an answer, if one did."""
+
+    @property
+    def tests_failed(self) -> bool:
+        return any(check["name"] == _TESTS and not check["passed"] for check in self.checks)
 
 
-async def check_structure(
+async def run_checks(
     sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits, *, every_file: bool = False
 ) -> StructuralCheckResult:
     """Check the snapshot with the change applied. Unless `every_file`, one that it leaves alone need not parse."""
@@ -46,12 +58,16 @@ async def check_structure(
         paths += [
             path for path in snapshot.tree.tracked - files.keys() if not (snapshot.tree.folder / path).is_symlink()
         ]
-    async with sandbox.open(BoxSpec(image=snapshot.image, mounts=snapshot.mounts, limits=limits)) as box:
-        await box.write(in_box(snapshot, files))
-        return await _run_checks(box, snapshot, paths)
+
+    async def in_new_box() -> StructuralCheckResult:
+        async with sandbox.open(BoxSpec(image=snapshot.image, mounts=snapshot.mounts, limits=limits)) as box:
+            await box.write(in_box(snapshot, files))
+            return await _check_all(box, snapshot, paths)
+
+    return await unpaused(in_new_box, lambda result: result.passed)
 
 
-async def _run_checks(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> StructuralCheckResult:
+async def _check_all(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> StructuralCheckResult:
     """The tests come last, so that they cannot mend what the other checks look at."""
     task = snapshot.task
     like = snapshot.command(box, (), task.timeout_seconds)
@@ -62,29 +78,41 @@ async def _run_checks(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> Str
         if problems is None:
             caveats.append(f"{parser.language} syntax was not checked: the task's environment has no parser for it.")
         checks += [_check(f"syntax:{path}", problem, "parses") for path, problem in (problems or {}).items()]
+    breakdown = next((_OF_A_PARSER[check["detail"]] for check in checks if check["detail"] in _OF_A_PARSER), None)
     if task.test_command:
         await box.write(in_box(snapshot, await in_thread(task_files, snapshot, "test_patch")))
-        check, output = await _check_tests(box, replace(like, argv=shlex.split(task.test_command)))
-        checks.append(check)
+        ran = await box.run(replace(like, argv=shlex.split(task.test_command)))
+        checks.append(_check_tests(ran, task.timeout_seconds))
+        output, breakdown = ran.stdout + ran.stderr, _breakdown_of(ran) or breakdown
     failed = [f"{check['name']} ({check['detail']})" for check in checks if not check["passed"]]
-    return StructuralCheckResult(not failed, checks, some(failed, MAX_FAILURES_NAMED) or None, output, tuple(caveats))
+    error = some(failed, MAX_FAILURES_NAMED) or None
+    return StructuralCheckResult(not failed, checks, error, output, tuple(caveats), breakdown)
 
 
 async def _check_files(box: Box, paths: Sequence[str], like: Command) -> list[Check]:
     script = 'for path; do if [ -e "$path" ]; then echo; else echo missing; fi; done'
     ran = await box.run(replace(like, argv=["/bin/sh", "-c", script, "sh", *paths]))
+    if ran.exit_code or ran.timed_out:  # Nothing of the work's runs here.
+        raise SandboxError(f"Could not look for the expected files: the shell {limit_reached(ran) or 'failed'}.")
     found = zip(paths, ran.stdout.splitlines(), strict=True)
     return [_check(f"file_exists:{path}", problem, "exists") for path, problem in found]
 
 
-async def _check_tests(box: Box, command: Command) -> tuple[Check, str]:
-    ran = await box.run(command)
+def _check_tests(ran: Completed, seconds: int) -> Check:
     problem = f"exit code {ran.exit_code}" if ran.exit_code else ""
     if ran.timed_out:
-        problem = f"timed out after {command.timeout:g} seconds"
-    elif problem and ran.out_of_memory:
-        problem = "ran out of memory"
-    return _check("test_command", problem, "exit code 0"), ran.stdout + ran.stderr
+        problem = f"timed out after {seconds} seconds"
+    elif problem:
+        problem = limit_reached(ran) or problem
+    return _check(_TESTS, str(problem), "exit code 0")
+
+
+def _breakdown_of(ran: Completed) -> Breakdown | None:
+    if not (ran.exit_code or ran.timed_out):
+        return None
+    if ran.exit_code in _NOT_RUNNABLE:
+        return limit_reached(ran) or Breakdown.NOT_STARTED
+    return limit_reached(ran) or (Breakdown.CUT_SHORT if was_killed(ran) else None)
 
 
 def _check(name: str, problem: str, otherwise: str) -> Check:

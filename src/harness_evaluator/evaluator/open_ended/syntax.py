@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from harness_evaluator.sandbox import Box, Command
 
 NOT_FOUND = 127
+TIMED_OUT, CRASHED = "the parser timed out on it", "the parser crashed on it"
 
 # Each script reads a JSON list of paths, and prints a line of JSON for each: what is wrong with it, or "".
 PYTHON = """
@@ -67,6 +68,6 @@ async def parse(box: Box, parser: Parser, paths: Sequence[str], like: Command) -
             continue
         problems = dict(zip(paths, map(json.loads, lines), strict=False))
         if len(lines) < len(paths):
-            problems[paths[len(lines)]] = f"the parser {'timed out' if ran.timed_out else 'crashed'} on it"
+            problems[paths[len(lines)]] = TIMED_OUT if ran.timed_out else CRASHED
         return problems
     return None

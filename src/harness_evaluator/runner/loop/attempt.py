@@ -5,15 +5,15 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.errors import SetupError
 from harness_evaluator.evaluator.bundles.contract import Contract
-from harness_evaluator.evaluator.bundles.control import judge_reference
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.loop import prompts
+from harness_evaluator.runner.loop.control import JudgeControl, MuteJudgeError
 from harness_evaluator.runner.loop.folder import SUMMARY, RunFolder
 from harness_evaluator.runner.loop.history import History
 from harness_evaluator.runner.loop.sampling import Settings
@@ -21,6 +21,7 @@ from harness_evaluator.runner.loop.session import LoopSession
 from harness_evaluator.runner.loop.trajectory import Trajectory, now
 from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.work import Work, setup_seconds
 from harness_evaluator.store.records import WORK_PHASE, Attempt
 from harness_evaluator.suspension import Stopwatch
@@ -40,32 +41,39 @@ class Loop:
         self.history = History(self.trajectory, Settings(asked), rounds, seconds)
         self._context: dict[str, Any] = {}
         self._stage_key = ("stage", job.task.id, job.image)
+        self._supplies = Supplies(site.prepared, is_paid=adapter.info.calls_model)
 
     async def run(self) -> Attempt:
         """Raises for no fault that touches only this cell. However it ends, the run folder gets its summary."""
         stopwatch, started_at, history = Stopwatch(), now(), self.history
         self._context = {"task_id": self.job.task.id, "run_id": self.folder.path.name, "started_at": started_at}
         try:
-            self.folder.create()
-            await self._play()
-        except Exception as error:
-            log.debug("%s: the attempt failed", self.job.cell.id, exc_info=True)
-            self.attempt = faulted(self.attempt, error)
+            await self._try()
+            self.attempt = await self._supplies.settle(self.attempt)
         finally:
             with suppress(OSError):  # the attempt says what is wrong with the folder
                 self._finish()
         attempt = replace(self.attempt, grading_seconds=history.judge_seconds)
         return replace(attempt, setup_seconds=setup_seconds(attempt, stopwatch))
 
+    async def _try(self) -> None:
+        try:
+            self.folder.create()
+            await self._play()
+        except Exception as error:
+            log.debug("%s: the attempt failed", self.job.cell.id, exc_info=True)
+            self.attempt = faulted(self.attempt, error)
+
     async def _play(self) -> None:
         site, job, history, prepared = self.site, self.job, self.history, self.site.prepared
-        stage = await prepared.once(
-            self._stage_key, lambda: prepare_stage(site.sandbox, job.task, job.image, prepared.on_progress)
-        )
+        prepare = partial(prepare_stage, site.sandbox, job.task, job.image, prepared.on_progress)
+        stage = await self._supplies.take(partial(prepared.once, self._stage_key, prepare))
         contract = Contract.of(stage)
-        toolchain = await prepared.toolchain(job, stage.image)
+        toolchain = await self._supplies.take(partial(prepared.toolchain, job, stage.image))
         conditions = await site.conditions(self.attempt.conditions, toolchain, stage.image, job.limits)
         self.attempt = replace(self.attempt, conditions=conditions)
+        control = JudgeControl(prepared, job, stage, self.folder, history)
+        await control.before_paying()
         await in_thread(self.folder.add_public, stage)
         session = LoopSession(site, job, self.adapter, toolchain, stage, contract, self.folder, history)
         prompt = prompts.first_prompt(
@@ -76,6 +84,8 @@ class Loop:
         self._audit(stage, prompt)
         try:
             await session.run(prompt, sampling)
+            if OUTCOMES[history.stop_reason].graded and not history.passed and await self._supplies.check():
+                await self._confirm(control)
         finally:
             if history.turns:
                 work = Work()
@@ -85,23 +95,15 @@ class Loop:
         if not OUTCOMES[last.stop_reason].graded:
             self.attempt = stopped(self.attempt, last.stop_reason, last.message)
             return
-        await self._require_working_judge(stage)
         self.attempt = graded(self.attempt, history.verdict())
 
-    async def _require_working_judge(self, stage: Stage) -> None:
-        """A broken judge says nothing of the harness. One that passes the reference was broken by the submission."""
-        judgements, site = self.history.judgements, self.site
-        if not judgements or any(found.status != "error" or found.timed_out for found in judgements):
-            return
-        key = ("control", self.job.task.id, self.job.image)
-        control = await site.prepared.once(key, lambda: judge_reference(site.sandbox, stage))
-        if not (control and control.passed):
-            self.history.judge_broken = True
-            said = judgements[-1].output.strip()[-1000:]
-            error = SetupError(f"task {self.job.task.id}: its judge gave no verdict in any round.\n{said}".strip())
-            if control and control.judgement.status == "error":  # no harness can pass, so none should pay to try
-                site.prepared.once.fail(self._stage_key, error)
-            raise error
+    async def _confirm(self, control: JudgeControl) -> None:
+        try:
+            await control.confirm()
+        except MuteJudgeError as error:
+            if await self._supplies.check():  # no harness can pass, so none should pay to try
+                self.site.prepared.once.fail(self._stage_key, error)
+            raise
 
     def _metadata(self) -> dict[str, Any]:
         job, history, conditions = self.job, self.history, self.attempt.conditions

@@ -13,7 +13,6 @@ from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.store.records import StopReason
 from harness_evaluator.store.totals import usage_of
-from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.stage import RUN_FOLDER
 
 MAX_PLAN_BYTES = 2**24
@@ -88,7 +87,6 @@ class Rounds:
             if await self.desk.box.read(f"{RUN_FOLDER}/workspace/{name}", MAX_PLAN_BYTES) is None:
                 trajectory.warn(code, f"There is no workspace/{name}.", path=f"workspace/{name}")
         trajectory.event("judge_started")
-        stopwatch = Stopwatch()
         judgement = await self.judge(number, history.seconds_left)
-        history.add(judgement, stopwatch.seconds)
+        history.add(judgement, judgement.seconds)
         return judgement

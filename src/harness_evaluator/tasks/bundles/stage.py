@@ -16,8 +16,8 @@ from harness_evaluator.sandbox.steps import INSTALL_SECONDS, require_images, run
 from harness_evaluator.tasks.bundles.contents import Contents, copy_files, private_contents, public_contents
 from harness_evaluator.tasks.bundles.manifest import Bundle
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime, identify, installation
+from harness_evaluator.tasks.cached import CachedFolder, are_intact, fill_once
 from harness_evaluator.tasks.encoding import as_json, members
-from harness_evaluator.tasks.trees import fill_once
 
 RUN_FOLDER = f"{WORKSPACE}/run"
 PUBLIC = f"{RUN_FOLDER}/public"
@@ -41,9 +41,13 @@ class Stage:
     image: str | None
     runtime: Runtime
     contents: Contents
-    public: Path
-    """The public files, in the cache. Each virtual environment is an empty folder there."""
+    laid_out: CachedFolder
     mounts: tuple[Mount, ...]
+
+    @property
+    def public(self) -> Path:
+        """The public files, in the cache. Each virtual environment is an empty folder there."""
+        return self.laid_out.path / "public"
 
     @property
     def python(self) -> str:
@@ -52,6 +56,9 @@ class Stage:
     @property
     def path(self) -> tuple[str, ...]:
         return (posixpath.dirname(self.python),)
+
+    async def is_intact(self, sandbox: Sandbox) -> bool:
+        return await are_intact(sandbox, self.mounts, self.laid_out)
 
     def env(self, box: Box) -> dict[str, str]:
         return {"VIRTUAL_ENV": box.path(f"{PUBLIC}/{self.runtime.folder}")}
@@ -85,11 +92,11 @@ async def prepare_stage(
     if own := contents.environments.get(runtime.folder):
         python = own / posixpath.relpath(runtime.python, runtime.folder)
         folders |= installation(python, own, in_image=sandbox.runs_images)
-    mounts = [Mount(laid_out / "run", RUN_FOLDER, copy=True)]
-    mounts += await _share(sandbox, image, {PUBLIC: laid_out / "public", **folders})
+    mounts = [Mount(laid_out.path / "run", RUN_FOLDER, copy=True)]
+    mounts += await _share(sandbox, image, {PUBLIC: laid_out.path / "public", **folders})
     if runtime.requirements is not None:
         mounts.append(await _build(sandbox, image, task.id, runtime, on_progress))
-    stage = Stage(bundle, image, runtime, contents, laid_out / "public", tuple(mounts))
+    stage = Stage(bundle, image, runtime, contents, laid_out, tuple(mounts))
     await _probe(sandbox, stage)
     return stage
 
@@ -108,16 +115,14 @@ def bundle_facts(task: TaskSpec) -> dict[str, object]:
     return {"public files": public.key, "judge": private.key, "runtime": identify(bundle, runtime), "rules": rules}
 
 
-def _lay_out(contents: Contents, runtime: Runtime) -> Path:
+def _lay_out(contents: Contents, runtime: Runtime) -> CachedFolder:
     def fill(draft: Path) -> None:
         copy_files(contents.files, draft / "public")
         environments = (f"public/{name}" for name in (runtime.folder, *contents.environments))
         for name in (*environments, *(f"run/{name}" for name in WRITABLE)):
             (draft / name).mkdir(parents=True, exist_ok=True)
 
-    folder = cache_dir() / "bundles" / digest(contents.key, runtime.folder, WRITABLE)
-    fill_once(folder, fill)
-    return folder
+    return fill_once(cache_dir() / "bundles" / digest(contents.key, runtime.folder, WRITABLE, "listed"), fill)
 
 
 async def _share(sandbox: Sandbox, image: str | None, folders: Mapping[str, Path]) -> list[Mount]:

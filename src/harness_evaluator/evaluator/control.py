@@ -1,0 +1,54 @@
+"""Tests that break down may do so through no fault of the work. A control, whose worth is known, tells which."""
+
+from enum import StrEnum
+
+from harness_evaluator.errors import SandboxError
+from harness_evaluator.sandbox import Completed
+
+
+class Breakdown(StrEnum):
+    """How a run of the tests can end without an answer."""
+
+    TIMEOUT = "timed out"
+    MEMORY = "ran out of memory"
+    DISK = "ran out of disk"
+    NOT_STARTED = "did not start"
+    NOT_LOADED = "could not be loaded"
+    CUT_SHORT = "did not run to the end"
+
+
+FAILED = "failed"
+"""What is said of tests that ran, and did not pass."""
+
+_REMEDIES: dict[str, str] = {
+    Breakdown.TIMEOUT: "Lower parallel_runs, or wait until the machine is less busy. "
+    "If it is idle, the task needs a larger timeout_seconds.",
+    Breakdown.MEMORY: "Free some memory, or lower parallel_runs. If there is plenty, the task needs a larger "
+    "limits.memory_mb.",
+    Breakdown.DISK: "Free some space in the temporary folder. If there is plenty, the task needs a larger "
+    "limits.disk_mb.",
+}
+_OTHER_REMEDY = "Check the machine and the run's limits, and the task with `harness-evaluator tasks validate`."
+
+
+class BrokenControlError(SandboxError):
+    def __init__(self, task_id: str, control: str, *, has_reference: bool, output: str, what: str = "tests") -> None:
+        """`control` is what became of the control's tests."""
+        whose = "with the reference" if has_reference else "on the untouched task"
+        super().__init__(
+            f"task {task_id}: the control is broken too, so the work has no verdict: the {what} {control} {whose}. "
+            f"{_REMEDIES.get(control, _OTHER_REMEDY)}\n{output[-1000:]}".strip()
+        )
+
+
+def limit_reached(done: Completed) -> Breakdown | None:
+    if done.timed_out:
+        return Breakdown.TIMEOUT
+    if done.out_of_disk:
+        return Breakdown.DISK
+    return Breakdown.MEMORY if done.out_of_memory else None
+
+
+def was_killed(done: Completed) -> bool:
+    """By a signal, as a shell reports it or as Python does."""
+    return done.exit_code < 0 or 128 < done.exit_code <= 128 + 64
