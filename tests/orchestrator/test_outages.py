@@ -5,9 +5,10 @@ import pytest
 from harness_evaluator.config import RunConfig
 from harness_evaluator.orchestrator import Observer, execute, make_plan, outages
 from harness_evaluator.scripted import Break, Fail, Say
+from harness_evaluator.wording import dollars
 from tests.agents import ASK, model_at
 from tests.gateway.rig import FakeProvider
-from tests.support import FIX, IN_SHELL, Stored, command, run_file, tiny_task
+from tests.support import FIX, IN_SHELL, Stored, cli, command, run_file, tiny_task
 from tests.wire.replies import message, start, stream
 
 ASKER = command("asker", f"{ASK} && {FIX}")
@@ -98,6 +99,9 @@ async def test_broken_calls_do_not_use_up_a_cells_own_budget(tmp_path, provider)
     row = stored.row()
     assert (row.exit_class, row.stop_reason, row.attempts, row.call_failed) == ("pass", "finished", 1, True)
     assert 1e-5 < row.held_usd < row.spend_usd
+    shown = " ".join(cli("show", "test", row.cell_id, "--db", tmp_path / "results.db").stdout.split())
+    assert "to the provider's errors" in shown
+    assert f"{dollars(row.held_usd)} of the budget is held" in shown
 
 
 @pytest.mark.parametrize("status", [400, 429])

@@ -171,3 +171,15 @@ def test_a_bad_row_is_named(change, message):
 def test_tasks_buy_more_than_repeats():
     assert detectable_gap(40, 1, 2) < detectable_gap(8, 5, 2) < detectable_gap(8, 5, 5)
     assert detectable_gap(1, 50, 2) is detectable_gap(50, 5, 1) is None
+
+
+@pytest.mark.parametrize(("stopped", "said"), [(2, False), (3, True)])
+def test_the_verdict_says_when_limits_stopped_over_a_tenth_of_a_harnesss_cells(stopped, said):
+    reasons = ["time_limit"] * (stopped - 1) + ["cell_budget"] + ["finished"] * (20 - stopped)
+    rows = [row("slow", f"t{task}", stop_reason=reason) for task, reason in enumerate(reasons)]
+    verdict = board([*rows, *(row("quick", f"t{task}") for task in range(20))]).verdict
+    sentence = (
+        "The limit on time or spend stopped slow in 3 of 20 cells. "
+        "It may do better with more agent_timeout_seconds and cell_budget_usd."
+    )
+    assert [each for each in verdict if "limit" in each] == [sentence] * said

@@ -3,13 +3,18 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
+
+import pytest
 
 from harness_evaluator.reporting.report import write_report
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.tally import tally
 from tests.support import PROGRAM, require_program
 
 HERE = Path(__file__).parent
@@ -56,6 +61,7 @@ def test_format_1_opens_whole(tmp_path):
     written = json.loads((HERE / "format-1.json").read_text())
     with Store.open(shutil.copy(HERE / "format-1.db", tmp_path)) as store:
         assert known(contents(store), written) == written
+        assert (tally(store, "first").redone, store.calls.held("first")) == (0, tally(store, "first").held_usd)
         assert "asker" in write_report(store, "first", tmp_path)["html"].read_text()
     assert {row["exit_class"] for row in written["rows"]} == {"pass", "fail", "non_retryable_kill"}
     assert written["calls"]
@@ -68,3 +74,13 @@ def test_a_database_in_a_read_only_folder_is_read(tmp_path):
     read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", folder, folder]
     printed = subprocess.check_output([*read_only, *PROGRAM, "results", "first", "--db", database, "--json"])
     assert len(json.loads(printed)) == len(json.loads((HERE / "format-1.json").read_text())["rows"])
+
+
+def test_the_migration_finds_the_results_whose_calls_had_failed(tmp_path):
+    with closing(sqlite3.connect(database := shutil.copy(HERE / "format-1.db", tmp_path))) as old, old:
+        broken = "UPDATE calls SET state = 'partial', error = 'Overloaded', spend_usd = cost_usd + 2 WHERE rowid = 1"
+        (cell,) = old.execute(f"{broken} RETURNING cell_id").fetchone()
+    with Store.open(database) as store:
+        row = store.row("first", cell)
+        assert (row.call_failed, row.held_usd) == (True, pytest.approx(2))
+        assert not any(each.call_failed for each in store.rows("first") if each.exit_class == "pass" and each != row)

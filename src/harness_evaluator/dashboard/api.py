@@ -62,7 +62,7 @@ def status(name: str, source: Database) -> Response:
         Status.SKIPPED: counted.skipped,
     }
     state = {status: cells for status, cells in state.items() if cells}
-    return _json({"run_name": name, "state": state, "spend_usd": counted.spend_usd})
+    return _json({"run_name": name, "state": state, "spend_usd": counted.spend_usd, "held_usd": counted.held_usd})
 
 
 @router.get("/api/run/{name}/errors")

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from harness_evaluator import __version__, wording
 from harness_evaluator.reporting import charts, figures, text
 from harness_evaluator.stats.anatomy import ESTIMATE, Source
+from harness_evaluator.stats.mishaps import mishaps
 from harness_evaluator.wording import UNKNOWN
 
 _TEMPLATES = PackageLoader("harness_evaluator.reporting")
@@ -57,6 +58,6 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
         for name, write in inspect.getmembers(module, inspect.isfunction)
         if write.__module__ == module.__name__
     }
-    environment.filters |= writers
+    environment.filters |= writers | {"mishaps": mishaps}
     environment.globals |= writers | {"version": __version__, "charts": charts, "Source": Source, "ESTIMATE": ESTIMATE}
     return environment

@@ -8,7 +8,7 @@ from harness_evaluator.stats.fairness import unfairness
 from harness_evaluator.stats.paired import Pair, compare_pairs
 from harness_evaluator.stats.records import Board, Comparison, Entry
 from harness_evaluator.stats.samples import Group, Rows, Sample, read_samples
-from harness_evaluator.stats.verdict import SCRIPTED, SUBSCRIPTION, cache_effects, gaps_in, verdict
+from harness_evaluator.stats.verdict import SCRIPTED, SUBSCRIPTION, cache_effects, gaps_in, limits_reached, verdict
 
 
 def leaderboard(rows: Rows) -> list[Entry]:
@@ -45,6 +45,6 @@ def _board(group: Group, samples: list[Sample]) -> Board:
         scripted=scripted,
         entries=tuple(entries),
         comparisons=tuple(comparisons),
-        verdict=tuple(verdict(entries, comparisons)),
+        verdict=(*verdict(entries, comparisons), *limits_reached(ranked)),
         caveats=tuple(caveats),
     )

@@ -7,7 +7,15 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.stats.paired import Pair, compare_pairs
 from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
-from harness_evaluator.stats.verdict import COST, SCRIPTED, TIME, gaps_in, pass_rate_outlook, ratio_outlook
+from harness_evaluator.stats.verdict import (
+    COST,
+    SCRIPTED,
+    TIME,
+    gaps_in,
+    limits_reached,
+    pass_rate_outlook,
+    ratio_outlook,
+)
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Journal
 from harness_evaluator.wording import count, points, series, some, times
@@ -46,7 +54,8 @@ def compare_runs(
         findings += _findings(_name(pair.a), comparison, tolerance)
     caveats = [SCRIPTED] if any(comparison.scripted for comparison in comparisons) else []
     caveats += [sentence for comparison in comparisons for sentence in comparison.unfair]
-    caveats += gaps_in({f"{_name(p.a)} {when}": side for p in pairs for when, side in (("before", p.b), ("now", p.a))})
+    sides = {f"{_name(p.a)} {when}": side for p in pairs for when, side in (("before", p.b), ("now", p.a))}
+    caveats += [*gaps_in(sides), *limits_reached(sides)]
     paired = {side for pair in pairs for side in (pair.a, pair.b)} | {old for old, new in matches if not new.results}
     for run, groups in (("baseline", before), ("candidate", after)):
         if alone := [_name(one) for group in groups.values() for one in group if one.results and one not in paired]:

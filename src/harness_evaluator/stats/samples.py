@@ -47,6 +47,7 @@ class Sample:
         self.skipped = sum(row.exit_class is None and row.status == Status.SKIPPED for row in rest)
         self.unfinished = len(rest) - self.killed - self.skipped
         self.scripted = any(map(attrgetter("scripted"), rows))
+        self.redone = sum(bool(row.redone) for row in rows)
         task_ids = [row.task_id for row in self.results]
         self.tasks = {task: index for index, task in enumerate(sorted(set(task_ids)))}
         self.task_of = np.fromiter(map(self.tasks.__getitem__, task_ids), np.intp, len(task_ids))

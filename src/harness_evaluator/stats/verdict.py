@@ -1,16 +1,27 @@
 """A leaderboard in plain sentences."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from harness_evaluator.stats.paired import SMALLEST_GAP
 from harness_evaluator.stats.records import Comparison, Entry, Ratio
 from harness_evaluator.stats.samples import Sample
+from harness_evaluator.store.records import StopReason
 from harness_evaluator.wording import count, percent, points, series, times
 
 SCRIPTED = "The model was scripted, so these figures show each harness's overhead, not its skill."
 SUBSCRIPTION = "Costs are at list price. The subscription that these cells ran under is billed otherwise."
+MOST_STOPPED = 0.1
+LIMITS: Mapping[str | None, tuple[str, str]] = {
+    StopReason.TIME_LIMIT: ("time", "agent_timeout_seconds"),
+    StopReason.TURN_LIMIT: ("turns", "turns"),
+    StopReason.MEMORY_LIMIT: ("memory", "limits.memory_mb"),
+    StopReason.DISK_LIMIT: ("disk space", "limits.disk_mb"),
+    StopReason.CELL_BUDGET: ("spend", "cell_budget_usd"),
+}
+"""What each is a limit on, and what raises it."""
 
 
 class Measure(NamedTuple):
@@ -131,6 +142,23 @@ def gaps_in(samples: dict[str, Sample]) -> list[str]:
         sentences.append(f"Cells with no result are outside the rates: {'; '.join(outside)}.")
     if partial := [f"{count(sample.partial, 'cell')} of {name}" for name, sample in samples.items() if sample.partial]:
         sentences.append(f"Usage or cost is missing or partial for {series(partial)}, so true figures may be higher.")
+    if redone := [f"{count(sample.redone, 'cell')} of {name}" for name, sample in samples.items() if sample.redone]:
+        sentences.append(f"Run again with --redo, in place of an earlier result: {series(redone)}.")
+    return sentences
+
+
+def limits_reached(samples: Mapping[str, Sample]) -> list[str]:
+    """A harness that limits stop this often is measured on the limits, as much as on its work."""
+    sentences = []
+    for name, sample in samples.items():
+        stopped = Counter(row.stop_reason for row in sample.results if row.stop_reason in LIMITS)
+        if stopped.total() > MOST_STOPPED * len(sample.results):
+            limits = [LIMITS[reason] for reason, _ in stopped.most_common()]
+            kinds, keys = series((kind for kind, _ in limits), "or"), series(key for _, key in limits)
+            sentences.append(
+                f"The limit on {kinds} stopped {name} in {stopped.total():,} of {count(len(sample.results), 'cell')}. "
+                f"It may do better with more {keys}."
+            )
     return sentences
 
 

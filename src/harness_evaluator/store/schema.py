@@ -19,6 +19,7 @@ UPDATE cells SET (held_usd, call_failed) = (
         total(attempt = cells.attempts AND state != 'refused' AND (error IS NOT NULL OR status IS NOT 200)) > 0
     FROM calls WHERE run_name = cells.run_name AND cell_id = cells.cell_id
 );
+CREATE INDEX cells_redone_or_holding ON cells (run_name, redone, held_usd) WHERE redone + held_usd > 0;
 INSERT INTO meanings SELECT name, 'defaults', '', '{"agent_timeout_seconds": 600}' FROM runs
 """
 

@@ -10,6 +10,10 @@ SELECT status, exit_class, count(*), total(success), total(total_cost), count(to
     max(usage_partial), max(timestamp)
 FROM cells INDEXED BY cells_by_status WHERE run_name = ? GROUP BY status, exit_class
 """
+_REDONE_AND_HELD = """
+SELECT total(redone > 0), total(held_usd) FROM cells INDEXED BY cells_redone_or_holding
+WHERE run_name = ? AND redone + held_usd > 0
+"""
 _SPEND_UNDER_WAY = """
 SELECT total(spend_usd) FROM calls
 WHERE run_name = ?1 AND cell_id IN (SELECT cell_id FROM cells WHERE run_name = ?1 AND status = 'running')
@@ -34,6 +38,10 @@ class Tally:
     """Some result's cost is unknown, in whole or in part."""
     spend_usd: float = 0.0
     """Drawn from the budget so far, with retries, the judge and the cells under way."""
+    held_usd: float = 0.0
+    """The part of that which is held for calls that broke off, and may have been billed."""
+    redone: int = 0
+    """Cells whose earlier result `run --redo` has set aside."""
     last_result_at: str | None = None
 
     @property
@@ -64,5 +72,7 @@ def tally(store: Store, run: str) -> Tally:
         made.spend_usd += 0.0 if status == Status.RUNNING else spend
         made.last_result_at = max(made.last_result_at or "", at or "") or None
     made.spend_usd += store.connection.execute(_SPEND_UNDER_WAY, [run]).fetchone()[0]
+    redone, made.held_usd = store.connection.execute(_REDONE_AND_HELD, [run]).fetchone()
+    made.redone = int(redone)
     made.avg_success = successes / made.results if made.results else None
     return made

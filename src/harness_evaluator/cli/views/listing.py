@@ -20,6 +20,7 @@ class ListedRun:
     spend_usd: float
     spend_partial: bool
     updated_at: str
+    held_usd: float
 
 
 def print_runs(store: Store, as_json: bool = False) -> None:
@@ -30,17 +31,19 @@ def print_runs(store: Store, as_json: bool = False) -> None:
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [
-            (r.run_name, r.total_cells, r.completed, at_least(dollars(r.spend_usd), r.spend_partial), r.updated_at)
-            for r in runs
-        ]
+        lines = [(r.run_name, r.total_cells, r.completed, _spent(r), r.updated_at) for r in runs]
         output.console.print(output.table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines))
+
+
+def _spent(run: ListedRun) -> str:
+    spent = at_least(dollars(run.spend_usd - run.held_usd), run.spend_partial)
+    return f"{spent}, and {dollars(run.held_usd)} held" if run.held_usd else spent
 
 
 def _listed(store: Store, run: Run) -> ListedRun:
     counts = store.count(run.name), store.count(run.name, RowQuery(status=Status.COMPLETED))
     spend = store.calls.spend(run.name), store.calls.spend_is_partial(run.name)
-    return ListedRun(run.name, *counts, *spend, run.updated_at)
+    return ListedRun(run.name, *counts, *spend, run.updated_at, store.calls.held(run.name))
 
 
 def print_cells(rows: Sequence[Row]) -> None:
@@ -66,6 +69,8 @@ def _figures(row: Row) -> tuple[str, ...]:
     why = (
         "" if row.exit_class == ExitClass.PASS and not message else ": ".join(filter(None, (row.error_class, message)))
     )
+    if row.lost_ms and row.lost_ms >= 1000:
+        why = f"{why} ({duration(row.lost_ms / 1000)} lost)".strip()
     return (
         percent(row.success),
         at_least(tokens(row.total_tokens), row.usage_partial),

@@ -13,6 +13,7 @@ from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
+from harness_evaluator.stats.mishaps import mishaps
 from harness_evaluator.store import Attempt, Row, RowQuery, Store, Verdict
 from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.wire import Message
@@ -39,6 +40,7 @@ def print_story(
 ) -> None:
     say(row.cell_id, "bold")
     print_sentences(_outcome(row))
+    print_sentences(mishaps(row, attempt), "yellow")
     say()
     if attempt and len(attempt.phases) > 1:
         print_phases(attempt.phases, anatomy)
@@ -77,7 +79,7 @@ def _outcome(row: Row) -> Iterator[str]:
         facts += [at_least(dollars(row.total_cost), row.usage_partial)]
         facts += [f"{dollars(row.cold_cost)} from a cold cache"] if row.cold_cost != row.total_cost else []
     if row.attempts > 1:
-        facts += [f"attempt {row.attempts}, {dollars(row.spend_usd)} spent on all"]
+        facts += [f"attempt {row.attempts}, {dollars(row.spend_usd - row.held_usd)} spent on all"]
     yield " · ".join(facts)
     if row.error_message:
         yield row.error_message

@@ -111,7 +111,7 @@ def _split(
         "test_patch": make_diff(tree, tests),
         "solution_patch": make_diff(tree, fix),
         "timeout_seconds": recipe.timeout_seconds,
-        "agent_timeout_seconds": AGENT_TIMEOUT_SECONDS,
+        "agent_timeout_seconds": max(AGENT_TIMEOUT_SECONDS, recipe.timeout_seconds),
         "metadata": {"commit": commit.id, "date": commit.date},
     }
     task = TaskSpec.parse({**start, **keys}, commit.id).in_library(library.folder)
