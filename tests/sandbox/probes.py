@@ -1,13 +1,16 @@
 """Ways to look into a box, and at the host, that the conformance tests share."""
 
 import asyncio
+import os
 import secrets
+import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from harness_evaluator.sandbox import Command
+from tests.support import require
 
 isolating = pytest.mark.parametrize("sandbox_kind", ["bubblewrap", "docker", "podman"], indirect=True)
 containers = pytest.mark.parametrize("sandbox_kind", ["docker", "podman"], indirect=True)
@@ -25,6 +28,13 @@ async def output(box, command):
     done = await box.run(command)
     assert done.exit_code == 0, done
     return done.stdout.strip()
+
+
+def in_own_mounts(script):
+    """Runs a script that may mount a small disk, which nothing else then sees."""
+    unshare = ["unshare", "--mount", *(["--map-root-user"] if os.getuid() else [])]
+    require(not subprocess.run([*unshare, "true"], capture_output=True).returncode, "the right to make namespaces")
+    return subprocess.run([*unshare, "sh", "-c", script], capture_output=True, text=True, timeout=300)
 
 
 def long_sleep():

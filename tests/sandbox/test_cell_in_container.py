@@ -27,7 +27,7 @@ def test_a_harness_passes_in_the_runner_image_and_in_one_with_no_python_or_node(
         assert (row.exit_class, row.stop_reason) == ("pass", "finished")
         assert row.num_api_calls > 2 and row.output_tokens
         assert (conditions.sandbox, conditions.docker_image) == ("docker", image)
-        assert (conditions.limits, conditions.unenforced_limits) == (limits, ())
+        assert (conditions.limits, conditions.unenforced_limits) == (limits | {"disk_mb": 20_480}, ())
     # The engine does not see what the host keeps in its temporary folders.
     mounted = ["run", "--rm", "--network=none", f"--volume={tmp_path}:/host", BARE_IMAGE]
     assert docker_engine(*mounted, "ls", "-A", "/host") == ""

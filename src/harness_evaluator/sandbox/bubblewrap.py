@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import resource
 import shutil
 import signal
 import sys
@@ -15,7 +16,7 @@ from pathlib import Path
 import uv
 
 import harness_evaluator
-from harness_evaluator.errors import SandboxError
+from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import HOME, TOOLS, BoxSpec, Command, Completed
 from harness_evaluator.sandbox.cache import cache_dir
@@ -54,6 +55,10 @@ class Bubblewrap(HostSandbox):
         package = Path(harness_evaluator.__file__).parent
         private = [Path.home(), Path.cwd(), cache_dir(), Path(tempfile.gettempdir()), package, *hidden]
         self.system = _system_options(tools, [path.resolve() for path in private])
+        self.prlimit = _find_prlimit()
+
+    async def unenforced(self, limits: Limits) -> tuple[str, ...]:
+        return tuple(name for name in await super().unenforced(limits) if not (name == "pids" and self.prlimit))
 
     def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox:
         return BubblewrapBox(root, spec, group, self)
@@ -66,10 +71,11 @@ class Bubblewrap(HostSandbox):
 
 class BubblewrapBox(HostBox):
     def __init__(self, root: Path, spec: BoxSpec, group: Group, sandbox: Bubblewrap) -> None:
-        super().__init__(root, spec, group)
+        super().__init__(root, spec, group, sandbox.disk)
         self.sandbox = sandbox
         for name, text in _OWN_ETC.items():
             (root / name).write_text(text)
+        (root / "shm").mkdir()
 
     def path(self, name: str) -> str:
         return name
@@ -95,15 +101,20 @@ class BubblewrapBox(HostBox):
                     with suppress(BlockingIOError, ProcessLookupError):
                         os.kill(json.loads(os.read(info, 2**16))["child-pid"], signal.SIGKILL)
 
-            kills = self.group.oom_kills()
             env = {"PATH": f"{TOOLS}/bin:{SYSTEM_PATH}"}
-            completed = await supervise(Entrance([*argv, *SHELL], env, end, fds), command, killed)
-        if completed.exit_code < 0 and self.group.oom_kills() == kills:
-            raise SandboxError(f"bwrap was ended from outside, by signal {-completed.exit_code}.")
-        return completed
+            return await supervise(Entrance([*argv, *self._process_limit(), *SHELL], env, end, fds), command, killed)
+
+    def _process_limit(self) -> list[str]:
+        if not (self.spec.limits.pids and self.sandbox.prlimit) or "pids" in self.group.limits:
+            return []
+        most = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+        pids = self.spec.limits.pids if most == resource.RLIM_INFINITY else min(self.spec.limits.pids, most)
+        return [self.sandbox.prlimit, f"--nproc={pids}"]
 
     def _options(self) -> list[str]:
         options = [*_ISOLATION, *self.sandbox.system, "--proc", "/proc", "--dev", "/dev"]
+        # Otherwise both are memory that no limit on disk use would see.
+        options += ["--bind", str(self.root / "shm"), "/dev/shm", "--remount-ro", "/dev"]
         etc = {name: self.root / name for name in _OWN_ETC}
         if self.spec.network:
             options.append("--share-net")
@@ -115,6 +126,12 @@ class BubblewrapBox(HostBox):
         for at, place in sorted(self.places.items()):
             options += ["--bind" if place.writable else "--ro-bind", str(place.folder), str(at)]
         return [*options, "--remount-ro", "/"]
+
+
+def _find_prlimit() -> str | None:
+    """From Linux 5.14, a limit on processes counts those of one user namespace. It needs no rights, but spares root."""
+    version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+    return shutil.which("prlimit", path="/usr/bin:/bin") if os.getuid() and version >= (5, 14) else None
 
 
 def _system_options(tools: Tools, private: Sequence[Path]) -> list[str]:

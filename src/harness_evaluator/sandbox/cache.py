@@ -1,11 +1,12 @@
 """The host's folders: the cache, where builders take turns, and scratch space."""
 
 import asyncio
+import fcntl
 import hashlib
 import os
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -16,16 +17,31 @@ from harness_evaluator.config.base import in_home
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.files import remove
 
+ANY_BOX = "harness-evaluator-"
+
 
 def cache_dir() -> Path:
     chosen = os.environ.get("HARNESS_EVALUATOR_CACHE")
-    return in_home(Path(chosen)).absolute() if chosen else platformdirs.user_cache_path("harness-evaluator")
+    return in_home(Path(chosen)).absolute() if chosen else _default_cache()
+
+
+def _default_cache() -> Path:
+    return platformdirs.user_cache_path("harness-evaluator")
+
+
+def make_cache() -> Path:
+    """It holds users' code, so it is its owner's alone. A folder that the user made and named is left as it is."""
+    folder = cache_dir()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder == _default_cache():
+        with suppress(PermissionError):  # it is another user's, or its file system has no modes
+            folder.chmod(0o700)
+    return folder
 
 
 def check_cache() -> None:
     try:
-        cache_dir().mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=cache_dir()).close()
+        tempfile.TemporaryFile(dir=make_cache()).close()
     except OSError as error:
         remedy = "Name another folder in HARNESS_EVALUATOR_CACHE."
         raise InputError(f"{cache_dir()}: cannot hold the cache: {error.strerror}. {remedy}") from None
@@ -38,14 +54,14 @@ def digest(*parts: object) -> str:
 
 def box_prefix(owner: str) -> str:
     """Starts the name of every folder, control group and container of this owner, so that `sweep` can find them."""
-    return f"harness-evaluator-{digest(owner)[:12]}-"
+    return f"{ANY_BOX}{digest(owner)[:12]}-"
 
 
 @asynccontextmanager
 async def locked(name: str) -> AsyncIterator[None]:
     """Exclude other tasks and other processes. A holder that dies lets go."""
-    folder = cache_dir() / "locks"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = make_cache() / "locks"
+    folder.mkdir(exist_ok=True)
     lock = filelock.FileLock(folder / name, blocking=False)
     while True:
         try:
@@ -59,16 +75,36 @@ async def locked(name: str) -> AsyncIterator[None]:
         lock.release()
 
 
+@contextmanager
+def folder_lock(folder: Path, *, shared: bool) -> Iterator[bool]:
+    """Yields whether it got the lock, and never waits. A folder that is in use has a shared one."""
+    opened, held = None, False
+    with suppress(OSError):
+        opened = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        fcntl.flock(opened, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        held = True
+    try:
+        yield held
+    finally:
+        if opened is not None:
+            os.close(opened)
+
+
 @asynccontextmanager
-async def scratch(prefix: str) -> AsyncIterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix=prefix)).resolve()
+async def scratch(prefix: str, parent: Path | None = None) -> AsyncIterator[Path]:
+    folder = Path(tempfile.mkdtemp(prefix=prefix, dir=parent)).resolve()
     try:
         yield folder
     finally:
         await in_thread(remove, folder)
 
 
+def scratch_disks() -> tuple[Path, Path]:
+    """The usual place for scratch folders, and the one for what may not fit there."""
+    return Path(tempfile.gettempdir()), cache_dir()
+
+
 async def sweep_scratch(prefix: str) -> None:
-    for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+    for folder in [folder for parent in scratch_disks() for folder in parent.glob(f"{prefix}*")]:
         if folder.lstat().st_uid == os.getuid():
             await in_thread(remove, folder)

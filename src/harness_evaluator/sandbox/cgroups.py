@@ -2,10 +2,10 @@
 
 import asyncio
 import os
-import re
+import secrets
 import shlex
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +18,7 @@ from harness_evaluator.sandbox.process import ask
 CONTROLLERS = {"memory_mb": "memory", "cpus": "cpu", "pids": "pids"}
 _ROOT = Path("/sys/fs/cgroup")
 _CPU_PERIOD = 100_000
+_TRIAL_LIMITS = {"memory_mb": 256, "cpus": 0.1, "pids": 64}
 
 
 def wanted(limits: Limits) -> dict[str, float]:
@@ -28,12 +29,9 @@ def wanted(limits: Limits) -> dict[str, float]:
 class Group:
     launcher: Sequence[str] = ()
     """Runs the rest of its command line inside the group."""
-    memory_events: Path | None = None
-
-    def oom_kills(self) -> int:
-        if not (self.memory_events and self.memory_events.exists()):
-            return 0
-        return sum(map(int, re.findall(r"^oom_kill (\d+)", self.memory_events.read_text(), re.MULTILINE)))
+    memory: Path | None = None
+    """The folder that counts its memory events."""
+    limits: Collection[str] = ()
 
 
 class Direct:
@@ -47,20 +45,37 @@ class Direct:
         self.parents = {limit: folder for limit, folder in folders.items() if os.access(folder, os.W_OK)}
         self.enforced = set(self.parents)
 
+    async def discover(self) -> None:
+        """The right to write is not enough where a security module or a container has the last word."""
+        for limit in sorted(self.parents):  # cpus first, as every group has that one
+            try:
+                async with self.group(_trial_name(), {limit: _TRIAL_LIMITS[limit]}) as group:
+                    await ask([*group.launcher, "/bin/sh", "-c", ":"])
+            except SandboxError:
+                self.enforced.discard(limit)
+
     @asynccontextmanager
     async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[Group]:
-        folders = {limit: self.parents[limit] / name for limit in limits}
+        # Even with no quota: the processors are then shared among boxes, and not among a fork bomb's processes.
+        folders = {limit: self.parents[limit] / name for limit in {*limits, *self.enforced & {"cpus"}}}
         try:
             for limit, folder in folders.items():
-                folder.mkdir(exist_ok=True)
-                for setting, value in _v1_settings(limit, limits[limit]).items():
-                    if (folder / setting).exists():
-                        (folder / setting).write_text(str(value))
+                self._make(folder, limit, _v1_settings(limit, limits[limit]) if limit in limits else {})
             joins = [f"echo 0 > {shlex.quote(str(folder / 'tasks'))}" for folder in folders.values()]
-            events = folders["memory_mb"] / "memory.oom_control" if "memory_mb" in folders else None
-            yield Group(("/bin/sh", "-c", " && ".join([*joins, 'exec "$@"']), "sh"), events)
+            launcher = ("/bin/sh", "-c", " && ".join([*joins, 'exec "$@"']), "sh")
+            yield Group(launcher, folders.get("memory_mb"), limits)
         finally:
             await uninterrupted(self.sweep(name))
+
+    def _make(self, folder: Path, limit: str, settings: dict[str, int]) -> None:
+        try:
+            folder.mkdir(exist_ok=True)
+            for setting, figure in settings.items():
+                if (folder / setting).exists():
+                    (folder / setting).write_text(str(figure))
+        except OSError as error:
+            self.enforced.discard(limit)  # so the next try goes without it, and its result says so
+            raise SandboxError(f"Could not make the control group {folder}: {error.strerror}.") from None
 
     async def sweep(self, prefix: str) -> None:
         for folder in [folder for parent in self.parents.values() for folder in parent.glob(f"{prefix}*")]:
@@ -87,6 +102,8 @@ class Systemd:
         self.manager = "--user" if os.getuid() else "--system"
         self.enforced: set[str] = set()
         self.parent = _ROOT
+        # By default, systemd stops a whole scope when one of its processes is killed for memory.
+        self.policy = ["--property=OOMPolicy=continue"]
 
     def _launcher(self, name: str, limits: dict[str, float]) -> list[str]:
         properties = {
@@ -98,17 +115,25 @@ class Systemd:
         return [
             *("/usr/bin/env", *bus, "systemd-run", self.manager, "--scope", "--quiet", "--collect"),
             f"--slice={_slice(name)}.slice",
+            *self.policy,
+            "--property=CPUWeight=100",  # the default, but it makes systemd share the processors among boxes
             *(f"--property={text}" for limit, value in limits.items() for text in properties[limit](value)),
             *("/usr/bin/env", *(f"--unset={key}" for key in (*_BUS_VARIABLES, "INVOCATION_ID"))),
         ]
 
     async def discover(self) -> None:
+        await self._try_scope()
+        if not self.enforced:
+            self.policy = []  # an older systemd refuses it for a scope
+            await self._try_scope()
+
+    async def _try_scope(self) -> None:
         """systemd accepts a limit whose controller it was not given, so see which ones a scope really gets."""
-        name = f"harness-evaluator-probe-{os.getpid()}"
+        name = _trial_name()
         script = f"cd {_ROOT}$(sed -n 's/^0:://p' /proc/self/cgroup) && pwd && cat cgroup.controllers"
         with suppress(SandboxError):
-            launcher = self._launcher(name, {"memory_mb": 256, "cpus": 1, "pids": 64})
-            scope, _, controllers = (await ask([*launcher, "/bin/sh", "-c", script])).partition("\n")
+            answer = await ask([*self._launcher(name, _TRIAL_LIMITS), "/bin/sh", "-c", script], timeout=_BUS_SECONDS)
+            scope, _, controllers = answer.partition("\n")
             self.parent = Path(scope).parent.parent
             self.enforced = {limit for limit, controller in CONTROLLERS.items() if controller in controllers.split()}
         await self.sweep(name)
@@ -116,16 +141,22 @@ class Systemd:
     @asynccontextmanager
     async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[Group]:
         try:
-            yield Group(self._launcher(name, limits), self.parent / f"{_slice(name)}.slice" / "memory.events")
+            memory = self.parent / f"{_slice(name)}.slice" if "memory_mb" in limits else None
+            yield Group(self._launcher(name, limits), memory, limits)
         finally:
             await uninterrupted(self.sweep(name))
 
     async def sweep(self, prefix: str) -> None:
-        with suppress(SandboxError):
-            await ask(["systemctl", self.manager, "stop", f"{_slice(prefix)}*.slice"])
+        with suppress(SandboxError, OSError):
+            await ask(["systemctl", self.manager, "stop", f"{_slice(prefix)}*.slice"], timeout=_BUS_SECONDS)
 
 
 _BUS_VARIABLES = ("XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
+_BUS_SECONDS = 30
+
+
+def _trial_name() -> str:
+    return f"harness-evaluator-probe-{secrets.token_hex(4)}"
 
 
 def _slice(name: str) -> str:
@@ -133,8 +164,6 @@ def _slice(name: str) -> str:
 
 
 async def find_cgroups() -> Direct | Systemd:
-    if not ((_ROOT / "cgroup.controllers").exists() and shutil.which("systemd-run")):
-        return Direct()
-    systemd = Systemd()
-    await systemd.discover()
-    return systemd
+    found = Systemd() if (_ROOT / "cgroup.controllers").exists() and shutil.which("systemd-run") else Direct()
+    await found.discover()
+    return found

@@ -3,22 +3,25 @@
 import asyncio
 import platform
 import posixpath
-import shutil
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from harness_evaluator.concurrency import in_thread
+from harness_evaluator.concurrency import Once, in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import files, volumes
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
-from harness_evaluator.sandbox.cache import box_prefix, cache_dir, digest, scratch, sweep_scratch
+from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, cache_dir, digest, folder_lock, scratch, sweep_scratch
 from harness_evaluator.sandbox.cgroups import Direct, Group, Systemd, find_cgroups, wanted
-from harness_evaluator.sandbox.process import Commands, require_room
+from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, Territory
+from harness_evaluator.sandbox.memory import memory_events
+from harness_evaluator.sandbox.process import Commands
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
+from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.tools import Tools
 
 
@@ -29,8 +32,10 @@ class Place:
 
 
 class HostBox(ABC):
-    def __init__(self, root: Path, spec: BoxSpec, group: Group) -> None:
-        self.root, self.spec, self.group = root, spec, group
+    meter: DiskMeter
+
+    def __init__(self, root: Path, spec: BoxSpec, group: Group, disk: SharedDisk) -> None:
+        self.root, self.spec, self.group, self.disk = root, spec, group, disk
         self.places: dict[PurePosixPath, Place] = {}
         self.env: dict[str, str] = {}
         self.building = False
@@ -82,12 +87,26 @@ class HostBox(ABC):
 
     async def run(self, command: Command) -> Completed:
         bare = {"HOME": self.path(HOME), "LANG": "C.UTF-8", "TMPDIR": self.path("/tmp")}
-        kills = self.group.oom_kills()
+        loop, blame_disk = asyncio.get_running_loop(), self.disk.begin_command()
+        events = memory_events(self.group.memory)
         with self.commands.track() as killed:
-            completed = await self.execute(replace(command, env={**bare, **self.env, **command.env}), killed)
-        for folder in (self.root, cache_dir()) if self.building else (self.root,):
-            require_room(shutil.disk_usage(folder).free, str(folder))
-        return replace(completed, out_of_memory=self.group.oom_kills() > kills)
+
+            def stop() -> None:
+                if not killed.done():
+                    killed.set_result(None)
+
+            watch = DiskWatch(self.meter, self.disk.room, lambda: loop.call_soon_threadsafe(stop))
+            try:
+                done = await self.execute(replace(command, env={**bare, **self.env, **command.env}), killed)
+            finally:
+                report = await in_thread(watch.finish)
+        events = memory_events(self.group.memory).since(events)
+        if killed.done() or done.timed_out:  # we killed it, whatever happened elsewhere on the machine
+            events = events._replace(machine_kills=0)
+        done = blame_memory(await blame_disk(done, report), events)
+        if done.exit_code < 0 and not done.out_of_memory:
+            raise SandboxError(f"The sandbox was ended from outside, by signal {-done.exit_code}.")
+        return done
 
     async def kill(self) -> None:
         await self.commands.kill()
@@ -123,6 +142,15 @@ def _folder_of(source: Volume | Path) -> Path:
     return folder.resolve()
 
 
+async def _count_boxes() -> int:
+    """Those that are open, and not those that a killed process left."""
+    count = 0
+    for folder in Path(tempfile.gettempdir()).glob(f"{ANY_BOX}*/"):
+        with folder_lock(folder, shared=False) as is_unused:
+            count += not is_unused
+    return count
+
+
 class HostSandbox(ABC):
     name: str
     runs_images = False
@@ -130,7 +158,8 @@ class HostSandbox(ABC):
     def __init__(self, owner: str, tools: Tools) -> None:
         self.prefix = box_prefix(owner)
         self.tools = tools
-        self._cgroups: Direct | Systemd | None = None
+        self.disk = SharedDisk(tempfile.gettempdir(), _count_boxes)
+        self._once = Once()
 
     @abstractmethod
     def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox: ...
@@ -141,12 +170,19 @@ class HostSandbox(ABC):
             for mount in spec.mounts:
                 if isinstance(mount.source, Volume):
                     stack.enter_context(volumes.in_use(mount.source))
+            stack.enter_context(self.disk.holding_a_box())
             root = await stack.enter_async_context(scratch(self.prefix))
-            group, unenforced = Group(), await self.unenforced(spec.limits)
-            if limits := {name: value for name, value in wanted(spec.limits).items() if name not in unenforced}:
+            stack.enter_context(folder_lock(root, shared=True))
+            territory = Territory(root, other_disks=[cache_dir()]) if filling else Territory(root, [root])
+            meter = DiskMeter(territory, spec.limits.disk_mb)
+            self.disk.saw_free(meter.free_at_first)
+            group, ungrouped = Group(), await self._ungrouped(spec.limits)
+            if limits := {name: value for name, value in wanted(spec.limits).items() if name not in ungrouped}:
                 group = await stack.enter_async_context((await self._find_cgroups()).group(root.name, limits))
             box = self.new_box(root, spec, group)
             await in_thread(box.furnish, filling or {})
+            await in_thread(meter.settle)
+            box.meter = meter
             yield box
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
@@ -172,6 +208,10 @@ class HostSandbox(ABC):
         raise SetupError(f"{self.name} cannot run the image {image}. Set `sandbox: docker`.")
 
     async def unenforced(self, limits: Limits) -> tuple[str, ...]:
+        return await self._ungrouped(limits)
+
+    async def _ungrouped(self, limits: Limits) -> tuple[str, ...]:
+        """Those that are set, but that no control group can hold."""
         return tuple([name for name in wanted(limits) if name not in (await self._find_cgroups()).enforced])
 
     async def sweep(self) -> None:
@@ -179,5 +219,4 @@ class HostSandbox(ABC):
         await sweep_scratch(self.prefix)
 
     async def _find_cgroups(self) -> Direct | Systemd:
-        self._cgroups = self._cgroups or await find_cgroups()
-        return self._cgroups
+        return await self._once("control groups", find_cgroups)

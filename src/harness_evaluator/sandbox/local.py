@@ -19,7 +19,7 @@ from harness_evaluator.sandbox.cgroups import Group
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
 from harness_evaluator.sandbox.process import SHELL, Entrance, supervise
 from harness_evaluator.sandbox.strays import kill_matching
-from harness_evaluator.sandbox.tools import SYSTEM_PATH, Tools
+from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
 # Inherited by all that a command starts, so that a daemon can be found after it has left its process group.
 _MARK = "HARNESS_EVALUATOR_BOX"
@@ -29,7 +29,7 @@ class Local(HostSandbox):
     name = "local"
 
     def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox:
-        return LocalBox(root, spec, group, self.tools)
+        return LocalBox(root, spec, group, self)
 
     async def sweep(self) -> None:
         await _kill_marked(self.prefix)
@@ -37,9 +37,9 @@ class Local(HostSandbox):
 
 
 class LocalBox(HostBox):
-    def __init__(self, root: Path, spec: BoxSpec, group: Group, tools: Tools) -> None:
-        super().__init__(root, spec, group)
-        self.tools = tools
+    def __init__(self, root: Path, spec: BoxSpec, group: Group, sandbox: Local) -> None:
+        super().__init__(root, spec, group, sandbox.disk)
+        self.tools = sandbox.tools
 
     def furnish(self, filling: Mapping[str, Path]) -> None:
         super().furnish(filling)

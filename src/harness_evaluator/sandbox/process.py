@@ -20,18 +20,13 @@ SHELL = ("/bin/sh", "-c", "newline='\n'; IFS= read -r script && eval \"$script\"
 # Printed just before the command starts. Without it, an exit code is the sandbox's and not the command's.
 STARTED = "<harness-evaluator:started>"
 PATIENCE_SECONDS = 120
-_FULL_BELOW_BYTES = 2**16
+# When memory runs out, the kernel is to choose a process of a box, and not ours.
+_FIRST_TO_GO = "echo 1000 >/proc/self/oom_score_adj"
 
 
 def refuse_nul(*texts: str) -> None:
     if any("\0" in text for text in texts):
         raise InputError("An argument, a variable or a file name holds a NUL character. Remove it.")
-
-
-def require_room(free_bytes: int, disk: str) -> None:
-    """Whatever a command did on a full disk says nothing about the harness or its work."""
-    if free_bytes < _FULL_BELOW_BYTES:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), disk)
 
 
 def _script_line(script: str) -> bytes:
@@ -47,11 +42,12 @@ def _launch_script(command: Command) -> str:
     steps += [f"printf {shlex.quote(STARTED)} >&2 || exit"]
     steps += [f"cd {shlex.quote(command.cwd)} || exit 126", "unset OLDPWD"]
     # The shell stays, to collect orphans. Its own remarks, such as "Killed", are no part of the output.
-    return "; ".join([*steps, "exec 3>&2 2>/dev/null", f"(exec 2>&3 3>&-; exec {shlex.join(command.argv)})", "exit"])
+    steps += ["exec 3>&2 2>/dev/null", f"({_FIRST_TO_GO}; exec 2>&3 3>&-; exec {shlex.join(command.argv)})"]
+    return "; ".join([*steps, "exit"])
 
 
 def fault(message: str) -> SandboxError:
-    """The error for a program's complaint. A full disk is given as its cause, since trying again will not help."""
+    """The error for a program's complaint. A full disk is given as its cause, so that a run can tell."""
     error = SandboxError(message.strip())
     if "no space left on device" in message.lower():
         error.__cause__ = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -4,17 +4,15 @@ Each fill has a new folder. So a damaged volume is never changed under a box tha
 can still learn that it was damaged.
 """
 
-import fcntl
-import os
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.sandbox import files, listing
 from harness_evaluator.sandbox.base import Volume
-from harness_evaluator.sandbox.cache import cache_dir, locked
+from harness_evaluator.sandbox.cache import cache_dir, folder_lock, locked
 
 
 def folder_of(volume: Volume) -> Path:
@@ -45,7 +43,7 @@ async def find_or_fill(key: str, count: int, fill: Callable[[Sequence[Path]], Aw
 @contextmanager
 def in_use(volume: Volume) -> Iterator[None]:
     """Keeps every process from removing the volume."""
-    with _lock(volume, fcntl.LOCK_SH):
+    with folder_lock(folder_of(volume).parent, shared=True):
         yield
 
 
@@ -80,21 +78,6 @@ async def _fill(volumes: Sequence[Volume], fill: Callable[[Sequence[Path]], Awai
 
 
 def _remove_unless_in_use(volume: Volume) -> None:
-    with _lock(volume, fcntl.LOCK_EX) as held:
+    with folder_lock(folder_of(volume).parent, shared=False) as held:
         if held:
             files.remove(folder_of(volume).parent)
-
-
-@contextmanager
-def _lock(volume: Volume, kind: int) -> Iterator[bool]:
-    """Locks the folder that holds all the volumes of one fill. Yields whether it could, and never waits."""
-    folder, held = None, False
-    with suppress(OSError):
-        folder = os.open(folder_of(volume).parent, os.O_RDONLY)
-        fcntl.flock(folder, kind | fcntl.LOCK_NB)
-        held = True
-    try:
-        yield held
-    finally:
-        if folder is not None:
-            os.close(folder)

@@ -12,20 +12,28 @@ from pathlib import Path, PurePosixPath
 from harness_evaluator.concurrency import in_thread, uninterrupted
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox.base import HOME, MAX_DOWNLOAD_BYTES, WORKSPACE, Command, Completed, File
-from harness_evaluator.sandbox.cache import scratch
+from harness_evaluator.sandbox.cache import scratch, scratch_disks
 from harness_evaluator.sandbox.containers.guest import archive
 from harness_evaluator.sandbox.containers.guest.channel import Closed, Stream
 from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDOUT, Download, Furnish, Read, Run, Write
 from harness_evaluator.sandbox.containers.link import Link
+from harness_evaluator.sandbox.disk import DiskReport
+from harness_evaluator.sandbox.memory import MemoryEvents
 from harness_evaluator.sandbox.output import Output
-from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul, require_room
+from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul
+from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
+from harness_evaluator.sandbox.space import Space, capacity, free_space
 from harness_evaluator.suspension import Stopwatch
+
+_Outcome = tuple[int, MemoryEvents, DiskReport]
 
 
 class ContainerBox:
-    def __init__(self, link: Link, name: str, env: Mapping[str, str], places: Mapping[PurePosixPath, bool]) -> None:
+    def __init__(
+        self, link: Link, name: str, env: Mapping[str, str], places: Mapping[PurePosixPath, bool], disk: SharedDisk
+    ) -> None:
         """`places` says which folders are writable. The innermost counts."""
-        self.link, self.name, self.places = link, name, places
+        self.link, self.name, self.places, self.disk = link, name, places, disk
         self.env = {"LANG": "C.UTF-8", **env, "HOME": HOME, "TMPDIR": "/tmp"}
         self.commands = Commands()
         self.ports: dict[int, int] = {}
@@ -36,7 +44,9 @@ class ContainerBox:
                 with tempfile.TemporaryFile() as packed:
                     await in_thread(archive.pack, folder, packed)
                     await stream.send_file(packed)
-            self.ports = dict(zip(plan.ports, json.loads(await stream.receive()), strict=True))
+            ports, free = json.loads(await stream.receive())
+        self.ports = dict(zip(plan.ports, ports, strict=True))
+        self.disk.saw_free(Space(*free))
 
     def path(self, name: str) -> str:
         return name
@@ -48,9 +58,10 @@ class ContainerBox:
         env = {**self.env, **command.env}
         env["PATH"] = ":".join([*command.path, env["PATH"]])
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
-        output, stopwatch = Output(command.on_line), Stopwatch()
+        output, stopwatch, blame_disk = Output(command.on_line), Stopwatch(), self.disk.begin_command()
+        request = Run(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
         with self.commands.track() as killed:
-            async with self.link.request(Run(tuple(command.argv), command.cwd, env, command.stdin)) as stream:
+            async with self.link.request(request) as stream:
                 reading = asyncio.create_task(_outcome(stream, output))
                 try:
                     in_time = await stopwatch.wait([reading, output.failed, killed], command.timeout)
@@ -59,10 +70,10 @@ class ContainerBox:
                     await uninterrupted(_finish(stream, reading))
                 if not reading.done() or reading.cancelled():
                     raise Closed(f"a command was still running {PATIENCE_SECONDS} seconds after it was killed")
-                exit_code, out_of_memory, free_bytes = reading.result()
+                exit_code, events, report = reading.result()
         output.check()
-        require_room(free_bytes, "the container engine's disk")
-        return Completed(exit_code, output.stdout.text(), output.stderr.text(), seconds, not in_time, out_of_memory)
+        done = Completed(exit_code, output.stdout.text(), output.stderr.text(), seconds, not in_time)
+        return blame_memory(await blame_disk(done, report), events)
 
     async def kill(self) -> None:
         await self.commands.kill()
@@ -87,13 +98,20 @@ class ContainerBox:
 
     @asynccontextmanager
     async def download(self, folder: str) -> AsyncIterator[Path]:
-        async with scratch(f"{self.name}-") as copy:
-            with tempfile.TemporaryFile() as packed:
-                async with self.link.request(Download(_absolute(folder).parts[1:], MAX_DOWNLOAD_BYTES)) as stream:
+        # Each disk on the way holds the files twice, packed and not.
+        parent = _roomiest(2 * MAX_DOWNLOAD_BYTES)
+        room = min(capacity(parent).bytes, self.disk.room.bytes) // 3
+        async with scratch(f"{self.name}-", parent) as copy:
+            with tempfile.TemporaryFile(dir=parent) as packed:
+                async with self.link.request(Download(_absolute(folder).parts[1:], MAX_DOWNLOAD_BYTES, room)) as stream:
                     await stream.receive_file(packed, 2 * MAX_DOWNLOAD_BYTES)  # with room for the names
                 if packed.peek(1):
                     await in_thread(archive.unpack, packed, copy)
             yield copy
+
+
+def _roomiest(enough: int) -> Path:
+    return max(filter(Path.is_dir, scratch_disks()), key=lambda disk: min(free_space(disk).bytes, enough))
 
 
 def _absolute(name: str) -> PurePosixPath:
@@ -101,15 +119,15 @@ def _absolute(name: str) -> PurePosixPath:
     return PurePosixPath(posixpath.normpath(posixpath.join(WORKSPACE, name)))
 
 
-async def _outcome(stream: Stream, output: Output) -> tuple[int, bool, int]:
+async def _outcome(stream: Stream, output: Output) -> _Outcome:
     while not (message := await stream.receive()).startswith(OUTCOME):
         (output.add_stdout if message.startswith(STDOUT) else output.stderr.add)(message[1:])
     output.end_stdout()
-    exit_code, out_of_memory, free_bytes = json.loads(message[1:])
-    return exit_code, out_of_memory, free_bytes
+    exit_code, events, report = json.loads(message[1:])
+    return exit_code, MemoryEvents(*events), DiskReport(*report)
 
 
-async def _finish(stream: Stream, reading: asyncio.Task[tuple[int, bool, int]]) -> None:
+async def _finish(stream: Stream, reading: asyncio.Task[_Outcome]) -> None:
     if not reading.done():
         with suppress(Closed):
             await stream.send(b"kill")

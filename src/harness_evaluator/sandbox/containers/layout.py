@@ -59,4 +59,5 @@ class Layout:
             copies=tuple((source if isinstance(source, str) else None, at) for source, at in self.copies),
             ports=self.spec.ports,
             most_connections=MAX_CONNECTIONS,
+            disk_mb=self.spec.limits.disk_mb,
         )

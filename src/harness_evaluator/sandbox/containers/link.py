@@ -22,7 +22,11 @@ from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 
 KIT = f"{TOOLS}/kit"
 _GUEST = ("archive", "channel", "requests", "commands", "furnish", "steward")
-_MODULES = ("harness_evaluator.sandbox.files", *(f"{__package__}.guest.{name}" for name in _GUEST))
+_SHARED = ("files", "space", "trim", "disk", "memory")
+_MODULES = (
+    *(f"harness_evaluator.sandbox.{name}" for name in _SHARED),
+    *(f"{__package__}.guest.{name}" for name in _GUEST),
+)
 # Reads no further than the modules' source: the channel's frames follow it.
 _BOOT = """
 import json, os, sys

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox.base import Box, BoxSpec, Command, Mount, Progress, Recipe, Volume
-from harness_evaluator.sandbox.cache import box_prefix, digest, sweep_scratch
+from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, digest, sweep_scratch
 from harness_evaluator.sandbox.cgroups import wanted
 from harness_evaluator.sandbox.containers.box import ContainerBox
 from harness_evaluator.sandbox.containers.engine import Engine
@@ -20,6 +20,7 @@ from harness_evaluator.sandbox.containers.layout import Layout
 from harness_evaluator.sandbox.containers.link import KIT, start
 from harness_evaluator.sandbox.containers.volumes import CACHE, Volumes
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
+from harness_evaluator.sandbox.shortage import SharedDisk
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
 # For the first process alone, which gives them all up before any command runs.
@@ -27,6 +28,7 @@ _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP
 # An image's own root keeps those, and these too. That is enough to install packages and to run services.
 _ROOT_CAPABILITIES = ("FSETID", "KILL", "NET_BIND_SERVICE", "SYS_CHROOT", "AUDIT_WRITE")
 _SWEEPS = 50
+_SHARED_MEMORY_MB = 1024
 
 
 class Containers:
@@ -37,6 +39,8 @@ class Containers:
         self.prefix = box_prefix(f"{socket.gethostname()} {owner}")  # other hosts may use the same engine
         self.images = Images(engine, self.prefix, on_progress)
         self.volumes = Volumes(engine, self.images, self.prefix)
+        self.disk = SharedDisk("the container engine's disk", self._count_boxes)
+        self._enforced = engine.enforced
         self._kits: dict[str | None, Volume] = {}
         self._open_network: list[str] | None = None
 
@@ -57,20 +61,27 @@ class Containers:
             *("--security-opt=no-new-privileges", *await self._network(spec, building=bool(filling))),
             *([f"--platform={image.platform}"] if image.platform != self.engine.platform else []),
             *self._limits(spec.limits),
+            f"--shm-size={_shared_memory_mb(spec.limits)}m",
             *layout.options(),
         ]
         path = [image.env.get("PATH", SYSTEM_PATH), f"{KIT}/bin", *([f"{KIT}/build"] if filling else [])]
         places = {PurePosixPath("/"): spec.as_image_user, **layout.places}
         async with AsyncExitStack() as stack:
+            stack.enter_context(self.disk.holding_a_box())
             stack.push_async_callback(self.volumes.remove, layout.own_volumes)
             link = await stack.enter_async_context(start(self.engine, name, image.id, options, spec.ports))
-            box = ContainerBox(link, name, {**image.env, "PATH": ":".join(path)}, places)
+            box = ContainerBox(link, name, {**image.env, "PATH": ":".join(path)}, places, self.disk)
             try:
                 await box.furnish(layout.plan(image.user if spec.as_image_user else None), layout.folders_to_send())
-            except SandboxError:
+            except SandboxError as error:
                 self._kits.pop(spec.image, None)  # it may be damaged
+                if wanted(spec.limits) and "cgroup" in str(error).lower() and not error.__cause__:
+                    self._enforced = frozenset()  # so the next try goes without limits, and its result says so
                 raise
             yield box
+
+    async def _count_boxes(self) -> int:
+        return len((await self.engine.ask("ps", "--quiet", f"--filter=name={ANY_BOX}")).split())
 
     async def _network(self, spec: BoxSpec, *, building: bool) -> list[str]:
         if building:
@@ -89,7 +100,7 @@ class Containers:
             "cpus": [f"--cpus={min(max(limits.cpus or 0, 0.01), self.engine.cpus):.3f}"],  # Docker refuses others
             "pids": [f"--pids-limit={limits.pids}"],
         }
-        return [flag for name in wanted(limits) if name in self.engine.enforced for flag in flags[name]]
+        return [flag for name in wanted(limits) if name in self._enforced for flag in flags[name]]
 
     async def _kit(self, image: str | None) -> Volume:
         """The runner image's own Python, Node.js and git, for an image that may have none."""
@@ -128,7 +139,7 @@ class Containers:
         return (await self.images.get(image)).workdir
 
     async def unenforced(self, limits: Limits) -> tuple[str, ...]:
-        return tuple(name for name in wanted(limits) if name not in self.engine.enforced)
+        return tuple(name for name in wanted(limits) if name not in self._enforced)
 
     async def sweep(self) -> None:
         for _ in range(_SWEEPS):
@@ -140,3 +151,8 @@ class Containers:
                 await asyncio.sleep(0.2)
         await self.volumes.remove(await self.engine.volumes(self.prefix))
         await sweep_scratch(self.prefix)
+
+
+def _shared_memory_mb(limits: Limits) -> int:
+    """To fill /dev/shm ends a command, and a browser can fill the engine's 64 MB. It counts as memory too."""
+    return min(_SHARED_MEMORY_MB, max(limits.memory_mb // 2, 1)) if limits.memory_mb else _SHARED_MEMORY_MB

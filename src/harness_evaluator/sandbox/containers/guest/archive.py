@@ -4,7 +4,7 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
@@ -15,12 +15,14 @@ from harness_evaluator.sandbox import files
 _HOLLOW = tarfile.CONTTYPE
 
 
-def pack(folder: Path, target: IO[bytes], limit: float = float("inf")) -> None:
-    """The smallest files go first. Those that would take their content past `limit` go hollow."""
+def pack(folder: Path, target: IO[bytes], hollow: Callable[[Path, int, int], bool] | None = None) -> None:
+    """The smallest files go first. `hollow` is given each one's path and size, and the total size so far."""
+    total = 0
     with tarfile.open(fileobj=target, mode="w", format=tarfile.GNU_FORMAT) as archive:
         for path, facts in sorted(_walk(folder), key=lambda entry: entry[1].st_size):
             member = tarfile.TarInfo(str(path.relative_to(folder)))
             member.mode, member.mtime = facts.st_mode & 0o777, int(facts.st_mtime)
+            total += facts.st_size if stat.S_ISREG(facts.st_mode) else 0
             with suppress(PermissionError, FileNotFoundError):
                 if stat.S_ISDIR(facts.st_mode):
                     member.type = tarfile.DIRTYPE
@@ -28,7 +30,7 @@ def pack(folder: Path, target: IO[bytes], limit: float = float("inf")) -> None:
                 elif stat.S_ISLNK(facts.st_mode):
                     member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)  # noqa: PTH115 - verbatim
                     archive.addfile(member)
-                elif stat.S_ISREG(facts.st_mode) and (limit := limit - facts.st_size) < 0:
+                elif stat.S_ISREG(facts.st_mode) and hollow and hollow(path, facts.st_size, total):
                     member.type, member.linkname = _HOLLOW, str(facts.st_size)
                     archive.addfile(member)
                 elif stat.S_ISREG(facts.st_mode):

@@ -5,18 +5,19 @@ import errno
 import functools
 import json
 import os
-import re
-import shutil
 import signal
 from contextlib import suppress
+from dataclasses import astuple
 from pathlib import Path
 
 from harness_evaluator.sandbox.containers.guest.channel import CHUNK, Closed, Stream
 from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDERR, STDOUT, Run
+from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch
+from harness_evaluator.sandbox.memory import MemoryEvents, memory_events
 
 # When memory runs out, the kernel is to choose one of the command's processes, and not this one.
 _LAUNCH = '{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; cd "$1" || exit 126; shift; unset OLDPWD; exec "$@"'
-_MEMORY_EVENTS = (Path("/sys/fs/cgroup/memory.events"), Path("/sys/fs/cgroup/memory/memory.oom_control"))
+_MEMORY_GROUPS = (Path("/sys/fs/cgroup/memory.events"), Path("/sys/fs/cgroup/memory/memory.oom_control"))
 
 
 class Commands:
@@ -26,14 +27,29 @@ class Commands:
         self.running: dict[int, asyncio.Future[int]] = {}
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    async def run(self, request: Run, stream: Stream) -> None:
-        kills = _oom_kills()
+    async def run(self, request: Run, stream: Stream, meter: DiskMeter) -> None:
+        loop, no_room = asyncio.get_running_loop(), asyncio.Event()
+        events = _memory_events()
+        watch = DiskWatch(meter, request.room, lambda: loop.call_soon_threadsafe(no_room.set))
+        try:
+            exit_code, was_stopped = await self._run(request, stream, no_room)
+        finally:
+            report = watch.finish()  # not in a thread, for which a daemon may have left no process id
+        events = _memory_events().since(events)
+        if was_stopped:
+            events = events._replace(machine_kills=0)
+        await stream.send(OUTCOME + json.dumps([exit_code, events, astuple(report)]).encode())
+
+    async def _run(self, request: Run, stream: Stream, no_room: asyncio.Event) -> tuple[int, bool]:
+        """The exit code, and whether we had to stop the command."""
         pid, stdout, stderr = _spawn(request)
         exited = self.running[pid] = asyncio.get_running_loop().create_future()
         relays = [asyncio.create_task(_relay(*pair, stream)) for pair in ((stdout, STDOUT), (stderr, STDERR))]
-        killed = asyncio.create_task(_told_to_stop(stream))
-        await asyncio.wait([exited, killed], return_when=asyncio.FIRST_COMPLETED)
-        killed.cancel()
+        stops = [asyncio.create_task(_told_to_stop(stream)), asyncio.create_task(no_room.wait())]
+        await asyncio.wait([exited, *stops], return_when=asyncio.FIRST_COMPLETED)
+        was_stopped = not exited.done()
+        for stop in stops:
+            stop.cancel()
         with suppress(ProcessLookupError):
             os.killpg(pid, signal.SIGKILL)
         exit_code = await exited
@@ -46,8 +62,7 @@ class Commands:
             await asyncio.sleep(0.001)
         for relay in (await asyncio.wait(relays, timeout=patience))[1]:
             relay.cancel()
-        outcome = [exit_code, _oom_kills() > kills, shutil.disk_usage("/tmp").free]
-        await stream.send(OUTCOME + json.dumps(outcome).encode())
+        return exit_code, was_stopped
 
     def _reap(self) -> bool:
         """Returns whether any process is left."""
@@ -117,6 +132,5 @@ async def _told_to_stop(stream: Stream) -> None:
         await stream.receive()
 
 
-def _oom_kills() -> int:
-    events = "".join(path.read_text() for path in _MEMORY_EVENTS if os.access(path, os.R_OK))
-    return sum(map(int, re.findall(r"^oom_kill (\d+)", events, re.MULTILINE)))
+def _memory_events() -> MemoryEvents:
+    return memory_events(next((file.parent for file in _MEMORY_GROUPS if os.access(file, os.R_OK)), None))

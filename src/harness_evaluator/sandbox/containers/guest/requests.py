@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness_evaluator.sandbox.files import File
+from harness_evaluator.sandbox.space import Space
 
 AGENT = 1000
 STDOUT, STDERR, OUTCOME = b"1", b"2", b"="
@@ -28,6 +29,7 @@ class Furnish:
     """From where, and to where."""
     ports: tuple[int, ...]
     most_connections: int
+    disk_mb: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,8 @@ class Run:
     cwd: str
     env: dict[str, str]
     stdin: bytes
+    room: Space
+    """What the engine's disk has free with no box on it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,8 @@ class Read:
 class Download:
     parts: tuple[str, ...]
     limit: int
+    room: int
+    """What the disks on the way can hold. Past it, large files that the box did not start with go hollow too."""
 
 
 Request = Furnish | Run | Write | Read | Download

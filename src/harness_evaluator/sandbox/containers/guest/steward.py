@@ -1,6 +1,7 @@
 """Answers the host's requests, and carries the container's connections to the host, until stdin ends."""
 
 import asyncio
+import functools
 import io
 import json
 import os
@@ -17,11 +18,16 @@ from harness_evaluator.sandbox.containers.guest.channel import MAX_LINE, Channel
 from harness_evaluator.sandbox.containers.guest.commands import Commands
 from harness_evaluator.sandbox.containers.guest.furnish import furnish
 from harness_evaluator.sandbox.containers.guest.requests import Download, Furnish, Read, Request, Run, Write
+from harness_evaluator.sandbox.disk import DiskMeter, Territory
 
 _ROOT = Path("/")
+# A changed file that is larger than this is left out of a diff by its size alone.
+_STRAY_BYTES = 100 * 2**20
 
 
 class Steward:
+    meter: DiskMeter
+
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.commands = Commands()
@@ -32,10 +38,13 @@ class Steward:
         request: Request = pickle.load(pickled)
         match request:
             case Furnish():
+                self.meter = DiskMeter(_territory(request), request.disk_mb)
                 await furnish(request, stream)
-                await stream.send(json.dumps([self._listen(port, request) for port in request.ports]).encode())
+                self.meter.settle()
+                ports = [self._listen(port, request) for port in request.ports]
+                await stream.send(json.dumps([ports, self.meter.free_at_first]).encode())
             case Run():
-                await self.commands.run(request, stream)
+                await self.commands.run(request, stream, self.meter)
             case Write():
                 for parts, file in request.changes:
                     files.write(_ROOT, parts, file)
@@ -47,8 +56,12 @@ class Steward:
             case Download():
                 with tempfile.TemporaryFile(dir="/tmp") as archive:
                     if files.is_folder(_ROOT, request.parts):
-                        pack(_ROOT.joinpath(*request.parts), archive, request.limit)
+                        pack(_ROOT.joinpath(*request.parts), archive, functools.partial(self._goes_hollow, request))
                     await stream.send_file(archive)
+
+    def _goes_hollow(self, request: Download, path: Path, size: int, total: int) -> bool:
+        stray = size > _STRAY_BYTES and size != self.meter.first_size(str(path))
+        return total > request.limit or (stray and total > request.room)
 
     def _listen(self, port: int, plan: Furnish) -> int:
         """Returns the number that the host's `port` has here. Its own may be taken, if the network is the host's."""
@@ -70,6 +83,13 @@ class Steward:
         with self.channel.open() as stream:
             await stream.send(str(port).encode())
             await splice(stream, *await asyncio.open_connection(sock=connection))
+
+
+def _territory(plan: Furnish) -> Territory:
+    if plan.filling:
+        return Territory(_ROOT, other_disks=[Path(folder) for folder in plan.filling])
+    folders = [Path(folder) for folder in (*plan.folders, "/var/tmp")]
+    return Territory(_ROOT, folders, private_disks=[Path("/dev/shm")], image=None if plan.user is None else _ROOT)
 
 
 async def _serve() -> None:
