@@ -4,8 +4,8 @@ import asyncio
 import os
 import random
 import secrets
+import shlex
 import signal
-import subprocess
 from collections import Counter
 
 import pytest
@@ -14,7 +14,8 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.scripted import Say
 from harness_evaluator.store import CallState
 from tests.agents import ASK, model_at
-from tests.support import FIX, IN_SHELL, PROGRAM, Stored, cli, command, processes_with, require, run_file, tiny_task
+from tests.sandbox.probes import in_own_mounts
+from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, processes_with, run_file, tiny_task
 
 CELLS, KILLS = 200, 20
 
@@ -83,26 +84,22 @@ async def test_an_interrupted_run_cleans_up_and_says_how_to_resume(tmp_path, num
     assert not list((tmp_path / "scratch").iterdir())
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], capture_output=True)
-    require(mounted.returncode == 0, "the right to mount a small disk (run as root)")
-    yield disk
-    subprocess.run(["umount", disk], check=True)
-
-
 @pytest.mark.parametrize("holds", ["database", "workspaces"])
-def test_a_full_disk_stops_the_run_and_it_resumes(tmp_path, small_disk, holds):
-    folder, env = (small_disk, {}) if holds == "database" else (tmp_path, {"TMPDIR": str(small_disk)})
-    size = 300_000 if holds == "database" else 2_000_000
-    bulky = command("bulky", f"head -c {size} /dev/urandom | tee /tmp/noise | base64; {FIX}")
-    path = run_file(tmp_path, harnesses=[bulky], repeats=5, results_db=str(folder / "results.db"))
-    done = cli("run", path, env=env)
-    assert done.returncode == 1
-    assert "disk is full" in done.stderr
-    assert f"harness-evaluator run {path}" in done.stderr
-    subprocess.run(["mount", "-o", "remount,size=64m", small_disk], check=True)
-    assert cli("run", path, env=env).returncode == 0
-    assert [row.exit_class for row in Stored(folder).rows] == ["pass"] * 5
+def test_a_full_disk_stops_the_run_and_it_resumes(tmp_path, holds):
+    (disk := tmp_path / "disk").mkdir()
+    tiny_task(tmp_path, **IN_SHELL)
+    bulky = command("bulky", f"head -c 300000 /dev/urandom | tee /tmp/noise | base64; {FIX}")
+    database = (disk if holds == "database" else tmp_path) / "results.db"
+    path = run_file(tmp_path, harnesses=[bulky], repeats=5, results_db=str(database))
+    run = f"TMPDIR={disk if holds == 'workspaces' else tmp_path} {shlex.join(PROGRAM)} run {path}"
+    taken = 15_400 if holds == "database" else 16_200
+    done = in_own_mounts(f"""
+        mount -t tmpfs -o size=16m tmpfs {disk} && head -c {taken}K /dev/zero > {disk}/other || exit
+        {run}; echo "stopped with $?" >&2
+        rm {disk}/other && {run} && cp {database} {tmp_path}/kept.db
+    """)
+    assert done.returncode == 0, done.stderr
+    for words in ("disk is full", f"harness-evaluator run {path}", "stopped with 1"):
+        assert words in done.stderr
+    (tmp_path / "kept.db").rename(tmp_path / "results.db")
+    assert [row.exit_class for row in Stored(tmp_path).rows] == ["pass"] * 5

@@ -51,6 +51,15 @@ class HarnessError(SetupError):
     """A harness would not install."""
 
 
+class DiskFullError(StoreError):
+    """An attempt met a full disk that its own box had not filled. It stops the run, unless another try may help."""
+
+    def __init__(self, attempt: Attempt, error: Exception) -> None:
+        super().__init__(f"The disk is full ({error}). Free some space.")
+        message = f"The disk was full, or may have been, while this cell used it ({error})."
+        self.attempt = stopped(attempt, StopReason.SANDBOX_FAULT, message)
+
+
 def stopped(attempt: Attempt, reason: StopReason, message: str) -> Attempt:
     """The attempt, ended with no result."""
     return replace(attempt, stop_reason=reason, exit_class=OUTCOMES[reason].exit_class, message=message)
@@ -73,9 +82,8 @@ def faulted(attempt: Attempt, error: Exception) -> Attempt:
     """The attempt, ended by an error. One that would end every other cell too is raised again."""
     if isinstance(error, StoreError):
         raise error
-    for cause in (error, error.__cause__):
-        if isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StoreError(f"The disk is full ({error}). Free some space.") from error
+    if _is_full_disk(error):
+        raise DiskFullError(attempt, error) from error
     match error:
         case HarnessError():
             return stopped(attempt, StopReason.HARNESS_FAILED, str(error))
@@ -84,3 +92,10 @@ def faulted(attempt: Attempt, error: Exception) -> Attempt:
         case SandboxError() | OSError():
             return stopped(attempt, StopReason.SANDBOX_FAULT, str(error))
     return stopped(attempt, StopReason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
+
+
+def _is_full_disk(error: Exception) -> bool:
+    if isinstance(error, SetupError) and "Out of diskspace" in str(error):  # git's own words, as it writes a pack
+        return True
+    causes = (error, error.__cause__)
+    return any(isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes)
