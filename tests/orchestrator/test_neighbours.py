@@ -92,6 +92,14 @@ def test_the_database_is_written_while_the_disk_is_full(tmp_path):
     assert Stored(tmp_path).attempt().stop_reason == "sandbox_fault"
 
 
+def test_a_cell_is_not_blamed_for_a_disk_that_something_else_filled_for_a_moment(tmp_path):
+    begun = tmp_path / "begun"
+    once = command("once", f"if mkdir {begun}; then {HANG}; fi; {FIX}")
+    outside = f"(until test -e {begun}; do sleep 0.05; done; cat /dev/zero > other; sleep 0.3; rm other) 2>&- &"
+    assert run_on_small_disk(tmp_path, [once], before=outside, sandbox="local").returncode == 0
+    assert endings(tmp_path) == {("once", "pass", "finished")}
+
+
 def test_a_box_is_not_blamed_on_suspicion_while_another_process_has_one_open(tmp_path):
     other = "tmp/harness-evaluator-of-another-run"
     before = f"mkdir {other}; exec 7< {other}; flock --shared 7"

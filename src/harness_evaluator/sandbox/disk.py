@@ -28,6 +28,7 @@ _FASTEST = Space(4 * 2**30, 500_000)
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.001, 0.1
 _TIGHT_BYTES = 256 * 2**20
 _QUICK_COUNT_SECONDS = 0.05
+_FREEING_SECONDS = 2
 
 # By device. Threads take turns, so what one watch sees is all that the others may learn of that moment.
 _last_seen_full: dict[int, float] = {}
@@ -139,8 +140,17 @@ class DiskWatch:
             added = getattr(meter.usage.minus(meter.first), resource)
             trimmed = trim(meter.entries(unlock=True), meter.first_size, resource, added)
             self._count(unlock=False)
+        elif self._was_full:
+            self._wait_for_room()
         filled = meter.fills > self._fills_before  # an overlapping command may have seen it first
         return DiskReport(filled, trimmed, self._was_full, self._may_have_been_full, self._was_tight, self._has_room())
+
+    def _wait_for_room(self) -> None:
+        """A file with no name gives its space back only some time after its process was killed."""
+        deadline = time.monotonic() + _FREEING_SECONDS
+        while not self._has_room() and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._read()
 
     def _watch(self) -> None:
         while not (self._was_full or self._meter.fills > self._fills_before):

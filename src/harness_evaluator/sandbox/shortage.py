@@ -26,6 +26,7 @@ class SharedDisk:
         self.room = Space()
         """The most that has been free since it last held no box."""
         self._open = self._opened = 0
+        self._has_been_full = False
 
     @contextmanager
     def holding_a_box(self) -> Iterator[None]:
@@ -42,31 +43,34 @@ class SharedDisk:
         self.room = self.room.most(free)
 
     def begin_command(self) -> Callable[[Completed, DiskReport], Awaitable[Completed]]:
-        """Gives the function that judges how the command ended. It raises as `_blame_disk` does."""
+        """Gives the function that judges how the command ended.
+
+        That raises `SandboxError`, caused by ENOSPC, if the command may have met a disk that something else had filled.
+        """
         began_alone, opened = self._open == 1, self._opened
 
         async def judge(done: Completed, report: DiskReport) -> Completed:
             alone = began_alone and opened == self._opened
-            if alone and report.was_full and not report.filled:
-                alone = await self._count_boxes() <= 1
-            return _blame_disk(done, report, self._name, alone=alone)
+            # Anything can print these words, so they only back up what was measured, or ask for another try.
+            complains = report.was_tight and _NO_SPACE.lower() in (done.stdout + done.stderr).lower()
+            was_full = report.was_full or (report.may_have_been_full and complains)
+            in_doubt = not alone and (report.may_have_been_full or complains)
+            # Any program may fill a disk for a moment. So a box that was not caught is blamed only the second time.
+            suspect = alone and self._has_been_full and was_full and report.has_room_again
+            self._has_been_full |= was_full or in_doubt or report.filled
+            if report.filled or (suspect and await self._count_boxes() <= 1):
+                return _out_of_disk(done, report.trimmed)
+            if was_full or in_doubt:
+                cause = OSError(errno.ENOSPC, _NO_SPACE, self._name)
+                raise SandboxError(str(cause)) from cause
+            return done
 
         return judge
 
 
-def _blame_disk(done: Completed, report: DiskReport, disk: str, *, alone: bool) -> Completed:
-    """Raises `SandboxError`, caused by ENOSPC, if the command may have met a disk that something else had filled."""
-    # Anything can print these words, so they only ever back up what was measured, or ask for another try.
-    complained = report.was_tight and any(_NO_SPACE.lower() in text.lower() for text in (done.stdout, done.stderr))
-    was_full = report.was_full or (report.may_have_been_full and complained)
-    # The space came back when the command ended: it had deleted its files, or they had no names.
-    if report.filled or (was_full and alone and report.has_room_again):
-        note = f"\n[{count(report.trimmed, 'file')} removed or cut back, to free the disk]\n" if report.trimmed else ""
-        return replace(done, out_of_disk=True, stderr=done.stderr + note)
-    if was_full or (not alone and (complained or report.may_have_been_full)):
-        cause = OSError(errno.ENOSPC, _NO_SPACE, disk)
-        raise SandboxError(str(cause)) from cause
-    return done
+def _out_of_disk(done: Completed, trimmed: int) -> Completed:
+    note = f"\n[{count(trimmed, 'file')} removed or cut back, to free the disk]\n" if trimmed else ""
+    return replace(done, out_of_disk=True, stderr=done.stderr + note)
 
 
 def blame_memory(done: Completed, events: MemoryEvents) -> Completed:
