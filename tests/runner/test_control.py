@@ -19,6 +19,8 @@ from tests.tasks.projects import write
 
 pytestmark = pytest.mark.usefixtures("one_retry")
 NO_START = "exit 127"
+RETURNS = [NO_START, ":", NO_START, NO_START]
+"""Strikes the work, spares the control, and then strikes both."""
 ENDLESS, MISSPELT = f"echo '{HANG}' > work.sh", "echo 'if then' > work.sh"
 
 
@@ -35,12 +37,12 @@ def ending(stored):
     ("line", "task", "error_class", "runs"),
     [
         (WRONG, {}, "wrong_approach", 1),
-        (ENDLESS, {}, "timeout", 3),
-        (MISSPELT, {}, "crash", 3),
-        (MISSPELT, {"reference": False}, "crash", 3),
+        (ENDLESS, {}, "timeout", 4),
+        (MISSPELT, {}, "crash", 4),
+        (MISSPELT, {"reference": False}, "crash", 4),
         (ENDLESS + "; echo >> work.sh", {"reference": False, "start": HANG}, "timeout", 2),
-        (MISSPELT, {"reference": False, "start": HANG}, "crash", 3),
-        (ENDLESS, {"reference": False, "start": "exit 1"}, "timeout", 3),
+        (MISSPELT, {"reference": False, "start": HANG}, "crash", 4),
+        (ENDLESS, {"reference": False, "start": "exit 1"}, "timeout", 4),
     ],
 )
 async def test_what_the_agent_broke_is_its_fail(tmp_path, faults, line, task, error_class, runs):
@@ -72,6 +74,12 @@ async def test_a_broken_control_gives_no_result_and_the_work_is_kept(tmp_path, f
     assert said in stored.row().error_message
     paid = len(stored.calls())
     assert (ending(await cell(tmp_path, line)), len(stored.calls())) == (("pass", "success", 1), paid)
+
+
+async def test_a_load_that_returns_after_the_control_fails_nobody(tmp_path, faults):
+    faults.task()
+    stored = await cell(tmp_path, f"{RIGHT}; {faults.from_agent(*RETURNS)}")
+    assert ending(stored) == ("pass", "success", 1)
 
 
 async def test_the_control_has_the_runs_limits(tmp_path, faults, sandbox):
@@ -110,6 +118,7 @@ NO_RESULT = ("retryable_kill", "sandbox_fault", 1)
     ("line", "task", "struck", "expected"),
     [
         (RIGHT, {}, [HANG], ("pass", "success", 1)),
+        (RIGHT, {}, RETURNS, ("pass", "success", 1)),
         (RIGHT, {}, ["exit 1"] * 4, NO_RESULT),
         (RIGHT, {"reference": False}, [NO_START] * 4, NO_RESULT),
         (WRONG, {}, [], ("fail", "crash", 1)),
@@ -144,6 +153,11 @@ async def test_a_loops_judge_that_times_out_on_the_reference_gives_no_result_and
     stored = await loop(tmp_path, faults, 42, HANG, HANG, "exit 1")
     assert (ending(stored), len(stored.calls())) == (("retryable_kill", "sandbox_fault", 2), 1)
     assert "the judge gave no verdict with the reference" in stored.row().error_message
+
+
+async def test_a_load_that_returns_after_a_loops_control_is_no_fail(tmp_path, faults):
+    stored = await loop(tmp_path, faults, 42, *RETURNS)
+    assert ending(stored) == ("pass", "success", 2)
 
 
 async def test_a_loop_that_went_without_its_feedback_is_played_again(tmp_path, faults):

@@ -17,6 +17,8 @@ class Breakdown(StrEnum):
     CUT_SHORT = "did not run to the end"
 
 
+RUNS_OF_THE_WORK = 2
+"""Each that breaks down is followed by a control. A load may end before the first control, or begin after it."""
 FAILED = "failed"
 """What is said of tests that ran, and did not pass."""
 

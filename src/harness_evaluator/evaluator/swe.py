@@ -1,14 +1,13 @@
 """Grading by hidden tests, for the `swe` and `multi_phase` tracks."""
 
 from dataclasses import dataclass, field
-from functools import partial
 from math import ceil
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError
-from harness_evaluator.evaluator.control import FAILED, Breakdown, BrokenControlError
+from harness_evaluator.evaluator.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
 from harness_evaluator.evaluator.expected import (
     ExpectedTests as ExpectedTests,
     derive,
@@ -34,14 +33,14 @@ async def grade(
 
     Raises `SandboxError` if they do not pass, and the cache or the control is broken.
     """
-    if verdict := _untested(change):
-        return verdict
-    test = partial(_test, sandbox, snapshot, expected, limits)
+    if untested := _untested(change):
+        return untested
     work = await in_thread(files_of, snapshot, change.diff)
-    run, verdict = await test(work, change.diff)
-    if not verdict.passed and (breakdown := run.breakdown(planted=expected.planted)):
+    for _ in range(RUNS_OF_THE_WORK):
+        run, verdict = await _test(sandbox, snapshot, expected, limits, work, change.diff)
+        if verdict.passed or not (breakdown := run.breakdown(planted=expected.planted)):
+            break
         await _require_sound_control(sandbox, snapshot, expected, limits, breakdown)
-        _, verdict = await test(work, change.diff)  # Whatever broke the tests may have passed before the control ran.
     return verdict
 
 

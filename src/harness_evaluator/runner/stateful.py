@@ -81,6 +81,7 @@ class Stateful:
                 f"task {scene.task.id}: the tests {breakdown} at first, and later did not, so the work has no verdict. "
                 "Try again when the machine is less busy."
             )
+        await self._require_sound_control(scene, spec)  # A load may have begun after the first control.
         return verdict
 
     async def _require_sound_control(self, scene: Scene, spec: BoxSpec) -> None:

@@ -1,10 +1,8 @@
 """The structural checks, with evidence that a failure of theirs is the work's."""
 
-from functools import partial
-
 from harness_evaluator import __version__
 from harness_evaluator.config import Limits
-from harness_evaluator.evaluator.control import FAILED, Breakdown, BrokenControlError
+from harness_evaluator.evaluator.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult, run_checks
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
@@ -18,16 +16,16 @@ async def check_structure(
     sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits, *, every_file: bool = False
 ) -> StructuralCheckResult:
     """As `run_checks`. Raises `SandboxError` if they fail, and the cache or the control is broken."""
-    check = partial(run_checks, sandbox, snapshot, change, limits, every_file=every_file)
-    if (result := await check()).passed:
-        return result
-    await snapshot.require_intact(sandbox)
-    # An exit code seldom tells whether any test ran, so a reference is asked whenever the tests fail.
-    if result.breakdown or (result.tests_failed and snapshot.task.solution_patch):
-        await _require_sound_control(sandbox, snapshot, limits, result.breakdown)
-    # Whatever broke the checks may have passed before the control ran.
-    if result.breakdown and not (result := await check()).passed:
+    for _ in range(RUNS_OF_THE_WORK):
+        result = await run_checks(sandbox, snapshot, change, limits, every_file=every_file)
+        if result.passed:
+            break
         await snapshot.require_intact(sandbox)
+        # An exit code seldom tells whether any test ran, so a reference is asked whenever the tests fail.
+        if result.breakdown or (result.tests_failed and snapshot.task.solution_patch):
+            await _require_sound_control(sandbox, snapshot, limits, result.breakdown)
+        if not result.breakdown:
+            break
     return result
 
 

@@ -28,9 +28,7 @@ class JudgeControl:
     async def before_paying(self) -> None:
         """A loop cannot be kept for later. So once a control has been broken, no loop starts until one is sound."""
         if self.job.task.id in self.prepared.in_doubt:
-            control, has_reference = await self._run()
-            if control.judgement.status == "error" and (has_reference or control.judgement.limit):
-                raise self._broken(control, has_reference)
+            await self._require_verdict()
             self.prepared.in_doubt.discard(self.job.task.id)
 
     async def confirm(self) -> None:
@@ -43,6 +41,13 @@ class JudgeControl:
         for number in unanswered:
             if not self.history.passed:
                 await self._judge_again(number)
+        if not self.history.passed and any(found.status == "error" for found in judgements):
+            await self._require_verdict()  # A load may have begun after the first control.
+
+    async def _require_verdict(self) -> None:
+        control, has_reference = await self._run()
+        if control.judgement.status == "error" and (has_reference or control.judgement.limit):
+            raise self._broken(control, has_reference)
 
     async def _run(self) -> tuple[Control, bool]:
         """The judge gets the whole loop's time: that an agent left it too little is the agent's doing."""
