@@ -18,6 +18,7 @@ from tests.support import cli, command, require, run
 from tests.tasks.projects import write
 
 pytestmark = pytest.mark.usefixtures("one_retry")
+NO_RESULT = ("retryable_kill", "sandbox_fault", 1)
 NO_START = "exit 127"
 RETURNS = [NO_START, ":", NO_START, NO_START]
 """Strikes the work, spares the control, and then strikes both."""
@@ -91,6 +92,18 @@ async def test_the_control_has_the_runs_limits(tmp_path, faults, sandbox):
     assert "ran out of memory with the reference" in stored.row().error_message
 
 
+@pytest.mark.parametrize("whose", ["the work's", "the tests' own"])
+async def test_a_full_disk_fails_the_work_only_if_the_control_has_room(tmp_path, faults, whose):
+    faults.task(timeout_seconds=60)
+    fills = f"head -c 20M /dev/zero > large; {HANG}"
+    line, expected, said = f"echo '{fills}' > work.sh", ("fail", "crash", 1), "The tests ran out of disk."
+    if whose == "the tests' own":
+        line, expected, said = f"{RIGHT}; {faults.from_agent(*[fills] * 4)}", NO_RESULT, "disk with the reference"
+    stored = await cell(tmp_path, line, limits={"disk_mb": 5})
+    assert ending(stored) == expected
+    assert said in stored.row().error_message
+
+
 async def test_regrade_leaves_a_result_when_the_control_is_broken(tmp_path, faults):
     faults.task()
     stored = await cell(tmp_path, RIGHT)
@@ -109,9 +122,6 @@ def test_the_evaluator_gives_no_verdict_when_the_control_is_broken(tmp_path, fau
     work = write(tmp_path / "work", {"work.sh": "VALUE=2\n"})
     with pytest.raises(SandboxError, match="did not start with the reference"):
         SWEEvaluator("local").evaluate(load_library(tmp_path / "library")["tiny"], work)
-
-
-NO_RESULT = ("retryable_kill", "sandbox_fault", 1)
 
 
 @pytest.mark.parametrize(
