@@ -87,9 +87,10 @@ async def test_a_repositorys_login_stays_out_of_the_results(tmp_path):
     assert "hunter2" not in row.error_message
 
 
-async def test_a_disk_that_git_finds_full_stops_the_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("words", ["No space left on device", "Out of diskspace"])
+async def test_a_disk_that_git_finds_full_stops_the_run(tmp_path, monkeypatch, words):
     (fake := tmp_path / "bin/git").parent.mkdir()
-    fake.write_text("#!/bin/sh\necho 'fatal: write error: No space left on device' >&2; exit 128\n")
+    fake.write_text(f"#!/bin/sh\necho 'fatal: write error: {words}' >&2; exit 128\n")
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", str(fake.parent), prepend=":")
     with pytest.raises(StoreError, match="The disk is full"):

@@ -81,7 +81,7 @@ async def test_a_secret_is_in_nothing_that_is_stored_or_exported(tmp_path):
             json.dumps(store.run("test").config),
             *(repr(store.calls.capture(c.id)) for c in calls),
         ]
-        assert (await regrade(store, "test")).changed == []
+        assert "a secret is masked" in (await regrade(store, "test")).refused["tiny"]
     assert f"TRACKER_TOKEN={'*' * len(SECRET)}" in attempt.stdout
     assert "GIT binary patch\n(left out" in attempt.diff
     assert not any(SECRET in each or SECRET[5:10] in each for each in kept)

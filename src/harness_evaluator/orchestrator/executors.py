@@ -1,10 +1,7 @@
 """Where cells run."""
 
-import os
-import shutil
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from pathlib import Path
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Protocol
 
 from harness_evaluator.config import HarnessSpec, ModelSpec
@@ -15,9 +12,7 @@ from harness_evaluator.orchestrator.plan import Plan, blaming
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.start import Needs, start_runner
 from harness_evaluator.store import Attempt, Store
-
-# SQLite starts its log afresh after 4 MB. The rest is for the time when it cannot, as the disk is full.
-_LOG_BYTES = 32 * 2**20
+from harness_evaluator.store.connection import reserve_room
 
 
 class Executor(Protocol):
@@ -42,7 +37,7 @@ async def open_executor(
     plan: Plan, owner: str, store: Store, budget: Budget, observer: Observer
 ) -> AsyncIterator[Executor]:
     needs = needs_of(plan, owner)
-    _reserve_room(store.path)
+    reserve_room(store.path)
     async with AsyncExitStack() as stack:
         executor: Executor
         with blaming(plan.source):
@@ -54,14 +49,3 @@ async def open_executor(
                 starting = start_runner(needs, store.calls, budget, observer.note, observer.warn)
                 executor = await stack.enter_async_context(starting)
         yield executor
-
-
-def _reserve_room(database: Path) -> None:
-    """Allocate the open database's write-ahead log now, so that a commit needs none of the room that agents fill.
-
-    SQLite ignores what follows the log's last valid frame, holds no lock on that file, and deletes it on closing.
-    """
-    if allocate := getattr(os, "posix_fallocate", None):  # macOS has none
-        log = Path(f"{database.resolve()}-wal")
-        with suppress(OSError), log.open("r+b") as file:
-            allocate(file.fileno(), 0, min(_LOG_BYTES, shutil.disk_usage(log).free // 10))

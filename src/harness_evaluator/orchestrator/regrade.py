@@ -1,7 +1,7 @@
 """Grades a run's stored diffs again, by the tasks' tests as they are now. No harness runs, and no model is called."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator.lock import holding
 from harness_evaluator.orchestrator.plan import blaming
 from harness_evaluator.orchestrator.stored_settings import stored_config
-from harness_evaluator.runner.outcomes import graded
+from harness_evaluator.runner.outcomes import graded, is_full_disk
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress, quiet
@@ -23,6 +23,7 @@ from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.wording import some
 
 _TRACKS = (TaskTrack.SWE, TaskTrack.MULTI_PHASE)
 _WHAT_WAS_ASKED = ("track", "prompt", "repository")
@@ -81,7 +82,7 @@ async def regrade(
                 meaning = _new_meaning(meanings[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
                 grade = partial(_grade, prepared, tasks[task_id], config.limits_for(tasks[task_id]))
-                after = await each(grade, before, config.parallel_runs)
+                after = await _grade_all(grade, before, config.parallel_runs)
             except (SetupError, SandboxError) as error:
                 result.refused[task_id] = str(error).removeprefix(f"task {task_id}: ")
                 continue
@@ -104,7 +105,7 @@ def _gradable(journal: Journal, result: Regraded) -> tuple[Mapping[str, list[str
             result.judged += row.status == Status.COMPLETED
             continue
         last = journal.store.attempt(journal.run, row.cell_id)
-        if last and (row.status == Status.COMPLETED or last.awaits_grading):
+        if last and (row.status == Status.COMPLETED or (last.awaits_grading and not last.diff_masked)):
             cells[row.task_id].append(row.cell_id)
             needs_images |= bool(last.conditions.docker_image)
     return cells, needs_images
@@ -120,6 +121,19 @@ def _new_meaning(old: Meaning, task: TaskSpec | None) -> Meaning:
     if changed := [name for name in _WHAT_WAS_ASKED if facts[name] != old.facts[name]]:
         raise SetupError(f"its {' and '.join(changed)} changed, so the diffs answer another task. Start a new run.")
     return replace(old, facts={**old.facts, **{name: facts[name] for name in _HOW_IT_IS_GRADED}})
+
+
+async def _grade_all(
+    grade: Callable[[Attempt], Awaitable[Attempt]], attempts: list[Attempt], at_once: int
+) -> list[Attempt]:
+    if masked := [attempt.cell.id for attempt in attempts if attempt.diff_masked]:
+        raise SetupError(f"a secret is masked in the diff of {some(masked)}. Run those again with `run --redo`.")
+    try:
+        return await each(grade, attempts, at_once)
+    except (SandboxError, OSError) as error:
+        if at_once == 1 or not is_full_disk(error):
+            raise
+    return await each(grade, attempts, 1)  # One cell's tests may have filled the disk under another's.
 
 
 async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:

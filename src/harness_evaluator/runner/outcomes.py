@@ -4,6 +4,7 @@ import errno
 from dataclasses import dataclass, replace
 
 from harness_evaluator.errors import SandboxError, SetupError, StoreError
+from harness_evaluator.evaluator.pauses import SuspendedError
 from harness_evaluator.store.records import Attempt, ExitClass, StopReason, Verdict
 
 
@@ -82,20 +83,20 @@ def faulted(attempt: Attempt, error: Exception) -> Attempt:
     """The attempt, ended by an error. One that would end every other cell too is raised again."""
     if isinstance(error, StoreError):
         raise error
-    if _is_full_disk(error):
+    if is_full_disk(error):
         raise DiskFullError(attempt, error) from error
     match error:
         case HarnessError():
             return stopped(attempt, StopReason.HARNESS_FAILED, str(error))
         case SetupError():
             return stopped(attempt, StopReason.SETUP_FAILED, str(error))
+        case SuspendedError():
+            return stopped(attempt, StopReason.SUSPENDED, str(error))
         case SandboxError() | OSError():
             return stopped(attempt, StopReason.SANDBOX_FAULT, str(error))
     return stopped(attempt, StopReason.INTERNAL_ERROR, f"{type(error).__name__}: {error}")
 
 
-def _is_full_disk(error: Exception) -> bool:
-    if isinstance(error, SetupError) and "Out of diskspace" in str(error):  # git's own words, as it writes a pack
-        return True
+def is_full_disk(error: Exception) -> bool:
     causes = (error, error.__cause__)
     return any(isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT) for cause in causes)

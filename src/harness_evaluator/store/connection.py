@@ -1,12 +1,16 @@
 """How SQLite is opened, and how its faults are told."""
 
 import os
+import shutil
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from harness_evaluator.errors import StoreError
 
 BUSY_SECONDS = 60
+# SQLite starts its log afresh after 4 MB. The rest is for the time when it cannot, as the disk is full.
+_LOG_BYTES = 32 * 2**20
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -23,3 +27,14 @@ def is_writable(path: Path) -> bool:
 
 def store_error(path: Path, error: sqlite3.DatabaseError) -> StoreError:
     return StoreError(f"{path}: {error}. Check the disk's free space and the file's permissions.")
+
+
+def reserve_room(database: Path) -> None:
+    """Allocate the open database's write-ahead log now, so that a commit needs none of the room that agents fill.
+
+    SQLite ignores what follows the log's last valid frame, holds no lock on that file, and deletes it on closing.
+    """
+    if allocate := getattr(os, "posix_fallocate", None):  # macOS has none
+        log = Path(f"{database.resolve()}-wal")
+        with suppress(OSError), log.open("r+b") as file:
+            allocate(file.fileno(), 0, min(_LOG_BYTES, shutil.disk_usage(log).free // 10))

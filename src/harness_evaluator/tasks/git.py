@@ -22,6 +22,11 @@ _NO_SETTINGS = {
 }
 # Inherited from a hook or a shell, these would turn git on another repository than the one it is given.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_FULL_DISK = {
+    os.strerror(errno.ENOSPC): errno.ENOSPC,
+    os.strerror(errno.EDQUOT): errno.EDQUOT,
+    "Out of diskspace": errno.ENOSPC,  # git's own words, as it writes a pack
+}
 
 
 class GitError(SetupError):
@@ -50,8 +55,8 @@ def _run(folder: Path, arguments: Sequence[str], stdin: bytes, env: Mapping[str,
     except FileNotFoundError:
         raise SetupError("git is missing. Install it: sudo apt-get install git") from None
     if done.returncode not in ok:
-        for full in (errno.ENOSPC, errno.EDQUOT):  # which is no fault of the task's, and ends every cell
-            if os.strerror(full).encode() in done.stderr:
+        for words, full in _FULL_DISK.items():  # which is no fault of the task's
+            if words.encode() in done.stderr:
                 raise OSError(full, os.strerror(full), str(folder))
         raise GitError(done.stderr.decode(errors="replace").strip()[-2000:])
     return done.stdout

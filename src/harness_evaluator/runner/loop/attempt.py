@@ -35,7 +35,7 @@ class Loop:
     def __init__(self, site: Site, job: Job, adapter: BaseAdapter, attempt: Attempt) -> None:
         self.site, self.job, self.adapter, self.attempt = site, job, adapter, attempt
         self.folder, asked = RunFolder.of(job), job.config.judge_loop
-        self.trajectory = Trajectory(self.folder.path)
+        self.trajectory = Trajectory(self.folder.path, self.folder.secrets)
         rounds = asked.max_rounds or job.task.metadata["max_rounds"]
         seconds = asked.timeout_seconds or job.config.agent_seconds(job.task)
         self.history = History(self.trajectory, Settings(asked), rounds, seconds)
