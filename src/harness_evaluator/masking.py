@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 
 SHORTEST_SECRET = 8
@@ -54,11 +55,18 @@ class Secrets:
         return bytes(masked)
 
     def mask_files(self, folder: Path) -> None:
-        """In place, and without following a link."""
-        for parent, _, names in os.walk(folder) if self else ():
-            for file in (Path(parent, name) for name in names):
-                if not file.is_symlink() and file.stat().st_size:
-                    self._mask_file(file)
+        """Their contents and their names, in place, and without following a link."""
+        for parent, folders, files in os.walk(folder, topdown=False) if self else ():
+            for path in (Path(parent, name) for name in (*files, *folders)):
+                if path.is_file() and not path.is_symlink() and path.stat().st_size:
+                    self._mask_file(path)
+                self._mask_name(path)
+
+    def _mask_name(self, path: Path) -> None:
+        if (name := os.fsdecode(self.mask(os.fsencode(path.name)))) != path.name:
+            path.parent.chmod(path.parent.stat().st_mode | 0o700)
+            free = (path.with_name(f"{name}.{number}" if number else name) for number in count())
+            path.rename(next(each for each in free if not os.path.lexists(each)))
 
     def _mask_file(self, file: Path) -> None:
         file.chmod(file.stat().st_mode | 0o600)

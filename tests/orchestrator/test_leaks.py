@@ -7,7 +7,9 @@ import pytest
 
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.regrade import regrade
+from harness_evaluator.runner.loop.folder import RunFolder
 from tests.agents import ASK
 from tests.gateway.rig import FakeProvider
 from tests.loop.rig import SUBMIT, answer, bundle
@@ -46,6 +48,7 @@ async def test_a_harness_that_is_set_up_to_search_is_not_failed_for_it(tmp_path)
         ({"INDEX": "https://me:hunter2hunter2@example.invalid/simple"}, "hunter2hunter2", "example.invalid"),
         ({"PIN_KEY": "hunter2"}, "PIN_KEY=hunter2", ""),
         ({"SMALL_MODEL": "claude-haiku-4-5-20251001", "GIT_AUTHOR_NAME": "A Developer"}, None, ""),
+        ({"PYTHON_KEYRING_BACKEND": "disabled"}, None, ""),
     ],
 )
 def test_what_counts_as_a_secret(env, hidden, shown):
@@ -61,7 +64,8 @@ async def test_a_secret_is_in_nothing_that_is_stored_or_exported(tmp_path):
     bundle(tmp_path)
     tells = ASK.replace('"Hello"', 'os.environ["TRACKER_TOKEN"]')
     spill = f"env; env >&2; {tells}; printf '\\0%s' $TRACKER_TOKEN > data.bin; echo {SECRET} > notes.txt"
-    line = f"if cd outputs; then {spill}; cd ..; {answer(42)}; {SUBMIT}; else {spill}; {FIX}; fi; exit 1"
+    in_loop = f"{spill}; mkdir {SECRET}; touch {SECRET}/{SECRET}; cd .."
+    line = f"if cd outputs; then {in_loop}; {answer(42)}; {SUBMIT}; else {spill}; {FIX}; fi; exit 1"
     harnesses = [command("a", line, env={"TRACKER_TOKEN": SECRET})]
     async with FakeProvider() as fake:
         pieces = (text(SECRET[at : at + 5]) for at in range(0, len(SECRET), 5))
@@ -87,3 +91,12 @@ async def test_a_secret_is_in_nothing_that_is_stored_or_exported(tmp_path):
     assert not any(SECRET in each or SECRET[5:10] in each for each in kept)
     (tmp_path / "run.yaml").unlink()
     assert subprocess.run(["grep", "-rl", SECRET, tmp_path], capture_output=True).stdout == b""
+    assert not list(tmp_path.rglob(SECRET))
+
+
+def test_the_folder_of_a_killed_attempt_is_masked_when_the_next_begins(tmp_path):
+    folder = RunFolder(tmp_path / "cell", alone=False, secrets=Secrets([SECRET]))
+    folder.create()
+    (folder.path / "logs/submitted").write_text(SECRET)
+    folder.create()
+    assert (tmp_path / "cell.1/logs/submitted").read_text() == "*" * len(SECRET)

@@ -1,8 +1,13 @@
 """A provider that is down holds cells back. One that has stopped the account halts them."""
 
+import asyncio
+from functools import partial
+
 import pytest
+from aiohttp import web
 
 from harness_evaluator.config import RunConfig
+from harness_evaluator.gateway import Gateway, health, timing
 from harness_evaluator.orchestrator import Observer, execute, make_plan, outages
 from harness_evaluator.scripted import Break, Fail, Say
 from harness_evaluator.wording import dollars
@@ -91,6 +96,48 @@ async def test_an_outage_that_bills_each_prompt_cannot_empty_the_budget(tmp_path
         fake.says(message())
         stored, _ = await run(tmp_path, harnesses=[PERSISTENT], models=fake.models, repeats=5, budget_usd=2)
     assert {row.exit_class for row in stored.rows} == {"pass"}
+
+
+async def test_a_provider_that_never_replies_cannot_empty_the_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr("harness_evaluator.runner.start.Gateway", partial(Gateway, drain_seconds=8))
+    impatient = command("a", f"until timeout 2 {ASK.replace('50', '64000')}; do :; done")
+    async with FakeProvider() as fake:
+        fake.says(asyncio.Event())
+        stored, told = await run(tmp_path, harnesses=[impatient], models=fake.models, repeats=8, budget_usd=20)
+    assert {row.stop_reason for row in stored.rows} == {"provider_outage", None}
+    assert (len(fake.seen) <= 7, told.count("Its failed calls have drawn")) == (True, 1)
+
+
+async def test_calls_that_an_impatient_agent_drops_count_against_its_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+
+    async def answer(_):
+        await asyncio.sleep(2.5)
+        return web.Response(body=message(fresh=100_000))
+
+    async with FakeProvider() as fake:
+        fake.answer = answer
+        harnesses = [command("a", f"for try in 1 2 3 4 5; do timeout 2 {ASK}; done")]
+        stored, _ = await run(tmp_path, harnesses=harnesses, models=fake.models, cell_budget_usd=0.1)
+    assert (stored.row().stop_reason, len(fake.seen) <= 2) == ("cell_budget", True)
+
+
+async def test_retries_of_an_unknown_error_come_to_an_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(health, "LONGEST_STREAK_SECONDS", 1)
+    async with FakeProvider() as fake:
+        fake.fails(418, when=lambda: True)
+        stored, _ = await run(tmp_path, harnesses=[PERSISTENT], models=fake.models)
+    assert (stored.row().stop_reason, stored.row().success) == ("model_rejected", None)
+
+
+async def test_a_title_model_that_is_down_does_not_keep_the_main_one_down(tmp_path):
+    title = ASK.replace('os.environ["HARNESS_EVALUATOR_MODEL"]', '"claude-haiku-5-5"')
+    async with FakeProvider() as fake:
+        fake.fails(529, when=lambda: len(fake.seen) == 2 or b"haiku" in fake.seen[-1].body)
+        harnesses = [command("a", f"{title}; {ASK} && {FIX}")]
+        stored, _ = await run(tmp_path, harnesses=harnesses, models=fake.models, outage_wait_seconds=10)
+    assert (stored.row().exit_class, stored.row().attempts) == ("pass", 2)
 
 
 async def test_broken_calls_do_not_use_up_a_cells_own_budget(tmp_path, provider):

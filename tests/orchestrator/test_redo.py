@@ -4,6 +4,8 @@ import pytest
 
 from harness_evaluator.orchestrator.regrade import regrade
 from harness_evaluator.store.journal import Journal
+from tests.agents import ASK
+from tests.gateway.rig import FakeProvider
 from tests.support import FIX, IN_SHELL, Stored, cli, command, run, run_file, tiny_task
 
 HARNESSES = [command("right", FIX), command("wrong", "touch note"), command("idle", "true")]
@@ -27,7 +29,7 @@ def test_matching_cells_run_again_and_their_attempts_are_kept(stored):
     assert (done.returncode, "Redone with --redo: 1 cell." in done.stdout) == (0, True)
     cli("report", "test", "--db", stored.folder / "results.db", "--output", stored.folder / "out")
     for kind in ("html", "md", "json"):
-        assert "earlier result: 1 cell of wrong" in (stored.folder / f"out/test_report.{kind}").read_text()
+        assert "set aside by --redo for 1 cell of wrong" in (stored.folder / f"out/test_report.{kind}").read_text()
     again = stored.row("wrong", repeat=1)
     assert [row for row in stored.rows if row.attempts > 1 or row.redone] == [again]
     assert (again.attempts, again.redone, again.status) == (2, 1, "completed")
@@ -55,6 +57,14 @@ async def test_a_redo_that_was_cut_off_resumes_and_no_regrade_brings_the_old_res
     assert (stored.row("right", repeat=0).status, stored.row("right", repeat=0).success) == ("pending", None)
     await run(stored.folder, harnesses=HARNESSES, repeats=2)
     assert (stored.row("right", repeat=0).exit_class, stored.row("right", repeat=0).redone) == ("pass", 1)
+
+
+async def test_no_result_is_set_aside_without_the_money_to_run_it_again(tmp_path):
+    tiny_task(tmp_path, **IN_SHELL)
+    async with FakeProvider() as fake:
+        stored = await run(tmp_path, harnesses=[command("a", f"{ASK} && {FIX}")], models=fake.models, budget_usd=0.004)
+    done = redo(stored, "exit_class=pass")
+    assert (done.returncode, "Raise budget_usd" in done.stderr, stored.row().exit_class) == (2, True, "pass")
 
 
 def test_a_new_run_has_nothing_to_redo(tmp_path):

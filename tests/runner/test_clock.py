@@ -4,6 +4,7 @@ import asyncio
 import signal
 
 import pytest
+from aiohttp import web
 
 from harness_evaluator import suspension
 from harness_evaluator.gateway import health, timing
@@ -16,7 +17,7 @@ from harness_evaluator.wire import Usage
 from tests.agents import ASK
 from tests.gateway.rig import FakeProvider, until
 from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, run, run_file, tiny_task
-from tests.wire.replies import close, start, stream, text
+from tests.wire.replies import block, close, start, stream, text, thought
 
 
 class Story:
@@ -29,17 +30,21 @@ class Story:
         self.health, self.count = Health(), 0
         self.clock = Clock(self.health)
 
-    def ask(self, at, *, tools=True, size=10_000):
+    def ask(self, at, *, tools=True, size=10_000, model="own"):
         self.now, self.count = self.start + at, self.count + 1
         made = Timing(self.now)
-        call = Call(str(self.count), None, None, "anthropic", None, "POST", "/", 0)
-        self.health.began(call, made, size, to_own_model=True, has_tools=tools)
+        call = Call(str(self.count), None, None, "anthropic", None, "POST", "/", 0, request_model=model)
+        self.health.began(call, made, size, to_own_model=model == "own", has_tools=tools)
         made.send()
         return made
 
-    def hear(self, made, at, size=200, before_output=False):
+    def hear(self, made, at, size=200, before_output=False, piece=None):
         self.now = self.start + at
-        made.hear(size, before_output=before_output)
+        made.hear(piece or b"x" * size, before_output=before_output)
+
+    def hang_up(self, made, at):
+        self.now = self.start + at
+        made.client_left()
 
     def end(self, made, at, usage=None, failed=False):
         self.now = self.start + at
@@ -109,11 +114,39 @@ def test_time_in_which_a_sub_agent_works_is_not_lost(story):
 def test_a_silence_is_a_stall_unless_the_model_may_have_needed_it(story, usage, burst, before_output, stalled):
     made = story.ask(0)
     story.hear(made, 1)
-    story.hear(made, 30, size=36)  # a ping
-    assert story.health.may_have_stalled()
+    story.hear(made, 20, piece=stream({"type": "ping"}, ": still here"))
+    story.hear(made, 30, piece=stream({"type": "keepalive", "sequence_number": 3000}))
+    assert story.health.seconds_in_doubt() == pytest.approx(29)
     story.hear(made, 61, burst, before_output)
     story.end(made, 62, usage)
     assert story.read(62) == ((2, [("stall", 60)]) if stalled else (62, []))
+
+
+@pytest.mark.parametrize(("prompt_tokens", "lost"), [(100, [("provider_error", 30)]), (100_000, [])])
+def test_a_hang_up_is_the_harness_own_if_the_reply_shows_that_the_model_was_at_work(story, prompt_tokens, lost):
+    made = story.ask(0)
+    story.hang_up(made, 30)
+    retry = story.ask(30)
+    assert story.health.streak()
+    story.hear(made, 40, before_output=True)
+    story.end(made, 40, Usage(prompt_tokens, 10))
+    assert bool(story.health.streak()) == bool(lost)
+    story.end(retry, 41)
+    assert story.read(41)[1] == lost
+
+
+def test_an_error_of_another_model_that_the_harness_does_without_frees_none_of_its_time(story):
+    story.end(story.ask(0, model="other"), 1, failed=True)
+    assert story.read(20) == (19, [("provider_error", 1)])
+    story.end(story.ask(30), 31)
+    assert story.read(31) == (30, [("provider_error", 1)])
+
+
+def test_a_harness_with_no_tools_waits_for_its_second_model_but_can_finish_without_it(story):
+    story.end(story.ask(0, tools=False), 1)
+    story.end(story.ask(2, tools=False, model="weak"), 2, failed=True)
+    story.end(story.ask(27, tools=False, model="weak"), 27, failed=True)
+    assert (story.read(30), story.health.fault()) == ((5, [("provider_error", 25)]), None)
 
 
 async def one_cell(folder, fake, line, seconds):
@@ -144,6 +177,37 @@ async def test_a_stall_across_the_limit_is_no_fail(tmp_path, monkeypatch, ends, 
         go_on.set()
         row = await cell
     assert (row.exit_class, row.stop_reason) == outcome
+
+
+@pytest.mark.parametrize(("streamed", "stalled"), [([thought("hmm " * 400)], True), ([text("So")], True), ([], False)])
+async def test_reasoning_that_was_over_explains_no_silence(tmp_path, monkeypatch, streamed, stalled):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    go_on, end = asyncio.Event(), close(output_tokens=400, output_tokens_details={"thinking_tokens": 400})
+    async with FakeProvider() as fake:
+        fake.says(stream(start(input_tokens=9), block(type="thinking"), *streamed), go_on, stream(*end))
+        cell = asyncio.create_task(one_cell(tmp_path, fake, f"{ASK} && {FIX}", seconds=60))
+        await until(lambda: fake.seen)
+        await asyncio.sleep(1)
+        go_on.set()
+        assert bool((await cell).lost_ms) == stalled
+
+
+async def test_a_reply_that_flows_again_excuses_no_more_than_its_silence(tmp_path, monkeypatch):
+    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(turn, "STALLED_SECONDS", 0.1)
+
+    async def answer(request):
+        await asyncio.sleep(1)
+        await (response := web.StreamResponse()).prepare(request)
+        for _ in range(100):
+            await response.write(stream(text("and ")))
+            await asyncio.sleep(0.05)
+        await response.write(stream(*close(output_tokens=100)))
+        return response
+
+    async with FakeProvider() as fake:
+        fake.answer = answer
+        assert (await one_cell(tmp_path, fake, f"{ASK} && {FIX}", seconds=2)).stop_reason == "time_limit"
 
 
 async def test_a_pause_of_the_run_fails_no_harness(tmp_path):

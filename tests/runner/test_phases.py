@@ -5,6 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from harness_evaluator import wire
+from harness_evaluator.runner import phase_wait
 from harness_evaluator.scripted import Fail, Say, ScriptedProvider, Shell
 from harness_evaluator.stats import leaderboard
 from tests.agents import ASK, model_at
@@ -111,3 +112,15 @@ async def test_with_no_reviewer_the_implementer_reviews_the_librarys_tasks(tmp_p
     assert [(row.exit_class, row.reviewer, row.progress) for row in stored.rows] == [("pass", None, 1)] * 2
     phases = stored.attempt(task_id="multi-phase-bugfix-001").phases
     assert [(phase.name, phase.model) for phase in phases] == [(each["name"], "claude-sonnet-5") for each in PHASES]
+
+
+async def test_a_reviewers_outage_is_waited_out_and_the_first_phase_is_paid_for_once(tmp_path, provider, monkeypatch):
+    monkeypatch.setattr(phase_wait, "FIRST_PAUSE_SECONDS", 0.01)
+    tiny_task(tmp_path, track="multi_phase", phases=PHASES[:2])
+    writer = model_at(provider, [Say("Done.")], "claude-haiku-4-5")
+    reviewer = model_at(provider, [Fail(529, times=6), Say("Fine.")], role="review")
+    harnesses = [agent("a", implement=f"{ASK} && {FIX}", review=ASK)]
+    stored = await run(tmp_path, harnesses=harnesses, models=[writer, reviewer])
+    assert (stored.row().exit_class, stored.row().attempts, len(provider.requests)) == ("pass", 1, 8)
+    assert stops(stored.attempt()) == [("implement", "finished"), ("review", "finished")]
+    assert stored.row().lost_ms >= 630

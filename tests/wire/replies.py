@@ -45,6 +45,10 @@ def text(words):
     return {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": words}}
 
 
+def thought(words):
+    return {"type": "content_block_delta", "index": 0, "delta": {"type": "thinking_delta", "thinking": words}}
+
+
 def close(reason="end_turn", **usage):
     return {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}, {"type": "message_stop"}
 

@@ -10,6 +10,7 @@ from harness_evaluator.masking import SHORTEST_SECRET
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH(?!OR(_|$))|CREDENTIAL|COOKIE|HEADER|DSN|WEBHOOK|(^|_)(PAT|PWD)$", re.IGNORECASE
 )
+_ORDINARY_WORD = re.compile(r"KEY(RING|BOARD|WORD|MAP)|BYPASS|PASS_?THROUGH|TOKENI[SZ]ER", re.IGNORECASE)
 _LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
 _WORD = re.compile(r"[\w+.~-]+")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
@@ -18,7 +19,7 @@ _SHORTEST_VALUE = 4
 
 
 def is_secret(name: str, value: str) -> bool:
-    return bool(_SECRET_NAME.search(name) or any(_random_words(_LOGIN.sub("", value))))
+    return bool(_SECRET_NAME.search(_ORDINARY_WORD.sub("", name)) or any(_random_words(_LOGIN.sub("", value))))
 
 
 def secrets_of(config: RunConfig) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """One call's record, from its reservation to its final cost."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Awaitable
@@ -75,7 +76,7 @@ class Bill:
         """Meter a piece of the reply. If the client could take it for the end, the usage is stored first."""
         if len(self._reply) < MAX_KEPT_BYTES:
             self._reply += data
-        self.timing.hear(len(data), before_output=self.call.first_token_ms is None)
+        self.timing.hear(data, before_output=self.call.first_token_ms is None)
         if not self._meter:
             return
         try:
@@ -133,6 +134,8 @@ class Bill:
             self._diagnosis = self._diagnose(reading, error)
             call.fault = self._diagnosis.fault if self._diagnosis else None
             call.state = self._state(reading)
+            for silence in self.timing.silences:
+                silence.thought_tokens = self._reasoning_done(silence.after_bytes)
             self.timing.end(reading.usage, failed=bool(call.fault and not call.fault.is_agents))
         if call.state in (CallState.FREE, CallState.REFUSED):
             call.cost_usd = call.spend_usd = 0.0
@@ -150,6 +153,15 @@ class Bill:
             if wire.read_answer(call.api, bytes(self._reply)).stop != "cut_off":  # Some servers send no closing event.
                 return None
         return diagnose(call.provider, call.status, self.received, bytes(self._reply))
+
+    def _reasoning_done(self, reply_bytes: int) -> float:
+        """In tokens, as far as the start of the reply shows. Only in the Responses API may more follow an answer."""
+        if not self.call.api:
+            return 0.0
+        so_far = wire.read_reply(self.call.api, bytes(self._reply[:reply_bytes]))
+        if (so_far.text or so_far.tool_calls) and self.call.api is not wire.Api.RESPONSES:
+            return math.inf
+        return len(so_far.reasoning) / BYTES_PER_TOKEN
 
     def _state(self, reading: wire.Reading) -> CallState:
         if self._endpoint and self._endpoint.retrieves:

@@ -163,9 +163,13 @@ class Grant(Account):
 
     async def _reserve(self, usd: float) -> None:
         held: list[Ledger] = []
+        streak = self.health.streak()
         try:
             for reason, budget in self._budgets.items():
-                if not await budget.reserve(usd, self._cell_id):
+                if not await budget.reserve(usd, self._cell_id, streak.drawn_usd if streak else 0.0):
+                    if streak and reason is StopReason.RUN_BUDGET:
+                        self._halt(*streak.stop)
+                        raise Refusal(402, STOPPED)
                     whose = "cell" if reason is StopReason.CELL_BUDGET else "run"
                     self._halt(reason, f"The {whose}'s budget is spent.")
                     raise Refusal(402, SPENT)
@@ -181,12 +185,15 @@ class Grant(Account):
             rejected = self._signer.rejected(call.status, stop[1])
             stop, ends_now = rejected or (StopReason.PROVIDER_OUTAGE, stop[1]), bool(rejected)
         self.health.ended(call, stop)
-        if call.fault is Fault.PASSING and self._is_main(call):
-            ends_now = (self._terms.is_probe and not self.health.worked) or self.health.retries_are_in_vain()
+        to_entry = self._prices.is_entry(call.request_model)
+        if call.fault is Fault.PASSING and self._terms.is_probe and not self.health.worked:
+            ends_now = to_entry or (self._is_main(call) and self.health.declared_tools(call))  # and not for a title
         elif call.status == 404 and not self.health.worked:
-            ends_now = self._prices.is_entry(call.request_model) and not endpoint.compacts
+            ends_now = to_entry and not endpoint.compacts
         if stop and ends_now:
             self._halt(*stop)
+        elif (streak := self.health.streak()) and streak.is_in_vain:
+            self._halt(*streak.stop)
 
     def _halt(self, reason: StopReason, message: str) -> None:
         self.stop = self.stop or (reason, message)

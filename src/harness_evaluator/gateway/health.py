@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import takewhile
 
 from harness_evaluator.gateway.provider_errors import Diagnosis
 from harness_evaluator.gateway.timing import Stretch, Timing
@@ -16,6 +17,7 @@ ANSWERS_TO_RECOVER = 2
 RETRY_SECONDS = 120
 """How long after a failed call the harness is taken to be waiting, until its next call shows that it was."""
 LONGEST_STREAK_SECONDS = 900
+MOST_FAILURES = 200
 PAID_FAILURES = 3
 SILENT_SECONDS = 1.0
 
@@ -32,8 +34,17 @@ _STOP_REASONS = {
 def stop_for(call: Call, diagnosis: Diagnosis, reply: bytes) -> Stop:
     status = f"status {call.status}: " if (call.status or 0) >= 300 else ""
     detail = call.error or reply[:200].decode(errors="replace").strip() or "The reply ended early."
-    said = f"{call.request_model or call.provider}: {status}{detail} {diagnosis.advice}"
-    return _STOP_REASONS[diagnosis.fault], said.strip()
+    advised = f"{detail.rstrip('.')}. {diagnosis.advice}" if diagnosis.advice else detail
+    return _STOP_REASONS[diagnosis.fault], f"{call.request_model or call.provider}: {status}{advised}"
+
+
+@dataclass(frozen=True, slots=True)
+class Streak:
+    stop: Stop
+    drawn_usd: float
+    """With the whole reservation of a call that the harness hung up on, while that is still being read."""
+    is_in_vain: bool
+    """The retries have gone on for too long, or have cost more than starting again would."""
 
 
 @dataclass(slots=True, eq=False)
@@ -41,8 +52,11 @@ class _Watched:
     call: Call
     timing: Timing
     to_own_model: bool
+    has_tools: bool
     does_the_work: bool
-    """The harness waits for it, as it does not for a title."""
+    """The attempt cannot go on without it, as it can without a title."""
+    is_awaited: bool
+    """It does the work, or is of a harness that declares no tools. Such a one makes its calls in turn."""
     stop: Stop | None = None
 
     @property
@@ -64,17 +78,19 @@ class Health:
         self._overflow: Stop | None = None
         self._answers_since_overflow = 0
         self._answered_usd = 0.0
-        self._streak: list[_Watched] = []
-        """The calls that the provider has failed since its last answer."""
 
     def began(self, call: Call, timing: Timing, request_bytes: int, *, to_own_model: bool, has_tools: bool) -> None:
         if has_tools and not self._conversation_bytes:
             for earlier in self._calls.values():
-                earlier.does_the_work = False
+                earlier.does_the_work = earlier.is_awaited = False
         self._conversation_bytes = request_bytes if has_tools else self._conversation_bytes
         # With no tools, it is the work of a harness that declares none, or a summary of the conversation.
         does_the_work = has_tools or (to_own_model and request_bytes >= self._conversation_bytes / 2)
-        self._calls[call.id] = _Watched(call, timing, to_own_model, does_the_work)
+        is_awaited = does_the_work or not self._conversation_bytes
+        self._calls[call.id] = _Watched(call, timing, to_own_model, has_tools, does_the_work, is_awaited)
+
+    def declared_tools(self, call: Call) -> bool:
+        return call.id in self._calls and self._calls[call.id].has_tools
 
     def ended(self, call: Call, stop: Stop | None) -> None:
         if not (watched := self._calls.get(call.id)):
@@ -82,9 +98,8 @@ class Health:
         # Until the model has answered once, nothing that the agent did can be the cause.
         watched.stop = None if call.fault is Fault.MALFORMED and self.worked else stop
         answered = not call.fault and call.status == 200
-        self._answered_usd += call.spend_usd if answered else 0.0
-        if watched.does_the_work:
-            self._streak = [*self._streak, watched] if call.fault is Fault.PASSING else []
+        is_of_use = answered and not watched.timing.failed
+        self._answered_usd += call.spend_usd if is_of_use else 0.0
         if not watched.to_own_model:
             return
         self.worked |= answered
@@ -105,41 +120,54 @@ class Health:
         """An overflow of the context that the harness has not got past, though its call for a summary went well."""
         return self._overflow if self._answers_since_overflow < ANSWERS_TO_RECOVER else None
 
-    def retries_are_in_vain(self) -> bool:
-        """They have gone on for too long, or have cost more than starting again would."""
-        if not self._streak:
-            return False
-        drawn = sum(each.call.spend_usd for each in self._streak)
-        too_costly = len(self._streak) >= PAID_FAILURES and drawn > self._answered_usd
-        return too_costly or now() - self._streak[0].timing.asked > LONGEST_STREAK_SECONDS
+    def streak(self) -> Streak | None:
+        """The awaited calls that the provider has failed since its last answer."""
+        ended = (each for each in reversed(self._calls.values()) if each.is_awaited and each.timing.is_over)
+        failed = list(takewhile(lambda each: each.timing.failed, ended))
+        if not (failed and (stop := failed[0].fault)):
+            return None
+        drawn = sum(each.call.spend_usd for each in failed)
+        too_costly = len(failed) >= PAID_FAILURES and drawn > self._answered_usd
+        too_long = len(failed) >= MOST_FAILURES or now() - failed[-1].timing.asked > LONGEST_STREAK_SECONDS
+        return Streak(stop, drawn, too_costly or too_long)
 
-    def may_have_stalled(self) -> bool:
-        """Whether a call in flight has had a silence. Only its usage can tell whether the model was at work."""
-        in_flight = (each.timing for each in self._calls.values() if each.does_the_work and not each.timing.ended)
-        return any(timing.silences or timing.silent_seconds > SILENT_SECONDS for timing in in_flight)
+    def silence(self) -> float:
+        """For how many seconds a call in flight has now sent nothing."""
+        return max((each.timing.silent_seconds for each in self._awaited()), default=0.0)
+
+    def seconds_in_doubt(self) -> float:
+        """The silences of the calls in flight. Only their usage can tell whether the model was at work."""
+        in_flight = (each.timing for each in self._awaited() if not each.timing.ended)
+        past = sum(silence.end - silence.start for timing in in_flight for silence in timing.silences)
+        return past + (self.silence() if self.silence() > SILENT_SECONDS else 0.0)
 
     def delays(self) -> dict[Delay, list[Stretch]]:
         """What has held calls up so far. These may overlap each other, and `progress`."""
-        present, every = now(), [each.timing for each in self._calls.values()]
-        work = [each.timing for each in self._calls.values() if each.does_the_work]
-        starts = [timing.asked for timing in work]
-        failures = [(timing.asked, timing.ended) for timing in work if timing.failed and timing.ended]
+        present, every, awaited = now(), [each.timing for each in self._calls.values()], self._awaited()
+        starts = [each.timing.asked for each in awaited]
 
-        def until_retried(ended: float) -> float:
-            following = bisect_right(starts, ended)
-            return starts[following] if following < len(starts) else min(present, ended + RETRY_SECONDS)
+        def until_retried(failed: _Watched, ended: float) -> float:
+            """A harness may do without another model than its own, and then has not waited for it."""
+            if (following := bisect_right(starts, ended)) == len(starts):
+                return min(present, ended + RETRY_SECONDS) if failed.to_own_model else ended
+            same_model = awaited[following].call.request_model == failed.call.request_model
+            return starts[following] if failed.to_own_model or same_model else ended
 
+        failures = [(each, each.timing.ended) for each in awaited if each.timing.failed and each.timing.ended]
         return {
             Delay.BUDGET: [(timing.asked, timing.sent or timing.ended or present) for timing in every],
-            Delay.PROVIDER_ERROR: [(asked, until_retried(ended)) for asked, ended in failures],
-            Delay.STALL: [stall for timing in work for stall in timing.stalls],
+            Delay.PROVIDER_ERROR: [(each.timing.asked, until_retried(each, ended)) for each, ended in failures],
+            Delay.STALL: [stall for each in awaited for stall in each.timing.stalls],
         }
 
     def progress(self) -> list[Stretch]:
-        """When some call of the work was going well, as a sub-agent's may while another is held up."""
+        """When some awaited call was going well, as a sub-agent's may while another is held up."""
         stretches: list[Stretch] = []
-        for timing in (each.timing for each in self._calls.values() if each.does_the_work):
+        for timing in (each.timing for each in self._awaited()):
             if timing.sent and not timing.failed:
                 edges = [timing.sent, *(edge for stall in timing.stalls for edge in stall), timing.ended or now()]
                 stretches += zip(edges[::2], edges[1::2], strict=True)
         return stretches
+
+    def _awaited(self) -> list[_Watched]:
+        return [each for each in self._calls.values() if each.is_awaited]

@@ -10,7 +10,7 @@ from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
-from harness_evaluator.orchestrator.redo import results_to_redo
+from harness_evaluator.orchestrator.redo import refuse_beyond_budget, results_to_redo
 from harness_evaluator.orchestrator.releases import pin, todays_releases
 from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
 from harness_evaluator.orchestrator.schedule import Schedule
@@ -36,6 +36,7 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
         _ = plan.upstreams
         redone = results_to_redo(plan, journal.tried(), redo)
         budget = RationedBudget(config.budget_usd, store.calls.spend(config.name), history.costs)
+        refuse_beyond_budget(plan, redone, budget)
         ticker = asyncio.create_task(_report_spend(budget, observer))
         try:
             async with open_executor(plan, owner, store, budget, observer) as executor:

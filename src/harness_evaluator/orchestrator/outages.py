@@ -34,7 +34,9 @@ class Availability:
         self.answers = 0
         self._outage: _Outage | None = None
         self._running, self._allowed = 0, math.inf
-        self._reached = self._named = False
+        self._reached = False
+        self._named_by: set[str] = set()
+        """The harnesses that have called the model by its entry's name."""
 
     @property
     def is_down(self) -> bool:
@@ -47,17 +49,20 @@ class Availability:
             self._announce(self._outage)
         return not self._running and self._outage.stopwatch.seconds >= self._outage.next_probe
 
-    def see(self, call: Call) -> None:
+    def see(self, call: Call, harness: str) -> None:
         """A side call to a smaller model says nothing of this one, unless the harness never uses its name."""
         is_named = plain_name(call.request_model or "") == plain_name(self._model.name)
-        self._named |= is_named
-        if call.state in (CallState.PENDING, CallState.REFUSED) or (self._named and not is_named):
+        if is_named:
+            self._named_by.add(harness)
+        if call.state in (CallState.PENDING, CallState.REFUSED) or (harness in self._named_by and not is_named):
             return
         self._reached |= bool(call.status) or call.state is not CallState.FREE
         if call.fault is Fault.PASSING:
             status = f"status {call.status}: " if (call.status or 0) >= 300 else ""
             self._outage = self._outage or _Outage(f"{status}{call.error or 'no message'}")
             self._outage.drawn[call.id] = call.spend_usd
+            if self._outage.stopwatch.seconds > QUIET_SECONDS:
+                self._announce(self._outage)
         elif not call.fault and call.state is not CallState.FREE:
             self.answers += 1
             if self._outage and self._outage.announced:

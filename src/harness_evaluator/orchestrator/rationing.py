@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from harness_evaluator.gateway import Budget
+from harness_evaluator.orchestrator.outages import BUDGET_SHARE
 
 FIRST_GUESS = 10
 """Until some cell has a result, one that is under way is taken to need this many times what it has spent."""
@@ -18,6 +19,7 @@ LONGEST_HOLD_SECONDS = 60
 class _UnderWay:
     rank: int
     spent_usd: float = 0.0
+    in_vain_usd: float = 0.0
 
 
 class RationedBudget(Budget):
@@ -43,7 +45,11 @@ class RationedBudget(Budget):
         """Whether the money should last for the cells under way, and so many more."""
         return self._lasts_for(self._under_way.values(), more_cells * self._typical_usd)
 
-    async def reserve(self, usd: float, cell_id: str = "") -> bool:
+    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
+        if cell := self._under_way.get(cell_id):
+            cell.in_vain_usd = in_vain_usd
+        if in_vain_usd and self._outage_is_too_dear(usd):
+            return False
         if self._must_give_way(cell_id):
             with suppress(TimeoutError):
                 async with asyncio.timeout(LONGEST_HOLD_SECONDS):
@@ -55,6 +61,11 @@ class RationedBudget(Budget):
         if cell := self._under_way.get(cell_id):
             cell.spent_usd += spent_usd
         await super().settle(reserved_usd, spent_usd)
+
+    def _outage_is_too_dear(self, retry_usd: float) -> bool:
+        """One or two calls that fail are no outage, however small the budget is."""
+        drawn = sum(cell.in_vain_usd for cell in self._under_way.values())
+        return self.limit_usd is not None and drawn > max(self.limit_usd * BUDGET_SHARE, 2 * retry_usd)
 
     def _must_give_way(self, cell_id: str) -> bool:
         if self.limit_usd is None or self.exhausted or not (cell := self._under_way.get(cell_id)):

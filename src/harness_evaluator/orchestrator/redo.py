@@ -1,13 +1,15 @@
 """`run --redo FIELD=VALUE`: which results to set aside."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from harness_evaluator.config.base import fold
 from harness_evaluator.errors import InputError, nearest
+from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.store import Row, Status
-from harness_evaluator.wording import some
+from harness_evaluator.wording import dollars, some
 
 FIELDS = (
     *("cell_id", "harness", "model", "reviewer", "task_id", "track", "repeat"),
@@ -31,6 +33,21 @@ def results_to_redo(plan: Plan, rows: Iterable[Row], conditions: Sequence[str]) 
         f"--redo: no result matches {' and '.join(conditions)}. A cell with no result runs again without --redo. "
         f"The results have:{''.join(present)}"
     )
+
+
+def refuse_beyond_budget(plan: Plan, redone: Sequence[Row], budget: Budget) -> None:
+    """Results that are set aside and not run again would be lost for nothing. Raises `InputError`."""
+    paying = [row for row in redone if row.spend_usd]
+    needed = sum(min(row.spend_usd, row.total_cost or math.inf) for row in paying)
+    calling = any(plan.adapters[row.harness, row.model].info.calls_model for row in redone)
+    if budget.limit_usd is None or not calling:
+        return
+    if budget.exhausted or budget.spent_usd + needed > budget.limit_usd:
+        raise InputError(
+            f"--redo: the matching cells cost {dollars(needed)} before, and the run has drawn "
+            f"{dollars(budget.spent_usd)} of its {dollars(budget.limit_usd)}. Raise budget_usd, or match fewer cells. "
+            "No result was set aside."
+        )
 
 
 def _parse(conditions: Sequence[str]) -> dict[str, set[str]]:

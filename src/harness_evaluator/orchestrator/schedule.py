@@ -73,7 +73,7 @@ class Schedule:
 
     def _see(self, call: Call) -> None:
         if call.trace and (job := self._running.get(call.trace.cell_id)):
-            self._providers[job.model_in(call.trace.phase)].see(call)
+            self._providers[job.model_in(call.trace.phase)].see(call, job.cell.harness)
         if call.state is not CallState.PENDING and (call.held_usd or call.id in self._held):
             self._held[call.id] = call.held_usd
             self.observer.held(self._held_before + sum(self._held.values()))

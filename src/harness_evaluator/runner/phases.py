@@ -9,6 +9,7 @@ from harness_evaluator.gateway import Budget
 from harness_evaluator.runner.instructions import rewrite
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES
+from harness_evaluator.runner.phase_wait import PhaseWait
 from harness_evaluator.runner.site import Site
 from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.turn import take_turn
@@ -51,7 +52,9 @@ class Phases:
     async def run(self) -> None:
         budget = Budget(self.job.config.cell_budget_usd)
         for phase in phases_of(self.job.task, self.job.config):
-            await self._run_phase(phase, budget)
+            wait = PhaseWait(self.job.config.outage_wait_seconds, sum(call.spend_usd for call in self.work.calls))
+            while not await self._run_phase(phase, budget, wait if self.work.phases else None):
+                await wait.pause()
             last = self.work.phases[-1]
             if last.stop_reason is not StopReason.FINISHED or self.work.change.too_large:
                 break
@@ -60,7 +63,8 @@ class Phases:
             else:
                 self._inputs |= {PhaseInput.DIFF: self.work.change.diff, PhaseInput.OUTPUT: last.final_message}
 
-    async def _run_phase(self, phase: PhaseSpec, budget: Budget) -> None:
+    async def _run_phase(self, phase: PhaseSpec, budget: Budget, wait: PhaseWait | None) -> bool:
+        """False if it is to be started again."""
         job, reviews = self.job, phase.model_role is ModelRole.REVIEW
         upstream = job.reviewer if reviews else job.implementer
         adapter = create_adapter(job.harness, upstream.model)
@@ -69,6 +73,10 @@ class Phases:
             access = self.site.grant(job, phase.name, upstream, self._script(reviews), budget)
             async with self.site.attach(adapter, self._session(box), access) as grant:
                 turn = await take_turn(adapter, grant, self._prompt(phase), phase.timeout_seconds)
+            if wait and grant and wait.goes_on_after(turn, grant):
+                self.work.calls += grant.calls
+                return False
+            turn = replace(turn, lost=(*wait.lost, *turn.lost)) if wait else turn
             try:
                 if OUTCOMES[turn.stop_reason].graded or turn.in_doubt:
                     await self._replace_if_damaged()
@@ -77,6 +85,7 @@ class Phases:
                 turn = turn.given_work(self.work.change.is_work)
             finally:  # its calls and output are kept even if the box fails now
                 self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
+        return True
 
     async def _replace_if_damaged(self) -> None:
         """The work may pass all the same, and it takes a whole snapshot to collect it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
-from harness_evaluator.gateway import Grant
+from harness_evaluator.gateway import Grant, timing
 from harness_evaluator.gateway.health import Health, Stop
 from harness_evaluator.runner.clock import Clock
 from harness_evaluator.store.records import Delay, LostTime, StopReason
@@ -72,10 +72,10 @@ async def _wait(ends: list[asyncio.Task[Any]], clock: Clock, health: Health, lim
     """Until one of `ends` is done, or else until the time is up, and then gives what that means."""
     while not any(end.done() for end in ends):
         left = limit - clock.read()[0]
-        if left <= 0 and not health.may_have_stalled():
+        if left + health.seconds_in_doubt() <= 0:
             message = f"The harness was stopped at its limit of {limit:g} seconds."
             return health.fault() or (StopReason.TIME_LIMIT, message)
-        if left < -STALLED_SECONDS:
+        if left < -STALLED_SECONDS and health.silence() >= timing.STALL_SECONDS:
             return StopReason.PROVIDER_OUTAGE, "The time ran out on a call that had fallen silent, and never ended."
         await asyncio.wait(ends, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
     return None

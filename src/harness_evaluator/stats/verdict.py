@@ -143,7 +143,7 @@ def gaps_in(samples: dict[str, Sample]) -> list[str]:
     if partial := [f"{count(sample.partial, 'cell')} of {name}" for name, sample in samples.items() if sample.partial]:
         sentences.append(f"Usage or cost is missing or partial for {series(partial)}, so true figures may be higher.")
     if redone := [f"{count(sample.redone, 'cell')} of {name}" for name, sample in samples.items() if sample.redone]:
-        sentences.append(f"Run again with --redo, in place of an earlier result: {series(redone)}.")
+        sentences.append(f"An earlier result was set aside by --redo for {series(redone)}.")
     return sentences
 
 

@@ -9,6 +9,13 @@ from harness_evaluator.wire.fields import Json, load
 LEADING = b" \t\r\n\xef\xbb\xbf"
 """Blank space and a byte order mark. Some servers send blank lines to keep a connection open."""
 _NEXT_ELEMENT = re.compile(r"\s*[\[,]\s*")
+_PING = rb"(?:ping|keep.?alive|heartbeat)"
+_KEEP_ALIVE = re.compile(rb'(?:\s|:.*|event: ?%b|data: ?\{\s*"type":\s*"%b".*)*+' % (_PING, _PING))
+
+
+def is_keep_alive(piece: bytes) -> bool:
+    """Whether it holds only pings, comments and blank lines, which say nothing of the reply's progress."""
+    return bool(_KEEP_ALIVE.fullmatch(piece))
 
 
 def event_data(line: bytes | bytearray) -> bytes | bytearray:

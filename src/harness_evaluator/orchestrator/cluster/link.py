@@ -30,8 +30,8 @@ class Link:
         self._unsent: asyncio.Queue[Request] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
 
-    async def reserve(self, usd: float, cell_id: str = "") -> bool:
-        answer = self._ask("reserve", usd, cell_id)
+    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
+        answer = self._ask("reserve", usd, cell_id, in_vain_usd)
         try:
             return bool(await asyncio.shield(answer))
         except asyncio.CancelledError:
@@ -83,8 +83,8 @@ class Books:
         self._unsettled_usd = 0.0
         """What the stored calls have drawn, and the budget has not yet been told of."""
 
-    async def reserve(self, usd: float, cell_id: str = "") -> bool:
-        if granted := await self._budget.reserve(usd, cell_id):
+    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
+        if granted := await self._budget.reserve(usd, cell_id, in_vain_usd):
             self._reservations.append(usd)
         return granted
 

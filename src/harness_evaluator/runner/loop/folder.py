@@ -47,6 +47,7 @@ class RunFolder:
     def create(self) -> None:
         """An earlier attempt's folder is moved aside, so that the final attempt always has the plain name."""
         if (self.path / "logs").exists():
+            self._mask()  # That attempt may have been killed before it could.
             suffix = next(f".{n}" for n in count(1) if not Path(f"{self.path}.{n}").exists())
             for folder in filter(Path.exists, (self.path, self.private)):
                 folder.rename(f"{folder}{suffix}")
@@ -68,8 +69,7 @@ class RunFolder:
         for entry in self.private.iterdir() if self.private.exists() and not self.alone else ():
             if not entry.match("judge_result_round_*.json"):
                 files.remove(entry)
-        for folder in (self.private, *(self.path / name for name in ("outputs", "workspace", "logs"))):
-            self.secrets.mask_files(folder)
+        self._mask()
         self.seal()
 
     def seal(self) -> None:
@@ -81,3 +81,7 @@ class RunFolder:
 
     def write(self, name: str, document: dict[str, Any]) -> None:
         write_json(self.path / name, document)
+
+    def _mask(self) -> None:
+        for folder in (self.private, *(self.path / name for name in ("outputs", "workspace", "logs"))):
+            self.secrets.mask_files(folder)
