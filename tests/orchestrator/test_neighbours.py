@@ -1,5 +1,6 @@
 """Runs on a small disk, or with little memory, in which one agent takes it all."""
 
+import errno
 import secrets
 import shlex
 import subprocess
@@ -8,10 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from harness_evaluator.runner.outcomes import DiskFullError, faulted
 from harness_evaluator.sandbox.cgroups import Direct
-from harness_evaluator.store import Attempt, StopReason
-from harness_evaluator.tasks.git import GitError
+from harness_evaluator.tasks.git import git
 from tests.sandbox.probes import in_own_mounts
 from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, require, run_file, tiny_task
 
@@ -110,9 +109,9 @@ def test_a_box_is_not_blamed_on_suspicion_while_another_process_has_one_open(tmp
 
 def test_git_that_meets_a_full_disk_is_no_fault_of_the_task(tmp_path):
     script = f"mount -t tmpfs -o size=1m tmpfs {tmp_path} && cd {tmp_path} && git init -q && cat /dev/zero 2>&- > full"
-    complaint = in_own_mounts(f"{script}; printf 'blob\\ndata 1\\na\\n' | git fast-import").stderr
-    with pytest.raises(DiskFullError):
-        faulted(Attempt(None, 1, StopReason.INTERRUPTED, None), GitError(complaint))
+    code = f"from {git.__module__} import git; git('.', 'fast-import', stdin=b'blob\\ndata 1\\na\\n')"
+    done = in_own_mounts(f"{script}; {shlex.join([sys.executable, '-c', code])}")
+    assert done.stderr.splitlines()[-1].startswith(f"OSError: [Errno {errno.ENOSPC}]")
 
 
 @pytest.fixture
