@@ -205,7 +205,10 @@ class Bill:
         tokens = len(self._request) // BYTES_PER_TOKEN + UNSEEN_TOKENS * self.facts.refers_back
         cached = min(tokens, self._account.cached_tokens)
         prompt = reading.usage or wire.Usage(cache_read_tokens=cached, cache_write_tokens=tokens - cached)
-        return min(self._reserved, self._route.prices.unreported(self.facts, prompt, self._elapsed_ms() / 1000))
+        seconds = self._elapsed_ms() / 1000
+        if self.call.status:  # Output may arrive in a burst, faster than it is made.
+            seconds = max(seconds, 1)
+        return min(self._reserved, self._route.prices.unreported(self.facts, prompt, seconds))
 
     async def _replace_queued_call(self) -> None:
         """A response that runs in the background shows its usage only when it is fetched."""

@@ -72,7 +72,7 @@ class Prices:
         """What a call that the provider broke off may have cost: its prompt, and output for as long as it lasted."""
         if not (rates := self._expected_rates(facts, prompt.prompt_tokens)):
             return 0.0
-        tokens = min(max(seconds, 1) * FASTEST_OUTPUT, facts.max_output_tokens or MOST_OUTPUT_TOKENS)
+        tokens = min(seconds * FASTEST_OUTPUT, facts.max_output_tokens or MOST_OUTPUT_TOKENS)
         return rates.prompt_cost(prompt) + tokens * max(rates.output, rates.reasoning) / 1e6
 
     def _expected_rates(self, facts: RequestFacts, prompt_tokens: int) -> Rates | None:
