@@ -56,6 +56,7 @@ async def test_both_languages_import_and_the_answer_stays_hidden(tmp_path, polyg
     ):
         assert complaint in done.stderr
     task = load_library(tmp_path / "library")["python-double"]
+    assert task.agent_timeout_seconds == 1800
     assert task.task_prompt.startswith("First.\n\nDouble it.\n\nLast.\n\nWrite your solution in double.py.")
     assert task.difficulty == "hard"
     look = command("look", "ls -A; touch NOTE")

@@ -86,7 +86,7 @@ def test_what_is_lacking_or_malformed_is_named_and_the_rest_import(tmp_path, cha
 def test_settings_carry_over_and_an_edited_script_changes_the_meaning(tmp_path):
     task = imported(tmp_path, greet={})[0]["greet"]
     assert task.task_prompt == "# Greet\nLeave a server running.\n"
-    assert (task.difficulty, task.timeout_seconds) == ("hard", 91)
+    assert (task.difficulty, task.timeout_seconds, task.agent_timeout_seconds) == ("hard", 91, 91)
     assert (task.final_state.memory_mb, task.final_state.network) == (2048, False)
     assert imported(tmp_path)[1] == {"greet": None}
     before = fingerprint(task)

@@ -79,6 +79,7 @@ def test_an_ordinary_pytest_project_needs_no_options_and_every_commit_is_account
     fix, merge = mined.tasks[mined.commits["fix"]], mined.tasks[mined.commits["merge"]]
     assert fix.task_prompt == "Make this change to the repository:\n\nAdd up the prices\n"
     assert fix.fail_to_pass == ("tests/test_total.py::Case::test_it",)
+    assert (fix.timeout_seconds, fix.agent_timeout_seconds) == (600, 1800)
     assert "Support taxes\n\nWork out the tax\n" in merge.task_prompt
     assert "- `tax(amount, rate=20)` in src/shop/taxes.py" in merge.task_prompt
     assert "division" not in merge.task_prompt

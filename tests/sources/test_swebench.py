@@ -88,6 +88,7 @@ def test_an_old_row_gets_the_official_image_from_any_kind_of_file(tmp_path, name
         (tmp_path / name).write_text(f"{text}\r\n\r\n", encoding="utf-8-sig")
     (task,) = imported(tmp_path / name).values()
     assert task.docker_image == "swebench/sweb.eval.x86_64.acme_1776_shop-1:latest"
+    assert task.agent_timeout_seconds == 1800
     assert (task.repo_dir, task.path) == ("/testbed", ("/opt/miniconda3/envs/testbed/bin",))
     assert task.test_command == "python -m pytest -rA tests/test_a.py"
     assert task.task_prompt == "VALUE is wrong\nIt should be two.\u2028"

@@ -38,7 +38,7 @@ def mine(
     test_command: TestCommand = None,
     test_report: Annotated[str | None, typer.Option(help="The JUnit XML file that the command writes.")] = None,
     image: Image = None,
-    timeout: Annotated[int, typer.Option(min=1, help="Seconds for each of set-up, harness and tests.")] = 600,
+    timeout: Annotated[int, typer.Option(min=1, help="Seconds for set-up, and for the tests.")] = 600,
     describe_with: Annotated[str | None, typer.Option(metavar="MODEL", help="Have it write each prompt.")] = None,
     provider: Annotated[str | None, typer.Option(help="That model's: anthropic, openai or google.")] = None,
     base_url: Annotated[str | None, typer.Option(help="An endpoint other than the provider's own.")] = None,
