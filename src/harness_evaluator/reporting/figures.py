@@ -83,7 +83,7 @@ def title_of(anatomy: Sequence[HarnessAnatomy]) -> str:
 
 def with_code(sentence: str) -> Markup:
     """The sentence, with what stands between backticks set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", Markup.escape(plain(sentence))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(Markup.escape(plain(sentence)))))
 
 
 def verdict_of(sentence: str, harnesses: Iterable[str]) -> Markup:

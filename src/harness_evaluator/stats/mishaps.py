@@ -20,7 +20,7 @@ def mishaps(row: Row, attempt: Attempt | None) -> list[str]:
         lost[stretch.cause] += stretch.seconds
     if lost:
         causes = series(f"{duration(seconds)} to {CAUSES[cause]}" for cause, seconds in lost.items())
-        sentences.append(f"It lost {causes}. That is outside its time and its limit.")
+        sentences.append(f"This cell lost {causes}. That is outside its time and its limit.")
     if row.held_usd:
         sentences.append(f"{dollars(row.held_usd)} of the budget is held for its calls that may have been billed.")
     if row.redone:
