@@ -74,3 +74,8 @@ def probability(p_value: float | None) -> str:
     if p_value is None:
         return UNKNOWN
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def time_lost(milliseconds: float | None) -> str:
+    """For a line about a cell. Empty if it lost under a second."""
+    return f"{duration(milliseconds / 1000)} lost" if milliseconds and milliseconds >= 1000 else ""

@@ -22,8 +22,7 @@ from harness_evaluator.gateway.upstream import Upstream, base_url_of
 from harness_evaluator.masking import Secrets
 from harness_evaluator.store.call_records import Call, CallState, Fault, Trace
 from harness_evaluator.store.records import JUDGE_PHASE, WORK_PHASE, StopReason
-from harness_evaluator.wire import Endpoint, RequestFacts
-from harness_evaluator.wire.outside import outside_reach
+from harness_evaluator.wire import Endpoint, RequestFacts, outside_reach
 
 # Harnesses retry an error whose text holds a number like a status, or words like "limit" or "again".
 STOPPED = "This attempt was stopped, and gets no more model calls."

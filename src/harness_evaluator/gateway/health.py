@@ -139,7 +139,8 @@ class Health:
         """The silences of the calls in flight. Only their usage can tell whether the model was at work."""
         in_flight = (each.timing for each in self._awaited() if not each.timing.ended)
         past = sum(silence.end - silence.start for timing in in_flight for silence in timing.silences)
-        return past + (self.silence() if self.silence() > SILENT_SECONDS else 0.0)
+        present = self.silence()
+        return past + (present if present > SILENT_SECONDS else 0.0)
 
     def delays(self) -> dict[Delay, list[Stretch]]:
         """What has held calls up so far. These may overlap each other, and `progress`."""

@@ -45,8 +45,7 @@ class Availability:
     def takes_a_cell(self) -> bool:
         if not self._outage:
             return self._running < self._allowed
-        if self._outage.stopwatch.seconds > QUIET_SECONDS:
-            self._announce(self._outage)
+        self._announce_if_lasting(self._outage)
         return not self._running and self._outage.stopwatch.seconds >= self._outage.next_probe
 
     def see(self, call: Call, harness: str) -> None:
@@ -61,8 +60,7 @@ class Availability:
             status = f"status {call.status}: " if (call.status or 0) >= 300 else ""
             self._outage = self._outage or _Outage(f"{status}{call.error or 'no message'}")
             self._outage.drawn[call.id] = call.spend_usd
-            if self._outage.stopwatch.seconds > QUIET_SECONDS:
-                self._announce(self._outage)
+            self._announce_if_lasting(self._outage)
         elif not call.fault and call.state is not CallState.FREE:
             self.answers += 1
             if self._outage and self._outage.announced:
@@ -97,6 +95,10 @@ class Availability:
     @property
     def _patience(self) -> float:
         return min(self._config.outage_wait_seconds, math.inf if self._reached else UNREACHED_SECONDS)
+
+    def _announce_if_lasting(self, outage: _Outage) -> None:
+        if outage.stopwatch.seconds > QUIET_SECONDS:
+            self._announce(outage)
 
     def _announce(self, outage: _Outage) -> None:
         if not outage.announced:

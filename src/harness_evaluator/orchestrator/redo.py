@@ -37,11 +37,10 @@ def results_to_redo(plan: Plan, rows: Iterable[Row], conditions: Sequence[str]) 
 
 def refuse_beyond_budget(plan: Plan, redone: Sequence[Row], budget: Budget) -> None:
     """Results that are set aside and not run again would be lost for nothing. Raises `InputError`."""
-    paying = [row for row in redone if row.spend_usd]
-    needed = sum(min(row.spend_usd, row.total_cost or math.inf) for row in paying)
     calling = any(plan.adapters[row.harness, row.model].info.calls_model for row in redone)
     if budget.limit_usd is None or not calling:
         return
+    needed = sum(min(row.spend_usd, row.total_cost or math.inf) for row in redone)
     if budget.exhausted or budget.spent_usd + needed > budget.limit_usd:
         raise InputError(
             f"--redo: the matching cells cost {dollars(needed)} before, and the run has drawn "

@@ -5,6 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
+from harness_evaluator.concurrency import task_group
 from harness_evaluator.config import CostMode, TaskTrack
 from harness_evaluator.gateway.health import Stop
 from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
@@ -52,18 +53,15 @@ class Schedule:
         todo = [cell for cell in self.plan.cells if cell.id not in history.finished]
         backlog = Backlog(todo, history.begun, models_of)
         self.journal.store.calls.on_record = self._see
-        try:
-            async with asyncio.TaskGroup() as group:
-                while backlog or self._running:
-                    if not (waiting := self._next(backlog)):
-                        await self._wait_for_room()
-                        continue
-                    if not waiting.row and waiting.cell.id in history.ungraded:
-                        waiting.attempt = self.journal.store.attempt(self.journal.run, waiting.cell.id)
-                    group.create_task(self._take_to_its_end(waiting, self._begin(waiting, backlog), backlog))
-                    await asyncio.sleep(0)
-        except ExceptionGroup as errors:
-            raise errors.exceptions[0] from errors.exceptions[0].__cause__
+        async with task_group() as group:
+            while backlog or self._running:
+                if not (waiting := self._next(backlog)):
+                    await self._wait_for_room()
+                    continue
+                if not waiting.row and waiting.cell.id in history.ungraded:
+                    waiting.attempt = self.journal.store.attempt(self.journal.run, waiting.cell.id)
+                group.create_task(self._take_to_its_end(waiting, self._begin(waiting, backlog), backlog))
+                await asyncio.sleep(0)
 
     def _models_of(self, cell: Cell, *, works: bool) -> Models:
         names = [JUDGE_PHASE] if cell.track is TaskTrack.OPEN_ENDED else []
@@ -80,6 +78,9 @@ class Schedule:
 
     def _is_down(self, models: Models) -> bool:
         return any(self._providers[name].is_down for name in models)
+
+    def _answers(self, models: Models) -> int:
+        return sum(self._providers[name].answers for name in models)
 
     def _next(self, backlog: Backlog) -> Waiting | None:
         if len(self._running) >= self.plan.config.parallel_runs:
@@ -103,14 +104,13 @@ class Schedule:
             await asyncio.wait_for(self._room.wait(), LOOK_SECONDS)
 
     def _begin(self, waiting: Waiting, backlog: Backlog) -> Job:
-        providers = [self._providers[name] for name in waiting.models]
         job = replace(self.plan.job(waiting.cell), is_probe=self._is_down(waiting.models))
         self._running[waiting.cell.id] = job
         self.budget.cell_began(waiting.cell.id, backlog.take(waiting))
         if waiting.answers_seen is None:
-            waiting.answers_seen = sum(provider.answers for provider in providers)
-        for provider in providers:
-            provider.cell_began()
+            waiting.answers_seen = self._answers(waiting.models)
+        for name in waiting.models:
+            self._providers[name].cell_began()
         return job
 
     async def _take_to_its_end(self, waiting: Waiting, job: Job, backlog: Backlog) -> None:
@@ -154,10 +154,9 @@ class Schedule:
         if reason := self._providers[name].cell_failed(said):
             self._halt((name, EVERY_HARNESS), StopReason.PROVIDER_OUTAGE, f"{reason} The last error: {said}")
             return False
-        answers = sum(self._providers[each].answers for each in waiting.models)
-        waiting.retries += answers != waiting.answers_seen
+        waiting.retries += self._answers(waiting.models) != waiting.answers_seen
         waiting.models = self._models_of(job.cell, works=not attempt.awaits_grading)
-        waiting.answers_seen = sum(self._providers[each].answers for each in waiting.models)
+        waiting.answers_seen = self._answers(waiting.models)
         return waiting.retries <= len(BACKOFF_SECONDS)
 
     async def _try(self, job: Job, paid: Attempt | None) -> Attempt:

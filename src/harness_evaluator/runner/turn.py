@@ -10,14 +10,13 @@ from harness_evaluator.adapters.command import ShellCommand
 from harness_evaluator.gateway import Grant, timing
 from harness_evaluator.gateway.health import Health, Stop
 from harness_evaluator.runner.clock import Clock
+from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.store.records import Delay, LostTime, StopReason
 
 GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
 STALLED_SECONDS = 120
 """How long past the time limit a silent call gets to end, and so to show whether it had stalled."""
-NOT_RUNNABLE = (126, 127)
-"""What a shell exits with when it cannot run a command."""
 
 
 @dataclass(frozen=True, slots=True)

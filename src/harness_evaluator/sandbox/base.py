@@ -13,6 +13,8 @@ WORKSPACE = "/workspace"
 HOME = "/home/agent"
 TOOLS = "/opt/harness-evaluator"
 MAX_OUTPUT_BYTES = 2**20
+NOT_RUNNABLE = (126, 127)
+"""What a shell exits with when it cannot run a command."""
 MAX_DOWNLOAD_BYTES = 2**31
 
 Progress = Callable[[str], None]

@@ -57,12 +57,16 @@ def box_prefix(owner: str) -> str:
     return f"{ANY_BOX}{digest(owner)[:12]}-"
 
 
+def lock_file(name: str) -> Path:
+    folder = make_cache() / "locks"
+    folder.mkdir(exist_ok=True)
+    return folder / name
+
+
 @asynccontextmanager
 async def locked(name: str) -> AsyncIterator[None]:
     """Exclude other tasks and other processes. A holder that dies lets go."""
-    folder = make_cache() / "locks"
-    folder.mkdir(exist_ok=True)
-    lock = filelock.FileLock(folder / name, blocking=False)
+    lock = filelock.FileLock(lock_file(name), blocking=False)
     while True:
         try:
             lock.acquire()

@@ -14,7 +14,7 @@ import filelock
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import Mount, Sandbox, Volume, files, listing
-from harness_evaluator.sandbox.cache import cache_dir
+from harness_evaluator.sandbox.cache import cache_dir, lock_file
 
 _STALE_SECONDS = 24 * 3600
 _FILES = "files"
@@ -51,8 +51,7 @@ def fill_once(home: Path, fill: Callable[[Path], None]) -> CachedFolder:
     """The folder that `home` keeps. `fill` writes its files, unless they are there and intact."""
     if found := find_intact(home):
         return found
-    (locks := cache_dir() / "locks").mkdir(parents=True, exist_ok=True)
-    with filelock.FileLock(locks / f"{home.parent.name}-{home.name}"), draft_folder() as work:
+    with filelock.FileLock(lock_file(f"{home.parent.name}-{home.name}")), draft_folder() as work:
         if found := find_intact(home):
             return found
         draft = CachedFolder(work / "draft" / f"{secrets.token_hex(4)}.json")

@@ -6,7 +6,7 @@ from textwrap import shorten
 
 from harness_evaluator.cli import output
 from harness_evaluator.store import ExitClass, Row, RowQuery, Run, Status, Store
-from harness_evaluator.wording import at_least, dollars, duration, percent, tokens
+from harness_evaluator.wording import at_least, dollars, duration, percent, time_lost, tokens
 
 MAX_MESSAGE = 100
 MAX_CELLS_SHOWN = 2000
@@ -69,8 +69,8 @@ def _figures(row: Row) -> tuple[str, ...]:
     why = (
         "" if row.exit_class == ExitClass.PASS and not message else ": ".join(filter(None, (row.error_class, message)))
     )
-    if row.lost_ms and row.lost_ms >= 1000:
-        why = f"{why} ({duration(row.lost_ms / 1000)} lost)".strip()
+    if lost := time_lost(row.lost_ms):
+        why = f"{why} ({lost})".strip()
     return (
         percent(row.success),
         at_least(tokens(row.total_tokens), row.usage_partial),

@@ -17,7 +17,7 @@ from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
-from harness_evaluator.wording import at_least, count, dollars, duration
+from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
 
 MAX_RUNNING_SHOWN = 8
 MAX_REASONS_SHOWN = 5
@@ -75,7 +75,7 @@ class Reporter(Observer):
         facts = [] if row.exit_class == ExitClass.PASS else [row.error_class] if row.success is not None else []
         facts += [row.stop_reason] if row.stop_reason != StopReason.FINISHED else []
         facts += [dollars(row.total_cost), duration(row.latency_ms / 1000)] if row.latency_ms is not None else []
-        facts += [f"{duration(row.lost_ms / 1000)} lost"] if row.lost_ms and row.lost_ms >= 1000 else []
+        facts += [lost] if (lost := time_lost(row.lost_ms)) else []
         line = Text(f"[{self._before + self._ended:>{len(str(self._total))}}/{self._total}] ", "dim")
         line = Text.assemble(line, (row.exit_class or "unfinished", STYLES.get(row.exit_class, "yellow")))
         line.append(output.plain(f"  {row.cell_id}  {', '.join(map(str, facts))}"))

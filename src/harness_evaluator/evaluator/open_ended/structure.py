@@ -12,13 +12,13 @@ from harness_evaluator.evaluator.control import Breakdown, limit_reached, was_ki
 from harness_evaluator.evaluator.open_ended.syntax import CRASHED, PARSERS, TIMED_OUT, parse
 from harness_evaluator.evaluator.pauses import unpaused
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
+from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.wording import some
 
 MAX_FAILURES_NAMED = 3
 _TESTS = "test_command"
-_NOT_RUNNABLE = (126, 127)
 _OF_A_PARSER = {TIMED_OUT: Breakdown.TIMEOUT, CRASHED: Breakdown.CUT_SHORT}
 
 
@@ -110,7 +110,7 @@ def _check_tests(ran: Completed, seconds: int) -> Check:
 def _breakdown_of(ran: Completed) -> Breakdown | None:
     if not (ran.exit_code or ran.timed_out):
         return None
-    if ran.exit_code in _NOT_RUNNABLE:
+    if ran.exit_code in NOT_RUNNABLE:
         return limit_reached(ran) or Breakdown.NOT_STARTED
     return limit_reached(ran) or (Breakdown.CUT_SHORT if was_killed(ran) else None)
 
