@@ -18,9 +18,9 @@ from unittest import mock
 
 from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.orchestrator import Observer, execute, make_plan
+from harness_evaluator.records import Row
 from harness_evaluator.sandbox import Box, File, Recipe, Sandbox, cache_dir, choose
 from harness_evaluator.sandbox.containers.images import runner_tag
-from harness_evaluator.store.records import Row
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from tests.engines import real_engine
 from tests.support import TINY_TEST, run_file, tiny_task

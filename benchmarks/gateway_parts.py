@@ -113,17 +113,18 @@ async def floor(upstream: str) -> None:
 async def gateway(upstream: str, db: str) -> None:
     """As in a run, which is its slower mode: a token, a key to mask, and two budgets."""
     from harness_evaluator.config import ModelSpec
-    from harness_evaluator.gateway import Budget, Gateway, Upstream
+    from harness_evaluator.gateway import Budget, Gateway
+    from harness_evaluator.providers.upstream import Upstream
+    from harness_evaluator.records import Trace
     from harness_evaluator.store import Store
-    from harness_evaluator.store.call_records import Trace
 
     model = Upstream(ModelSpec(name=MODEL, provider="anthropic"), "sk-ant-" + "0123456789" * 10, upstream)
     with Store.open(db, create=True) as store:
         async with (
             Gateway(store.calls, Budget(1e6)) as server,
-            server.grant(Trace("bench", "cell", 1, "work"), model, Budget(1e6)) as grant,
+            server.lease(Trace("bench", "cell", 1, "work"), model, Budget(1e6)) as lease,
         ):
-            await ready(server.port, grant.token)
+            await ready(server.port, lease.token)
 
 
 if __name__ == "__main__":

@@ -10,12 +10,25 @@ from itertools import product
 from pathlib import Path
 
 from harness_evaluator.config import ObservabilityTier, RunConfig, TaskTrack
+from harness_evaluator.records import (
+    Attempt,
+    Call,
+    CallState,
+    Capture,
+    Cell,
+    Conditions,
+    ExitClass,
+    Phase,
+    Reconciliation,
+    StopReason,
+    TestResult,
+    Trace,
+    Verdict,
+)
 from harness_evaluator.scripted.replies import Reply, whole
-from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, StopReason, Store, Verdict
-from harness_evaluator.store.call_records import Capture, Trace
+from harness_evaluator.store import Store
 from harness_evaluator.store.database import ROW_COLUMNS
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.records import Conditions, Phase, Reconciliation, TestResult
 from harness_evaluator.wire import Api, ToolCall, Usage
 
 DESCRIPTION = "Simulated data: the harnesses, models and results are made up."

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from harness_evaluator.adapters import Session, Toolchain, files
-from harness_evaluator.adapters.events import Turn
+from harness_evaluator.adapters.events import TurnEvents
 from harness_evaluator.adapters.providers import choose_model
 from harness_evaluator.config import SandboxKind
 from harness_evaluator.errors import InputError, SetupError
@@ -152,7 +152,7 @@ JUNK = st.recursive(
 @given(st.dictionaries(st.sampled_from(KEYS), JUNK))
 def test_no_line_that_an_agent_prints_breaks_an_adapter(members):
     for name in [*FIVE, "gemini"]:
-        adapter, turn = make(name), Turn()
+        adapter, turn = make(name), TurnEvents()
         for kind in KINDS:
             adapter.see(members | {"type": kind}, turn)
             assert isinstance(turn.error, str | None)

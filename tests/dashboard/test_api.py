@@ -12,7 +12,8 @@ from harness_evaluator.config import TaskTrack
 from harness_evaluator.dashboard import create_app
 from harness_evaluator.dashboard.selection import Links, Sort
 from harness_evaluator.errors import InputError
-from harness_evaluator.store import Cell, Store
+from harness_evaluator.records import Cell
+from harness_evaluator.store import Store
 from harness_evaluator.store.tally import tally
 from tests.reporting.runs import patchy
 

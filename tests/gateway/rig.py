@@ -9,10 +9,11 @@ from typer.testing import CliRunner
 
 from harness_evaluator.cli import app
 from harness_evaluator.config import ModelSpec, Provider
-from harness_evaluator.gateway import Gateway, Upstream
-from harness_evaluator.gateway.alone import Anyone
+from harness_evaluator.gateway import Gateway
+from harness_evaluator.gateway.alone import PassthroughAuth
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import Trace
 from harness_evaluator.store import Store
-from harness_evaluator.store.call_records import Trace
 from tests.wire.replies import MESSAGES, SONNET, message, plain
 
 KEY = "sk-real/0123456789abcdefghij"
@@ -87,7 +88,7 @@ class Rig:
     @asynccontextmanager
     async def alone(self, suffix="", **options):
         """Every provider is the fake one, so that no request can leave the machine."""
-        anyone = Anyone(self.store.calls, dict.fromkeys(Provider, self.provider.url + suffix))
+        anyone = PassthroughAuth(self.store.calls, dict.fromkeys(Provider, self.provider.url + suffix))
         async with Gateway(self.store.calls, anyone=anyone, **options) as self.gateway:
             self.token = KEY
             yield
@@ -96,17 +97,17 @@ class Rig:
     async def granted(self, budget=None, cell_budget=None, drain_seconds=60, **entry):
         async with (
             Gateway(self.store.calls, budget, drain_seconds=drain_seconds) as self.gateway,
-            self.grant(cell_budget=cell_budget, **entry) as grant,
+            self.lease(cell_budget=cell_budget, **entry) as lease,
         ):
-            yield grant
+            yield lease
 
     @asynccontextmanager
-    async def grant(self, cell="cell", cell_budget=None, url=None, **entry):
+    async def lease(self, cell="cell", cell_budget=None, url=None, **entry):
         model = ModelSpec(**{"name": SONNET, "provider": "anthropic"} | entry)
         upstream = Upstream(model, KEY if model.key_variable else None, url or self.provider.url)
-        async with self.gateway.grant(Trace("run", cell, 1, "work"), upstream, cell_budget) as grant:
-            self.token = grant.token
-            yield grant
+        async with self.gateway.lease(Trace("run", cell, 1, "work"), upstream, cell_budget) as lease:
+            self.token = lease.token
+            yield lease
 
     @property
     def url(self):

@@ -12,8 +12,8 @@ import pytest
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import Gateway
-from harness_evaluator.gateway.alone import Anyone
-from harness_evaluator.gateway.upstream import parse_upstreams
+from harness_evaluator.gateway.alone import PassthroughAuth
+from harness_evaluator.providers.upstream import parse_upstreams
 from harness_evaluator.store import Store
 from tests.gateway.rig import KEY, REQUEST, invoke, until
 from tests.support import PROGRAM
@@ -58,7 +58,7 @@ async def test_the_trace_id_comes_from_a_header_the_path_or_the_query(rig):
 
 
 async def test_each_request_goes_to_the_provider_whose_key_it_holds(rig):
-    anyone = Anyone(rig.store.calls, {name: f"{rig.provider.url}/{name}" for name in Provider})
+    anyone = PassthroughAuth(rig.store.calls, {name: f"{rig.provider.url}/{name}" for name in Provider})
     async with Gateway(rig.store.calls, anyone=anyone) as rig.gateway:
         for path in (MESSAGES, RESPONSES, GEMINI):
             await rig.ask(path, headers={})

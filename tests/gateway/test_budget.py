@@ -62,10 +62,10 @@ async def test_a_server_that_passes_the_worst_case_makes_later_calls_wait():
 @pytest.mark.parametrize("which", ["budget", "cell_budget"])
 async def test_a_spent_budget_gives_a_402_that_no_harness_retries(rig, which):
     budgets = {"budget": Budget(1), "cell_budget": Budget(1)} | {which: Budget(0.005)}
-    async with rig.granted(**budgets) as grant:
+    async with rig.granted(**budgets) as lease:
         answers = [await rig.ask() for _ in range(4)]
     assert [answer.status for answer in answers] == [200, 200, 402, 402]
-    assert (grant.stop[0], grant.stopped.is_set()) == ("run_budget" if which == "budget" else which, True)
+    assert (lease.stop[0], lease.stopped.is_set()) == ("run_budget" if which == "budget" else which, True)
     assert [budget.spent_usd for budget in budgets.values()] == pytest.approx([0.006, 0.006])
     for answer in answers[2:]:
         assert answer.headers["x-should-retry"] == "false"
@@ -81,12 +81,12 @@ async def test_waiting_is_lost_time_and_a_call_whose_client_left_is_never_sent(r
     async with rig.granted(budget):
         first = asyncio.ensure_future(rig.open())
         await until(lambda: rig.provider.seen)
-        async with rig.grant("other") as grant:
-            clock, leaver = Clock(grant.health), asyncio.create_task(rig.ask())
+        async with rig.lease("other") as lease:
+            clock, leaver = Clock(lease.health), asyncio.create_task(rig.ask())
             await until(lambda: waited() > 0.05)
             leaver.cancel()
-            await until(lambda: grant.calls)
-            assert grant.health.fault()[0] == "run_budget"
+            await until(lambda: lease.calls)
+            assert lease.health.fault()[0] == "run_budget"
             so_far = waited()
             await asyncio.sleep(0.01)
             assert waited() == so_far
@@ -96,7 +96,7 @@ async def test_waiting_is_lost_time_and_a_call_whose_client_left_is_never_sent(r
             assert (await stayer).status == 200
         await (await first).read()
     assert [call.state for call in rig.calls] == ["complete", "refused", "complete"]
-    assert (len(rig.provider.seen), budget.spent_usd, grant.health.fault()) == (2, pytest.approx(0.006), None)
+    assert (len(rig.provider.seen), budget.spent_usd, lease.health.fault()) == (2, pytest.approx(0.006), None)
 
 
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}

@@ -6,9 +6,9 @@ import pytest
 import yaml
 
 from harness_evaluator import wire
+from harness_evaluator.audit.canary import run_canary
 from harness_evaluator.gateway import compare_self_report
-from harness_evaluator.gateway.canary import run_canary
-from harness_evaluator.store import Call, CallState
+from harness_evaluator.records import Call, CallState
 from harness_evaluator.wire import Usage
 from tests.gateway.rig import KEY, invoke
 from tests.wire.replies import CHAT, MESSAGES, SONNET, chat_usage, chunk, message, plain

@@ -11,8 +11,9 @@ from hypothesis import given, strategies as st
 from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway import Budget, upstream_for
+from harness_evaluator.gateway import Budget
 from harness_evaluator.masking import Secrets
+from harness_evaluator.providers.upstream import upstream_for
 from tests.gateway.rig import KEY
 from tests.wire.replies import CHAT, GEMINI, GPT, MESSAGES, RESPONSES, SONNET, message, plain
 
@@ -48,14 +49,14 @@ def codex_login(path, seconds_left=3600):
     ],
 )
 async def test_the_token_is_swapped_for_the_key(rig, maker, path, offered, expected):
-    async with rig.granted(provider=maker) as grant:
-        value = f"Bearer {grant.token}" if offered == "Authorization" else grant.token
+    async with rig.granted(provider=maker) as lease:
+        value = f"Bearer {lease.token}" if offered == "Authorization" else lease.token
         headers = {offered: value, "OpenAI-Project": "another"} if offered else {}
-        assert (await rig.ask(path if offered else f"{path}&key={grant.token}", headers=headers)).status == 200
+        assert (await rig.ask(path if offered else f"{path}&key={lease.token}", headers=headers)).status == 200
     (seen,) = rig.provider.seen
     assert {name: value for name, value in seen.headers.items() if KEY in value} == expected
     assert (seen.target, "OpenAI-Project" in seen.headers) == (path, False)
-    assert grant.token not in repr(seen) + stored(rig)
+    assert lease.token not in repr(seen) + stored(rig)
 
 
 @pytest.mark.parametrize("status", [200, 401])
@@ -64,11 +65,11 @@ async def test_an_echoed_key_reaches_neither_the_agent_nor_the_database(rig, sta
     body = body.replace(b"/", b"\\/", 1)
     cut = body.rindex(KEY.encode()) + 5
     rig.provider.says(body[:cut], body[cut:], status=status, headers={"x-echo": KEY, "Content-Length": str(len(body))})
-    async with rig.granted() as grant:
-        answer = await rig.ask(system=f"My token is {grant.token}.")
+    async with rig.granted() as lease:
+        answer = await rig.ask(system=f"My token is {lease.token}.")
     assert json.loads(answer.data)["error"]["message"] == f"Bad key {'*' * len(KEY)}."
-    assert KEY[-20:] not in repr((answer.data, answer.headers, grant.stop, grant.health.fault())) + stored(rig)
-    assert grant.token not in stored(rig)
+    assert KEY[-20:] not in repr((answer.data, answer.headers, lease.stop, lease.health.fault())) + stored(rig)
+    assert lease.token not in stored(rig)
 
 
 async def test_alone_it_passes_the_clients_key_on_and_stores_none(rig):
@@ -90,7 +91,7 @@ def test_masking_a_stream_in_pieces_is_masking_it_whole(parts, size):
 
 async def test_a_token_is_good_only_for_its_providers_inference_and_only_while_granted(rig):
     async with rig.granted():
-        async with rig.grant():
+        async with rig.lease():
             expected = {
                 ("POST", "/v1/files"): 403,
                 ("POST", "/v1/messages/batches"): 403,
@@ -124,7 +125,7 @@ async def test_a_token_is_good_only_for_its_providers_inference_and_only_while_g
     ],
 )
 async def test_the_upstream_path_is_built_anew(rig, suffix, asked, sent):
-    async with rig.granted(), rig.grant(url=rig.provider.url + suffix, apis=list(wire.Api)):
+    async with rig.granted(), rig.lease(url=rig.provider.url + suffix, apis=list(wire.Api)):
         await rig.ask(asked)
     assert [seen.target for seen in rig.provider.seen] == ([sent] if sent else [])
 
@@ -152,8 +153,8 @@ def test_a_key_is_read_from_its_variable_and_never_shown(monkeypatch):
 async def test_a_subscription_follows_its_login_file_and_spends_nothing(rig, tmp_path):
     path, budget = claude_login(tmp_path / "login.json", "first-token"), Budget(0)
     rig.provider.says(message(words="second-token refresh-secret"))
-    async with rig.granted(budget, credentials_path=path, **CLAUDE) as grant:
-        await rig.ask(headers={"Authorization": f"Bearer {grant.token}", "anthropic-beta": "own"})
+    async with rig.granted(budget, credentials_path=path, **CLAUDE) as lease:
+        await rig.ask(headers={"Authorization": f"Bearer {lease.token}", "anthropic-beta": "own"})
         claude_login(path, "second-token")
         answer = await rig.ask()
         path.write_text('{"claudeAi')
@@ -165,14 +166,14 @@ async def test_a_subscription_follows_its_login_file_and_spends_nothing(rig, tmp
     assert answer.data == message(words="************ **************")
     assert "first-token" not in stored(rig) and "refresh-secret" not in stored(rig)
     assert [(call.cost_usd, call.spend_usd) for call in rig.calls] == [(pytest.approx(0.003), 0)] * 3
-    assert (budget.spent_usd, grant.stop) == (0, None)
+    assert (budget.spent_usd, lease.stop) == (0, None)
 
 
 async def test_a_chatgpt_login_goes_to_its_own_backend_with_its_own_account(rig, tmp_path):
     token = codex_login(tmp_path / "auth.json")
-    async with rig.granted(credentials_path=tmp_path / "auth.json", **CODEX) as grant:
+    async with rig.granted(credentials_path=tmp_path / "auth.json", **CODEX) as lease:
         await rig.ask(
-            RESPONSES, headers={"Authorization": f"Bearer {grant.token}", "chatgpt-account-id": "placeholder"}
+            RESPONSES, headers={"Authorization": f"Bearer {lease.token}", "chatgpt-account-id": "placeholder"}
         )
     (seen,) = rig.provider.seen
     assert (seen.target, seen.headers["Authorization"]) == ("/backend-api/codex/responses", f"Bearer {token}")
@@ -182,14 +183,14 @@ async def test_a_chatgpt_login_goes_to_its_own_backend_with_its_own_account(rig,
 async def test_an_expired_login_stops_the_attempt_and_says_how_to_renew_it(rig, tmp_path):
     path = tmp_path / "login.json"
     codex_login(path, seconds_left=-1)
-    async with rig.granted(credentials_path=path, **CODEX) as grant:
+    async with rig.granted(credentials_path=path, **CODEX) as lease:
         assert (await rig.ask(RESPONSES)).status == 402
-    assert (grant.stop[0], "`codex login`" in grant.stop[1], rig.provider.seen) == ("login_expired", True, [])
+    assert (lease.stop[0], "`codex login`" in lease.stop[1], rig.provider.seen) == ("login_expired", True, [])
 
     rig.provider.says(b"{}", status=401)
-    async with rig.granted(credentials_path=claude_login(path, "revoked-token"), **CLAUDE) as grant:
+    async with rig.granted(credentials_path=claude_login(path, "revoked-token"), **CLAUDE) as lease:
         await rig.ask()
-    assert (grant.stop[0], "/login" in grant.stop[1]) == ("login_expired", True)
+    assert (lease.stop[0], "/login" in lease.stop[1]) == ("login_expired", True)
 
 
 async def test_a_login_that_was_renewed_during_the_call_stops_nothing(rig, tmp_path):
@@ -197,9 +198,9 @@ async def test_a_login_that_was_renewed_during_the_call_stops_nothing(rig, tmp_p
     rig.provider.says(b"{}", status=401)
     refuse = rig.provider.answer
     rig.provider.answer = lambda request: claude_login(path, "second-token") and refuse(request)
-    async with rig.granted(credentials_path=path, **CLAUDE) as grant:
+    async with rig.granted(credentials_path=path, **CLAUDE) as lease:
         await rig.ask()
-    assert grant.stop is None
+    assert lease.stop is None
 
 
 def test_a_missing_or_foreign_login_file_is_refused_before_the_run(tmp_path):

@@ -8,9 +8,9 @@ from genai_prices.data_snapshot import get_snapshot
 from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway import Budget, require_price
-from harness_evaluator.gateway.prices import Prices
-from harness_evaluator.gateway.rates import Listing
+from harness_evaluator.gateway import Budget
+from harness_evaluator.providers.prices import Prices, require_price
+from harness_evaluator.providers.rates import PriceListing
 from harness_evaluator.wire import Api, RequestFacts, Usage
 from tests.wire.replies import GPT, REPLIES, SONNET, close, message, start, stream
 
@@ -64,7 +64,7 @@ def test_our_arithmetic_agrees_with_the_librarys(prompt, tier):
     context = {"service_tier": tier} if tier else None
     providers = [each for each in get_snapshot().providers if each.id in ("anthropic", "openai", "google", "deepseek")]
     for provider, model in ((each, sold) for each in providers for sold in each.models):
-        rates = Listing(provider.id, model).rates(WHEN.timestamp(), prompt, tier)
+        rates = PriceListing(provider.id, model).rates(WHEN.timestamp(), prompt, tier)
         theirs = model.calc_price(nested, provider, genai_request_timestamp=WHEN, price_context=context)
         assert rates.prompt_cost(usage) + rates.output_cost(usage) == pytest.approx(float(theirs.total_price)), model.id
 

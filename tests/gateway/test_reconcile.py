@@ -9,8 +9,7 @@ from aiohttp import web
 
 from harness_evaluator.config import RunConfig, TaskTrack
 from harness_evaluator.gateway import compare_self_report
-from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, StopReason
-from harness_evaluator.store.call_records import Trace
+from harness_evaluator.records import Attempt, Call, CallState, Cell, ExitClass, StopReason, Trace
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.wire import Usage
 from tests.gateway.rig import invoke

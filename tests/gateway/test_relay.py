@@ -26,8 +26,8 @@ async def test_a_request_and_its_headers_arrive_unchanged(rig):
     body = b'{ "model":"claude-sonnet-5",\n "x": 1.50, "y": "\\u00e9" }'
     sent = {"anthropic-beta": "unheard-of,other", "User-Agent": "cli/1", "X-App": "cli", "Content-Type": "x/y"}
     rig.provider.says(message(), headers={"request-id": "req_1", "retry-after": "7", "Connection": "close"})
-    async with rig.granted() as grant:
-        answer = await rig.ask("/v1/messages?beta=true&a=%2F", body, sent | {"x-api-key": grant.token, "TE": "x"})
+    async with rig.granted() as lease:
+        answer = await rig.ask("/v1/messages?beta=true&a=%2F", body, sent | {"x-api-key": lease.token, "TE": "x"})
     (seen,) = rig.provider.seen
     assert (seen.target, seen.body) == ("/v1/messages?beta=true&a=/", body)
     assert {name: seen.headers[name] for name in sent} == sent
@@ -57,13 +57,13 @@ async def test_a_call_is_stored_before_it_is_forwarded_and_its_usage_before_its_
 async def test_a_stream_that_breaks_upstream_breaks_for_the_client(rig):
     arrived, budget = asyncio.Event(), Budget(5)
     rig.provider.says(OPENING, arrived, BREAK)
-    async with rig.granted(budget) as grant, rig.open() as answer:
+    async with rig.granted(budget) as lease, rig.open() as answer:
         await answer.content.readexactly(len(OPENING))
         reserved = rig.call.spend_usd
         arrived.set()
         with pytest.raises(aiohttp.ClientPayloadError):
             await answer.read()
-    assert (rig.call.state, rig.call.usage, grant.health.fault()[0]) == ("partial", Usage(1000, 1), "provider_outage")
+    assert (rig.call.state, rig.call.usage, lease.health.fault()[0]) == ("partial", Usage(1000, 1), "provider_outage")
     assert budget.spent_usd == rig.call.spend_usd > rig.call.cost_usd
     assert rig.call.spend_usd <= reserved
 
@@ -74,23 +74,23 @@ async def test_only_a_request_that_never_left_is_free(rig):
         deaf.bind(("127.0.0.1", 0))
         async with rig.granted():
             assert (await rig.ask()).status == 502
-            async with rig.grant(url=f"http://127.0.0.1:{deaf.getsockname()[1]}") as grant:
+            async with rig.lease(url=f"http://127.0.0.1:{deaf.getsockname()[1]}") as lease:
                 assert (await rig.ask()).status == 502
     assert [(call.state, call.spend_usd > 0) for call in rig.calls] == [("unknown", True), ("free", False)]
-    assert grant.health.fault()[0] == "provider_outage"
+    assert lease.health.fault()[0] == "provider_outage"
 
 
 @pytest.mark.parametrize("begun", [True, False], ids=["in mid-stream", "before the reply"])
 async def test_the_reply_is_read_on_when_its_client_has_gone(rig, begun):
     go_on = asyncio.Event()
     rig.provider.says(*([OPENING, go_on] if begun else [go_on, OPENING]), REST)
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         asking = asyncio.create_task(rig.ask())
         await until(lambda: rig.provider.seen)
         await asyncio.sleep(0.02)
         asking.cancel()
         asyncio.get_running_loop().call_later(0.05, go_on.set)
-    assert (rig.call.state, rig.call.spend_usd, grant.health.fault()) == ("complete", pytest.approx(0.003), None)
+    assert (rig.call.state, rig.call.spend_usd, lease.health.fault()) == ("complete", pytest.approx(0.003), None)
 
 
 async def test_reading_on_is_bounded_and_then_the_whole_reservation_is_drawn(rig):
@@ -159,11 +159,11 @@ async def test_a_compressed_chat_stream_is_asked_for_usage_too(rig):
 
 async def test_a_request_of_64_mb_goes_through_and_one_past_the_limit_is_refused(rig, monkeypatch):
     body = plain(REQUEST)[:-1] + b',"system":"' + b"x" * 2**26 + b'"}'
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         assert (await rig.ask(body=io.BytesIO(body))).status == 200
         monkeypatch.setattr("harness_evaluator.gateway.server.MAX_REQUEST_BYTES", 2**20)
         bomb = await rig.ask(
-            body=zstandard.compress(body), headers={"x-api-key": grant.token, "Content-Encoding": "zstd"}
+            body=zstandard.compress(body), headers={"x-api-key": lease.token, "Content-Encoding": "zstd"}
         )
         large = await rig.ask(body=io.BytesIO(body[: 2**21]))
     assert (bomb.status, large.status, b"up to 1 MiB" in large.data) == (413, 413, True)
@@ -173,12 +173,12 @@ async def test_a_request_of_64_mb_goes_through_and_one_past_the_limit_is_refused
 async def test_a_full_disk_stops_the_attempt_and_nothing_unrecorded_is_forwarded(rig):
     budget = Budget(5)
     with pytest.raises(StoreError, match="disk is full"):
-        async with rig.granted(budget) as grant:
+        async with rig.granted(budget) as lease:
             await rig.ask()
             rig.store.calls._writer.execute("PRAGMA max_page_count = 1")
             while (answer := await rig.ask()).status == 200:
                 assert answer.data == message()
-            assert grant.stop[0] == "interrupted"
+            assert lease.stop[0] == "interrupted"
     assert len(rig.provider.seen) == sum(call.state != "refused" for call in rig.calls)
     assert budget.spent_usd == pytest.approx(0.003 * len(rig.provider.seen))
 
@@ -194,7 +194,7 @@ async def test_a_proxy_is_used_but_never_for_loopback(rig, monkeypatch):
     )
     async with rig.granted():
         await rig.ask()
-        async with rig.grant(url="http://provider.invalid"):
+        async with rig.lease(url="http://provider.invalid"):
             await rig.ask()
     proxy_for.cache_clear()
     assert [seen.target for seen in rig.provider.seen] == ["/v1/messages", "http://provider.invalid/v1/messages"]

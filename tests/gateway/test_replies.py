@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator import wire
+from harness_evaluator.audit.canary import run_canary
 from harness_evaluator.gateway import Budget
-from harness_evaluator.gateway.canary import run_canary
 from harness_evaluator.scripted import Say, ScriptedProvider
 from tests.gateway.rig import KEY, REQUEST
 from tests.wire.replies import COUNTS, GPT, REPLIES, RESPONSES, SONNET, plain, response
@@ -20,11 +20,11 @@ def thirds(body):
 
 
 async def test_each_rule_holds_in_a_run_and_the_canary_agrees(rig):
-    async with rig.granted(apis=list(wire.Api)) as grant:
+    async with rig.granted(apis=list(wire.Api)) as lease:
         for reply in REPLIES:
             rig.provider.says(*thirds(reply.body))
             assert (await rig.ask(reply.path)).data == reply.body, reply.name
-    assert rig.calls == grant.calls
+    assert rig.calls == lease.calls
     for reply, call in zip(REPLIES, rig.calls, strict=True):
         unmetered = "free" if "count_tokens" in reply.path or reply.facts.get("error") else "unknown"
         assert call.state == (("complete" if reply.complete else "partial") if reply.usage else unmetered), reply.name
@@ -61,16 +61,16 @@ async def test_the_official_sdks_stream_through_it(rig):
     async with (
         ScriptedProvider(keep_requests=True) as scripted,
         rig.granted(),
-        rig.grant(url=scripted.serve([Say("Hello there.")]), apis=list(wire.Api)) as grant,
-        anthropic.AsyncAnthropic(base_url=rig.url, api_key=grant.token) as claude,
-        openai.AsyncOpenAI(base_url=f"{rig.url}/v1", api_key=grant.token) as gpt,
+        rig.lease(url=scripted.serve([Say("Hello there.")]), apis=list(wire.Api)) as lease,
+        anthropic.AsyncAnthropic(base_url=rig.url, api_key=lease.token) as claude,
+        openai.AsyncOpenAI(base_url=f"{rig.url}/v1", api_key=lease.token) as gpt,
     ):
         async with claude.messages.stream(model=SONNET, max_tokens=50, messages=prompt) as events:
             message = await events.get_final_message()
         chunks = [each async for each in await gpt.chat.completions.create(model=GPT, messages=prompt, stream=True)]
         async with gpt.responses.stream(model=GPT, input="Hi") as events:
             result = await events.get_final_response()
-        grant.limit_turns(0)
+        lease.limit_turns(0)
         with pytest.raises(anthropic.APIStatusError, match="no more model calls") as refused:
             await claude.messages.create(model=SONNET, max_tokens=50, messages=prompt)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.runner.validate import validate
+from harness_evaluator.evaluator.validation import validate
 from harness_evaluator.tasks.bundles.contents import private_contents, public_contents
 from harness_evaluator.tasks.bundles.manifest import Bundle, bundle_task
 from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime

@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 
 from harness_evaluator.errors import InputError
+from harness_evaluator.records import CallState
 from harness_evaluator.scripted import Say
-from harness_evaluator.store import CallState
 from tests.agents import ASK, model_at
 from tests.sandbox.probes import in_own_mounts
 from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, processes_with, run_file, tiny_task

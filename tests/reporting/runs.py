@@ -7,8 +7,8 @@ import pytest
 
 from benchmarks.simulation import plan, play, simulate
 from harness_evaluator.config import ObservabilityTier, TaskTrack
-from harness_evaluator.store import Attempt, CallState, Cell, ExitClass, StopReason, Store, Verdict
-from harness_evaluator.store.records import Phase, TestResult
+from harness_evaluator.records import Attempt, CallState, Cell, ExitClass, Phase, StopReason, TestResult, Verdict
+from harness_evaluator.store import Store
 
 SCRIPT = "</pre></title></textarea><script>window.pwned=1</script>\"'><img src=x onerror=window.pwned=1>"
 ESCAPE = "\x1b]0;title\x07\x1b[31m\x9b\u202e"

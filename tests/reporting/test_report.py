@@ -11,9 +11,10 @@ from markdown_it import MarkdownIt
 from benchmarks.simulation import plan
 from harness_evaluator.config import RunConfig, TaskTrack
 from harness_evaluator.errors import InputError
+from harness_evaluator.records import Cell
 from harness_evaluator.reporting import exports, page_files, report, row_files
 from harness_evaluator.reporting.report import write_report
-from harness_evaluator.store import Cell, Store
+from harness_evaluator.store import Store
 from tests.agents import ASK
 from tests.reporting.runs import ESCAPE, FORMULA, HOSTILE, HOSTILE_DIFF, HOSTILE_TASK, SCRIPT, WRITTEN_ESCAPE
 from tests.support import FIX, cli, command, run

@@ -10,9 +10,9 @@ from harness_evaluator import suspension
 from harness_evaluator.gateway import health, timing
 from harness_evaluator.gateway.health import Health
 from harness_evaluator.gateway.timing import Timing
+from harness_evaluator.records import Call
 from harness_evaluator.runner import clock, turn
 from harness_evaluator.runner.clock import Clock
-from harness_evaluator.store import Call
 from harness_evaluator.wire import Usage
 from tests.agents import ASK
 from tests.gateway.rig import FakeProvider, until

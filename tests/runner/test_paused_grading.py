@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness_evaluator.evaluator import pauses
+from harness_evaluator.testing import pauses
 from tests.loop.rig import JUDGE, SUBMIT, answer, bundle
 from tests.runner.faults import RIGHT
 from tests.support import Stored, command, run, run_file

@@ -5,26 +5,26 @@ from dataclasses import replace
 import pytest
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.reports import Status
-from harness_evaluator.evaluator.suite import SuiteRun
 from harness_evaluator.sandbox import Completed, File
 from harness_evaluator.sources.library import Library
-from harness_evaluator.sources.mining.candidate import Dropped, Recipe, settle, split
-from harness_evaluator.sources.mining.history import History, Kind, kind_of
+from harness_evaluator.sources.mining.candidate import Dropped, TaskTemplate, settle, split
+from harness_evaluator.sources.mining.history import FileKind, GitHistory, kind_of
 from harness_evaluator.sources.mining.names import new_names, new_texts
 from harness_evaluator.sources.mining.project import setup_script
 from harness_evaluator.sources.mining.prompt import request
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.suite import SuiteRun
 from tests.sources.project import UNITTEST, case, one_fix, write
 
 
 @pytest.mark.parametrize(
     ("kind", "paths"),
     [
-        (Kind.TEST, "tests/data/a.json pkg/tests/util.py conftest.py src/cart.test.ts cart_test.go"),
-        (Kind.PROSE, "CHANGELOG.rst CHANGES pkg/NEWS.md changelog.d/7.fix docs/conf.py .github/ci.yml README.md"),
-        (Kind.SOURCE, "pkg/history.py django/test/client.py pyproject.toml pkg/templates/page.md requirements.txt"),
+        (FileKind.TEST, "tests/data/a.json pkg/tests/util.py conftest.py src/cart.test.ts cart_test.go"),
+        (FileKind.PROSE, "CHANGELOG.rst CHANGES pkg/NEWS.md changelog.d/7.fix docs/conf.py .github/ci.yml README.md"),
+        (FileKind.SOURCE, "pkg/history.py django/test/client.py pyproject.toml pkg/templates/page.md requirements.txt"),
     ],
 )
 def test_kinds_of_file(kind, paths):
@@ -85,7 +85,7 @@ def test_since_and_a_merge_too_large_for_one_task(tmp_path):
         (f"Part {n}", {f"part{n}.py": "x = 1\n" * 300, f"tests/test_{n}.py": case("pass")}, "2025-01-02") for n in "ab"
     ]
     project.merge("Release", parts)
-    history = History(project.folder)
+    history = GitHistory(project.folder)
     for since in ("v1.2", "2025-01-02"):
         found = [(commit.subject, bool(commit.unsuitable)) for commit in history.commits(history.bounds(since))]
         assert found == [("Release", True), ("Part b", False), ("Part a", False)]
@@ -98,11 +98,11 @@ def test_since_and_a_merge_too_large_for_one_task(tmp_path):
 def test_what_is_no_repository_is_refused(tmp_path, name, complaint):
     one_fix(tmp_path / "shop")
     with pytest.raises(InputError, match=complaint):
-        History(tmp_path / name).check()
+        GitHistory(tmp_path / name).check()
 
 
 async def snapshots(sandbox, project, recipe):
-    history, library = History(project.folder), Library(project.folder.with_name("library"))
+    history, library = GitHistory(project.folder), Library(project.folder.with_name("library"))
     library.create()
     commits = [commit for commit in history.commits([]) if not commit.unsuitable]
     candidates = [await split(sandbox, history, commit, recipe, library, []) for commit in commits]
@@ -112,17 +112,19 @@ async def snapshots(sandbox, project, recipe):
 async def test_commits_with_the_same_dependencies_share_an_environment(tmp_path, sandbox):
     project = one_fix(tmp_path / "shop")
     project.commit("Mark the total", {"shop.py": "MARK = 1\n", "tests/test_mark.py": case("shop.MARK")})
-    first, second = await snapshots(sandbox, project, Recipe("uv pip install iniconfig", UNITTEST))
+    first, second = await snapshots(sandbox, project, TaskTemplate("uv pip install iniconfig", UNITTEST))
     assert first.tree.key != second.tree.key
     assert first.tools == second.tools != ()
 
 
 async def test_a_flaky_test_is_left_out_unless_the_task_rests_on_it(tmp_path, sandbox):
-    (snapshot,) = await snapshots(sandbox, one_fix(tmp_path / "shop"), Recipe(test_command=UNITTEST))
-    good = SuiteRun(dict.fromkeys(("new", "old", "moody"), Status.PASSED), (Status.FAILED,), Completed(0, "", "", 1))
+    (snapshot,) = await snapshots(sandbox, one_fix(tmp_path / "shop"), TaskTemplate(test_command=UNITTEST))
+    good = SuiteRun(
+        dict.fromkeys(("new", "old", "moody"), TestStatus.PASSED), (TestStatus.FAILED,), Completed(0, "", "", 1)
+    )
 
     def failing(name):
-        return replace(good, statuses={**good.statuses, name: Status.FAILED})
+        return replace(good, statuses={**good.statuses, name: TestStatus.FAILED})
 
     task = settle(snapshot, [good, failing("moody"), good], [failing("new")] * 2)
     assert (task.fail_to_pass, task.pass_to_pass) == (("new",), ("old",))

@@ -2,9 +2,9 @@ import pytest
 
 from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.evaluator.reward import NO_DOWNLOAD, NOT_CLEAN_ROOM, grade
+from harness_evaluator.evaluator.validation import validate
 from harness_evaluator.orchestrator import make_plan
-from harness_evaluator.orchestrator.cluster import parcels
-from harness_evaluator.runner.validate import validate
+from harness_evaluator.orchestrator.cluster import archives
 from harness_evaluator.sandbox import BoxSpec, File, choose
 from harness_evaluator.sources.importers import harbor
 from harness_evaluator.sources.importers.base import import_entries
@@ -98,9 +98,9 @@ def test_a_node_of_a_cluster_gets_the_scripts_and_the_dockerfile(tmp_path):
     imported(tmp_path, greet={})
     plan = make_plan(RunConfig.from_yaml(run_file(tmp_path, sandbox="docker")))
     job = plan.job(plan.cells[0])
-    for name, pack in parcels.parcels_of(job).items():
-        parcels.unpack(pack(), tmp_path / "node" / name)
-    moved = parcels.on_node(job, tmp_path / "node", {}).task
+    for name, pack in archives.parcels_of(job).items():
+        archives.unpack(pack(), tmp_path / "node" / name)
+    moved = archives.on_node(job, tmp_path / "node", {}).task
     assert moved.library == tmp_path / "node/tasks"
     assert fingerprint(moved) == fingerprint(job.task)
 

@@ -70,7 +70,7 @@ ROW = {
 
 def imported(source, **setup):
     library = Library(source.with_name("library"))
-    results = list(import_entries(swebench.entries(source, swebench.Setup(**setup)), library))
+    results = list(import_entries(swebench.entries(source, swebench.InstanceSetup(**setup)), library))
     assert [result.reason for result in results if result.reason] == []
     return load_library(library.folder)
 

@@ -3,20 +3,29 @@
 import json
 
 from harness_evaluator.config import RunConfig, TaskTrack
-from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, StopReason, Verdict
-from harness_evaluator.store.call_records import Capture, Trace
+from harness_evaluator.records import (
+    Attempt,
+    Call,
+    CallState,
+    Capture,
+    Cell,
+    ExitClass,
+    Phase,
+    StopReason,
+    Trace,
+    Verdict,
+)
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.records import Phase
 from harness_evaluator.wire import Api
 
 FRESH, READ, OUTPUT = 1e-5, 1e-6, 5e-5
 TASK = "T" * 400
 
 
-def start(store, name="run", meanings=()):
+def start(store, name="run", fingerprints=()):
     entries = {"harnesses": [{"name": "h", "adapter": "noop"}], "models": [{"name": "m", "provider": "scripted"}]}
     journal = Journal(store, name)
-    journal.plan(RunConfig.model_validate({"name": name, "tasks": ["*"], **entries}), [], meanings=meanings)
+    journal.plan(RunConfig.model_validate({"name": name, "tasks": ["*"], **entries}), [], fingerprints=fingerprints)
     return journal
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from harness_evaluator.store import Row
+from harness_evaluator.records import Row
 
 TASK_SPREAD, INTERACTION = 2.0, 1.0
 """On the logit scale. Most tasks are nearly always passed or nearly always failed, as in real runs."""

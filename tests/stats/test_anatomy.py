@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
+from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.stats.anatomy import Source, cell_anatomy, run, run_anatomy
-from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.wire import Usage
 from tests.stats.recording import FRESH, READ, Recording
 

@@ -10,9 +10,9 @@ from typer.testing import CliRunner
 from harness_evaluator.cli import app, output
 from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import InputError
-from harness_evaluator.store import ExitClass, StopReason, Store, Verdict
-from harness_evaluator.store.journal import Meaning
-from harness_evaluator.store.records import Phase
+from harness_evaluator.records import ExitClass, Phase, StopReason, Verdict
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Fingerprint
 from harness_evaluator.wire import Usage
 from tests.stats.recording import Recording, start
 from tests.stats.simulation import grid, row
@@ -85,7 +85,7 @@ def test_the_regression_gate(journal, invoke, tmp_path):
 
 def test_a_task_that_changed_between_runs_is_left_out(journal, invoke):
     for name in ("old", "new"):
-        fill(start(journal.store, name, [Meaning("task", "t0", {"tests": name})]), {"a": GOOD})
+        fill(start(journal.store, name, [Fingerprint("task", "t0", {"tests": name})]), {"a": GOOD})
     found = json.loads(invoke("compare", "old", "new", "--json"))
     assert found["comparisons"][0]["tasks"] == 7
     assert found["caveats"] == ["Left out, as changed between the runs: 1 task (t0)."]

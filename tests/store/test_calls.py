@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 from hypothesis import given, strategies as st
 
-from harness_evaluator.store import Call, CallState, Store
-from harness_evaluator.store.call_records import Capture, Trace
+from harness_evaluator.records import Call, CallState, Capture, Trace
+from harness_evaluator.store import Store
 from harness_evaluator.store.captures import INSERT, SCHEMA, CaptureReader, CaptureWriter
 from harness_evaluator.wire import Api, Usage
 

@@ -6,10 +6,20 @@ import pytest
 
 from harness_evaluator.config import RunConfig, TaskTrack
 from harness_evaluator.errors import InputError
-from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, StopReason, Store, Verdict, schema
-from harness_evaluator.store.call_records import Trace
+from harness_evaluator.records import (
+    JUDGE_PHASE,
+    Attempt,
+    Call,
+    CallState,
+    Cell,
+    ExitClass,
+    Phase,
+    StopReason,
+    Trace,
+    Verdict,
+)
+from harness_evaluator.store import Store, schema
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.records import JUDGE_PHASE, Phase
 from harness_evaluator.store.totals import derive_row
 from harness_evaluator.wire import Api, Usage
 

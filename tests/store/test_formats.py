@@ -30,7 +30,7 @@ def contents(store):
     rows, calls = store.rows(run.name), store.calls.select(run.name)
     everything = {
         "run": asdict(run),
-        "meanings": {f"{m.kind} {m.name}": m.facts for m in Journal(store, run.name).meanings()},
+        "meanings": {f"{m.kind} {m.name}": m.facts for m in Journal(store, run.name).fingerprints()},
         "rows": [asdict(row) for row in rows],
         "attempts": [[asdict(attempt) for attempt in store.attempts(run.name, row.cell_id)] for row in rows],
         "calls": [asdict(call) | asdict(store.calls.capture(call.id)) for call in calls],

@@ -51,7 +51,7 @@ async def change_of(sandbox, snapshot, script, exclude=()):
 
 async def content_of(box, snapshot):
     async with box.download(snapshot.cwd) as folder:
-        return {path: read_file(folder, path) for path in list_files(folder, litter=True)}
+        return {path: read_file(folder, path) for path in list_files(folder, artifacts=True)}
 
 
 async def test_every_kind_of_file_survives_the_diff(sandbox, snapshot):

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
+from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import AuthMode
 from harness_evaluator.config.base import Count, Spec, Strings
@@ -70,7 +70,7 @@ class ClaudeCode(EventAdapter):
     def applies(self, setting: str) -> bool:
         return setting != "effort" or self.model.effort in EFFORTS
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         self.conversation = self.conversation or label(event.get("session_id"))
         if event.get("type") != "result":
             return

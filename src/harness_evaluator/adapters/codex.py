@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import Field
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts
+from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import AuthMode
 from harness_evaluator.config.base import Choice, Spec
@@ -87,7 +87,7 @@ class Codex(EventAdapter):
     def applies(self, setting: str) -> bool:
         return setting in ("effort", "system_prompt")
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         match event.get("type"):
             case "thread.started":
                 self.conversation = self.conversation or label(event.get("thread_id"))

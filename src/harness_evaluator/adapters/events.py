@@ -12,7 +12,7 @@ from harness_evaluator.wire.fields import Json, count, load
 
 
 @dataclass(slots=True)
-class Turn:
+class TurnEvents:
     """What the events have said since the last prompt."""
 
     finished: bool = False
@@ -39,7 +39,7 @@ class EventAdapter(BaseAdapter):
         return self.session.box.path(f"{self.session.toolchain.root}/node_modules/.bin/{name}")
 
     async def run(self, task_prompt: str, timeout: float | None = None) -> AdapterResult:
-        turn = Turn()
+        turn = TurnEvents()
         done = await self.launch(
             self.get_command(), as_text(task_prompt), timeout, lambda line: self.see(load(line), turn)
         )
@@ -51,7 +51,7 @@ class EventAdapter(BaseAdapter):
             usage=self.usage,
         )
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         """Take note of one event. The agent can print to the same stream, so no member's type is certain."""
         raise NotImplementedError
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
+from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
@@ -58,7 +58,7 @@ class Gemini(EventAdapter):
             return str(self.model.effort).isdigit() or not self.model.name.startswith("gemini-2")
         return setting != "thinking"
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         match event.get("type"):
             case "init":
                 self.conversation = self.conversation or label(event.get("session_id"))

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
+from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
 from harness_evaluator.adapters.providers import CUSTOM, EVERY_API, VERSIONS, ModelOptions, choose_model
 from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
@@ -68,7 +68,7 @@ class OpenCode(EventAdapter):
     def applies(self, setting: str) -> bool:
         return setting != "thinking"
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         self.conversation = self.conversation or label(event.get("sessionID"))
         part = mapping(event.get("part"))
         match event.get("type"):

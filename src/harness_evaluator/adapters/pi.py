@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from harness_evaluator.adapters.events import EventAdapter, Turn, counts, flag
+from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
 from harness_evaluator.adapters.providers import EVERY_API, OPENROUTER, VERSIONS, ModelOptions, choose_model
 from harness_evaluator.adapters.records import AdapterInfo, Session, Toolchain
 from harness_evaluator.config import ObservabilityTier
@@ -61,7 +61,7 @@ class PiFamily(EventAdapter):
         entry = {"baseUrl": url, "apiKey": self.session.token, "api": API_NAMES[self.api]}
         return {"providers": {provider: entry | given(**members)}}
 
-    def see(self, event: Json, turn: Turn) -> None:
+    def see(self, event: Json, turn: TurnEvents) -> None:
         message = mapping(event.get("message"))
         if event.get("type") == "session":
             self.conversation = self.conversation or label(event.get("id"))

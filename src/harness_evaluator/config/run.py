@@ -57,7 +57,7 @@ class ExecutorKind(Choice):
     RAY = "ray"
 
 
-class Sample(Spec):
+class TaskSample(Spec):
     """A seeded draw from the selected tasks."""
 
     size: Count
@@ -76,7 +76,7 @@ class RunConfig(Spec):
     """Ids or globs."""
     tracks: Annotated[tuple[TaskTrack, ...], BeforeValidator(TaskTrack.parse_list)] = ()
     difficulties: Annotated[tuple[TaskDifficulty, ...], BeforeValidator(TaskDifficulty.parse_list)] = ()
-    sample: Sample | None = None
+    sample: TaskSample | None = None
     task_library_path: UserPath | None = None
     repeats: Count = 5
     budget_usd: Amount | None = None

@@ -10,10 +10,11 @@ from fastapi.responses import StreamingResponse
 
 from harness_evaluator.dashboard.selection import Selected
 from harness_evaluator.dashboard.source import Database
+from harness_evaluator.records import Status
 from harness_evaluator.reporting import exports
 from harness_evaluator.reporting.leaderboards import leaderboards
 from harness_evaluator.reporting.results import EXPORT_COLUMNS, result_rows
-from harness_evaluator.store import Status, Store
+from harness_evaluator.store import Store
 
 MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
 LINES_PER_CHUNK = 200

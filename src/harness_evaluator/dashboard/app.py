@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 from harness_evaluator import __version__
 from harness_evaluator.dashboard import api, cells, runs, views
 from harness_evaluator.dashboard.access import COOKIE, Access, refusal
-from harness_evaluator.dashboard.source import Source
+from harness_evaluator.dashboard.source import ResultsSource
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.reporting.rendering import CONTENT_POLICY
 
@@ -34,7 +34,7 @@ def create_app(results_db: str | Path, token: str | None = None, *, hosts: Itera
 
 def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app = FastAPI(title="harness-evaluator", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
-    app.state.access, app.state.source = access, Source(Path(results_db).absolute())
+    app.state.access, app.state.source = access, ResultsSource(Path(results_db).absolute())
     for router in (runs.router, cells.router, api.router, _session, *([] if access.token else [_reference])):
         app.include_router(router)
     app.middleware("http")(_guard)

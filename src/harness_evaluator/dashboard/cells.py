@@ -9,9 +9,10 @@ from harness_evaluator.dashboard.api import attachment
 from harness_evaluator.dashboard.selection import Links
 from harness_evaluator.dashboard.source import Database
 from harness_evaluator.dashboard.views import page
+from harness_evaluator.records import Attempt, Call, Row, Status
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation, read_cell
-from harness_evaluator.store import Attempt, Call, Row, RowQuery, Status, Store
+from harness_evaluator.store import RowQuery, Store
 
 MAX_RIVALS = 500
 
@@ -19,7 +20,7 @@ router = APIRouter(include_in_schema=False)
 
 
 @dataclass(frozen=True, slots=True)
-class Story:
+class CellDetail:
     """All that is stored of one cell."""
 
     row: Row
@@ -90,9 +91,9 @@ def _row(store: Store, run: str, cell_id: str) -> Row:
     raise HTTPException(404, f"Run {run!r} has no cell {cell_id!r}.")
 
 
-def _story(store: Store, run: str, cell_id: str) -> Story:
+def _story(store: Store, run: str, cell_id: str) -> CellDetail:
     row, attempts = _row(store, run, cell_id), store.attempts(run, cell_id)
-    return Story(row, attempts, *read_cell(store, run, cell_id), store.calls.select(run, cell_id))
+    return CellDetail(row, attempts, *read_cell(store, run, cell_id), store.calls.select(run, cell_id))
 
 
 def _rivals(store: Store, row: Row) -> list[Row]:

@@ -4,9 +4,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from harness_evaluator.dashboard.selection import Links, Selected, Selection
-from harness_evaluator.dashboard.source import Database, Source
+from harness_evaluator.dashboard.source import Database, ResultsSource
 from harness_evaluator.dashboard.views import page
-from harness_evaluator.store import Run, Status, Store
+from harness_evaluator.records import Run, Status
+from harness_evaluator.store import Store
 
 MAX_RUNNING_SHOWN = 12
 SMALL_RUN = 2000
@@ -57,7 +58,7 @@ def anatomy(request: Request, name: str, source: Database) -> HTMLResponse:
 def _tab(
     request: Request,
     tab: str,
-    source: Source,
+    source: ResultsSource,
     store: Store,
     run: Run,
     selection: Selection | None = None,

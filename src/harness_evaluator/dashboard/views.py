@@ -8,9 +8,9 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from harness_evaluator.dashboard.selection import Selection
+from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.reporting.rendering import html_environment
 from harness_evaluator.stats import Board
-from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.wire import ToolCall
 
 MAX_DIFF_LINES = 3000

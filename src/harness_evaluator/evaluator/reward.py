@@ -6,12 +6,12 @@ import re
 from collections.abc import Mapping
 from statistics import fmean
 
-from harness_evaluator.evaluator.control import Breakdown, limit_reached
-from harness_evaluator.evaluator.reports import MAX_REPORT_BYTES, Status
-from harness_evaluator.evaluator.scoring import ErrorClass, head_and_tail
+from harness_evaluator.records import TestResult, Verdict
 from harness_evaluator.sandbox import Box, Command, Completed
-from harness_evaluator.store.records import TestResult, Verdict
-from harness_evaluator.tasks.stateful import LOGS, TESTS, Scene, script_line
+from harness_evaluator.tasks.stateful import LOGS, TESTS, ContainerEnvironment, script_line
+from harness_evaluator.testing.control import Breakdown, limit_reached
+from harness_evaluator.testing.reports import MAX_REPORT_BYTES, TestStatus
+from harness_evaluator.testing.scoring import ErrorClass, head_and_tail
 
 NOT_CLEAN_ROOM = "Grading was not clean-room: the tests ran in the agent's own box, which it could have rigged."
 NO_DOWNLOAD = "The tests could not download something, so this reward may say nothing about the work."
@@ -25,7 +25,7 @@ _OFFLINE = re.compile(
 )
 
 
-async def grade(box: Box, scene: Scene) -> Verdict:
+async def grade(box: Box, scene: ContainerEnvironment) -> Verdict:
     """Run the task's tests in the box, as the work left it. The script's exit code means nothing."""
     stale = dict.fromkeys(f"{LOGS}/verifier/{name}" for name in ("reward.json", "reward.txt", "ctrf.json"))
     await box.write(stale | {f"{TESTS}/{path}": file for path, file in scene.tests.items()})
@@ -87,8 +87,8 @@ def _tests(report: bytes | None) -> tuple[TestResult, ...]:
         tests = [(str(test["name"]), test["status"]) for test in json.loads(report or b"")["results"]["tests"]]
     except (ValueError, TypeError, LookupError, RecursionError):
         return ()
-    known = (Status.PASSED, Status.FAILED)
+    known = (TestStatus.PASSED, TestStatus.FAILED)
     return tuple(
-        TestResult(name.encode(errors="replace").decode(), status if status in known else Status.SKIPPED.value)
+        TestResult(name.encode(errors="replace").decode(), status if status in known else TestStatus.SKIPPED.value)
         for name, status in tests
     )

@@ -7,21 +7,21 @@ from pathlib import Path
 from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError
-from harness_evaluator.evaluator.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
-from harness_evaluator.evaluator.expected import (
+from harness_evaluator.records import ExitClass, TestResult, Verdict
+from harness_evaluator.sandbox import Sandbox, choose
+from harness_evaluator.tasks.changes import Change, files_of, task_files
+from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.tasks.workdir import read_workdir
+from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
+from harness_evaluator.testing.expected import (
     ExpectedTests as ExpectedTests,
     derive,
     expected_tests as expected_tests,
     first_runs,
 )
-from harness_evaluator.evaluator.scoring import ErrorClass, score
-from harness_evaluator.evaluator.suite import SuiteRun, run_suite
-from harness_evaluator.sandbox import Sandbox, choose
-from harness_evaluator.store.records import ExitClass, TestResult, Verdict
-from harness_evaluator.tasks.changes import Change, files_of, task_files
-from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.tasks.workdir import read_workdir
+from harness_evaluator.testing.scoring import ErrorClass, score
+from harness_evaluator.testing.suite import SuiteRun, run_suite
 
 __all__ = ["ErrorClass", "EvaluationResult", "SWEEvaluator"]
 

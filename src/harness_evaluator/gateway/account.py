@@ -1,4 +1,4 @@
-"""Whose calls they are: what a grant and a gateway that runs alone have in common."""
+"""Whose calls they are: what a lease and a gateway that runs alone have in common."""
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
@@ -10,11 +10,11 @@ from aiohttp import web
 
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway.credentials import Headers
-from harness_evaluator.gateway.prices import Prices
-from harness_evaluator.gateway.provider_errors import Diagnosis
 from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.masking import Secrets
-from harness_evaluator.store.call_records import Call, Capture, Trace
+from harness_evaluator.providers.errors import Diagnosis
+from harness_evaluator.providers.prices import Prices
+from harness_evaluator.records import Call, Capture, Trace
 from harness_evaluator.wire import Endpoint, RequestFacts
 
 REMEMBERED_RESPONSES = 4096

@@ -12,13 +12,13 @@ from harness_evaluator.config import Provider
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route, end_to_end
 from harness_evaluator.gateway.credentials import offered_keys, without_parameters
-from harness_evaluator.gateway.prices import Prices
-from harness_evaluator.gateway.rates import find_listing
 from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.gateway.timing import Timing
-from harness_evaluator.gateway.upstream import BASE_URLS, CHATGPT_PREFIX, CHATGPT_URL, has_own_prefix, usual_version
 from harness_evaluator.masking import Secrets
-from harness_evaluator.store.call_records import Call
+from harness_evaluator.providers.prices import Prices
+from harness_evaluator.providers.rates import find_listing
+from harness_evaluator.providers.upstream import BASE_URLS, CHATGPT_PREFIX, CHATGPT_URL, has_own_prefix, usual_version
+from harness_evaluator.records import Call
 from harness_evaluator.wire import Api, Endpoint, RequestFacts
 
 TRACE_HEADER = "x-harness-evaluator-trace-id"
@@ -33,7 +33,7 @@ _TRACE_PREFIX = re.compile(r"/__trace__/([^/?]*)")
 _VERSION = re.compile(r"/v\d+(alpha|beta)?(?=/)")
 
 
-class Anyone(Account):
+class PassthroughAuth(Account):
     """It has no budget, and passes credentials through as they come."""
 
     def __init__(
@@ -103,7 +103,7 @@ async def serve_alone(
     on_call: Callable[[Call], None] | None = None,
 ) -> None:
     """Until the task is cancelled, or the process gets SIGTERM. Raises `StoreError` once a call cannot be stored."""
-    anyone = Anyone(log, upstreams, on_call)
+    anyone = PassthroughAuth(log, upstreams, on_call)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, anyone.done.set)
     find_listing("", "")  # Loads the price list now, and not during the first call.
     async with Gateway(log, host=host, port=port, anyone=anyone) as gateway:

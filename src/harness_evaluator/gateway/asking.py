@@ -12,12 +12,12 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.grant import Grant
+from harness_evaluator.gateway.lease import ModelLease
 from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.gateway.signer import Signer
-from harness_evaluator.gateway.upstream import Upstream
 from harness_evaluator.masking import Secrets
-from harness_evaluator.store.call_records import Call, Capture, Trace
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import Call, Capture, Trace
 from harness_evaluator.wire.fields import Json, error_message, load
 
 TIMEOUT_SECONDS = 900
@@ -33,7 +33,7 @@ class CallError(HarnessEvaluatorError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class ProviderReply:
     status: int
     headers: Mapping[str, str]
     body: bytes
@@ -63,7 +63,9 @@ async def ask(
     return wire.read_answer(api, reply.body)
 
 
-async def post(upstream: Upstream, question: wire.Question, seconds: float, headers: Mapping[str, str] = {}) -> Reply:
+async def post(
+    upstream: Upstream, question: wire.Question, seconds: float, headers: Mapping[str, str] = {}
+) -> ProviderReply:
     """Raises `CallError` if no reply comes."""
     signed, secrets = Signer(upstream).sign([*question.headers.items(), *headers.items()], question.endpoint.api)
     path = upstream.path(question.endpoint)
@@ -72,7 +74,7 @@ async def post(upstream: Upstream, question: wire.Question, seconds: float, head
             open_session(seconds) as session,
             send(session, "POST", upstream.base_url, path, signed, question.body) as response,
         ):
-            return Reply(response.status, response.headers, Secrets(secrets).mask(await response.read()))
+            return ProviderReply(response.status, response.headers, Secrets(secrets).mask(await response.read()))
     except aiohttp.ClientPayloadError:  # Its text quotes a status that nobody sent.
         raise CallError("lost its connection before the reply ended.") from None
     except aiohttp.ClientError as error:
@@ -81,7 +83,7 @@ async def post(upstream: Upstream, question: wire.Question, seconds: float, head
         raise CallError(f"got no reply in {seconds:g} seconds.") from None
 
 
-async def _post_patiently(upstream: Upstream, question: wire.Question, headers: Mapping[str, str]) -> Reply:
+async def _post_patiently(upstream: Upstream, question: wire.Question, headers: Mapping[str, str]) -> ProviderReply:
     waits = iter(BACKOFF_SECONDS)
     while (reply := await post(upstream, question, TIMEOUT_SECONDS, headers)).is_busy:
         if (wait := next(waits, None)) is None:
@@ -97,10 +99,10 @@ def _api_for(model: ModelSpec) -> wire.Api:
 
 
 @asynccontextmanager
-async def metered(upstream: Upstream, purpose: str) -> AsyncIterator[tuple[Upstream, Grant]]:
+async def metered(upstream: Upstream, purpose: str) -> AsyncIterator[tuple[Upstream, ModelLease]]:
     """The same model behind a gateway, for calls that belong to no run. They are priced, and then forgotten."""
-    async with Gateway(_Unstored()) as gateway, gateway.grant(Trace(purpose, purpose, 1, purpose), upstream) as grant:
-        yield gateway.entrance(grant), grant
+    async with Gateway(_Unstored()) as gateway, gateway.lease(Trace(purpose, purpose, 1, purpose), upstream) as lease:
+        yield gateway.entrance(lease), lease
 
 
 class _Unstored:

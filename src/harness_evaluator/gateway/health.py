@@ -4,10 +4,9 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import takewhile
 
-from harness_evaluator.gateway.provider_errors import Diagnosis
 from harness_evaluator.gateway.timing import Stretch, Timing
-from harness_evaluator.store.call_records import Call, Fault
-from harness_evaluator.store.records import Delay, StopReason
+from harness_evaluator.providers.errors import Diagnosis
+from harness_evaluator.records import Call, Delay, Fault, StopReason
 from harness_evaluator.suspension import now
 
 Stop = tuple[StopReason, str]

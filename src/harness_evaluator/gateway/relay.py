@@ -9,8 +9,8 @@ from aiohttp import web
 from harness_evaluator import wire
 from harness_evaluator.gateway import codings
 from harness_evaluator.gateway.account import Account, Refusal, Route, end_to_end
-from harness_evaluator.gateway.bill import Bill
 from harness_evaluator.gateway.client import NEVER_SENT, send
+from harness_evaluator.gateway.recorder import CallRecorder
 
 LINGER_SECONDS = 1.0
 """For the last bytes of a reply that is already complete. They let its connection be used again."""
@@ -36,7 +36,7 @@ class Relay:
     ) -> None:
         self.account = account
         self._request, self._route, self._body = request, route, body
-        self._bill = Bill(account, route, request.method, endpoint, plain)
+        self._bill = CallRecorder(account, route, request.method, endpoint, plain)
         self._sent = end_to_end(route.headers, ("content-length", "accept-encoding"))
         if self._bill.facts.lacks_usage and (amended := wire.with_usage_requested(plain)):
             self._body, self._sent = amended, end_to_end(self._sent, ("content-encoding",))

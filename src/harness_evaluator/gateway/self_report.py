@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from harness_evaluator.store.call_records import Call, CallState
-from harness_evaluator.store.records import Reconciliation
+from harness_evaluator.records import Call, CallState, Reconciliation
 from harness_evaluator.wire import Usage
 
 BUCKETS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")

@@ -1,4 +1,4 @@
-"""The HTTP server, and the life of a grant."""
+"""The HTTP server, and the life of a lease."""
 
 import asyncio
 import logging
@@ -16,11 +16,10 @@ from harness_evaluator.gateway.account import Account, CallSink, Refusal
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.gateway.client import open_session
 from harness_evaluator.gateway.credentials import offered_keys
-from harness_evaluator.gateway.grant import Grant, Terms
+from harness_evaluator.gateway.lease import LeaseTerms, ModelLease
 from harness_evaluator.gateway.relay import Relay, refusal_response
-from harness_evaluator.gateway.upstream import Upstream
-from harness_evaluator.store.call_records import Call, Trace
-from harness_evaluator.store.records import StopReason
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import Call, StopReason, Trace
 
 MAX_REQUEST_BYTES = 128 * 2**20
 DRAIN_SECONDS = 120.0
@@ -29,7 +28,7 @@ INTERRUPTED_DRAIN_SECONDS = 2.0
 
 
 class Gateway:
-    """Serves the holders of its grants. Given `anyone`, it also serves clients that bring their own key."""
+    """Serves the holders of its leases. Given `anyone`, it also serves clients that bring their own key."""
 
     def __init__(
         self,
@@ -43,7 +42,7 @@ class Gateway:
     ) -> None:
         self.host, self.port = host, port
         self._log, self._budget, self._anyone, self._drain_seconds = log, budget, anyone, drain_seconds
-        self._grants: dict[str, Grant] = {}
+        self._leases: dict[str, ModelLease] = {}
         self._relays: dict[asyncio.Task[web.StreamResponse], Relay] = {}
 
     async def __aenter__(self) -> Self:
@@ -72,35 +71,35 @@ class Gateway:
             await self._session.close()
 
     @asynccontextmanager
-    async def grant(
+    async def lease(
         self,
         trace: Trace,
         upstream: Upstream,
         cell_budget: Ledger | None = None,
         on_call: Callable[[Call], None] | None = None,
-        terms: Terms | None = None,
-    ) -> AsyncIterator[Grant]:
+        terms: LeaseTerms | None = None,
+    ) -> AsyncIterator[ModelLease]:
         """Leaving revokes the token and waits for its calls. It raises `StoreError` if one could not be stored."""
         # The cell's comes first, so that a call that waits for it holds none of the run's money.
         named = {StopReason.CELL_BUDGET: cell_budget, StopReason.RUN_BUDGET: self._budget}
         budgets = {reason: budget for reason, budget in named.items() if budget}
-        grant = Grant(self._log, trace, upstream, budgets, on_call, terms or Terms())
-        self._grants[grant.token] = grant
+        lease = ModelLease(self._log, trace, upstream, budgets, on_call, terms or LeaseTerms())
+        self._leases[lease.token] = lease
         seconds = self._drain_seconds
         try:
-            yield grant
+            yield lease
         except (asyncio.CancelledError, KeyboardInterrupt):
             seconds = min(seconds, INTERRUPTED_DRAIN_SECONDS)
             raise
         finally:
-            del self._grants[grant.token]
-            await self._drain(grant, seconds)
-        if grant.failure:
-            raise grant.failure
+            del self._leases[lease.token]
+            await self._drain(lease, seconds)
+        if lease.failure:
+            raise lease.failure
 
-    def entrance(self, grant: Grant) -> Upstream:
-        """The grant's model, as this machine reaches it through the gateway."""
-        return Upstream(grant.model, grant.token, f"http://{self.host}:{self.port}")
+    def entrance(self, lease: ModelLease) -> Upstream:
+        """The lease's model, as this machine reaches it through the gateway."""
+        return Upstream(lease.model, lease.token, f"http://{self.host}:{self.port}")
 
     async def _drain(self, account: Account | None, seconds: float) -> None:
         relays = {task: relay for task, relay in self._relays.items() if account in (None, relay.account)}
@@ -132,9 +131,9 @@ class Gateway:
             raise
 
     def _account(self, request: web.BaseRequest) -> Account:
-        for key in offered_keys(request) if self._grants else ():
-            if key in self._grants:
-                return self._grants[key]
+        for key in offered_keys(request) if self._leases else ():
+            if key in self._leases:
+                return self._leases[key]
         if not self._anyone:
             raise Refusal(401, "The token is missing, or its attempt has ended.")
         return self._anyone

@@ -7,9 +7,9 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.account import end_to_end
 from harness_evaluator.gateway.credentials import ACCOUNT_HEADERS, KEY_HEADERS, Headers
 from harness_evaluator.gateway.health import Stop
-from harness_evaluator.gateway.logins import Login, how_to_renew, login_path, read_login
-from harness_evaluator.gateway.upstream import Upstream
-from harness_evaluator.store.records import StopReason
+from harness_evaluator.providers.logins import Login, how_to_renew, login_path, read_login
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import StopReason
 from harness_evaluator.wire import Api
 
 OAUTH_BETA = "oauth-2025-04-20"

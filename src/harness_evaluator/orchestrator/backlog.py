@@ -4,7 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from harness_evaluator.store import Attempt, Cell, Row
+from harness_evaluator.records import Attempt, Cell, Row
 
 Models = tuple[str, ...]
 Block = tuple[str, int]

@@ -17,7 +17,7 @@ MIN_FREE_GB = 3
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class MachineCheck:
     name: str
     ok: bool
     needed: bool
@@ -25,14 +25,14 @@ class Check:
     remedy: str
 
 
-async def check_machine() -> list[Check]:
+async def check_machine() -> list[MachineCheck]:
     sandboxes = await probe()
     usable = [found.name for found in sandboxes if found.usable]
     # A container brings its own Node.js.
     on_host = not usable or usable[0] == "bubblewrap"
     return [
         *(
-            Check(found.name, found.usable, not usable and found is sandboxes[0], found.detail, found.remedy)
+            MachineCheck(found.name, found.usable, not usable and found is sandboxes[0], found.detail, found.remedy)
             for found in sandboxes
         ),
         await _program("git", "git", needed=True),
@@ -44,37 +44,41 @@ async def check_machine() -> list[Check]:
     ]
 
 
-async def _program(name: str, package: str, *, needed: bool) -> Check:
+async def _program(name: str, package: str, *, needed: bool) -> MachineCheck:
     remedy = f"Install it: sudo apt-get install {package}"
     if not shutil.which(name):
-        return Check(name, False, needed, "not installed", remedy)
+        return MachineCheck(name, False, needed, "not installed", remedy)
     try:
-        return Check(name, True, needed, (await ask([name, "--version"])).strip(), remedy)
+        return MachineCheck(name, True, needed, (await ask([name, "--version"])).strip(), remedy)
     except SandboxError as error:
-        return Check(name, False, needed, str(error), remedy)
+        return MachineCheck(name, False, needed, str(error), remedy)
 
 
-async def _node(*, needed: bool) -> Check:
+async def _node(*, needed: bool) -> MachineCheck:
     found = await _program("node", "nodejs", needed=needed)
     major = found.detail.removeprefix("v").partition(".")[0]
     if found.ok and major.isdecimal() and int(major) < MIN_NODE:
-        return Check("node", False, needed, found.detail, f"Install Node.js {MIN_NODE} or later: nvm install --lts")
+        return MachineCheck(
+            "node", False, needed, found.detail, f"Install Node.js {MIN_NODE} or later: nvm install --lts"
+        )
     return found
 
 
-def _disk() -> Check:
+def _disk() -> MachineCheck:
     cache = next(folder for folder in (cache_dir(), *cache_dir().parents) if folder.exists())
     free, folder = min((shutil.disk_usage(folder).free, str(folder)) for folder in (cache, tempfile.gettempdir()))
     remedy = f"Free {MIN_FREE_GB} GB, or point HARNESS_EVALUATOR_CACHE and TMPDIR at a larger disk."
-    return Check("disk", free >= MIN_FREE_GB * 2**30, True, f"{free / 2**30:.1f} GB free in {folder}", remedy)
+    return MachineCheck("disk", free >= MIN_FREE_GB * 2**30, True, f"{free / 2**30:.1f} GB free in {folder}", remedy)
 
 
-def _key(variable: str) -> Check:
+def _key(variable: str) -> MachineCheck:
     present = bool(os.environ.get(variable))
-    return Check(variable, present, False, "set" if present else "not set", f"For its models: export {variable}=...")
+    return MachineCheck(
+        variable, present, False, "set" if present else "not set", f"For its models: export {variable}=..."
+    )
 
 
-def _ray() -> Check:
+def _ray() -> MachineCheck:
     present = find_spec("ray") is not None
     remedy = "For `executor: ray`, in the checkout: pip install '.[ray]'"
-    return Check("ray", present, False, "installed" if present else "not installed", remedy)
+    return MachineCheck("ray", present, False, "installed" if present else "not installed", remedy)

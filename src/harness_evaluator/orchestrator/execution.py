@@ -12,10 +12,10 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.redo import refuse_beyond_budget, results_to_redo
 from harness_evaluator.orchestrator.releases import pin, todays_releases
-from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
+from harness_evaluator.orchestrator.resume import fingerprints_of, read_history, refuse_changes
 from harness_evaluator.orchestrator.schedule import Schedule
 from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
-from harness_evaluator.store import Status
+from harness_evaluator.records import Status
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.wording import count
 
@@ -29,7 +29,7 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
     _ = plan.upstreams  # a missing key stops the run before anything is written
     with writing(config) as (journal, owner):
         store = journal.store
-        history, before = read_history(store, config.name), journal.meanings()
+        history, before = read_history(store, config.name), journal.fingerprints()
         plan, kept = keep_stored_settings(plan, store, history)
         for sentence in kept:
             observer.note(sentence)
@@ -41,8 +41,8 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
         try:
             async with open_executor(plan, owner, store, budget, observer) as executor:
                 plan = pin(plan, await todays_releases(plan, executor))
-                refuse_changes(plan, history, before, meanings := meanings_of(plan))
-                journal.plan(plan.config, plan.cells, plan.skipped, meanings)
+                refuse_changes(plan, history, before, fingerprints := fingerprints_of(plan))
+                journal.plan(plan.config, plan.cells, plan.skipped, fingerprints)
                 if redone:
                     journal.redo(redone)
                     history.finished -= {row.cell_id for row in redone}

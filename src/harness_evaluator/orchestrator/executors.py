@@ -8,10 +8,11 @@ from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.config.run import ExecutorKind
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.observer import Observer
-from harness_evaluator.orchestrator.plan import Plan, blaming
+from harness_evaluator.orchestrator.plan import Plan, error_context
+from harness_evaluator.records import Attempt
 from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.start import Needs, start_runner
-from harness_evaluator.store import Attempt, Store
+from harness_evaluator.runner.start import WorkerRequirements, start_runner
+from harness_evaluator.store import Store
 from harness_evaluator.store.connection import reserve_room
 
 
@@ -25,11 +26,11 @@ class Executor(Protocol):
     async def grade(self, job: Job, attempt: Attempt) -> Attempt: ...
 
 
-def needs_of(plan: Plan, owner: str) -> Needs:
+def needs_of(plan: Plan, owner: str) -> WorkerRequirements:
     config = plan.config
     hidden = [config.results_db.resolve().parent, *{task.library for task in plan.tasks.values()}]
     hidden += [model.credentials_path for model in config.models if model.credentials_path]
-    return Needs(config.sandbox, owner, tuple(hidden), plan.needs_images, config.limits)
+    return WorkerRequirements(config.sandbox, owner, tuple(hidden), plan.needs_images, config.limits)
 
 
 @asynccontextmanager
@@ -40,7 +41,7 @@ async def open_executor(
     reserve_room(store.path)
     async with AsyncExitStack() as stack:
         executor: Executor
-        with blaming(plan.source):
+        with error_context(plan.source):
             if plan.config.executor is ExecutorKind.RAY:
                 from harness_evaluator.orchestrator.cluster.executor import open_cluster
 

@@ -8,9 +8,10 @@ from statistics import fmean
 from harness_evaluator.config import Provider
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.redo import results_to_redo
-from harness_evaluator.orchestrator.resume import meanings_of, read_history, refuse_changes
+from harness_evaluator.orchestrator.resume import fingerprints_of, read_history, refuse_changes
 from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
-from harness_evaluator.store import Cell, Store
+from harness_evaluator.records import Cell
+from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 
 
@@ -34,7 +35,7 @@ def forecast(plan: Plan, redo: Sequence[str] = ()) -> tuple[Plan, Forecast]:
     with Store.read(config.results_db) as store:
         history, journal = read_history(store, config.name), Journal(store, config.name)
         plan, kept = keep_stored_settings(plan, store, history)
-        refuse_changes(plan, history, journal.meanings(), meanings_of(plan))
+        refuse_changes(plan, history, journal.fingerprints(), fingerprints_of(plan))
         finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
         todo = [cell for cell in plan.cells if cell.id not in finished]
         costs = _estimate(plan, todo, store)

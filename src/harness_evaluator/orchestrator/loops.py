@@ -20,10 +20,11 @@ from harness_evaluator.orchestrator.executors import needs_of, open_executor
 from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import make_plan
-from harness_evaluator.orchestrator.resume import meanings_of
+from harness_evaluator.orchestrator.resume import fingerprints_of
+from harness_evaluator.records import Status
 from harness_evaluator.runner.loop.folder import SUMMARY
 from harness_evaluator.sandbox import choose
-from harness_evaluator.store import Status, Store
+from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 
 SOURCE = "loop"
@@ -65,7 +66,7 @@ def _claim(runs_dir: Path, task_id: str, store: Store) -> Path:
     for number in count(1):
         folder = runs_dir.absolute() / (stem if number == 1 else f"{stem}_{number}")
         try:
-            if not Journal(store, folder.name).meanings():
+            if not Journal(store, folder.name).fingerprints():
                 make_folder(folder, exist_ok=False)
                 break
         except OSError as error:
@@ -105,7 +106,7 @@ async def run_loop(config: RunConfig, folder: Path, observer: Observer) -> None:
     plan = make_plan(config, SOURCE)
     with writing(config) as (journal, owner):
         (cell,) = plan.cells
-        journal.plan(config, plan.cells, meanings=meanings_of(plan))
+        journal.plan(config, plan.cells, fingerprints=fingerprints_of(plan))
         async with open_executor(plan, owner, journal.store, Budget(config.budget_usd), observer) as executor:
             job = replace(plan.job(cell), number=journal.begin(cell), run_folder=folder)
             journal.record(await executor.work(job))

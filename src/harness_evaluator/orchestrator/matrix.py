@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from harness_evaluator.config import ModelRole, ModelSpec, RunConfig, TaskSpec, TaskTrack
 from harness_evaluator.errors import InputError
-from harness_evaluator.store.records import Cell
+from harness_evaluator.records import Cell
 
 MAX_CELLS = 1_000_000
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness_evaluator.store.records import Cell, Row
+from harness_evaluator.records import Cell, Row
 
 
 @dataclass(frozen=True, slots=True)

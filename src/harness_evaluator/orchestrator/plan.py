@@ -21,10 +21,11 @@ from harness_evaluator.config import (
 from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, own_image
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import check_judge
-from harness_evaluator.gateway import Upstream, require_price, upstream_for
 from harness_evaluator.orchestrator.matrix import build_matrix
+from harness_evaluator.providers.prices import require_price
+from harness_evaluator.providers.upstream import Upstream, upstream_for
+from harness_evaluator.records import JUDGE_PHASE, Cell
 from harness_evaluator.runner.job import Job
-from harness_evaluator.store.records import JUDGE_PHASE, Cell
 from harness_evaluator.tasks.bundles.manifest import Bundle
 from harness_evaluator.tasks.catalog import draw, load_library, select_tasks
 
@@ -76,7 +77,7 @@ class Plan:
         found: dict[str, Upstream] = {}
         for key, model in self.models():
             default = key == "judge" and not self.config.judge
-            with blaming(self.source, "judge (the default, as the run has open-ended tasks)" if default else key):
+            with error_context(self.source, "judge (the default, as the run has open-ended tasks)" if default else key):
                 found[JUDGE_PHASE if key == "judge" else model.name] = upstream_for(model)
         return found
 
@@ -95,10 +96,10 @@ class Plan:
 
 def make_plan(config: RunConfig, source: object = "the run") -> Plan:
     """Check the run against its adapters, tasks and prices, and lay out its cells. Raises `InputError`."""
-    with blaming(source):
+    with error_context(source):
         adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in config.models}
     tasks = _choose_tasks(config, source)
-    with blaming(source):
+    with error_context(source):
         matrix = build_matrix(config, tasks)
     reasons = {pair: adapter.incompatibility() for pair, adapter in adapters.items()}
     skipped = {
@@ -123,7 +124,7 @@ def make_plan(config: RunConfig, source: object = "the run") -> Plan:
 
 
 @contextmanager
-def blaming(*where: object) -> Iterator[None]:
+def error_context(*where: object) -> Iterator[None]:
     """Say in which file, and under which key, the block's `InputError` lies."""
     try:
         yield
@@ -132,9 +133,9 @@ def blaming(*where: object) -> Iterator[None]:
 
 
 def _choose_tasks(config: RunConfig, source: object) -> list[TaskSpec]:
-    with blaming(source, "task_library_path"):
+    with error_context(source, "task_library_path"):
         library = load_library(config.task_library_path)
-    with blaming(source, "tasks"):
+    with error_context(source, "tasks"):
         tasks = select_tasks(library, config.tasks)
         tasks = [task for task in tasks if not config.tracks or task.track in config.tracks]
         tasks = [task for task in tasks if not config.difficulties or task.difficulty in config.difficulties]
@@ -161,7 +162,7 @@ def _choose_judge(config: RunConfig, source: object) -> ModelSpec:
     """A run of scripted models stays free: it gets a scripted judge, unless it names another."""
     scripted = all(model.provider is Provider.SCRIPTED for model in config.models)
     judge = config.judge or (SCRIPTED_JUDGE if scripted else DEFAULT_JUDGE)
-    with blaming(source):
+    with error_context(source):
         check_judge(judge)
     return judge
 
@@ -171,7 +172,7 @@ def _check_prices(plan: Plan) -> None:
     for key, model in plan.models():
         capped = config.budget_usd is not None or (config.cell_budget_usd is not None and key != "judge")
         if capped and model.cost_mode is CostMode.PLATFORM:
-            with blaming(plan.source, key):
+            with error_context(plan.source, key):
                 require_price(model)
 
 

@@ -8,7 +8,7 @@ from harness_evaluator.config.base import fold
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.store import Row, Status
+from harness_evaluator.records import Row, Status
 from harness_evaluator.wording import dollars, some
 
 FIELDS = (

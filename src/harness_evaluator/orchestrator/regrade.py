@@ -11,14 +11,15 @@ from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator.lock import holding
-from harness_evaluator.orchestrator.plan import blaming
+from harness_evaluator.orchestrator.plan import error_context
 from harness_evaluator.orchestrator.stored_settings import stored_config
+from harness_evaluator.records import Attempt, Status, Verdict
 from harness_evaluator.runner.outcomes import graded, is_full_disk
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress, quiet
-from harness_evaluator.store import Attempt, Status, Store, Verdict
-from harness_evaluator.store.journal import Journal, Meaning
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Fingerprint, Journal
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.fingerprint import fingerprint
@@ -66,12 +67,12 @@ async def regrade(
 ) -> Regraded:
     """A task's new verdicts are stored once all its cells have one, so that its harnesses are graded alike."""
     config = stored_config(store, run)
-    with blaming("--library" if library else f"run {run!r}: task_library_path (--library takes its place)"):
+    with error_context("--library" if library else f"run {run!r}: task_library_path (--library takes its place)"):
         tasks = load_library(library or config.task_library_path)
     journal, result = Journal(store, run), Regraded()
     with holding(store.path, run) as owner:
         cells, needs_images = _gradable(journal, result)
-        meanings = {meaning.name: meaning for meaning in journal.meanings() if meaning.kind == "task"}
+        fingerprints = {meaning.name: meaning for meaning in journal.fingerprints() if meaning.kind == "task"}
         hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]
         chosen = await choose(sandbox or config.sandbox, owner, hidden, needs_images, on_progress)
         await chosen.sweep()
@@ -79,7 +80,7 @@ async def regrade(
         for task_id, cell_ids in cells.items():
             on_progress(f"Grading {task_id}")
             try:
-                meaning = _new_meaning(meanings[task_id], tasks.get(task_id))
+                meaning = _new_meaning(fingerprints[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
                 grade = partial(_grade, prepared, tasks[task_id], config.limits_for(tasks[task_id]))
                 after = await _grade_all(grade, before, config.parallel_runs)
@@ -111,7 +112,7 @@ def _gradable(journal: Journal, result: Regraded) -> tuple[Mapping[str, list[str
     return cells, needs_images
 
 
-def _new_meaning(old: Meaning, task: TaskSpec | None) -> Meaning:
+def _new_meaning(old: Fingerprint, task: TaskSpec | None) -> Fingerprint:
     """With the tests as they are now, so that the run can be resumed with them."""
     if not task:
         raise SetupError("it is not in the library. Name the right one with --library.")

@@ -6,17 +6,17 @@ from contextlib import suppress
 from harness_evaluator.errors import SetupError
 from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.plan import Plan, make_plan
-from harness_evaluator.orchestrator.resume import History
+from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.sandbox.npm import EXACT_VERSION
-from harness_evaluator.store.journal import Meaning
+from harness_evaluator.store.journal import Fingerprint
 
 
-def stored_releases(plan: Plan, history: History, meanings: Sequence[Meaning]) -> dict[str, str]:
+def stored_releases(plan: Plan, history: StoredProgress, fingerprints: Sequence[Fingerprint]) -> dict[str, str]:
     """By harness. A tag or our own default may have moved since its first result, and the rest must be like it."""
     versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
     unpinned = {*_tagged(plan), *(name for name, harness in plan.harnesses.items() if not harness.version)}
     found = {}
-    for old in meanings:
+    for old in fingerprints:
         if old.kind == "harness" and old.name in unpinned and ("harness", old.name) in history.relied_on:
             release, same_program = old.facts["version"], old.facts["adapter"] == plan.harnesses[old.name].adapter
             if same_program and release != versions[old.name] and EXACT_VERSION.fullmatch(release or ""):

@@ -14,14 +14,15 @@ from harness_evaluator.config.run import own_image
 from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
-from harness_evaluator.gateway import require_price
 from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.backlog import Block, block_of
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.providers.prices import require_price
+from harness_evaluator.records import Status, StopReason
 from harness_evaluator.runner.phases import phases_of
-from harness_evaluator.store import Status, StopReason, Store
-from harness_evaluator.store.journal import AGENT_LIMIT, Journal, Meaning
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
 from harness_evaluator.tasks.encoding import as_json, members
 from harness_evaluator.tasks.fingerprint import fingerprint
 
@@ -30,7 +31,7 @@ LOOP_SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temper
 
 
 @dataclass(slots=True)
-class History:
+class StoredProgress:
     finished: set[str] = field(default_factory=set)
     """The ids of the cells that have a result."""
     ungraded: set[str] = field(default_factory=set)
@@ -43,8 +44,8 @@ class History:
     """What each result drew from the budget."""
 
 
-def read_history(store: Store, run: str) -> History:
-    history = History()
+def read_history(store: Store, run: str) -> StoredProgress:
+    history = StoredProgress()
     for row in Journal(store, run).tried():
         if row.status == Status.COMPLETED:
             history.finished.add(row.cell_id)
@@ -62,30 +63,30 @@ def read_history(store: Store, run: str) -> History:
     return history
 
 
-def meanings_of(plan: Plan) -> list[Meaning]:
+def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     config = plan.config
     conditions = config.model_dump(mode="json", include={"network", "instructions", "cell_budget_usd"})
     conditions["limits"] = config.limits.over(config.defaults.limits).model_dump(exclude_none=True)
-    found = [Meaning("run", "", conditions | {"docker_image": own_image(config.docker_image)})]
-    found.append(Meaning("defaults", "", config.defaults.model_dump(exclude_none=True)))
+    found = [Fingerprint("run", "", conditions | {"docker_image": own_image(config.docker_image)})]
+    found.append(Fingerprint("defaults", "", config.defaults.model_dump(exclude_none=True)))
     for harness in config.harnesses:
         version = plan.adapters[harness.name, config.models[0].name].version
-        found.append(Meaning("harness", harness.name, _harness_facts(harness, version)))
-    found += [Meaning("model", model.name, _model_facts(model)) for model in config.models]
+        found.append(Fingerprint("harness", harness.name, _harness_facts(harness, version)))
+    found += [Fingerprint("model", model.name, _model_facts(model)) for model in config.models]
     loop = {"judge_loop": _digest(as_json(members(config.judge_loop, *LOOP_SETTINGS)).encode())}
     for task in plan.tasks.values():
         of_run = _agent_limit(config, task) | (loop if task.track is TaskTrack.JUDGE_LOOP else {})
-        found.append(Meaning("task", task.id, fingerprint(task) | of_run))
+        found.append(Fingerprint("task", task.id, fingerprint(task) | of_run))
     if plan.judge:
         facts = {"name": plan.judge.name, "prompt": FrozenJudge().version, **_model_facts(plan.judge)}
-        found.append(Meaning("judge", "", facts))
+        found.append(Fingerprint("judge", "", facts))
     return found
 
 
-def refuse_changes(plan: Plan, history: History, before: list[Meaning], now: list[Meaning]) -> None:
+def refuse_changes(plan: Plan, history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> None:
     """Results under one name must mean one thing. A meaning that no result relies on may change freely."""
     secrets = Secrets(secrets_of(plan.config))
-    before, now = ([meaning.masked(secrets) for meaning in meanings] for meanings in (before, now))
+    before, now = ([meaning.masked(secrets) for meaning in fingerprints] for fingerprints in (before, now))
     if changes := list(_changes(history, before, now)):
         more = [f"and {len(changes) - MAX_CHANGES_SHOWN} more"] if len(changes) > MAX_CHANGES_SHOWN else []
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))
@@ -96,7 +97,7 @@ def refuse_changes(plan: Plan, history: History, before: list[Meaning], now: lis
         )
 
 
-def _changes(history: History, before: list[Meaning], now: list[Meaning]) -> Iterator[str]:
+def _changes(history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> Iterator[str]:
     current = {(meaning.kind, meaning.name): meaning.facts for meaning in now}
     for old in before:
         if (old.kind, old.name) not in history.relied_on or not (facts := current.get((old.kind, old.name))):

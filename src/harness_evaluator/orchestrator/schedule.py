@@ -14,12 +14,11 @@ from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.outages import Availability
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
-from harness_evaluator.orchestrator.resume import History
+from harness_evaluator.orchestrator.resume import StoredProgress
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES, stopped
-from harness_evaluator.store import Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.records import JUDGE_PHASE
 
 BACKOFF_SECONDS: tuple[float, ...] = (2, 4, 8)
 EVERY_HARNESS = "*"
@@ -46,7 +45,7 @@ class Schedule:
         self._room = asyncio.Event()
         self._held_before, self._held = journal.store.calls.held(journal.run), dict[str, float]()
 
-    async def run(self, history: History) -> None:
+    async def run(self, history: StoredProgress) -> None:
         def models_of(cell: Cell) -> Models:
             return self._models_of(cell, works=cell.id not in history.ungraded)
 

@@ -9,7 +9,7 @@ from harness_evaluator.config.base import Spec
 from harness_evaluator.config.limits import Defaults
 from harness_evaluator.orchestrator.plan import Plan, make_plan
 from harness_evaluator.orchestrator.releases import pin, stored_releases
-from harness_evaluator.orchestrator.resume import LOOP_SETTINGS, History
+from harness_evaluator.orchestrator.resume import LOOP_SETTINGS, StoredProgress
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 
@@ -23,30 +23,30 @@ _OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
 def stored_config(store: Store, run: str) -> RunConfig:
     """The run file as it was last run. Secrets in a harness's `env` are hidden."""
     config = RunConfig.parse(store.run(run).config, f"run {run!r}")
-    for meaning in Journal(store, run).meanings():
+    for meaning in Journal(store, run).fingerprints():
         if meaning.kind == "defaults":
             config = config.with_defaults(Defaults.parse(meaning.facts, f"run {run!r}"))
     return config
 
 
-def keep_stored_settings(plan: Plan, store: Store, history: History) -> tuple[Plan, list[str]]:
+def keep_stored_settings(plan: Plan, store: Store, history: StoredProgress) -> tuple[Plan, list[str]]:
     """The plan as it resumes, and a sentence for each setting that it has kept."""
     if not history.relied_on:
         return plan, []
-    stored, meanings = stored_config(store, plan.config.name), Journal(store, plan.config.name).meanings()
+    stored, fingerprints = stored_config(store, plan.config.name), Journal(store, plan.config.name).fingerprints()
     if not stored.judge and ("judge", "") in history.relied_on:  # it was the default judge of that release
-        (facts,) = (meaning.facts for meaning in meanings if meaning.kind == "judge")
+        (facts,) = (meaning.facts for meaning in fingerprints if meaning.kind == "judge")
         judge = ModelSpec(name=facts["name"], provider=facts["provider"])
         stored = stored.model_copy(update={"judge": None if judge == plan.judge else judge})
     kept: list[str] = []
     config = _merge(plan.config, stored, history, kept)
     plan = make_plan(config, plan.source) if kept else plan
-    releases = stored_releases(plan, history, meanings)
+    releases = stored_releases(plan, history, fingerprints)
     kept += [f"{name} at {release}" for name, release in releases.items()]
     return pin(plan, releases), [f"As in its results so far, the run keeps {setting}." for setting in kept]
 
 
-def _merge(config: RunConfig, stored: RunConfig, history: History, kept: list[str]) -> RunConfig:
+def _merge(config: RunConfig, stored: RunConfig, history: StoredProgress, kept: list[str]) -> RunConfig:
     """Adds to `kept` what it takes from the stored run."""
 
     def keep(now: S, before: S | None, keys: Iterable[str], place: str = "") -> S:

@@ -10,9 +10,9 @@ from pathlib import Path
 import orjson
 
 from harness_evaluator.config.files import replacing
+from harness_evaluator.records import JUDGE_PHASE, Call, Row
 from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
-from harness_evaluator.store import Call, Row, Store
-from harness_evaluator.store.records import JUDGE_PHASE
+from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Turn, Usage
 from harness_evaluator.wire.fields import Json, given

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from harness_evaluator.store import ExitClass, Row, Status, StopReason
+from harness_evaluator.records import ExitClass, Row, Status, StopReason
 
 MEANINGS = {
     "partial": "Some of the tests or criteria were met.",
@@ -19,7 +19,7 @@ MEANINGS = {
 }
 
 
-class Kind(Enum):
+class FailureKind(Enum):
     """The value is the heading."""
 
     FAILED = "Did not pass"
@@ -29,7 +29,7 @@ class Kind(Enum):
 
 @dataclass(slots=True)
 class Failure:
-    kind: Kind
+    kind: FailureKind
     name: str
     filters: dict[str, str]
     """The fields that its cells' rows have in common."""
@@ -51,11 +51,11 @@ class Agreement:
 
 def failures(rows: Iterable[Row]) -> list[Failure]:
     """By kind, the commonest first."""
-    found: dict[tuple[Kind, str], Failure] = {}
+    found: dict[tuple[FailureKind, str], Failure] = {}
 
-    def note(row: Row, kind: Kind, name: str, **filters: str) -> None:
+    def note(row: Row, kind: FailureKind, name: str, **filters: str) -> None:
         if (kind, name) not in found:
-            meaning = MEANINGS.get(name) if kind is Kind.FAILED else None
+            meaning = MEANINGS.get(name) if kind is FailureKind.FAILED else None
             found[kind, name] = Failure(
                 kind, name, filters, meaning or (row.error_message and f"For example: {row.error_message}")
             )
@@ -64,14 +64,14 @@ def failures(rows: Iterable[Row]) -> list[Failure]:
     for row in rows:
         if row.status == Status.COMPLETED:
             if row.exit_class == ExitClass.FAIL and row.error_class:
-                note(row, Kind.FAILED, row.error_class, exit_class=row.exit_class, error_class=row.error_class)
+                note(row, FailureKind.FAILED, row.error_class, exit_class=row.exit_class, error_class=row.error_class)
             if row.stop_reason and row.stop_reason != StopReason.FINISHED:
-                note(row, Kind.CUT_SHORT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
+                note(row, FailureKind.CUT_SHORT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
         elif row.status == Status.SKIPPED:
-            note(row, Kind.NO_RESULT, row.status, status=row.status)
+            note(row, FailureKind.NO_RESULT, row.status, status=row.status)
         elif row.status != Status.RUNNING and row.stop_reason and row.stop_reason != StopReason.FINISHED:
-            note(row, Kind.NO_RESULT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
-    order = list(Kind)
+            note(row, FailureKind.NO_RESULT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
+    order = list(FailureKind)
     return sorted(found.values(), key=lambda each: (order.index(each.kind), -each.cells.total(), each.name))
 
 

@@ -8,12 +8,11 @@ from itertools import groupby
 from markupsafe import Markup
 
 from harness_evaluator.config.entries import Provider
+from harness_evaluator.records import Conditions, Run
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry, Estimate, Ratio
-from harness_evaluator.stats.anatomy import Breakdown, HarnessAnatomy
+from harness_evaluator.stats.anatomy import HarnessAnatomy, TokenBreakdown
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.store import Run
-from harness_evaluator.store.records import Conditions
 from harness_evaluator.wording import UNKNOWN, at_least, duration
 
 Writer = Callable[[float], str]
@@ -57,7 +56,7 @@ def place(value: float, start: float, end: float) -> str:
     return f"{min(max((value - start) / (end - start), 0), 1):.1%}" if end != start else "0%"
 
 
-def all_tokens(breakdown: Breakdown) -> int | None:
+def all_tokens(breakdown: TokenBreakdown) -> int | None:
     return None if breakdown.input_tokens is None else breakdown.input_tokens + (breakdown.output_tokens or 0)
 
 

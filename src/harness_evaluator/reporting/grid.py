@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from harness_evaluator.records import ExitClass, Row, Status
 from harness_evaluator.stats import Board
-from harness_evaluator.store import ExitClass, Row, Status
 
 
 @dataclass(slots=True)

@@ -4,11 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from harness_evaluator.records import Run
 from harness_evaluator.reporting.leaderboards import leaderboards
 from harness_evaluator.reporting.rendering import html_environment, markdown_environment
-from harness_evaluator.reporting.summary import Summary, summarise
+from harness_evaluator.reporting.summary import RunSummary, summarise
 from harness_evaluator.stats.anatomy import HarnessAnatomy, run_anatomy
-from harness_evaluator.store import Run, Store
+from harness_evaluator.store import Store
 from harness_evaluator.store.totals import now
 
 MAX_TASKS = 100
@@ -28,7 +29,7 @@ def write(store: Store, run: Run, files: Mapping[str, Path]) -> dict[str, object
     return _findings(summary, anatomy)
 
 
-def _findings(summary: Summary, anatomy: Sequence[HarnessAnatomy]) -> dict[str, object]:
+def _findings(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[str, object]:
     return {
         "timestamp": now(),
         "total_cells": summary.tally.total_cells,

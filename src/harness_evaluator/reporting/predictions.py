@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness_evaluator.config.files import replacing
-from harness_evaluator.store import Row, Store
+from harness_evaluator.records import Row
+from harness_evaluator.store import Store
 
 
 def write_predictions(store: Store, rows: Sequence[Row], folder: Path) -> Iterator[Path]:

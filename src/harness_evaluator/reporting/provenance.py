@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import yaml
 
-from harness_evaluator.store import Row, Run, Store
+from harness_evaluator.records import Conditions, Row, Run
+from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.records import Conditions
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ def provenance(store: Store, run: Run, rows: Iterable[Row]) -> Provenance:
     )
     tasks = {
         meaning.name: hashlib.sha256(json.dumps(meaning.facts, sort_keys=True).encode()).hexdigest()[:12]
-        for meaning in Journal(store, run.name).meanings()
+        for meaning in Journal(store, run.name).fingerprints()
         if meaning.kind == "task"
     }
     return Provenance(setups, dict(sorted(tasks.items())), yaml.safe_dump(_stated(run.config), sort_keys=False))

@@ -9,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import InputError
+from harness_evaluator.records import Run
 from harness_evaluator.reporting.row_files import KINDS, RowFiles
-from harness_evaluator.store import RowQuery, Run, Store
+from harness_evaluator.store import RowQuery, Store
 
 FORMATS = ("html", "md", "json", "csv")
 MAX_CELLS_IN_ONE_PROCESS = 20_000

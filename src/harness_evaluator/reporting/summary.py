@@ -4,18 +4,19 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness_evaluator.records import Row, Run
 from harness_evaluator.reporting.failures import Agreement, Failure, agreements, failures
 from harness_evaluator.reporting.grid import TaskLine, task_grid
 from harness_evaluator.reporting.provenance import Provenance, provenance
 from harness_evaluator.stats import Board, boards
-from harness_evaluator.store import Row, Run, Store
-from harness_evaluator.store.tally import Tally, tally
+from harness_evaluator.store import Store
+from harness_evaluator.store.tally import CellCounts, tally
 
 
 @dataclass(frozen=True, slots=True)
-class Summary:
+class RunSummary:
     run: Run
-    tally: Tally
+    tally: CellCounts
     harnesses: tuple[str, ...]
     """In name order, which gives each its colour."""
     tasks: int
@@ -29,14 +30,14 @@ class Summary:
     provenance: Provenance
 
 
-def summarise(store: Store, run: Run, rows: Sequence[Row]) -> Summary:
+def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
     """`rows` are all of the run's."""
     ranked = boards(rows)
     grouped: defaultdict[tuple[str, str, str | None], list[Row]] = defaultdict(list)
     for row in rows:
         grouped[row.track, row.model, row.reviewer].append(row)
     grids = tuple(task_grid(board, grouped[board.track, board.model, board.reviewer]) for board in ranked)
-    return Summary(
+    return RunSummary(
         run=run,
         tally=tally(store, run.name),
         harnesses=tuple(sorted({entry.harness for board in ranked for entry in board.entries})),

@@ -10,16 +10,16 @@ from harness_evaluator.config import HarnessSpec, ModelSpec, Provider, TaskTrack
 from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.evaluator import swe
 from harness_evaluator.evaluator.open_ended.control import untouched_breakdown
+from harness_evaluator.records import Attempt, Conditions, ExitClass, StopReason
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.judging import judge
 from harness_evaluator.runner.loop.attempt import Loop
 from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.runner.phases import Phases
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.runner.stateful import Stateful
 from harness_evaluator.runner.supplies import DAMAGED, Supplies, without_result
 from harness_evaluator.runner.work import Work, setup_seconds
-from harness_evaluator.store.records import Attempt, Conditions, ExitClass, StopReason
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class Runner:
     """Runs cells on this machine. Neither half raises for a fault that touches only its own cell."""
 
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Worker) -> None:
         self.site = site
 
     async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from harness_evaluator.gateway.health import Health
 from harness_evaluator.gateway.timing import Stretch
-from harness_evaluator.store.records import Delay, LostTime
+from harness_evaluator.records import Delay, LostTime
 from harness_evaluator.suspension import Stopwatch, now
 
 SHORTEST_SECONDS = 0.01

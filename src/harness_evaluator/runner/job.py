@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness_evaluator.config import HarnessSpec, Limits, ModelRole, RunConfig, TaskSpec
-from harness_evaluator.gateway import Upstream
-from harness_evaluator.store.call_records import Trace
-from harness_evaluator.store.records import JUDGE_PHASE, Cell
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import JUDGE_PHASE, Cell, Trace
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,8 @@ import errno
 from dataclasses import dataclass, replace
 
 from harness_evaluator.errors import SandboxError, SetupError, StoreError
-from harness_evaluator.evaluator.pauses import SuspendedError
-from harness_evaluator.store.records import Attempt, ExitClass, StopReason, Verdict
+from harness_evaluator.records import Attempt, ExitClass, StopReason, Verdict
+from harness_evaluator.testing.pauses import SuspendedError
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,17 +6,17 @@ from functools import partial
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain, create_adapter
 from harness_evaluator.config import ModelRole, Network, PhaseInput, PhaseSpec, RunConfig, TaskSpec, TaskTrack
 from harness_evaluator.gateway import Budget
+from harness_evaluator.records import WORK_PHASE, StopReason
 from harness_evaluator.runner.instructions import rewrite
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.phase_wait import PhaseWait
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.runner.work import Work
 from harness_evaluator.sandbox import Box, BoxSpec
 from harness_evaluator.scripted import Say, Script, Shell, solve
-from harness_evaluator.store.records import WORK_PHASE, StopReason
 from harness_evaluator.tasks.changes import apply, collect
 from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -41,7 +41,7 @@ def phases_of(task: TaskSpec, config: RunConfig) -> list[PhaseSpec]:
 class Phases:
     """Each phase is a new conversation in a new box, so only the diff and a final message pass between them."""
 
-    site: Site
+    site: Worker
     job: Job
     snapshot: Snapshot
     toolchain: Toolchain
@@ -70,11 +70,11 @@ class Phases:
         adapter = create_adapter(job.harness, upstream.model)
         async with self.site.sandbox.open(self._box_spec(adapter)) as box:
             own_files = await self._furnish(box, adapter)
-            access = self.site.grant(job, phase.name, upstream, self._script(reviews), budget)
-            async with self.site.attach(adapter, self._session(box), access) as grant:
-                turn = await take_turn(adapter, grant, self._prompt(phase), phase.timeout_seconds)
-            if wait and grant and wait.goes_on_after(turn, grant):
-                self.work.calls += grant.calls
+            access = self.site.lease(job, phase.name, upstream, self._script(reviews), budget)
+            async with self.site.attach(adapter, self._session(box), access) as lease:
+                turn = await take_turn(adapter, lease, self._prompt(phase), phase.timeout_seconds)
+            if wait and lease and wait.goes_on_after(turn, lease):
+                self.work.calls += lease.calls
                 return False
             turn = replace(turn, lost=(*wait.lost, *turn.lost)) if wait else turn
             try:
@@ -84,7 +84,7 @@ class Phases:
                         await self._collect(box, exclude=[*own_files, *adapter.placed])
                 turn = turn.given_work(self.work.change.is_work)
             finally:  # its calls and output are kept even if the box fails now
-                self.work.add(phase.name, upstream.model.name, turn, grant.calls if grant else [])
+                self.work.add(phase.name, upstream.model.name, turn, lease.calls if lease else [])
         return True
 
     async def _replace_if_damaged(self) -> None:

@@ -14,12 +14,12 @@ from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import HarnessError
 from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
-from harness_evaluator.tasks.bundles.stage import Stage
+from harness_evaluator.tasks.bundles.stage import BundleEnvironment
 from harness_evaluator.tasks.cached import DamagedError, are_intact
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 
 T = TypeVar("T")
-Prepared = Snapshot | Stage | Toolchain
+Prepared = Snapshot | BundleEnvironment | Toolchain
 _TRIES = 3
 
 

@@ -7,10 +7,10 @@ from functools import partial
 
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import StoreError
+from harness_evaluator.records import Attempt
 from harness_evaluator.runner.cell import Runner
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import DiskFullError
-from harness_evaluator.store.records import Attempt
 
 
 class SharedDiskRunner:

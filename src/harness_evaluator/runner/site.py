@@ -7,17 +7,18 @@ from dataclasses import replace
 from harness_evaluator.adapters import BaseAdapter, Session, Toolchain
 from harness_evaluator.config import Limits, Network, Provider
 from harness_evaluator.config.secrets import secrets_of
-from harness_evaluator.gateway import Budget, Gateway, Grant, Upstream
-from harness_evaluator.gateway.grant import Terms
+from harness_evaluator.gateway import Budget, Gateway, ModelLease
+from harness_evaluator.gateway.lease import LeaseTerms
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import Conditions
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.scripted import Script, ScriptedProvider
-from harness_evaluator.store.records import Conditions
 
 
-class Site:
+class Worker:
     def __init__(
         self,
         sandbox: Sandbox,
@@ -29,9 +30,9 @@ class Site:
         self.prepared = Preparation(sandbox, on_progress)
 
     @asynccontextmanager
-    async def grant(
+    async def lease(
         self, job: Job, phase: str, upstream: Upstream, script: Script, cell_budget: Budget | None = None
-    ) -> AsyncIterator[Grant]:
+    ) -> AsyncIterator[ModelLease]:
         """Access to a model for one phase. A scripted model with no `base_url` of its own plays `script`."""
         async with AsyncExitStack() as stack:
             if upstream.model.provider is Provider.SCRIPTED and not upstream.model.base_url:
@@ -39,9 +40,9 @@ class Site:
                 stack.callback(self.scripted.forget, url)
                 upstream = replace(upstream, base_url=url)
             begins = phase not in [later.name for later in job.task.phases[1:]]  # a later phase has work to lose
-            terms = Terms(job.config.network is Network.OPEN, job.is_probe and begins, secrets_of(job.config))
-            grant = self.gateway.grant(job.trace(phase), upstream, cell_budget, terms=terms)
-            yield await stack.enter_async_context(grant)
+            terms = LeaseTerms(job.config.network is Network.OPEN, job.is_probe and begins, secrets_of(job.config))
+            lease = self.gateway.lease(job.trace(phase), upstream, cell_budget, terms=terms)
+            yield await stack.enter_async_context(lease)
 
     async def conditions(
         self, known: Conditions, toolchain: Toolchain, image: str | None, limits: Limits
@@ -61,14 +62,14 @@ class Site:
 
     @asynccontextmanager
     async def attach(
-        self, adapter: BaseAdapter, session: Session, access: AbstractAsyncContextManager[Grant]
-    ) -> AsyncIterator[Grant | None]:
-        """Make the harness ready for a prompt. `access` is a `grant`, and is entered only if it calls a model."""
+        self, adapter: BaseAdapter, session: Session, access: AbstractAsyncContextManager[ModelLease]
+    ) -> AsyncIterator[ModelLease | None]:
+        """Make the harness ready for a prompt. `access` is a `lease`, and is entered only if it calls a model."""
         async with AsyncExitStack() as stack:
-            grant = None
+            lease = None
             if adapter.info.calls_model:
-                grant = await stack.enter_async_context(access)
-                session = replace(session, base_url=session.box.url(self.gateway.port), token=grant.token)
+                lease = await stack.enter_async_context(access)
+                session = replace(session, base_url=session.box.url(self.gateway.port), token=lease.token)
             stack.push_async_callback(adapter.cleanup)
             await adapter.attach(session)
-            yield grant
+            yield lease

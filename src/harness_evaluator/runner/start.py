@@ -11,14 +11,14 @@ from harness_evaluator.gateway.account import CallSink
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.runner.cell import Runner
 from harness_evaluator.runner.shared_disk import SharedDiskRunner
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.scripted import ScriptedProvider
 
 
 @dataclass(frozen=True, slots=True)
-class Needs:
+class WorkerRequirements:
     """What a run asks of a machine."""
 
     sandbox: SandboxKind
@@ -32,7 +32,7 @@ class Needs:
 
 @asynccontextmanager
 async def start_runner(
-    needs: Needs, log: CallSink, budget: Ledger, note: Progress, warn: Callable[[str], None]
+    needs: WorkerRequirements, log: CallSink, budget: Ledger, note: Progress, warn: Callable[[str], None]
 ) -> AsyncIterator[SharedDiskRunner]:
     """Raises `InputError` if the machine has no such sandbox."""
     sandbox = await choose(needs.sandbox, needs.owner, needs.hidden, needs.images, note)
@@ -43,4 +43,4 @@ async def start_runner(
         warn(f"limits: {sandbox.name} cannot enforce {' and '.join(unenforced)} here. Results record that.")
     await sandbox.sweep()
     async with ScriptedProvider() as scripted, Gateway(log, budget) as gateway:
-        yield SharedDiskRunner(Runner(Site(sandbox, gateway, scripted, note)))
+        yield SharedDiskRunner(Runner(Worker(sandbox, gateway, scripted, note)))

@@ -9,29 +9,29 @@ from harness_evaluator.config import Network
 from harness_evaluator.config.limits import own_limits
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator import reward
-from harness_evaluator.evaluator.control import FAILED, BrokenControlError
-from harness_evaluator.evaluator.pauses import SuspendedError, unpaused
-from harness_evaluator.evaluator.scoring import ErrorClass
 from harness_evaluator.gateway import Budget
+from harness_evaluator.records import WORK_PHASE, Attempt, StopReason, Verdict
 from harness_evaluator.runner.instructions import read_instructions, rewrite
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import OUTCOMES, graded, stopped
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.turn import take_turn
 from harness_evaluator.runner.work import Work
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.scripted import Say, Script, Shell
-from harness_evaluator.store.records import WORK_PHASE, Attempt, StopReason, Verdict
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.fingerprint import fingerprint
-from harness_evaluator.tasks.stateful import Scene, prepare_scene
+from harness_evaluator.tasks.stateful import ContainerEnvironment, prepare_scene
+from harness_evaluator.testing.control import FAILED, BrokenControlError
+from harness_evaluator.testing.pauses import SuspendedError, unpaused
+from harness_evaluator.testing.scoring import ErrorClass
 
 
 @dataclass(slots=True)
 class Stateful:
-    site: Site
+    site: Worker
     job: Job
     adapter: BaseAdapter
     work: Work
@@ -60,7 +60,7 @@ class Stateful:
             verdict = await self._grade(box, scene, spec)
             return graded(replace(attempt, grading_seconds=stopwatch.seconds), verdict)
 
-    async def _grade(self, box: Box, scene: Scene, spec: BoxSpec) -> Verdict:
+    async def _grade(self, box: Box, scene: ContainerEnvironment, spec: BoxSpec) -> Verdict:
         """Tests change the box that they run in. So a second run can show a pass, but not that the work is wrong."""
         stopwatch = Stopwatch()
         verdict = await reward.grade(box, scene)
@@ -84,7 +84,7 @@ class Stateful:
         await self._require_sound_control(scene, spec)  # A load may have begun after the first control.
         return verdict
 
-    async def _require_sound_control(self, scene: Scene, spec: BoxSpec) -> None:
+    async def _require_sound_control(self, scene: ContainerEnvironment, spec: BoxSpec) -> None:
         task_id, in_doubt = scene.task.id, self.site.prepared.in_doubt
         verdict = await control(self.site.sandbox, scene, spec, solved=True)
         if _is_broken(scene, verdict):
@@ -93,7 +93,7 @@ class Stateful:
             raise BrokenControlError(task_id, became, has_reference=bool(scene.solution), output=verdict.test_output)
         in_doubt.discard(task_id)
 
-    async def _take_turn(self, box: Box, scene: Scene, toolchain: Toolchain, network: bool) -> None:
+    async def _take_turn(self, box: Box, scene: ContainerEnvironment, toolchain: Toolchain, network: bool) -> None:
         job, task, adapter = self.job, self.job.task, self.adapter
         if adapter.info.calls_model:
             await self._level_instructions(box, scene)
@@ -108,18 +108,18 @@ class Stateful:
             solution_script=scene.solution_script,
         )
         script: Script = [Shell(scene.solution_script or "ls"), Say("I am done.")]
-        access = self.site.grant(job, WORK_PHASE, job.implementer, script, Budget(job.config.cell_budget_usd))
-        async with self.site.attach(adapter, session, access) as grant:
-            turn = await take_turn(adapter, grant, task.task_prompt, job.config.agent_seconds(task))
-        self.work.add(WORK_PHASE, job.implementer.model.name, turn, grant.calls if grant else [])
+        access = self.site.lease(job, WORK_PHASE, job.implementer, script, Budget(job.config.cell_budget_usd))
+        async with self.site.attach(adapter, session, access) as lease:
+            turn = await take_turn(adapter, lease, task.task_prompt, job.config.agent_seconds(task))
+        self.work.add(WORK_PHASE, job.implementer.model.name, turn, lease.calls if lease else [])
 
-    async def _level_instructions(self, box: Box, scene: Scene) -> None:
+    async def _level_instructions(self, box: Box, scene: ContainerEnvironment) -> None:
         if scene.cwd != "/":  # which would take in the harness's own files
             files = rewrite(await read_instructions(box, scene.cwd), self.job.config.instructions)
             await box.write({f"{scene.cwd}/{path}": file for path, file in files.items()})
 
 
-async def control(sandbox: Sandbox, scene: Scene, spec: BoxSpec, *, solved: bool) -> Verdict:
+async def control(sandbox: Sandbox, scene: ContainerEnvironment, spec: BoxSpec, *, solved: bool) -> Verdict:
     """The verdict on the reference, or on no work at all."""
     task = scene.task
 
@@ -132,12 +132,12 @@ async def control(sandbox: Sandbox, scene: Scene, spec: BoxSpec, *, solved: bool
     return await unpaused(in_new_box, lambda verdict: verdict.passed)
 
 
-def _is_broken(scene: Scene, control: Verdict) -> bool:
+def _is_broken(scene: ContainerEnvironment, control: Verdict) -> bool:
     """`control` is the verdict on the reference if there is one, and else on no work."""
     return not control.success and bool(scene.solution or reward.breakdown_of(control))
 
 
-async def _require_gradable(sandbox: Sandbox, scene: Scene, spec: BoxSpec) -> None:
+async def _require_gradable(sandbox: Sandbox, scene: ContainerEnvironment, spec: BoxSpec) -> None:
     """Tests that cannot run here, as for want of a download, would give every harness 0 at full price."""
     key = digest(sandbox.name, scene.image, await in_thread(fingerprint, scene.task), spec)
     if (proof := cache_dir() / "expected" / f"{key}.gradable").exists():
@@ -151,7 +151,9 @@ async def _require_gradable(sandbox: Sandbox, scene: Scene, spec: BoxSpec) -> No
     proof.touch()
 
 
-async def check_scene(sandbox: Sandbox, scene: Scene, reference_runs: int, untouched_runs: int) -> tuple[str, ...]:
+async def check_scene(
+    sandbox: Sandbox, scene: ContainerEnvironment, reference_runs: int, untouched_runs: int
+) -> tuple[str, ...]:
     """Gives what makes a valid task weaker than it could be. Raises `SetupError` for one that is not valid."""
     spec = BoxSpec(network=scene.state.network, limits=own_limits(scene.task))
     for number in range(1, reference_runs + 1) if scene.solution else ():

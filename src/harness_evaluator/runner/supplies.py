@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from harness_evaluator.errors import SandboxError
+from harness_evaluator.records import Attempt, ExitClass, StopReason
 from harness_evaluator.runner.outcomes import OUTCOMES, stopped
 from harness_evaluator.runner.preparation import Preparation, Prepared
-from harness_evaluator.store.records import Attempt, ExitClass, StopReason
 
 T = TypeVar("T", bound=Prepared)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
-from harness_evaluator.gateway import Grant, timing
+from harness_evaluator.gateway import ModelLease, timing
 from harness_evaluator.gateway.health import Health, Stop
+from harness_evaluator.records import Delay, LostTime, StopReason
 from harness_evaluator.runner.clock import Clock
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
-from harness_evaluator.store.records import Delay, LostTime, StopReason
 
 GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
@@ -20,7 +20,7 @@ STALLED_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class PromptOutcome:
     prompt: str
     result: AdapterResult
     stop_reason: StopReason
@@ -31,19 +31,19 @@ class Turn:
     in_doubt: bool = False
     """A team's own command failed with no call. It may need no model, so its work tells whether it had started."""
 
-    def given_work(self, worked: bool) -> "Turn":
+    def given_work(self, worked: bool) -> "PromptOutcome":
         if not self.in_doubt:
             return self
         reason, message = _failure(self.result, started=worked)
         return replace(self, stop_reason=reason, message=message, in_doubt=False)
 
 
-async def take_turn(adapter: BaseAdapter, grant: Grant | None, prompt: str, limit: float) -> Turn:
+async def take_turn(adapter: BaseAdapter, lease: ModelLease | None, prompt: str, limit: float) -> PromptOutcome:
     """Run an attached adapter for up to `limit` seconds of its own time. On return, all that it started is dead."""
-    health = grant.health if grant else Health()
+    health = lease.health if lease else Health()
     clock = Clock(health)
     work = asyncio.create_task(adapter.run(prompt))
-    halted = asyncio.create_task((grant.stopped if grant else asyncio.Event()).wait())
+    halted = asyncio.create_task((lease.stopped if lease else asyncio.Event()).wait())
     try:
         # Both are settled before the harness is killed, which its calls would show as a failure of their own.
         at_limit = await _wait([work, halted], clock, health, limit)
@@ -59,12 +59,12 @@ async def take_turn(adapter: BaseAdapter, grant: Grant | None, prompt: str, limi
             if task.cancel():
                 with suppress(asyncio.CancelledError):
                     await task
-    reason, message = _why_it_stopped(adapter, grant, result, at_limit)
+    reason, message = _why_it_stopped(adapter, lease, result, at_limit)
     if reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and any(t.cause is Delay.SUSPENDED for t in lost):
         reason, message = StopReason.SUSPENDED, f"The run was suspended, which may be the cause. {message}"
-    unexplained = reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and not (grant and grant.calls)
+    unexplained = reason in (StopReason.CRASHED, StopReason.HARNESS_FAILED) and not (lease and lease.calls)
     in_doubt = unexplained and isinstance(adapter, ShellCommand)
-    return Turn(prompt, result, reason, message, min(seconds, limit), lost, in_doubt)
+    return PromptOutcome(prompt, result, reason, message, min(seconds, limit), lost, in_doubt)
 
 
 async def _wait(ends: list[asyncio.Task[Any]], clock: Clock, health: Health, limit: float) -> Stop | None:
@@ -80,9 +80,11 @@ async def _wait(ends: list[asyncio.Task[Any]], clock: Clock, health: Health, lim
     return None
 
 
-def _why_it_stopped(adapter: BaseAdapter, grant: Grant | None, result: AdapterResult, at_limit: Stop | None) -> Stop:
-    if grant and grant.stop:
-        return grant.stop
+def _why_it_stopped(
+    adapter: BaseAdapter, lease: ModelLease | None, result: AdapterResult, at_limit: Stop | None
+) -> Stop:
+    if lease and lease.stop:
+        return lease.stop
     if result.out_of_disk:
         return StopReason.DISK_LIMIT, "The harness was stopped, as it had filled its disk."
     if result.out_of_memory and (result.error or at_limit):
@@ -90,18 +92,18 @@ def _why_it_stopped(adapter: BaseAdapter, grant: Grant | None, result: AdapterRe
     if at_limit:
         return at_limit
     # A harness that reports its usage reads its own events, and can be believed when it says that it finished.
-    if grant and (fault := grant.health.fault(says_finished=result.usage is not None and not result.error)):
+    if lease and (fault := lease.health.fault(says_finished=result.usage is not None and not result.error)):
         return fault
     if result.turn_limit:
         return StopReason.TURN_LIMIT, "The harness reached its limit of turns."
     if not result.error:
         return StopReason.FINISHED, ""
-    if grant and (overflow := grant.health.overflow()):
+    if lease and (overflow := lease.health.overflow()):
         return overflow
-    if grant and grant.kept_inside and not grant.health.worked:
-        return StopReason.HARNESS_FAILED, f"The harness did not start. {grant.kept_inside}"
+    if lease and lease.kept_inside and not lease.health.worked:
+        return StopReason.HARNESS_FAILED, f"The harness did not start. {lease.kept_inside}"
     runnable = isinstance(adapter, ShellCommand) and result.exit_code not in NOT_RUNNABLE
-    return _failure(result, started=runnable or bool(grant and grant.calls))
+    return _failure(result, started=runnable or bool(lease and lease.calls))
 
 
 def _failure(result: AdapterResult, *, started: bool) -> tuple[StopReason, str]:

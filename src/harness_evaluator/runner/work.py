@@ -7,9 +7,8 @@ from harness_evaluator.adapters import AdapterInfo
 from harness_evaluator.config import Network, ObservabilityTier, Provider
 from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.gateway import compare_self_report
-from harness_evaluator.runner.turn import Turn
-from harness_evaluator.store.call_records import Call
-from harness_evaluator.store.records import Attempt, Conditions, Delay, Phase
+from harness_evaluator.records import Attempt, Call, Conditions, Delay, Phase
+from harness_evaluator.runner.turn import PromptOutcome
 from harness_evaluator.store.totals import is_partial
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.changes import Change
@@ -20,10 +19,10 @@ from harness_evaluator.wire import Usage
 class Work:
     change: Change = field(default_factory=lambda: Change(""))
     phases: list[Phase] = field(default_factory=list)
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[PromptOutcome] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
 
-    def add(self, phase: str, model: str, turn: Turn, calls: Sequence[Call]) -> None:
+    def add(self, phase: str, model: str, turn: PromptOutcome, calls: Sequence[Call]) -> None:
         ending = (turn.result.exit_code, turn.result.final_message, turn.message)
         self.phases.append(Phase(phase, model, turn.stop_reason, turn.seconds, *ending, turn.prompt, turn.lost))
         self.turns.append(turn)

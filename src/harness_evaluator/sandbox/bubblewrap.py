@@ -20,9 +20,9 @@ from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import HOME, TOOLS, BoxSpec, Command, Completed
 from harness_evaluator.sandbox.cache import cache_dir
-from harness_evaluator.sandbox.cgroups import Group
+from harness_evaluator.sandbox.cgroups import ControlGroup
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
-from harness_evaluator.sandbox.process import SHELL, Entrance, supervise
+from harness_evaluator.sandbox.process import SHELL, Launcher, supervise
 from harness_evaluator.sandbox.relay import relay
 from harness_evaluator.sandbox.strays import kill_matching
 from harness_evaluator.sandbox.tools import SYSTEM_FOLDERS, SYSTEM_PATH, Tools, in_system
@@ -60,7 +60,7 @@ class Bubblewrap(HostSandbox):
     async def unenforced(self, limits: Limits) -> tuple[str, ...]:
         return tuple(name for name in await super().unenforced(limits) if not (name == "pids" and self.prlimit))
 
-    def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox:
+    def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox:
         return BubblewrapBox(root, spec, group, self)
 
     async def sweep(self) -> None:
@@ -70,7 +70,7 @@ class Bubblewrap(HostSandbox):
 
 
 class BubblewrapBox(HostBox):
-    def __init__(self, root: Path, spec: BoxSpec, group: Group, sandbox: Bubblewrap) -> None:
+    def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, sandbox: Bubblewrap) -> None:
         super().__init__(root, spec, group, sandbox.disk)
         self.sandbox = sandbox
         for name, text in _OWN_ETC.items():
@@ -102,7 +102,7 @@ class BubblewrapBox(HostBox):
                         os.kill(json.loads(os.read(info, 2**16))["child-pid"], signal.SIGKILL)
 
             env = {"PATH": f"{TOOLS}/bin:{SYSTEM_PATH}"}
-            return await supervise(Entrance([*argv, *self._process_limit(), *SHELL], env, end, fds), command, killed)
+            return await supervise(Launcher([*argv, *self._process_limit(), *SHELL], env, end, fds), command, killed)
 
     def _process_limit(self) -> list[str]:
         if not (self.spec.limits.pids and self.sandbox.prlimit) or "pids" in self.group.limits:

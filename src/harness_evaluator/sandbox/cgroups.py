@@ -26,7 +26,7 @@ def wanted(limits: Limits) -> dict[str, float]:
 
 
 @dataclass(frozen=True, slots=True)
-class Group:
+class ControlGroup:
     launcher: Sequence[str] = ()
     """Runs the rest of its command line inside the group."""
     memory: Path | None = None
@@ -55,7 +55,7 @@ class Direct:
                 self.enforced.discard(limit)
 
     @asynccontextmanager
-    async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[Group]:
+    async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[ControlGroup]:
         # Even with no quota: the processors are then shared among boxes, and not among a fork bomb's processes.
         folders = {limit: self.parents[limit] / name for limit in {*limits, *self.enforced & {"cpus"}}}
         try:
@@ -63,7 +63,7 @@ class Direct:
                 self._make(folder, limit, _v1_settings(limit, limits[limit]) if limit in limits else {})
             joins = [f"echo 0 > {shlex.quote(str(folder / 'tasks'))}" for folder in folders.values()]
             launcher = ("/bin/sh", "-c", " && ".join([*joins, 'exec "$@"']), "sh")
-            yield Group(launcher, folders.get("memory_mb"), limits)
+            yield ControlGroup(launcher, folders.get("memory_mb"), limits)
         finally:
             await uninterrupted(self.sweep(name))
 
@@ -139,10 +139,10 @@ class Systemd:
         await self.sweep(name)
 
     @asynccontextmanager
-    async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[Group]:
+    async def group(self, name: str, limits: dict[str, float]) -> AsyncIterator[ControlGroup]:
         try:
             memory = self.parent / f"{_slice(name)}.slice" if "memory_mb" in limits else None
-            yield Group(self._launcher(name, limits), memory, limits)
+            yield ControlGroup(self._launcher(name, limits), memory, limits)
         finally:
             await uninterrupted(self.sweep(name))
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_evaluator.sandbox.space import Entry, Space, capacity, free_space, walk
+from harness_evaluator.sandbox.space import DiskEntry, Space, capacity, free_space, walk
 from harness_evaluator.sandbox.trim import Resource, trim
 
 _RESOURCES: tuple[Resource, ...] = ("bytes", "inodes")
@@ -92,13 +92,13 @@ class DiskMeter:
     def first_size(self, path: str) -> int | None:
         return self._first_sizes.get(hash(path))
 
-    def entries(self, *, unlock: bool) -> Iterator[Entry]:
+    def entries(self, *, unlock: bool) -> Iterator[DiskEntry]:
         territory = self.territory
         if territory.image:
             return filter(self._counts, walk([territory.image, *territory.private_disks]))
         return walk([*territory.folders, *territory.private_disks], unlock=unlock)
 
-    def _counts(self, entry: Entry) -> bool:
+    def _counts(self, entry: DiskEntry) -> bool:
         return not self.territory.image or entry.facts.st_ctime >= self._born
 
 

@@ -16,7 +16,7 @@ from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox import files, volumes
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, cache_dir, digest, folder_lock, scratch, sweep_scratch
-from harness_evaluator.sandbox.cgroups import Direct, Group, Systemd, find_cgroups, wanted
+from harness_evaluator.sandbox.cgroups import ControlGroup, Direct, Systemd, find_cgroups, wanted
 from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, Territory
 from harness_evaluator.sandbox.memory import memory_events
 from harness_evaluator.sandbox.process import Commands
@@ -34,7 +34,7 @@ class Place:
 class HostBox(ABC):
     meter: DiskMeter
 
-    def __init__(self, root: Path, spec: BoxSpec, group: Group, disk: SharedDisk) -> None:
+    def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, disk: SharedDisk) -> None:
         self.root, self.spec, self.group, self.disk = root, spec, group, disk
         self.places: dict[PurePosixPath, Place] = {}
         self.env: dict[str, str] = {}
@@ -162,7 +162,7 @@ class HostSandbox(ABC):
         self._once = Once()
 
     @abstractmethod
-    def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox: ...
+    def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox: ...
 
     @asynccontextmanager
     async def open(self, spec: BoxSpec, filling: Mapping[str, Path] | None = None) -> AsyncIterator[HostBox]:
@@ -176,7 +176,7 @@ class HostSandbox(ABC):
             territory = Territory(root, other_disks=[cache_dir()]) if filling else Territory(root, [root])
             meter = DiskMeter(territory, spec.limits.disk_mb)
             self.disk.saw_free(meter.free_at_first)
-            group, ungrouped = Group(), await self._ungrouped(spec.limits)
+            group, ungrouped = ControlGroup(), await self._ungrouped(spec.limits)
             if limits := {name: value for name, value in wanted(spec.limits).items() if name not in ungrouped}:
                 group = await stack.enter_async_context((await self._find_cgroups()).group(root.name, limits))
             box = self.new_box(root, spec, group)

@@ -15,9 +15,9 @@ import uv
 
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import BoxSpec, Command, Completed, File
-from harness_evaluator.sandbox.cgroups import Group
+from harness_evaluator.sandbox.cgroups import ControlGroup
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
-from harness_evaluator.sandbox.process import SHELL, Entrance, supervise
+from harness_evaluator.sandbox.process import SHELL, Launcher, supervise
 from harness_evaluator.sandbox.strays import kill_matching
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
@@ -28,7 +28,7 @@ _MARK = "HARNESS_EVALUATOR_BOX"
 class Local(HostSandbox):
     name = "local"
 
-    def new_box(self, root: Path, spec: BoxSpec, group: Group) -> HostBox:
+    def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox:
         return LocalBox(root, spec, group, self)
 
     async def sweep(self) -> None:
@@ -37,7 +37,7 @@ class Local(HostSandbox):
 
 
 class LocalBox(HostBox):
-    def __init__(self, root: Path, spec: BoxSpec, group: Group, sandbox: Local) -> None:
+    def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, sandbox: Local) -> None:
         super().__init__(root, spec, group, sandbox.disk)
         self.tools = sandbox.tools
 
@@ -72,7 +72,7 @@ class LocalBox(HostBox):
 
         env = {"PATH": f"{self.root / 'bin'}:{SYSTEM_PATH}:/opt/homebrew/bin", _MARK: mark}
         placed = replace(command, cwd=self.path(command.cwd), path=[self.path(folder) for folder in command.path])
-        completed = await supervise(Entrance([*self.group.launcher, *SHELL], env, end), placed, killed)
+        completed = await supervise(Launcher([*self.group.launcher, *SHELL], env, end), placed, killed)
         return replace(completed, exit_code=128 - completed.exit_code) if completed.exit_code < 0 else completed
 
 

@@ -104,7 +104,7 @@ class _Process(asyncio.SubprocessProtocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Entrance:
+class Launcher:
     """How one command gets into a box, and how all that it started is ended."""
 
     argv: Sequence[str]
@@ -138,7 +138,7 @@ class Commands:
                 killed.set_result(None)
 
 
-async def supervise(entrance: Entrance, command: Command, killed: asyncio.Future[None]) -> Completed:
+async def supervise(entrance: Launcher, command: Command, killed: asyncio.Future[None]) -> Completed:
     stdin = _script_line(_launch_script(command)) + command.stdin
     stopwatch = Stopwatch()
     transport, process = await asyncio.get_running_loop().subprocess_exec(
@@ -166,7 +166,7 @@ async def supervise(entrance: Entrance, command: Command, killed: asyncio.Future
     return Completed(exit_code, output.stdout.text(), output.stderr.text(), seconds, timed_out=not in_time)
 
 
-async def _finish(entrance: Entrance, transport: asyncio.SubprocessTransport, process: _Process) -> None:
+async def _finish(entrance: Launcher, transport: asyncio.SubprocessTransport, process: _Process) -> None:
     try:
         # A command that is still on its way in would start after the killing.
         either = [process.started, process.exited]

@@ -36,7 +36,7 @@ class Space(NamedTuple):
         return Space(*map(min, self, other))
 
 
-class Entry(NamedTuple):
+class DiskEntry(NamedTuple):
     base: Path
     path: str
     """Starts with `base`."""
@@ -61,7 +61,7 @@ def capacity(disk: Path) -> Space:
     return Space(facts.f_blocks * facts.f_frsize, facts.f_files or _ENDLESS)
 
 
-def walk(folders: Sequence[Path], *, unlock: bool = False) -> Iterator[Entry]:
+def walk(folders: Sequence[Path], *, unlock: bool = False) -> Iterator[DiskEntry]:
     """All that is in the folders, once. It enters no link and no other mount, and skips what it cannot read.
 
     With `unlock`, a folder whose owner has given up the right to read it gets that back.
@@ -84,11 +84,11 @@ def walk(folders: Sequence[Path], *, unlock: bool = False) -> Iterator[Entry]:
                 yield entry
 
 
-def _entries(base: Path, folder: str) -> Iterator[Entry]:
+def _entries(base: Path, folder: str) -> Iterator[DiskEntry]:
     with suppress(OSError), os.scandir(folder) as listing:
         for found in listing:
             try:
                 facts = found.stat(follow_symlinks=False)
             except OSError:  # it has just been removed
                 continue
-            yield Entry(base, found.path, facts)
+            yield DiskEntry(base, found.path, facts)

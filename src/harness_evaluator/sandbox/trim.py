@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Literal
 
 from harness_evaluator.sandbox import files
-from harness_evaluator.sandbox.space import Entry
+from harness_evaluator.sandbox.space import DiskEntry
 
 Resource = Literal["bytes", "inodes"]
 
@@ -19,7 +19,7 @@ _LARGE_BYTES = 2**20
 _CROWDED_ENTRIES = 100
 
 
-def trim(entries: Iterable[Entry], first_size: Callable[[str], int | None], resource: Resource, added: int) -> int:
+def trim(entries: Iterable[DiskEntry], first_size: Callable[[str], int | None], resource: Resource, added: int) -> int:
     """Take back most of what was `added` of the resource, and return the number of files that this took.
 
     `first_size` is None for a path that the box did not start with. What looks least like work goes first: large
@@ -52,15 +52,15 @@ def trim(entries: Iterable[Entry], first_size: Callable[[str], int | None], reso
     return count
 
 
-def _is_file(entry: Entry) -> bool:
+def _is_file(entry: DiskEntry) -> bool:
     return not stat.S_ISDIR(entry.facts.st_mode)
 
 
-def _parent(entry: Entry) -> str:
+def _parent(entry: DiskEntry) -> str:
     return entry.path.rpartition("/")[0]
 
 
-def _take_back(entry: Entry, first_size: int | None) -> None:
+def _take_back(entry: DiskEntry, first_size: int | None) -> None:
     """A file that was there at the start is cut back to its size then."""
     *way, name = entry.parts
     with files.opened(entry.base, way) as folder:

@@ -40,7 +40,7 @@ class Hunk:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class FileChange:
     """A new text file, or edits to one."""
 
     path: str
@@ -53,7 +53,7 @@ class Change:
         return self.header + "".join(hunk.text for hunk in self.hunks)
 
 
-def split(diff: str) -> tuple[list[Change], str]:
+def split(diff: str) -> tuple[list[FileChange], str]:
     """The changes that any editing tool can make, and a diff of the rest: renames, deletions, modes, binary files."""
     changes, rest = [], []
     for section in filter(str.strip, _FILE_START.split(diff if diff.endswith("\n") else f"{diff}\n")):
@@ -62,7 +62,7 @@ def split(diff: str) -> tuple[list[Change], str]:
         # Editing tools have their own ideas about line endings, and need some old text to find their place.
         awkward = "\r" in section or "\n\\" in section or section.count("\n+++ ") > 1
         if names and hunks and not awkward:
-            change = Change(names["new"], names["old"] is None, header, tuple(map(Hunk, hunks)))
+            change = FileChange(names["new"], names["old"] is None, header, tuple(map(Hunk, hunks)))
             if change.is_new or (names["old"] == change.path and all(hunk.before for hunk in change.hunks)):
                 changes.append(change)
                 continue
@@ -74,7 +74,7 @@ def as_command(diff: str) -> str:
     return f"printf %s {shlex.quote(diff)} | git apply --whitespace=nowarn -"
 
 
-def as_patch(change: Change) -> str:
+def as_patch(change: FileChange) -> str:
     """In the format of OpenAI's `apply_patch` tool."""
     lines = ["*** Begin Patch", f"*** {'Add' if change.is_new else 'Update'} File: {change.path}"]
     for hunk in change.hunks:

@@ -6,7 +6,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from harness_evaluator.scripted import diffs
-from harness_evaluator.scripted.diffs import Change
+from harness_evaluator.scripted.diffs import FileChange
 from harness_evaluator.scripted.toolbox import Toolbox, call, properties
 from harness_evaluator.wire import Message, Tool, ToolCall
 
@@ -23,7 +23,7 @@ def apply(diff: str, tools: Toolbox) -> Generator[ToolCall, Message, None]:
         yield from tools.shell(diffs.as_command(rest))
 
 
-def _apply(change: Change, tools: Toolbox) -> Generator[ToolCall, Message, Change | None]:
+def _apply(change: FileChange, tools: Toolbox) -> Generator[ToolCall, Message, FileChange | None]:
     """Returns what is left for the shell, as when a hunk's text is in the file twice."""
     path = dict.fromkeys(("path", "file_path", "filePath"), change.path)
     patch = diffs.as_patch(change)
@@ -48,7 +48,9 @@ def _apply(change: Change, tools: Toolbox) -> Generator[ToolCall, Message, Chang
     return change if _failed(result) else None
 
 
-def _by_line_numbers(change: Change, editor: Tool, tools: Toolbox) -> Generator[ToolCall, Message, Change | None]:
+def _by_line_numbers(
+    change: FileChange, editor: Tool, tools: Toolbox
+) -> Generator[ToolCall, Message, FileChange | None]:
     """OMP's editor, which wants the tag that its reader gave the file."""
     if not (reader := tools.find("read")):
         return change

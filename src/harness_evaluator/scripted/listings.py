@@ -4,7 +4,7 @@ import re
 from collections.abc import Generator
 
 from harness_evaluator.scripted import diffs
-from harness_evaluator.scripted.diffs import Change
+from harness_evaluator.scripted.diffs import FileChange
 from harness_evaluator.scripted.steps import Say
 from harness_evaluator.wire import Message, Prompt
 
@@ -32,7 +32,7 @@ def _rules(prompt: Prompt) -> str:
     return prompt.messages[0].text if prompt.messages and prompt.messages[0].role == "system" else ""
 
 
-def _listing(change: Change, prompt: Prompt) -> str:
+def _listing(change: FileChange, prompt: Prompt) -> str:
     # Aider lengthens its fence when a file holds one.
     fence = max(re.findall(r"^`{3,}", "\n".join(turn.text for turn in prompt.messages), re.M), default="```")
     if BLOCKS in _rules(prompt):
@@ -46,7 +46,7 @@ def _listing(change: Change, prompt: Prompt) -> str:
     return "\n".join(f"{change.path}\n{fence}\n{body}{fence}\n" for body in bodies)
 
 
-def _patched(content: str, change: Change) -> str:
+def _patched(content: str, change: FileChange) -> str:
     lines = content.split("\n")
     for hunk in reversed(change.hunks):
         old = hunk.before.split("\n")[:-1]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from harness_evaluator.store.records import Attempt, Delay, Row
+from harness_evaluator.records import Attempt, Delay, Row
 from harness_evaluator.wording import count, dollars, duration, series
 
 CAUSES = {

@@ -78,7 +78,7 @@ def changed_tasks(store: Store, run: str, other_store: Store, other_run: str) ->
     The agent's time limit is a condition of the run, as its memory is, and may be what is being compared.
     """
     first, second = (
-        {each.name: {**each.facts, AGENT_LIMIT: None} for each in journal.meanings() if each.kind == "task"}
+        {each.name: {**each.facts, AGENT_LIMIT: None} for each in journal.fingerprints() if each.kind == "task"}
         for journal in (Journal(store, run), Journal(other_store, other_run))
     )
     return {task for task in first.keys() & second.keys() if first[task] != second[task]}

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.store.records import ExitClass, Row, Status
+from harness_evaluator.records import ExitClass, Row, Status
 
 Rows = Iterable[Row | Mapping[str, Any]]
 Floats = NDArray[np.float64]

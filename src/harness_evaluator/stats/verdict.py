@@ -5,10 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness_evaluator.records import StopReason
 from harness_evaluator.stats.paired import SMALLEST_GAP
 from harness_evaluator.stats.records import Comparison, Entry, Ratio
 from harness_evaluator.stats.samples import Sample
-from harness_evaluator.store.records import StopReason
 from harness_evaluator.wording import count, percent, points, series, times
 
 SCRIPTED = "The model was scripted, so these figures show each harness's overhead, not its skill."

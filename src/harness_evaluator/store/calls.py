@@ -11,8 +11,8 @@ from typing import Any
 import orjson
 
 from harness_evaluator.errors import StoreError
+from harness_evaluator.records import Call, CallState, Capture, Fault, Trace
 from harness_evaluator.store import captures
-from harness_evaluator.store.call_records import Call, CallState, Capture, Fault, Trace
 from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.wire import Api, Usage
 

@@ -11,7 +11,7 @@ from functools import cache
 import orjson
 import zstandard
 
-from harness_evaluator.store.call_records import Call, Capture
+from harness_evaluator.records import Call, Capture
 
 SCHEMA = """
 CREATE TABLE captures (

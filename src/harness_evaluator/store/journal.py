@@ -11,8 +11,8 @@ from harness_evaluator import __version__
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.masking import Secrets
+from harness_evaluator.records import Attempt, Cell, Row, Status
 from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack, read_row
-from harness_evaluator.store.records import Attempt, Cell, Row, Status
 from harness_evaluator.store.redaction import masked, redacted_attempt, redacted_config
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
@@ -28,7 +28,7 @@ _values = attrgetter(*ROW_COLUMNS)
 
 
 @dataclass(frozen=True, slots=True)
-class Meaning:
+class Fingerprint:
     """What a name in a run stands for. Results that share the name are comparable while its facts hold."""
 
     kind: str
@@ -36,7 +36,7 @@ class Meaning:
     name: str
     facts: Mapping[str, Any]
 
-    def masked(self, secrets: Secrets) -> "Meaning":
+    def masked(self, secrets: Secrets) -> "Fingerprint":
         """A harness's `config` may repeat a secret of its `env`. No other fact holds text of that kind."""
         if "config" not in self.facts:
             return self
@@ -50,9 +50,9 @@ class Journal:
         self._db = store.connection
         self._secrets = Secrets()
 
-    def meanings(self) -> list[Meaning]:
+    def fingerprints(self) -> list[Fingerprint]:
         found = self._db.execute("SELECT kind, name, facts FROM meanings WHERE run_name = ?", [self.run])
-        return [Meaning(kind, name, json.loads(facts)) for kind, name, facts in found]
+        return [Fingerprint(kind, name, json.loads(facts)) for kind, name, facts in found]
 
     def tried(self) -> Iterator[Row]:
         """The cells that have had an attempt, one at a time."""
@@ -64,7 +64,7 @@ class Journal:
         config: RunConfig,
         cells: Iterable[Cell],
         skipped: Mapping[Cell, str] | None = None,
-        meanings: Iterable[Meaning] = (),
+        fingerprints: Iterable[Fingerprint] = (),
     ) -> None:
         """Create or extend the run. Cells that were never tried follow the new matrix; the rest stay."""
         left_out, self._secrets = skipped or {}, Secrets(secrets_of(config))
@@ -80,17 +80,17 @@ class Journal:
             )
             self._db.execute("DELETE FROM cells WHERE run_name = ? AND attempts = 0", [self.run])
             self._db.executemany(f"INSERT {_INTO_CELLS} ON CONFLICT DO NOTHING", map(_values, rows))
-            self._define(meaning.masked(self._secrets) for meaning in meanings)
+            self._define(meaning.masked(self._secrets) for meaning in fingerprints)
 
-    def define(self, meanings: Iterable[Meaning]) -> None:
+    def define(self, fingerprints: Iterable[Fingerprint]) -> None:
         """Replace what these names stand for, as when every result was graded again by mended tests."""
         with self._db:
-            self._define(meanings)
+            self._define(fingerprints)
 
-    def _define(self, meanings: Iterable[Meaning]) -> None:
+    def _define(self, fingerprints: Iterable[Fingerprint]) -> None:
         self._db.executemany(
             "INSERT OR REPLACE INTO meanings VALUES (?, ?, ?, ?)",
-            [(self.run, meaning.kind, meaning.name, json.dumps(meaning.facts)) for meaning in meanings],
+            [(self.run, meaning.kind, meaning.name, json.dumps(meaning.facts)) for meaning in fingerprints],
         )
 
     def begin(self, cell: Cell) -> int:

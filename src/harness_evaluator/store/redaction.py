@@ -10,7 +10,7 @@ from harness_evaluator.config import RunConfig
 from harness_evaluator.config.secrets import is_secret, secrets_of
 from harness_evaluator.errors import without_logins
 from harness_evaluator.masking import Secrets
-from harness_evaluator.store.records import Attempt
+from harness_evaluator.records import Attempt
 
 _WITH_AN_AGENTS_TEXT = ("message", "verdict", "phases", "stdout", "stderr", "left_out")
 _BINARY_HUNK = re.compile(r"^(?:literal|delta) \d+\n((?:[A-Za-z]\S+\n)+)", re.MULTILINE)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from harness_evaluator.records import ExitClass, Status
 from harness_evaluator.store.database import Store
-from harness_evaluator.store.records import ExitClass, Status
 
 _BY_STATUS = """
 SELECT status, exit_class, count(*), total(success), total(total_cost), count(total_cost), total(spend_usd),
@@ -21,7 +21,7 @@ WHERE run_name = ?1 AND cell_id IN (SELECT cell_id FROM cells WHERE run_name = ?
 
 
 @dataclass(slots=True)
-class Tally:
+class CellCounts:
     """Every cell is in exactly one of the six counts."""
 
     passed: int = 0
@@ -57,8 +57,8 @@ class Tally:
         return self.results + self.killed + self.unfinished + self.skipped
 
 
-def tally(store: Store, run: str) -> Tally:
-    made, successes = Tally(), 0.0
+def tally(store: Store, run: str) -> CellCounts:
+    made, successes = CellCounts(), 0.0
     for status, exit_class, cells, success, cost, priced, spend, partial, at in store.connection.execute(
         _BY_STATUS, [run]
     ):

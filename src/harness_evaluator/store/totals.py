@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from harness_evaluator.config import ObservabilityTier
-from harness_evaluator.store.call_records import Call, CallState
-from harness_evaluator.store.records import JUDGE_PHASE, Attempt, Cell, ExitClass, Row, Status
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status
 from harness_evaluator.wire import Usage
 from harness_evaluator.wording import some
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.config.base import in_home
-from harness_evaluator.config.run import Sample
+from harness_evaluator.config.run import TaskSample
 from harness_evaluator.config.task import TaskFile
 from harness_evaluator.config.yaml_file import read_yaml
 from harness_evaluator.errors import InputError, nearest
@@ -54,7 +54,7 @@ def select_tasks(library: Mapping[str, TaskSpec], patterns: Sequence[str]) -> li
     return list(chosen.values())
 
 
-def draw(tasks: Sequence[TaskSpec], sample: Sample) -> list[TaskSpec]:
+def draw(tasks: Sequence[TaskSpec], sample: TaskSample) -> list[TaskSpec]:
     """A seeded sample. Tasks are ranked by a hash, so a larger sample holds a smaller one and extends its run."""
     ranked = sorted(tasks, key=lambda task: hashlib.sha256(f"{sample.seed}:{task.id}".encode()).digest())
     drawn = {task.id for task in ranked[: sample.size]}

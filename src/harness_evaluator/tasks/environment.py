@@ -111,7 +111,7 @@ async def _keep_what_changed(box: Box, bare: "Snapshot") -> None:
     """The rest belongs to this one commit, and the volume may serve others."""
 
     def compare(folder: Path) -> tuple[list[str], list[str]]:
-        before, after = list_files(bare.tree.folder, litter=True), list_files(folder, litter=True)
+        before, after = list_files(bare.tree.folder, artifacts=True), list_files(folder, artifacts=True)
         same = [path for path in before.keys() & after if read_file(folder, path) == read_file(bare.tree.folder, path)]
         return same, sorted(before.keys() - after)
 
@@ -130,8 +130,8 @@ async def _overlay(sandbox: Sandbox, bare: "Snapshot", installed: Mount, left: V
         removed = set(json.loads(await box.read(_REMOVED, 2**26) or b"[]"))
 
         def fill(folder: Path) -> Collection[str]:
-            kept = list_files(source.folder, litter=True).keys() - removed
-            made = (path for path in list_files(products, litter=True) if "__pycache__/" not in path)
+            kept = list_files(source.folder, artifacts=True).keys() - removed
+            made = (path for path in list_files(products, artifacts=True) if "__pycache__/" not in path)
             write_files(folder, ((path, read_file(source.folder, path)) for path in kept))
             write_files(folder, ((path, read_file(products, path)) for path in made))
             for empty in () if source.tracked else ("src", "tests"):

@@ -11,19 +11,19 @@ from harness_evaluator.sandbox.base import File
 MAX_ENTRIES = 500_000
 MAX_PATH_BYTES = 700
 
-LITTER_FOLDERS = frozenset(
+ARTIFACT_FOLDERS = frozenset(
     {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox", ".nox", ".eggs", "htmlcov"}
     | {"node_modules", ".npm", ".nyc_output", ".parcel-cache", ".turbo", ".gradle", ".ipynb_checkpoints"}
 )
 # In the syntax of .gitignore. A bare build/ or dist/ is not here, as either may be source.
-LITTER = (
-    *sorted(LITTER_FOLDERS),
+ARTIFACTS = (
+    *sorted(ARTIFACT_FOLDERS),
     *("*.py[co]", "*.egg-info/", ".coverage", ".coverage.*", "/coverage/lcov*", "*.tsbuildinfo", ".eslintcache"),
     *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/dist/*.whl", "/dist/*.tar.gz"),
     *("*.o", ".DS_Store", ".*.sw[op]", "nohup.out"),
 )
 # A virtual environment and a build cache say what they are, whatever they are named.
-_LITTER_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_ARTIFACT_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
 class TooLarge(SetupError):
@@ -51,7 +51,7 @@ def is_storable(path: str) -> bool:
     return not {"", ".", "..", ".git"} & set(path.lower().split("/"))
 
 
-def list_files(root: Path, *, keep: Container[str] = (), litter: bool = False) -> dict[str, int]:
+def list_files(root: Path, *, keep: Container[str] = (), artifacts: bool = False) -> dict[str, int]:
     """The size of each file and link. Leaves out git's own folders and, unless kept, folders of litter."""
     sizes: dict[str, int] = {}
     waiting, seen = [""], 0
@@ -62,7 +62,7 @@ def list_files(root: Path, *, keep: Container[str] = (), litter: bool = False) -
             if seen > MAX_ENTRIES or len(os.fsencode(path)) > MAX_PATH_BYTES:
                 raise TooLarge(f"it has over {MAX_ENTRIES:,} files, or a path of over {MAX_PATH_BYTES} bytes")
             if entry.is_dir(follow_symlinks=False):
-                if litter or path in keep or not is_litter(Path(entry)):
+                if artifacts or path in keep or not is_artifact_folder(Path(entry)):
                     waiting.append(f"{path}/")
             elif entry.is_symlink() or entry.is_file():
                 sizes[path] = entry.stat(follow_symlinks=False).st_size
@@ -83,8 +83,8 @@ def is_gits_own(name: str, *, is_link: bool) -> bool:
     return name.lower() == ".git" or (name.lower() == ".gitmodules" and is_link)
 
 
-def is_litter(folder: Path) -> bool:
-    return folder.name in LITTER_FOLDERS or any(os.path.lexists(folder / mark) for mark in _LITTER_MARKS)
+def is_artifact_folder(folder: Path) -> bool:
+    return folder.name in ARTIFACT_FOLDERS or any(os.path.lexists(folder / mark) for mark in _ARTIFACT_MARKS)
 
 
 def read_file(root: Path, path: str, limit: int = -1) -> File:

@@ -153,7 +153,7 @@ async def _from_image(sandbox: Sandbox, task: TaskSpec, repo_dir: str) -> Tree:
     async with sandbox.open(BoxSpec(image=task.docker_image)) as box, box.download(repo_dir) as source:
 
         def fill(folder: Path) -> Collection[str]:
-            if not (present := list_files(source, litter=True)):
+            if not (present := list_files(source, artifacts=True)):
                 raise SetupError(f"task {task.id}: repo_dir: {task.docker_image} has no files in {repo_dir}.")
             write_files(folder, ((name, read_file(source, name)) for name in present if "__pycache__/" not in name))
             return _indexed(source / ".git/index")

@@ -22,7 +22,7 @@ LOGS, TESTS, SOLUTION = "/logs", "/tests", "/solution"
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class ContainerEnvironment:
     """Where such a task takes place. No box holds `tests` or `solution` until they are put there."""
 
     task: TaskSpec
@@ -84,7 +84,7 @@ async def _sparing_daemons(box: Box) -> AsyncIterator[None]:
                 waiting.result()
 
 
-async def prepare_scene(sandbox: Sandbox, task: TaskSpec) -> Scene:
+async def prepare_scene(sandbox: Sandbox, task: TaskSpec) -> ContainerEnvironment:
     """Builds or pulls the task's image, unless the engine has it."""
     state = task.final_state
     assert state
@@ -93,7 +93,9 @@ async def prepare_scene(sandbox: Sandbox, task: TaskSpec) -> Scene:
     image = task.docker_image or await sandbox.build_image(task.library / (state.build or ""))
     async with sandbox.open(BoxSpec(image, as_image_user=True)) as box:
         is_root = (await box.run(Command(["id", "-u"], "/"))).stdout.strip() == "0"
-    return Scene(task, state, image, state.workdir or await sandbox.workdir_of(image), is_root, tests, solution)
+    return ContainerEnvironment(
+        task, state, image, state.workdir or await sandbox.workdir_of(image), is_root, tests, solution
+    )
 
 
 def _scripts(task: TaskSpec, key: str, folder: str, entry: str) -> dict[str, File]:
@@ -104,7 +106,9 @@ def _scripts(task: TaskSpec, key: str, folder: str, entry: str) -> dict[str, Fil
 
 def _read(folder: Path) -> dict[str, File]:
     return (
-        {path: read_file(folder, path) for path in sorted(list_files(folder, litter=True))} if folder.is_dir() else {}
+        {path: read_file(folder, path) for path in sorted(list_files(folder, artifacts=True))}
+        if folder.is_dir()
+        else {}
     )
 
 

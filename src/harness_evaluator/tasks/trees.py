@@ -11,7 +11,7 @@ from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.tasks.cached import CachedFolder, draft_folder, fill_once, find_intact
-from harness_evaluator.tasks.folders import LITTER, list_files, parents, read_file, within
+from harness_evaluator.tasks.folders import ARTIFACTS, list_files, parents, read_file, within
 from harness_evaluator.tasks.git import AUTHOR, EMAIL, commit_stream, git, names
 
 _CONFIG = f"[core]\n\trepositoryformatversion = 0\n\tbare = false\n[user]\n\tname = {AUTHOR}\n\temail = {EMAIL}\n"
@@ -59,7 +59,7 @@ class Tree:
 
 
 def _home_of(key: object) -> Path:
-    return cache_dir() / "trees" / digest(key, LITTER, _CONFIG, "listed")
+    return cache_dir() / "trees" / digest(key, ARTIFACTS, _CONFIG, "listed")
 
 
 def _tree_in(cached: CachedFolder) -> Tree:
@@ -98,7 +98,7 @@ def lay_out(git_dir: Path, config: str, more: Mapping[str, str]) -> None:
 
 
 def _commit(folder: Path, forced: Collection[str]) -> None:
-    lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(LITTER) + "\n"})
+    lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(ARTIFACTS) + "\n"})
     present = list_files(folder, keep=parents(forced)).keys()
     tracked = (present & forced) | Tree(folder, frozenset()).unignored(present - forced)
     stream = commit_stream("main", ((path, read_file(folder, path)) for path in sorted(tracked)))

@@ -14,8 +14,8 @@ from harness_evaluator.tasks.folders import (
     MAX_ENTRIES,
     MAX_PATH_BYTES,
     entries_of,
+    is_artifact_folder,
     is_gits_own,
-    is_litter,
     parents,
     within,
 )
@@ -85,7 +85,7 @@ class _Walk:
             self.found.sizes[path] = facts.st_size
         elif stat.S_ISDIR(facts.st_mode) and path in self.known_folders:
             heapq.heappush(self.waiting, (0, 1, f"{path}/"))
-        elif stat.S_ISDIR(facts.st_mode) and not is_litter(self.root / path):
+        elif stat.S_ISDIR(facts.st_mode) and not is_artifact_folder(self.root / path):
             # A folder's own size grows with its entries. So small ones with few siblings, as work has, come first.
             heapq.heappush(self.waiting, (sprawl * max(facts.st_size, 1), sprawl, f"{path}/"))
 

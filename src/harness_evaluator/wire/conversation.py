@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
-from harness_evaluator.wire.history import Exchange, History, Link, Turn
+from harness_evaluator.wire.history import CallChain, ChainLink, Exchange, Turn
 from harness_evaluator.wire.records import Message, Tool
 
 TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
@@ -48,20 +48,20 @@ class Conversation:
 
 def read_conversation(exchanges: Iterable[Exchange]) -> Conversation:
     """`exchanges` come in the order in which they started. Pass a generator: none of them is kept."""
-    history = History()
+    history = CallChain()
     for exchange in exchanges:
         history.add(exchange)
     return conversation_of(history)
 
 
-def conversation_of(history: History) -> Conversation:
+def conversation_of(history: CallChain) -> Conversation:
     """The same, of a history that may still be growing."""
     purposes = dict.fromkeys(_retries(history.links), Purpose.RETRY)
     links = [link for link in history.links if link not in purposes]
     main = _main_line(links)
     purposes |= dict.fromkeys(main, Purpose.MAIN) | dict.fromkeys(_compactions(main, links), Purpose.COMPACTION)
-    branches: list[tuple[Purpose, list[Link]]] = []
-    open_ends: dict[Link | None, list[Link]] = {}
+    branches: list[tuple[Purpose, list[ChainLink]]] = []
+    open_ends: dict[ChainLink | None, list[ChainLink]] = {}
     for link in history.links:
         if (purpose := purposes.get(link)) is Purpose.MAIN:
             continue
@@ -77,14 +77,14 @@ def conversation_of(history: History) -> Conversation:
     )
 
 
-def _thread(purpose: Purpose, links: Sequence[Link]) -> Thread:
+def _thread(purpose: Purpose, links: Sequence[ChainLink]) -> Thread:
     tools = {(tool.namespace, tool.name): tool for link in links for tool in link.tools}
     return Thread(purpose, tuple(link.turn for link in links), tuple(tools.values()))
 
 
-def _retries(links: Sequence[Link]) -> Iterator[Link]:
+def _retries(links: Sequence[ChainLink]) -> Iterator[ChainLink]:
     """The calls that led nowhere, and that a later one made again from the same point."""
-    points: set[Link] = set()
+    points: set[ChainLink] = set()
     requests: set[object] = set()
     for link in reversed(links):
         asked = tuple(message.text for message in link.turn.messages if message.role != "system")
@@ -97,18 +97,18 @@ def _retries(links: Sequence[Link]) -> Iterator[Link]:
         points.update([link.parent] if link.parent else [])
 
 
-def _main_line(links: Sequence[Link]) -> list[Link]:
+def _main_line(links: Sequence[ChainLink]) -> list[ChainLink]:
     """From the first call that declares tools to the last that continues it, and on through each fresh start."""
     working = [link for link in links if link.tools] or [link for link in links if _purpose(link) is Purpose.OTHER]
-    roots: dict[Link, Link] = {}
+    roots: dict[ChainLink, ChainLink] = {}
     for link in links:
         roots[link] = roots.get(link.parent, link) if link.parent else link
-    ends: dict[Link, Link] = {}
+    ends: dict[ChainLink, ChainLink] = {}
     for link in working or links:
         if not _is_aside(link, ends.get(roots[link], link)):
             ends[roots[link]] = link
     before = {later: earlier for earlier, later in pairwise(links)}
-    line: list[Link] = []
+    line: list[ChainLink] = []
     for root, end in ends.items():
         if line and len(root.tools) > len(line[-1].tools) and not any(link.turn.reply.tool_calls for link in line):
             line = []  # That was a warm-up: it did no work, and had fewer tools.
@@ -117,26 +117,26 @@ def _main_line(links: Sequence[Link]) -> list[Link]:
     return line
 
 
-def _is_aside(link: Link, end: Link) -> bool:
+def _is_aside(link: ChainLink, end: ChainLink) -> bool:
     """A single question about an earlier part of the conversation, such as a request to sum it up."""
     asks = any(message.role == "user" for message in link.turn.messages)
     return asks and not link.continued and link.parent is not end and link.depth < end.depth
 
 
-def _starts_afresh(root: Link, end: Link, previous: Link) -> bool:
+def _starts_afresh(root: ChainLink, end: ChainLink, previous: ChainLink) -> bool:
     """A sub-agent differs: it starts on a tool call, has other tools, or is outlived by the main thread."""
     same_tools = {tool.name for tool in root.tools} <= {tool.name for tool in end.tools}
     delegated = bool(root.tools and previous.turn.reply.tool_calls)
     return root.position > end.position and same_tools and not delegated
 
 
-def _ancestry(link: Link | None) -> Iterator[Link]:
+def _ancestry(link: ChainLink | None) -> Iterator[ChainLink]:
     while link:
         yield link
         link = link.parent
 
 
-def _compactions(main: Sequence[Link], links: Sequence[Link]) -> Iterator[Link]:
+def _compactions(main: Sequence[ChainLink], links: Sequence[ChainLink]) -> Iterator[ChainLink]:
     """The calls that wrote a summary, which then took the place of the main thread's history."""
     yield from (link for link in links if link.compacts)
     for earlier, later in pairwise(main):
@@ -152,12 +152,12 @@ def _compactions(main: Sequence[Link], links: Sequence[Link]) -> Iterator[Link]:
                     yield link
 
 
-def _asks_for_text(link: Link) -> bool:
+def _asks_for_text(link: ChainLink) -> bool:
     roles = [message.role for message in link.turn.messages if message.role != "system"]
     return not link.turn.reply.tool_calls and roles[-1:] == ["user"] and bool(link.parent or not link.tools)
 
 
-def _purpose(link: Link) -> Purpose:
+def _purpose(link: ChainLink) -> Purpose:
     """Of a branch, from its first call."""
     if link.tools:
         return Purpose.SUB_AGENT if link.continued or not link.parent else Purpose.OTHER

@@ -55,7 +55,7 @@ class Turn:
 
 
 @dataclass(eq=False, slots=True)
-class Link:
+class ChainLink:
     """A turn's place in the tree of calls."""
 
     position: int
@@ -63,7 +63,7 @@ class Link:
     tools: tuple[Tool, ...]
     compacts: bool
     failed: bool
-    parent: "Link | None" = None
+    parent: "ChainLink | None" = None
     depth: int = 0
     """How many of the model's replies the prompt holds."""
     continued: bool = False
@@ -71,10 +71,10 @@ class Link:
     """Held only near the end of a branch, so that memory grows with the conversation and not with its square."""
 
 
-class History:
+class CallChain:
     def __init__(self) -> None:
-        self.links: list[Link] = []
-        self._by_reply: dict[Hashable, Link] = {}
+        self.links: list[ChainLink] = []
+        self._by_reply: dict[Hashable, ChainLink] = {}
 
     def add(self, exchange: Exchange) -> None:
         tools, messages = exchange.prompt.tools, exchange.prompt.messages
@@ -94,11 +94,13 @@ class History:
             if parent.parent and parent.parent.parent:
                 parent.parent.parent.history = None
         turn = Turn(exchange.call_id, new, exchange.reply, parent.turn.call_id if parent else None, rewrite)
-        link = Link(len(self.links), turn, tools, exchange.compacts, exchange.failed, parent, depth, history=messages)
+        link = ChainLink(
+            len(self.links), turn, tools, exchange.compacts, exchange.failed, parent, depth, history=messages
+        )
         self.links.append(link)
         self._by_reply.update(dict.fromkeys(_marks(exchange.reply), link))
 
-    def _quoted(self, messages: Sequence[Message]) -> tuple[Link | None, int]:
+    def _quoted(self, messages: Sequence[Message]) -> tuple[ChainLink | None, int]:
         """The call whose reply comes last in `messages`, and the position after that reply."""
         for position in reversed(range(len(messages))):
             if messages[position].role == "assistant":

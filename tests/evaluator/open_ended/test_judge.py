@@ -7,7 +7,7 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import DEFAULT_RUBRIC, FrozenJudge, check_judge
-from harness_evaluator.gateway import Upstream
+from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.scripted import Break, Say
 from tests.evaluator.open_ended.judges import CRITERIA, TASK, Saying, anthropic, failure, openai, scores, serving
 

@@ -7,8 +7,8 @@ import pytest
 
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
+from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.scripted import Edit, Say
-from harness_evaluator.store.records import JUDGE_PHASE
 from harness_evaluator.tasks.catalog import load_library
 from tests.agents import ASK, model_at
 from tests.evaluator.open_ended.judges import anthropic, failure, scores, serving

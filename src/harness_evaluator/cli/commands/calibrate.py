@@ -10,7 +10,7 @@ from harness_evaluator.errors import InputError, nearest
 
 if TYPE_CHECKING:
     from harness_evaluator.config import ModelSpec, TaskSpec
-    from harness_evaluator.gateway import Upstream
+    from harness_evaluator.providers.upstream import Upstream
 
 commands = typer.Typer()
 
@@ -81,7 +81,7 @@ def _find_task(name: str, library: Path | None) -> "TaskSpec":
 def _find_judge(entry: "ModelSpec", flags: dict[str, str | None]) -> "Upstream":
     from harness_evaluator.config import Provider
     from harness_evaluator.evaluator.open_ended import check_judge
-    from harness_evaluator.gateway import upstream_for
+    from harness_evaluator.providers.upstream import upstream_for
 
     given = {key: value for key, value in flags.items() if value is not None}
     judge = entry.from_flags(entry.model_dump(exclude_defaults=True) | given, name="--model")

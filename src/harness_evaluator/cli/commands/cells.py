@@ -29,7 +29,7 @@ def show(
 ) -> None:
     """Tell one cell's story. Its conversation, diff and tests, and where its tokens went."""
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.story import find_cell, print_story
+    from harness_evaluator.cli.views.cell import find_cell, print_story
     from harness_evaluator.stats.anatomy import read_cell
 
     with read_run(db, run, as_json) as (store, run):
@@ -63,9 +63,10 @@ def export(
     from harness_evaluator.cli import output
     from harness_evaluator.config.base import in_home
     from harness_evaluator.config.files import make_folder
+    from harness_evaluator.records import Status
     from harness_evaluator.reporting.atif import write_trajectories
     from harness_evaluator.reporting.predictions import write_predictions
-    from harness_evaluator.store import RowQuery, Status, Store
+    from harness_evaluator.store import RowQuery, Store
     from harness_evaluator.wording import count
 
     with Store.read(db) as store:

@@ -43,7 +43,7 @@ def gateway(
 
     from harness_evaluator.cli.views import metering
     from harness_evaluator.gateway.alone import serve_alone
-    from harness_evaluator.gateway.upstream import parse_upstreams
+    from harness_evaluator.providers.upstream import parse_upstreams
     from harness_evaluator.store import Store
 
     upstreams, address = parse_upstreams(upstream or ()), "127.0.0.1" if host == "auto" else host
@@ -80,8 +80,8 @@ def calls(
 @commands.command()
 def canary(run: OneRun = None, db: EitherDb = None, tolerance: Tolerance = 1.0, as_json: Json = False) -> None:
     """Check stored tokens and costs against an independent reading. It sends nothing."""
+    from harness_evaluator.audit.canary import run_canary
     from harness_evaluator.cli.views import checks
-    from harness_evaluator.gateway.canary import run_canary
     from harness_evaluator.store import Store
 
     with Store.read(db or _latest_db()) as store:
@@ -102,9 +102,9 @@ def reconcile(
     """Check a run's tokens against the harnesses and providers."""
     import asyncio
 
+    from harness_evaluator.audit.reconcile import check_books, transparency
     from harness_evaluator.cli.views import checks
-    from harness_evaluator.gateway.reconcile import check_books, transparency
-    from harness_evaluator.gateway.upstream import parse_upstreams
+    from harness_evaluator.providers.upstream import parse_upstreams
 
     upstreams = parse_upstreams(upstream or ())
     with read_run(db, run, as_json) as (store, run):
@@ -122,10 +122,10 @@ def check_keys(
     """Try each provider key that is set, with one tiny call."""
     import asyncio
 
+    from harness_evaluator.audit import key_check
     from harness_evaluator.cli.views import checks
     from harness_evaluator.config import RunConfig
-    from harness_evaluator.gateway import key_check
-    from harness_evaluator.gateway.upstream import parse_upstreams
+    from harness_evaluator.providers.upstream import parse_upstreams
 
     run = RunConfig.from_yaml(config) if config else None
     results = asyncio.run(key_check.check_keys(run, parse_upstreams(upstream or ())))

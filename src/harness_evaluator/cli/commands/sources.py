@@ -12,9 +12,9 @@ from harness_evaluator.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from harness_evaluator.sources.importers.base import Entry
+    from harness_evaluator.sources.importers.base import ImportEntry
     from harness_evaluator.sources.library import Library
-    from harness_evaluator.sources.mining.miner import Finding
+    from harness_evaluator.sources.mining.miner import MinedCommit
 
 commands = typer.Typer()
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make tasks from another format.")
@@ -57,20 +57,20 @@ def mine(
     from harness_evaluator.sandbox import choose
     from harness_evaluator.sources.library import Library
     from harness_evaluator.sources.mining import candidate, miner, tickets
-    from harness_evaluator.sources.mining.history import History
+    from harness_evaluator.sources.mining.history import GitHistory
     from harness_evaluator.wording import dollars
 
     if not describe_with and (provider or base_url or api_key_env):
         raise InputError("--provider, --base-url and --api-key-env describe a model. Name it with --describe-with.")
     _check_keys(test_command=test_command, test_report=test_report)
-    history, library = History(repo), Library(folder.absolute())
+    history, library = GitHistory(repo), Library(folder.absolute())
     history.check()
     commits, kind = history.commits(history.bounds(since)), sandbox_kind(sandbox) or SandboxKind.AUTO
-    recipe = candidate.Recipe(setup, test_command, test_report, image, timeout)
+    recipe = candidate.TaskTemplate(setup, test_command, test_report, image, timeout)
     upstream = tickets.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
     library.create()
 
-    def show(finding: "Finding", kept: int) -> None:
+    def show(finding: "MinedCommit", kept: int) -> None:
         if not as_json:
             print_finding(finding, f"{kept}/{limit}")
 
@@ -82,7 +82,7 @@ def mine(
         async with tickets.writing(upstream) if upstream else nullcontext() as writer:
             digger = miner.Miner(chosen, history, library, recipe, writer, output.note, show)
             await digger.mine(commits, limit, parallel)
-        if writer and writer.grant.calls:
+        if writer and writer.lease.calls:
             output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
         return digger
 
@@ -126,7 +126,12 @@ def swebench(
             raise InputError(f"--repo: {repo}: no such folder. Name a clone, or a URL.")
         repo = library.path_to(Path(repo))
     _import(
-        reader.entries(source, reader.Setup(setup, repo, image, test_command)), source, library, only, force, as_json
+        reader.entries(source, reader.InstanceSetup(setup, repo, image, test_command)),
+        source,
+        library,
+        only,
+        force,
+        as_json,
     )
 
 
@@ -163,7 +168,12 @@ def _check_keys(**keys: str | None) -> None:
 
 
 def _import(
-    entries: "Iterable[Entry]", source: Path, library: "Library", only: list[str] | None, force: bool, as_json: bool
+    entries: "Iterable[ImportEntry]",
+    source: Path,
+    library: "Library",
+    only: list[str] | None,
+    force: bool,
+    as_json: bool,
 ) -> None:
     from harness_evaluator.cli import output
     from harness_evaluator.cli.views.findings import print_imported

@@ -9,7 +9,7 @@ from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, SandboxName, san
 
 if TYPE_CHECKING:
     from harness_evaluator.config import TaskSpec
-    from harness_evaluator.runner.validate import Validation
+    from harness_evaluator.evaluator.validation import Validation
 
 commands = typer.Typer()
 tasks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, check and make tasks.")
@@ -56,7 +56,7 @@ def validate(
     from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.cli.views.grading import print_validated, print_validation
     from harness_evaluator.config import SandboxKind
-    from harness_evaluator.runner.validate import validate_all
+    from harness_evaluator.evaluator.validation import validate_all
     from harness_evaluator.sandbox import choose
     from harness_evaluator.wording import count
 

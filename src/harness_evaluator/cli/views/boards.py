@@ -6,9 +6,9 @@ from itertools import groupby
 from rich.text import Text
 
 from harness_evaluator.cli.output import console, print_sentences, print_table
+from harness_evaluator.records import Row
 from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio, RunComparison, boards
 from harness_evaluator.stats.samples import Group
-from harness_evaluator.store import Row
 from harness_evaluator.wording import UNKNOWN, at_least, count, dollars, duration, percent, probability, times, tokens
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from harness_evaluator.cli.output import print_sentences, print_table
-from harness_evaluator.stats.anatomy import Anatomy, Breakdown, CacheBreak, Context, PhaseAnatomy
-from harness_evaluator.store.records import Phase
+from harness_evaluator.records import Phase
+from harness_evaluator.stats.anatomy import Anatomy, CacheBreak, Context, PhaseAnatomy, TokenBreakdown
 from harness_evaluator.wording import UNKNOWN, count, dollars, duration, percent, tokens
 
 BAR = 40
@@ -18,7 +18,7 @@ def print_phases(phases: Sequence[Phase], anatomy: Anatomy) -> None:
     breakdowns = {phase.name: phase.breakdown for phase in anatomy.phases}
     rows = []
     for phase in phases:
-        used = breakdowns.get(phase.name, Breakdown())
+        used = breakdowns.get(phase.name, TokenBreakdown())
         figures = duration(phase.seconds), used.calls, tokens(used.input_tokens), dollars(used.cost_usd)
         rows.append((phase.name, phase.model, phase.stop_reason.replace("_", " "), *figures))
     print_table(["phase", "model", "stopped", ">time", ">calls", ">input", ">cost"], rows)
@@ -36,7 +36,7 @@ def print_anatomy(anatomy: Anatomy) -> None:
         print_sentences([anatomy.note], "dim")
 
 
-def _parts(total: Breakdown) -> Iterator[Sequence[str]]:
+def _parts(total: TokenBreakdown) -> Iterator[Sequence[str]]:
     for share in total.shares:
         yield (
             share.source,

@@ -9,9 +9,9 @@ from harness_evaluator.cli.views.metering import cost, short_id
 from harness_evaluator.wording import count, some
 
 if TYPE_CHECKING:
-    from harness_evaluator.gateway.canary import CanaryReport
-    from harness_evaluator.gateway.key_check import KeyCheck
-    from harness_evaluator.gateway.reconcile import Books, Transparency
+    from harness_evaluator.audit.canary import CanaryReport
+    from harness_evaluator.audit.key_check import KeyCheck
+    from harness_evaluator.audit.reconcile import ProviderUsage, Transparency
 
 MAX_MISMATCHES_SHOWN = 50
 BUCKETS = {
@@ -48,7 +48,7 @@ def print_canary(report: "CanaryReport", db: Path, as_json: bool) -> None:
 
 
 def print_reconciliation(
-    run: str, harnesses: "Sequence[Transparency]", books: "Sequence[Books]", as_json: bool
+    run: str, harnesses: "Sequence[Transparency]", books: "Sequence[ProviderUsage]", as_json: bool
 ) -> None:
     if as_json:
         output.print_json({"run_name": run, "harnesses": harnesses, "providers": books})

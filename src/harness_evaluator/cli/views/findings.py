@@ -6,7 +6,7 @@ from textwrap import indent
 
 from harness_evaluator.cli import output
 from harness_evaluator.sources.importers.base import Result
-from harness_evaluator.sources.mining.miner import Finding
+from harness_evaluator.sources.mining.miner import MinedCommit
 
 NAMES_SHOWN = 5
 
@@ -25,7 +25,7 @@ def print_imported(results: list[Result], folder: Path) -> None:
     output.say(f"Imported into {folder}: {counts['imported']}. Skipped: {counts['skipped']}.{present}", "bold")
 
 
-def print_finding(finding: Finding, count: str) -> None:
+def print_finding(finding: MinedCommit, count: str) -> None:
     if finding.task_id:
         output.say(f"kept     {finding.commit[:8]}  {finding.subject:.70}  [{count}]")
         return
@@ -34,7 +34,7 @@ def print_finding(finding: Finding, count: str) -> None:
         output.say(indent("\n".join(finding.detail.strip().split("\n")[-4:]), " " * 9), "dim")
 
 
-def print_mined(findings: list[Finding], journal: Path) -> None:
+def print_mined(findings: list[MinedCommit], journal: Path) -> None:
     reasons = Counter(finding.reason for finding in findings if finding.reason)
     output.say(f"\nKept {len(findings) - reasons.total()} of {len(findings)} commits.", "bold")
     if reasons:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from harness_evaluator.cli import output
-from harness_evaluator.store import ExitClass, Row, RowQuery, Run, Status, Store
+from harness_evaluator.records import ExitClass, Row, Run, Status
+from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wording import at_least, dollars, duration, percent, time_lost, tokens
 
 MAX_MESSAGE = 100

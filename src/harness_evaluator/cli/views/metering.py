@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from harness_evaluator.cli import output
-from harness_evaluator.store.call_records import Call, CallState, Capture, Trace
+from harness_evaluator.records import Call, CallState, Capture, Trace
 from harness_evaluator.wire import Usage
 from harness_evaluator.wording import count
 

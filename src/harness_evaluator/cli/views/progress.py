@@ -16,7 +16,8 @@ from harness_evaluator.cli.stopping import until_stopped
 from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
-from harness_evaluator.store import Cell, ExitClass, Row, Status, StopReason, Store
+from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
+from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
 
 MAX_RUNNING_SHOWN = 8

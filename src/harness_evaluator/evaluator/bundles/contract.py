@@ -13,8 +13,8 @@ from harness_evaluator.config.files import read_json
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.evaluator.bundles.arrays import Array, Rules, check_arrays
 from harness_evaluator.evaluator.bundles.copies import Copied
-from harness_evaluator.evaluator.bundles.records import Code, Issue, Validation
-from harness_evaluator.tasks.bundles.stage import Stage
+from harness_evaluator.evaluator.bundles.records import Code, ContractCheck, Issue
+from harness_evaluator.tasks.bundles.stage import BundleEnvironment
 from harness_evaluator.tasks.folders import within
 
 DEFAULT_TEMPLATE = "outputs/{case_id}.npz"
@@ -55,7 +55,7 @@ class Contract:
     """Each with its id and its output filled in."""
 
     @classmethod
-    def of(cls, stage: Stage) -> Self:
+    def of(cls, stage: BundleEnvironment) -> Self:
         """Raises `SetupError` for a contract that no agent could meet."""
         points = stage.bundle.manifest.entrypoints
         schema = _read(stage, Schema, points.output_schema, Code.SCHEMA_READ_FAILED)
@@ -69,13 +69,13 @@ class Contract:
             cases.append(case.model_copy(update={"id": name, "expected_output": output}))
         return cls(schema, tuple(cases))
 
-    def check(self, outputs: Path, copied: Copied, named: Sequence[str], run_folder: str) -> Validation:
+    def check(self, outputs: Path, copied: Copied, named: Sequence[str], run_folder: str) -> ContractCheck:
         """Hold a copy of `outputs/` to the contract. `run_folder` is what the agent calls its own."""
         asked = (*named, *(case.expected_output or "" for case in self.cases))
         files = tuple(dict.fromkeys(_normalise(name, run_folder) for name in asked))
         if copied.excess:
-            return Validation(files, (Issue(Code.VALIDATOR_RUNTIME_FAILED, f"outputs/ has {copied.excess}."),))
-        return Validation(files, tuple(issue for name in files for issue in self._check_file(outputs, copied, name)))
+            return ContractCheck(files, (Issue(Code.VALIDATOR_RUNTIME_FAILED, f"outputs/ has {copied.excess}."),))
+        return ContractCheck(files, tuple(issue for name in files for issue in self._check_file(outputs, copied, name)))
 
     def _check_file(self, outputs: Path, copied: Copied, name: str) -> Iterator[Issue]:
         inner, as_npz = name.removeprefix("outputs/"), any(array.required for array in self.schema.arrays)
@@ -89,7 +89,7 @@ class Contract:
             yield from check_arrays(outputs / inner, name, self.schema.arrays, self.schema.validation)
 
 
-def _read(stage: Stage, kind: type[D], name: str, code: Code) -> D:
+def _read(stage: BundleEnvironment, kind: type[D], name: str, code: Code) -> D:
     try:
         return kind.parse(read_json(file), file) if (file := stage.contents.files.get(name)) else kind()
     except InputError as error:

@@ -9,17 +9,17 @@ from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.copies import copy_out
 from harness_evaluator.evaluator.bundles.judge import run_judge
-from harness_evaluator.evaluator.bundles.records import Judgement, Validation
-from harness_evaluator.evaluator.pauses import unpaused
+from harness_evaluator.evaluator.bundles.records import ContractCheck, Judgement
 from harness_evaluator.sandbox import BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import scratch
 from harness_evaluator.tasks.bundles.reference import reference_commands
-from harness_evaluator.tasks.bundles.stage import OUTPUTS, RUN_FOLDER, Stage
+from harness_evaluator.tasks.bundles.stage import OUTPUTS, RUN_FOLDER, BundleEnvironment
+from harness_evaluator.testing.pauses import unpaused
 
 
 @dataclass(frozen=True, slots=True)
 class Control:
-    validation: Validation
+    validation: ContractCheck
     judgement: Judgement
     output: str
     """What the work and the judge printed."""
@@ -30,7 +30,7 @@ class Control:
 
 
 async def judge_reference(
-    sandbox: Sandbox, stage: Stage, limits: Limits | None = None, seconds: float | None = None
+    sandbox: Sandbox, stage: BundleEnvironment, limits: Limits | None = None, seconds: float | None = None
 ) -> Control | None:
     """None if the bundle has no reference."""
     commands = reference_commands(stage.bundle, f"public/{stage.runtime.python}")
@@ -38,7 +38,11 @@ async def judge_reference(
 
 
 async def judge_commands(
-    sandbox: Sandbox, stage: Stage, commands: Sequence[str], limits: Limits | None = None, seconds: float | None = None
+    sandbox: Sandbox,
+    stage: BundleEnvironment,
+    commands: Sequence[str],
+    limits: Limits | None = None,
+    seconds: float | None = None,
 ) -> Control:
     """`limits` and `seconds` are the judge's. By default it has no limit but the bundle's time."""
     judge_seconds = seconds or stage.bundle.manifest.timeout_seconds
@@ -47,7 +51,7 @@ async def judge_commands(
 
 
 async def _run_once(
-    sandbox: Sandbox, stage: Stage, commands: Sequence[str], limits: Limits, judge_seconds: float
+    sandbox: Sandbox, stage: BundleEnvironment, commands: Sequence[str], limits: Limits, judge_seconds: float
 ) -> Control:
     seconds, script = stage.bundle.manifest.timeout_seconds, "\n".join(commands).encode()
     async with scratch("harness-evaluator-control-") as folder:

@@ -9,12 +9,12 @@ from typing import Any, Literal
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.evaluator.bundles.records import Feedback, Judgement
-from harness_evaluator.evaluator.control import limit_reached
-from harness_evaluator.evaluator.pauses import unpaused
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Mount, Sandbox
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.contents import EVALUATION_DATA, copy_files, private_contents
-from harness_evaluator.tasks.bundles.stage import OUTPUTS, PUBLIC, Stage
+from harness_evaluator.tasks.bundles.stage import OUTPUTS, PUBLIC, BundleEnvironment
+from harness_evaluator.testing.control import limit_reached
+from harness_evaluator.testing.pauses import unpaused
 from harness_evaluator.wire.fields import Json, at, mappings
 
 PRIVATE = f"{WORKSPACE}/.judge_private"
@@ -31,7 +31,13 @@ def result_name(number: int) -> str:
 
 
 async def run_judge(
-    sandbox: Sandbox, stage: Stage, submission: Path, private: Path, number: int, seconds: float, limits: Limits
+    sandbox: Sandbox,
+    stage: BundleEnvironment,
+    submission: Path,
+    private: Path,
+    number: int,
+    seconds: float,
+    limits: Limits,
 ) -> Judgement:
     """Judge round `number`. `private` is the host's folder for the judge's files, and gets its result too."""
     judge = partial(_run_once, sandbox, stage, submission, private, number, seconds, limits)
@@ -39,7 +45,13 @@ async def run_judge(
 
 
 async def _run_once(
-    sandbox: Sandbox, stage: Stage, submission: Path, private: Path, number: int, seconds: float, limits: Limits
+    sandbox: Sandbox,
+    stage: BundleEnvironment,
+    submission: Path,
+    private: Path,
+    number: int,
+    seconds: float,
+    limits: Limits,
 ) -> Judgement:
     stopwatch = Stopwatch()
     manifest = stage.bundle.manifest

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from harness_evaluator.evaluator.control import Breakdown
+from harness_evaluator.testing.control import Breakdown
 
 
 class Code(StrEnum):
@@ -30,7 +30,7 @@ class Issue:
 
 
 @dataclass(frozen=True, slots=True)
-class Validation:
+class ContractCheck:
     files: tuple[str, ...]
     issues: tuple[Issue, ...] = ()
 

@@ -2,12 +2,12 @@
 
 from harness_evaluator import __version__
 from harness_evaluator.config import Limits
-from harness_evaluator.evaluator.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult, run_checks
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
 
 _NO_BREAKDOWN = "ran"
 

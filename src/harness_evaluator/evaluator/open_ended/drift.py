@@ -21,8 +21,8 @@ from harness_evaluator.evaluator.open_ended.anchors import Anchor
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.reply import scripted_reply
 from harness_evaluator.evaluator.open_ended.rubric import exact, rubric_of, success_of
-from harness_evaluator.gateway import Upstream
 from harness_evaluator.gateway.asking import metered
+from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.scripted import Say, ScriptedProvider
 from harness_evaluator.store.totals import cost_of
 
@@ -135,12 +135,12 @@ async def _score(judge: FrozenJudge, task: TaskSpec, rubric: Rubric, anchor: Anc
 
 async def measure_metered(upstream: Upstream, task: TaskSpec, anchors: Sequence[Anchor]) -> Calibration:
     """As `measure`, by the way that a run's calls take. Raises `JudgeError` if the key or the model is rejected."""
-    async with _served(upstream, task) as served, metered(served, "calibration") as (entrance, grant):
+    async with _served(upstream, task) as served, metered(served, "calibration") as (entrance, lease):
         found = await measure(FrozenJudge.at(entrance), task, rubric_of(task), anchors)
-    if grant.stop and found.mean_absolute_error is None:
-        raise JudgeError(grant.stop[1])
+    if lease.stop and found.mean_absolute_error is None:
+        raise JudgeError(lease.stop[1])
     scripted = upstream.model.provider is Provider.SCRIPTED
-    return found.model_copy(update={"cost_usd": cost_of(grant.calls), "scripted": scripted})
+    return found.model_copy(update={"cost_usd": cost_of(lease.calls), "scripted": scripted})
 
 
 @asynccontextmanager

@@ -10,16 +10,16 @@ from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.reply import JudgeResult
 from harness_evaluator.evaluator.open_ended.rubric import PASS_MARK, STRUCTURAL_CAP, rubric_of, success_of
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
-from harness_evaluator.evaluator.scoring import ErrorClass
+from harness_evaluator.records import ExitClass, Verdict
 from harness_evaluator.sandbox import Sandbox
-from harness_evaluator.store.records import ExitClass, Verdict
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.scoring import ErrorClass
 
 MAX_CHECKS_KEPT = 200
 
 
-class Finding(StrEnum):
+class OpenEndedClass(StrEnum):
     """This track's error classes."""
 
     SUCCESS = "success"
@@ -30,11 +30,11 @@ class Finding(StrEnum):
 
 
 STORED_AS: dict[str, str] = {
-    Finding.SUCCESS: ErrorClass.SUCCESS,
-    Finding.PARTIAL: ErrorClass.PARTIAL,
-    Finding.STRUCTURAL_FAILURE: ErrorClass.CRASH,
-    Finding.NO_CHANGE: ErrorClass.NO_CHANGE,
-    Finding.JUDGE_ERROR: Finding.JUDGE_ERROR,  # It is no result, and a `crash` would be laid at the harness's door.
+    OpenEndedClass.SUCCESS: ErrorClass.SUCCESS,
+    OpenEndedClass.PARTIAL: ErrorClass.PARTIAL,
+    OpenEndedClass.STRUCTURAL_FAILURE: ErrorClass.CRASH,
+    OpenEndedClass.NO_CHANGE: ErrorClass.NO_CHANGE,
+    OpenEndedClass.JUDGE_ERROR: OpenEndedClass.JUDGE_ERROR,  # no result, so not the harness's `crash`
 }
 """Results are stored under the classes of the `swe` track."""
 
@@ -57,20 +57,20 @@ def unjudged(change: Change) -> OpenEndedResult | None:
     """The result of a change that gives a judge nothing to read."""
     if change.diff:
         return None
-    finding = Finding.STRUCTURAL_FAILURE if change.too_large else Finding.NO_CHANGE
+    finding = OpenEndedClass.STRUCTURAL_FAILURE if change.too_large else OpenEndedClass.NO_CHANGE
     return OpenEndedResult(ExitClass.FAIL.value, 0.0, finding.value, left_out=change.left_out)
 
 
 def conclude(change: Change, rubric: Rubric, structure: StructuralCheckResult, judged: JudgeResult) -> OpenEndedResult:
     success = success_of(rubric, judged.scores)
     if judged.error:
-        exit_class, success, finding = ExitClass.RETRYABLE_KILL, 0.0, Finding.JUDGE_ERROR
+        exit_class, success, finding = ExitClass.RETRYABLE_KILL, 0.0, OpenEndedClass.JUDGE_ERROR
     elif not structure.passed:
-        exit_class, success, finding = ExitClass.FAIL, min(success, STRUCTURAL_CAP), Finding.STRUCTURAL_FAILURE
+        exit_class, success, finding = ExitClass.FAIL, min(success, STRUCTURAL_CAP), OpenEndedClass.STRUCTURAL_FAILURE
     elif success < PASS_MARK:
-        exit_class, finding = ExitClass.FAIL, Finding.PARTIAL
+        exit_class, finding = ExitClass.FAIL, OpenEndedClass.PARTIAL
     else:
-        exit_class, finding = ExitClass.PASS, Finding.SUCCESS
+        exit_class, finding = ExitClass.PASS, OpenEndedClass.SUCCESS
     metadata = {
         "judge_version": judged.judge_version,
         "structural_checks_passed": structure.passed,
@@ -128,6 +128,6 @@ async def grade(
 def _explain(result: OpenEndedResult, structure: StructuralCheckResult) -> str:
     if not structure.passed:
         return f"structural_failure, which caps success at {STRUCTURAL_CAP}: {structure.error}."
-    if result.error_class == Finding.PARTIAL:
+    if result.error_class == OpenEndedClass.PARTIAL:
         return f"The judge's scores come to {result.success:.4g}, and {PASS_MARK} passes."
     return ""

@@ -11,7 +11,7 @@ from harness_evaluator.evaluator.open_ended.prompt import JudgeVersion, excerpt,
 from harness_evaluator.evaluator.open_ended.reply import JudgeResult, read_result
 from harness_evaluator.gateway.alone import TRACE_HEADER
 from harness_evaluator.gateway.asking import CallError, ask
-from harness_evaluator.gateway.upstream import Upstream, base_url_of
+from harness_evaluator.providers.upstream import Upstream, base_url_of
 
 MAX_OUTPUT_TOKENS = 16_000
 """The scores need few. The rest is room for a model that reasons first."""

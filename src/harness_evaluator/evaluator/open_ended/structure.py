@@ -8,13 +8,13 @@ from typing import TypedDict
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError
-from harness_evaluator.evaluator.control import Breakdown, limit_reached, was_killed
 from harness_evaluator.evaluator.open_ended.syntax import CRASHED, PARSERS, TIMED_OUT, parse
-from harness_evaluator.evaluator.pauses import unpaused
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.control import Breakdown, limit_reached, was_killed
+from harness_evaluator.testing.pauses import unpaused
 from harness_evaluator.wording import some
 
 MAX_FAILURES_NAMED = 3

@@ -16,15 +16,15 @@ from harness_evaluator.adapters.files import find_files
 from harness_evaluator.config import HarnessSpec, ModelSpec, TaskTrack
 from harness_evaluator.errors import HarnessEvaluatorError, InputError, SandboxError
 from harness_evaluator.gateway import Budget
-from harness_evaluator.orchestrator.cluster.link import Books
+from harness_evaluator.orchestrator.cluster.archives import unpack_run_folder
+from harness_evaluator.orchestrator.cluster.link import NodeLedger
 from harness_evaluator.orchestrator.cluster.member import Member
-from harness_evaluator.orchestrator.cluster.parcels import unpack_run_folder
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.records import Attempt, StopReason
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.outcomes import faulted
-from harness_evaluator.runner.start import Needs
-from harness_evaluator.store import Attempt, StopReason
+from harness_evaluator.runner.start import WorkerRequirements
 from harness_evaluator.store.calls import CallLog
 
 LOOK_SECONDS = 5
@@ -32,7 +32,7 @@ LOOK_SECONDS = 5
 
 
 class Cluster:
-    def __init__(self, plan: Plan, needs: Needs, log: CallLog, budget: Budget, observer: Observer) -> None:
+    def __init__(self, plan: Plan, needs: WorkerRequirements, log: CallLog, budget: Budget, observer: Observer) -> None:
         self._needs, self._log, self._budget, self._observer = needs, log, budget, observer
         self._places = {name: list(find_files(harness.files)) for name, harness in plan.harnesses.items()}
         self._members: dict[str, Member] = {}
@@ -77,7 +77,7 @@ class Cluster:
             cpus, known = node["Resources"].get("CPU"), self._members.get(node_id)
             if cpus and node_id not in self._unfit and (not known or known.lost):
                 name = f"node {node['NodeManagerAddress']} ({node_id[:6]})"
-                books = Books(name, self._log, self._budget, self._observer)
+                books = NodeLedger(name, self._log, self._budget, self._observer)
                 self._members[node_id] = Member(node_id, name, cpus, books)
                 starting.append(self._start(node_id, self._members[node_id]))
         await asyncio.gather(*starting)
@@ -124,7 +124,7 @@ class Cluster:
 
 @asynccontextmanager
 async def open_cluster(
-    plan: Plan, needs: Needs, log: CallLog, budget: Budget, observer: Observer
+    plan: Plan, needs: WorkerRequirements, log: CallLog, budget: Budget, observer: Observer
 ) -> AsyncIterator[Cluster]:
     """Joins the cluster at RAY_ADDRESS or on this machine. If there is none, starts one here."""
     ours = not ray.is_initialized()

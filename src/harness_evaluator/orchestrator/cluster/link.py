@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.observer import Observer
-from harness_evaluator.store.call_records import Call, CallState, Capture
+from harness_evaluator.records import Call, CallState, Capture
 from harness_evaluator.store.calls import CallLog
 
 
@@ -18,11 +18,11 @@ from harness_evaluator.store.calls import CallLog
 class Request:
     id: int
     method: Literal["reserve", "settle", "record", "keep", "note", "warn"]
-    """Of `Books`."""
+    """Of `NodeLedger`."""
     arguments: tuple[Any, ...]
 
 
-class Link:
+class DriverLink:
     """The node's end: its gateway's ledger and call log."""
 
     def __init__(self) -> None:
@@ -73,7 +73,7 @@ class Link:
         return self._answers[request.id]
 
 
-class Books:
+class NodeLedger:
     """The driver's end, for one node. It remembers enough to close the node's accounts if the node is lost."""
 
     def __init__(self, name: str, log: CallLog, budget: Budget, observer: Observer) -> None:

@@ -10,9 +10,9 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness_evaluator.errors import HarnessEvaluatorError, SandboxError, StoreError
-from harness_evaluator.orchestrator.cluster.link import Books, Request
+from harness_evaluator.orchestrator.cluster.archives import parcels_of
+from harness_evaluator.orchestrator.cluster.link import NodeLedger, Request
 from harness_evaluator.orchestrator.cluster.node import Node
-from harness_evaluator.orchestrator.cluster.parcels import parcels_of
 from harness_evaluator.runner.job import Job
 
 MAX_CONCURRENCY = 100_000
@@ -21,7 +21,7 @@ STOP_SECONDS = 30
 
 
 class Member:
-    def __init__(self, node_id: str, name: str, cpus: float, books: Books) -> None:
+    def __init__(self, node_id: str, name: str, cpus: float, books: NodeLedger) -> None:
         self.name, self.cpus, self.cells, self.lost = name, cpus, 0, False
         self._books = books
         self._sent: set[str] = set()

@@ -10,22 +10,22 @@ from harness_evaluator import __version__
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import InputError
-from harness_evaluator.orchestrator.cluster import parcels
-from harness_evaluator.orchestrator.cluster.link import Link, Request
+from harness_evaluator.orchestrator.cluster import archives
+from harness_evaluator.orchestrator.cluster.link import DriverLink, Request
+from harness_evaluator.records import Attempt
 from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.start import Needs, start_runner
+from harness_evaluator.runner.start import WorkerRequirements, start_runner
 from harness_evaluator.sandbox.cache import box_prefix, scratch
-from harness_evaluator.store import Attempt
 
 T = TypeVar("T")
 
 
 class Node:
     def __init__(self) -> None:
-        self._link, self._stack = Link(), AsyncExitStack()
+        self._link, self._stack = DriverLink(), AsyncExitStack()
         self._busy: set[asyncio.Task[Any]] = set()
 
-    async def start(self, version: str, needs: Needs, places: Mapping[str, list[str]]) -> None:
+    async def start(self, version: str, needs: WorkerRequirements, places: Mapping[str, list[str]]) -> None:
         if version != __version__:
             raise InputError(f"it has harness-evaluator {__version__}, and the driver {version}. Install the same.")
         link, self._places = self._link, places
@@ -39,19 +39,19 @@ class Node:
         self._link.answer(request_id, value)
 
     async def receive(self, name: str, parcel: bytes) -> None:
-        await in_thread(parcels.unpack, parcel, self._home / name)
+        await in_thread(archives.unpack, parcel, self._home / name)
 
     async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None:
         return await self._runner.release_of(harness, model)
 
     async def work(self, job: Job) -> Attempt:
-        return await self._stoppable(self._runner.work(parcels.on_node(job, self._home, self._places)))
+        return await self._stoppable(self._runner.work(archives.on_node(job, self._home, self._places)))
 
     async def run_folder(self, job: Job) -> bytes:
-        return await in_thread(parcels.take_run_folder, parcels.on_node(job, self._home, self._places))
+        return await in_thread(archives.take_run_folder, archives.on_node(job, self._home, self._places))
 
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
-        return await self._stoppable(self._runner.grade(parcels.on_node(job, self._home, self._places), attempt))
+        return await self._stoppable(self._runner.grade(archives.on_node(job, self._home, self._places), attempt))
 
     async def stop(self) -> None:
         """End the cells in progress. Their calls are stored first, so the driver must go on answering."""

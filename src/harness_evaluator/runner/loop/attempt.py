@@ -11,34 +11,34 @@ from typing import Any
 from harness_evaluator.adapters import BaseAdapter
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.evaluator.bundles.contract import Contract
+from harness_evaluator.records import WORK_PHASE, Attempt
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.loop import prompts
 from harness_evaluator.runner.loop.control import JudgeControl, MuteJudgeError
 from harness_evaluator.runner.loop.folder import SUMMARY, RunFolder
-from harness_evaluator.runner.loop.history import History
+from harness_evaluator.runner.loop.history import LoopState
 from harness_evaluator.runner.loop.sampling import Settings
 from harness_evaluator.runner.loop.session import LoopSession
 from harness_evaluator.runner.loop.trajectory import Trajectory, now
 from harness_evaluator.runner.outcomes import OUTCOMES, faulted, graded, stopped
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.runner.supplies import Supplies
 from harness_evaluator.runner.work import Work, setup_seconds
-from harness_evaluator.store.records import WORK_PHASE, Attempt
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.bundles.manifest import is_bundle
-from harness_evaluator.tasks.bundles.stage import Stage, prepare_stage
+from harness_evaluator.tasks.bundles.stage import BundleEnvironment, prepare_stage
 
 log = logging.getLogger(__name__)
 
 
 class Loop:
-    def __init__(self, site: Site, job: Job, adapter: BaseAdapter, attempt: Attempt) -> None:
+    def __init__(self, site: Worker, job: Job, adapter: BaseAdapter, attempt: Attempt) -> None:
         self.site, self.job, self.adapter, self.attempt = site, job, adapter, attempt
         self.folder, asked = RunFolder.of(job), job.config.judge_loop
         self.trajectory = Trajectory(self.folder.path, self.folder.secrets)
         rounds = asked.max_rounds or job.task.metadata["max_rounds"]
         seconds = asked.timeout_seconds or job.config.agent_seconds(job.task)
-        self.history = History(self.trajectory, Settings(asked), rounds, seconds)
+        self.history = LoopState(self.trajectory, Settings(asked), rounds, seconds)
         self._context: dict[str, Any] = {}
         self._stage_key = ("stage", job.task.id, job.image)
         self._supplies = Supplies(site.prepared, is_paid=adapter.info.calls_model)
@@ -129,7 +129,7 @@ class Loop:
         self.trajectory.record("run_context", **self._context)
         self.trajectory.event("run_started")
 
-    def _audit(self, stage: Stage, prompt: str) -> None:
+    def _audit(self, stage: BundleEnvironment, prompt: str) -> None:
         words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)} - {self.job.task.id}
         others = sorted(f.name for f in self.job.task.library.iterdir() if f.name in words and is_bundle(f))
         points = stage.bundle.manifest.entrypoints

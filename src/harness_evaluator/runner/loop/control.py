@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.bundles.control import Control, judge_commands, judge_reference
 from harness_evaluator.evaluator.bundles.judge import run_judge
-from harness_evaluator.evaluator.control import BrokenControlError
 from harness_evaluator.runner.job import Job
 from harness_evaluator.runner.loop.folder import RunFolder
-from harness_evaluator.runner.loop.history import History
+from harness_evaluator.runner.loop.history import LoopState
 from harness_evaluator.runner.preparation import Preparation
-from harness_evaluator.tasks.bundles.stage import Stage
+from harness_evaluator.tasks.bundles.stage import BundleEnvironment
+from harness_evaluator.testing.control import BrokenControlError
 
 
 class MuteJudgeError(SetupError):
@@ -21,9 +21,9 @@ class MuteJudgeError(SetupError):
 class JudgeControl:
     prepared: Preparation
     job: Job
-    stage: Stage
+    stage: BundleEnvironment
     folder: RunFolder
-    history: History
+    history: LoopState
 
     async def before_paying(self) -> None:
         """A loop cannot be kept for later. So once a control has been broken, no loop starts until one is sound."""

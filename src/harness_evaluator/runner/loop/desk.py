@@ -8,7 +8,7 @@ from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.bundles.contract import Contract
 from harness_evaluator.evaluator.bundles.copies import copy_out
-from harness_evaluator.evaluator.bundles.records import Validation
+from harness_evaluator.evaluator.bundles.records import ContractCheck
 from harness_evaluator.runner.loop import prompts
 from harness_evaluator.runner.loop.folder import RunFolder
 from harness_evaluator.runner.loop.trajectory import Trajectory
@@ -23,7 +23,7 @@ USAGE = f"Give `summary` as text that is not empty, and `files`, if any, as a li
 
 
 @dataclass(slots=True)
-class Desk:
+class SubmissionHandler:
     box: Box
     contract: Contract
     folder: RunFolder
@@ -63,7 +63,7 @@ class Desk:
             await self.transcript.catch_up()
             self.transcript.flush()
 
-    async def _validate(self, named: list[str]) -> Validation:
+    async def _validate(self, named: list[str]) -> ContractCheck:
         kept = self.folder.submission(self.trajectory.round)
         draft = self.folder.path / "logs/.submission"
         try:
@@ -79,7 +79,7 @@ class Desk:
         finally:
             await in_thread(files.remove, draft)
 
-    def _record(self, validation: Validation, summary: str) -> None:
+    def _record(self, validation: ContractCheck, summary: str) -> None:
         issues = [{key: value for key, value in asdict(issue).items() if value} for issue in validation.issues]
         facts = {"ok": validation.ok, "normalized_files": validation.files, "issues": issues}
         self.attempts.append({"round": self.trajectory.round, **facts})

@@ -12,7 +12,7 @@ from harness_evaluator.masking import Secrets
 from harness_evaluator.runner.job import Job
 from harness_evaluator.sandbox import files
 from harness_evaluator.tasks.bundles.contents import copy_files
-from harness_evaluator.tasks.bundles.stage import WRITABLE, Stage
+from harness_evaluator.tasks.bundles.stage import WRITABLE, BundleEnvironment
 
 PRIVATE = ".judge_private"
 SUMMARY = "logs/run_summary.json"
@@ -54,7 +54,7 @@ class RunFolder:
         for folder in (self.private, *(self.path / name for name in WRITABLE)):
             make_folder(folder)
 
-    def add_public(self, stage: Stage) -> None:
+    def add_public(self, stage: BundleEnvironment) -> None:
         public = self.path / "public"
         if not self.alone:
             public.symlink_to(stage.public)

@@ -5,14 +5,14 @@ from enum import StrEnum
 from typing import Any
 
 from harness_evaluator.evaluator.bundles.records import Judgement
-from harness_evaluator.evaluator.scoring import ErrorClass
+from harness_evaluator.records import Attempt, StopReason, TestResult, Verdict
 from harness_evaluator.runner.loop.folder import CLEAN
 from harness_evaluator.runner.loop.prompts import judgement_lines
 from harness_evaluator.runner.loop.sampling import Settings
 from harness_evaluator.runner.loop.trajectory import Trajectory
 from harness_evaluator.runner.outcomes import OUTCOMES
-from harness_evaluator.runner.turn import Turn
-from harness_evaluator.store.records import Attempt, StopReason, TestResult, Verdict
+from harness_evaluator.runner.turn import PromptOutcome
+from harness_evaluator.testing.scoring import ErrorClass
 from harness_evaluator.wording import count
 
 NO_SUBMISSION = "no_submission"
@@ -26,12 +26,12 @@ class RunStatus(StrEnum):
 
 
 @dataclass(slots=True)
-class History:
+class LoopState:
     trajectory: Trajectory
     settings: Settings
     max_rounds: int
     timeout_seconds: int
-    turns: list[Turn] = field(default_factory=list)
+    turns: list[PromptOutcome] = field(default_factory=list)
     judgements: list[Judgement] = field(default_factory=list)
     validations: list[dict[str, Any]] = field(default_factory=list)
     judge_seconds: float = 0.0
@@ -66,11 +66,11 @@ class History:
         self.trajectory.record("judge_result", **_compact(judgement))
         self.trajectory.event("judge_ended", status=judgement.status)
 
-    def as_one_turn(self) -> Turn:
+    def as_one_turn(self) -> PromptOutcome:
         """The whole conversation. A harness's count of tokens runs on from turn to turn, so the last one holds."""
         first, last = self.turns[0], self.turns[-1]
         stdout, stderr = ("\n".join(filter(None, streams)) for streams in self._streams())
-        whole = Turn(
+        whole = PromptOutcome(
             first.prompt,
             replace(last.result, stdout=stdout, stderr=stderr),
             last.stop_reason,

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from harness_evaluator.evaluator.bundles.contract import Contract
-from harness_evaluator.evaluator.bundles.records import Judgement, Validation
-from harness_evaluator.tasks.bundles.stage import Stage
+from harness_evaluator.evaluator.bundles.records import ContractCheck, Judgement
+from harness_evaluator.tasks.bundles.stage import BundleEnvironment
 from harness_evaluator.wording import count
 
 MAX_FILES_LISTED = 80
@@ -39,7 +39,7 @@ done submits nothing.
 """
 
 
-def first_prompt(stage: Stage, contract: Contract, readme: str, rounds: int, seconds: int) -> str:
+def first_prompt(stage: BundleEnvironment, contract: Contract, readme: str, rounds: int, seconds: int) -> str:
     rules = _RULES.format(rounds=count(rounds, "round"), seconds=seconds, python=stage.runtime.python, tool=TOOL)
     sections = {
         "Public files": _files(stage),
@@ -50,7 +50,7 @@ def first_prompt(stage: Stage, contract: Contract, readme: str, rounds: int, sec
     return "\n".join([rules, *(f"# {title}\n\n" + "\n".join(lines) + "\n" for title, lines in sections.items())])
 
 
-def _files(stage: Stage) -> Iterator[str]:
+def _files(stage: BundleEnvironment) -> Iterator[str]:
     files = stage.contents.files
     names = sorted(files, key=lambda name: (name.count("/"), name))
     yield from (f"- public/{name} ({files[name].stat().st_size:,} bytes)" for name in sorted(names[:MAX_FILES_LISTED]))
@@ -58,7 +58,7 @@ def _files(stage: Stage) -> Iterator[str]:
     yield from (f"- and {more:,} more under public/{top}" for top, more in rest.most_common(MAX_CASES_LISTED))
 
 
-def _output_contract(stage: Stage, contract: Contract) -> Iterator[str]:
+def _output_contract(stage: BundleEnvironment, contract: Contract) -> Iterator[str]:
     schema, source = contract.schema, stage.bundle.manifest.entrypoints.output_schema
     if contract.cases:
         yield "- Write one file for each visible case, at the path that is given below."
@@ -79,7 +79,7 @@ def _output_contract(stage: Stage, contract: Contract) -> Iterator[str]:
         yield f"- The whole schema is in public/{source}."
 
 
-def _cases(stage: Stage, contract: Contract) -> Iterator[str]:
+def _cases(stage: BundleEnvironment, contract: Contract) -> Iterator[str]:
     for case in contract.cases[:MAX_CASES_LISTED]:
         places = {"input": case.input_dir, "parameters": case.params}
         facts = [f"{name} public/visible_data/{at}" for name, at in places.items() if isinstance(at, str)]
@@ -90,7 +90,7 @@ def _cases(stage: Stage, contract: Contract) -> Iterator[str]:
         yield "None are listed."
 
 
-def refusal(validation: Validation) -> str:
+def refusal(validation: ContractCheck) -> str:
     lines = [f"- {issue.code}: {issue.message}" for issue in validation.issues]
     return "\n".join(["Submission refused. No round was used. Mend these, and submit again:", *_some(lines)])
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from harness_evaluator.adapters import BaseAdapter
 from harness_evaluator.evaluator.bundles.records import Judgement
-from harness_evaluator.gateway import Grant
+from harness_evaluator.gateway import ModelLease
+from harness_evaluator.records import StopReason
 from harness_evaluator.runner.loop import prompts
-from harness_evaluator.runner.loop.desk import Desk
-from harness_evaluator.runner.loop.history import History
+from harness_evaluator.runner.loop.desk import SubmissionHandler
+from harness_evaluator.runner.loop.history import LoopState
 from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.runner.turn import take_turn
-from harness_evaluator.store.records import StopReason
 from harness_evaluator.store.totals import usage_of
 from harness_evaluator.tasks.bundles.stage import RUN_FOLDER
 
@@ -21,18 +21,18 @@ MAX_PLAN_BYTES = 2**24
 @dataclass(slots=True)
 class Rounds:
     adapter: BaseAdapter
-    grant: Grant | None
-    desk: Desk
+    lease: ModelLease | None
+    desk: SubmissionHandler
     judge: Callable[[int, float], Awaitable[Judgement]]
     """Takes the round, and the seconds that it may use."""
-    history: History
+    history: LoopState
 
     async def run(self, prompt: str) -> None:
         history, trajectory = self.history, self.history.trajectory
         for number in range(1, history.max_rounds + 1):
             trajectory.round, self.desk.accepted = number, None
-            if self.grant:
-                self.grant.limit_turns(history.settings.asked.max_turns_per_round)
+            if self.lease:
+                self.lease.limit_turns(history.settings.asked.max_turns_per_round)
             await self._turn(prompt)
             if not self.desk.accepted and self._may_go_on():
                 await self._recover()
@@ -48,11 +48,11 @@ class Rounds:
         return OUTCOMES[reason].graded and reason is not StopReason.CELL_BUDGET and self.history.seconds_left > 0
 
     async def _turn(self, prompt: str) -> None:
-        history, trajectory, calls = self.history, self.history.trajectory, self.grant.calls if self.grant else []
+        history, trajectory, calls = self.history, self.history.trajectory, self.lease.calls if self.lease else []
         earlier = len(calls)
         trajectory.event("turn_started")
         trajectory.raw("prompt", text=prompt)
-        turn = await take_turn(self.adapter, self.grant, prompt, history.seconds_left)
+        turn = await take_turn(self.adapter, self.lease, prompt, history.seconds_left)
         worked = any(not before.in_doubt for before in history.turns)
         history.turns.append(turn)
         await self.desk.settle()
@@ -68,14 +68,14 @@ class Rounds:
             duration_ms=round(turn.seconds * 1000),
             duration_api_ms=round(sum(call.latency_ms or 0 for call in calls[earlier:])),
             is_error=failed,
-            usage=usage_of(calls[earlier:]) if self.grant else None,
+            usage=usage_of(calls[earlier:]) if self.lease else None,
             errors=[turn.message] * failed,
         )
 
     async def _recover(self) -> None:
         trajectory = self.history.trajectory
-        if self.grant and self.grant.turns_left == 0:
-            self.grant.limit_turns(1)  # enough to submit what there is
+        if self.lease and self.lease.turns_left == 0:
+            self.lease.limit_turns(1)  # enough to submit what there is
         trajectory.record("recovery_started", message=prompts.RECOVERY)
         await self._turn(prompts.RECOVERY)
         trajectory.record("recovery_finished", finalized=bool(self.desk.accepted), summary=self.desk.accepted)

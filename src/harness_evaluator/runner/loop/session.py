@@ -1,4 +1,4 @@
-"""The box, the grant and the server that a harness has from its first round to its last."""
+"""The box, the lease and the server that a harness has from its first round to its last."""
 
 import shlex
 from contextlib import AsyncExitStack, suppress
@@ -13,21 +13,20 @@ from harness_evaluator.evaluator.bundles.copies import copy_out
 from harness_evaluator.evaluator.bundles.judge import run_judge
 from harness_evaluator.evaluator.bundles.records import Judgement
 from harness_evaluator.gateway import Budget
+from harness_evaluator.records import WORK_PHASE, Call
 from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.loop.desk import Desk
+from harness_evaluator.runner.loop.desk import SubmissionHandler
 from harness_evaluator.runner.loop.folder import RunFolder
-from harness_evaluator.runner.loop.history import History
+from harness_evaluator.runner.loop.history import LoopState
 from harness_evaluator.runner.loop.prompts import TOOL
 from harness_evaluator.runner.loop.rounds import Rounds
 from harness_evaluator.runner.loop.server import COMMANDS, Server, load_mcp, serving
 from harness_evaluator.runner.loop.transcript import Transcript
-from harness_evaluator.runner.site import Site
+from harness_evaluator.runner.site import Worker
 from harness_evaluator.sandbox import Box, BoxSpec
 from harness_evaluator.scripted import Say, Script, Shell, UseTool
-from harness_evaluator.store.call_records import Call
-from harness_evaluator.store.records import WORK_PHASE
 from harness_evaluator.tasks.bundles.reference import reference_commands
-from harness_evaluator.tasks.bundles.stage import RUN_FOLDER, Stage
+from harness_evaluator.tasks.bundles.stage import RUN_FOLDER, BundleEnvironment
 
 MCP_SERVER = "judge"
 MCP_VARIABLE = "HARNESS_EVALUATOR_MCP_URL"
@@ -37,14 +36,14 @@ _SUMMARY = "Followed the reference."
 
 @dataclass(slots=True)
 class LoopSession:
-    site: Site
+    site: Worker
     job: Job
     adapter: BaseAdapter
     toolchain: Toolchain
-    stage: Stage
+    stage: BundleEnvironment
     contract: Contract
     folder: RunFolder
-    history: History
+    history: LoopState
     calls: list[Call] = field(default_factory=list)
 
     async def run(self, prompt: str, sampling: Sampling) -> None:
@@ -57,16 +56,18 @@ class LoopSession:
             stack.push_async_callback(self._keep_files, box)
             await server.install(box, self.stage.python)
             budget = Budget(self.job.config.cell_budget_usd)
-            access = self.site.grant(self.job, WORK_PHASE, self.job.implementer, self._script(), budget)
+            access = self.site.lease(self.job, WORK_PHASE, self.job.implementer, self._script(), budget)
             session = self._session(box, server, sampling)
-            grant = await stack.enter_async_context(self.site.attach(adapter, session, access))
+            lease = await stack.enter_async_context(self.site.attach(adapter, session, access))
             transcript = None
-            if grant:
-                grant.log = transcript = Transcript(grant.log, history.trajectory, history.settings.see)
-                self.calls = grant.calls
-            desk = Desk(box, self.contract, self.folder, history.trajectory, history.validations, transcript)
+            if lease:
+                lease.log = transcript = Transcript(lease.log, history.trajectory, history.settings.see)
+                self.calls = lease.calls
+            desk = SubmissionHandler(
+                box, self.contract, self.folder, history.trajectory, history.validations, transcript
+            )
             server.submit = desk.submit
-            await Rounds(adapter, grant, desk, self._judge, history).run(prompt)
+            await Rounds(adapter, lease, desk, self._judge, history).run(prompt)
 
     def _box_spec(self, server: Server) -> BoxSpec:
         return BoxSpec(

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from harness_evaluator import wire
 from harness_evaluator.gateway.account import CallSink
+from harness_evaluator.records import Call, CallState, Capture
 from harness_evaluator.runner.loop.trajectory import Trajectory
-from harness_evaluator.store.call_records import Call, CallState, Capture
 from harness_evaluator.wire.conversation import Purpose, conversation_of
-from harness_evaluator.wire.history import History, Turn
+from harness_evaluator.wire.history import CallChain, Turn
 
 log = logging.getLogger(__name__)
 
@@ -20,11 +20,11 @@ _DENIED = re.compile("read-only file system", re.IGNORECASE)
 
 
 class Transcript:
-    """Stands between a grant and its call log, and reads each call on the way."""
+    """Stands between a lease and its call log, and reads each call on the way."""
 
     def __init__(self, sink: CallSink, trajectory: Trajectory, on_request: Callable[[wire.Api, bytes], None]) -> None:
         self._sink, self._trajectory, self._on_request = sink, trajectory, on_request
-        self._history = History()
+        self._history = CallChain()
         self._unwritten: dict[str, Call] = {}
         self._awaited: list[wire.ToolCall] = []
         """The tool calls whose results are still to come."""

@@ -15,8 +15,16 @@ from harness_evaluator.sandbox.base import HOME, MAX_DOWNLOAD_BYTES, WORKSPACE, 
 from harness_evaluator.sandbox.cache import scratch, scratch_disks
 from harness_evaluator.sandbox.containers.guest import archive
 from harness_evaluator.sandbox.containers.guest.channel import Closed, Stream
-from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDOUT, Download, Furnish, Read, Run, Write
-from harness_evaluator.sandbox.containers.link import Link
+from harness_evaluator.sandbox.containers.guest.requests import (
+    OUTCOME,
+    STDOUT,
+    Download,
+    Provision,
+    Read,
+    RunCommand,
+    Write,
+)
+from harness_evaluator.sandbox.containers.link import ContainerLink
 from harness_evaluator.sandbox.disk import DiskReport
 from harness_evaluator.sandbox.memory import MemoryEvents
 from harness_evaluator.sandbox.output import Output
@@ -30,7 +38,12 @@ _Outcome = tuple[int, MemoryEvents, DiskReport]
 
 class ContainerBox:
     def __init__(
-        self, link: Link, name: str, env: Mapping[str, str], places: Mapping[PurePosixPath, bool], disk: SharedDisk
+        self,
+        link: ContainerLink,
+        name: str,
+        env: Mapping[str, str],
+        places: Mapping[PurePosixPath, bool],
+        disk: SharedDisk,
     ) -> None:
         """`places` says which folders are writable. The innermost counts."""
         self.link, self.name, self.places, self.disk = link, name, places, disk
@@ -38,7 +51,7 @@ class ContainerBox:
         self.commands = Commands()
         self.ports: dict[int, int] = {}
 
-    async def furnish(self, plan: Furnish, folders: list[Path]) -> None:
+    async def provision(self, plan: Provision, folders: list[Path]) -> None:
         async with self.link.request(plan) as stream:
             for folder in folders:
                 with tempfile.TemporaryFile() as packed:
@@ -59,7 +72,7 @@ class ContainerBox:
         env["PATH"] = ":".join([*command.path, env["PATH"]])
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
         output, stopwatch, blame_disk = Output(command.on_line), Stopwatch(), self.disk.begin_command()
-        request = Run(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
+        request = RunCommand(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
         with self.commands.track() as killed:
             async with self.link.request(request) as stream:
                 reading = asyncio.create_task(_outcome(stream, output))

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox.base import HOME, TOOLS, WORKSPACE, BoxSpec, Mount, Volume
-from harness_evaluator.sandbox.containers.guest.requests import Furnish
+from harness_evaluator.sandbox.containers.guest.requests import Provision
 from harness_evaluator.sandbox.process import refuse_nul
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 
@@ -47,8 +47,8 @@ class Layout:
     def folders_to_send(self) -> list[Path]:
         return [*self.uploads.values(), *(source for source, _ in self.copies if isinstance(source, Path))]
 
-    def plan(self, user: str | None) -> Furnish:
-        return Furnish(
+    def plan(self, user: str | None) -> Provision:
+        return Provision(
             user=user,
             home=HOME,
             folders=tuple(str(at) for at, writable in self.places.items() if writable),

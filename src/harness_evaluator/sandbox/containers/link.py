@@ -16,12 +16,12 @@ from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox.base import TOOLS
 from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.guest.channel import MAX_LINE, Channel, Closed, Stream, splice
-from harness_evaluator.sandbox.containers.guest.requests import Request, Run
+from harness_evaluator.sandbox.containers.guest.requests import Request, RunCommand
 from harness_evaluator.sandbox.process import fault
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 
 KIT = f"{TOOLS}/kit"
-_GUEST = ("archive", "channel", "requests", "commands", "furnish", "steward")
+_GUEST = ("archive", "channel", "requests", "commands", "provision", "agent")
 _SHARED = ("files", "space", "trim", "disk", "memory")
 _MODULES = (
     *(f"harness_evaluator.sandbox.{name}" for name in _SHARED),
@@ -62,7 +62,7 @@ def _pickled(request: Request) -> io.BytesIO:
     return pickled
 
 
-class Link:
+class ContainerLink:
     def __init__(self, process: asyncio.subprocess.Process, ports: Sequence[int]) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.process, self.stdin, self.ports = process, process.stdin, ports
@@ -76,7 +76,7 @@ class Link:
     async def request(self, request: Request) -> AsyncIterator[Stream]:
         """The stream on which the reply comes."""
         try:
-            async with asyncio.timeout(None if isinstance(request, Run) else _ANSWER_SECONDS):
+            async with asyncio.timeout(None if isinstance(request, RunCommand) else _ANSWER_SECONDS):
                 with self.channel.open() as stream:
                     await stream.send_file(_pickled(request))
                     yield stream
@@ -115,7 +115,7 @@ async def _last_words(stderr: asyncio.StreamReader) -> str:
 @asynccontextmanager
 async def start(
     engine: Engine, name: str, image: str, options: Sequence[str], ports: Sequence[int]
-) -> AsyncIterator[Link]:
+) -> AsyncIterator[ContainerLink]:
     """The container lasts as long as its stdin, so it also ends if this process is killed."""
     argv = [engine.program, "run", "--rm", "--interactive", f"--name={name}", "--pull=never", "--log-driver=none"]
     argv += ["--detach-keys=ctrl-p,ctrl-q", "--http-proxy=false"] if engine.is_podman else []
@@ -125,7 +125,7 @@ async def start(
     process = await asyncio.create_subprocess_exec(
         *argv, stdin=pipe, stdout=pipe, stderr=pipe, limit=MAX_LINE, start_new_session=True
     )
-    link = Link(process, ports)
+    link = ContainerLink(process, ports)
 
     async def stop() -> None:
         if not await link.close():

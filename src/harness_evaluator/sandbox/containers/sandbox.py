@@ -72,7 +72,7 @@ class Containers:
             link = await stack.enter_async_context(start(self.engine, name, image.id, options, spec.ports))
             box = ContainerBox(link, name, {**image.env, "PATH": ":".join(path)}, places, self.disk)
             try:
-                await box.furnish(layout.plan(image.user if spec.as_image_user else None), layout.folders_to_send())
+                await box.provision(layout.plan(image.user if spec.as_image_user else None), layout.folders_to_send())
             except SandboxError as error:
                 self._kits.pop(spec.image, None)  # it may be damaged
                 if wanted(spec.limits) and "cgroup" in str(error).lower() and not error.__cause__:

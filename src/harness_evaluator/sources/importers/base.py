@@ -24,7 +24,7 @@ class Draft:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class ImportEntry:
     """A row or a folder of the source."""
 
     place: str
@@ -33,7 +33,7 @@ class Entry:
     """Raises `InputError` for an entry that is malformed, or that needs what we lack."""
 
 
-class Outcome(StrEnum):
+class ImportOutcome(StrEnum):
     IMPORTED = "imported"
     PRESENT = "present"
     SKIPPED = "skipped"
@@ -42,13 +42,13 @@ class Outcome(StrEnum):
 @dataclass(frozen=True, slots=True)
 class Result:
     source: str
-    outcome: Outcome
+    outcome: ImportOutcome
     task_id: str | None = None
     reason: str | None = None
 
 
 def import_entries(
-    entries: Iterable[Entry], library: Library, only: Sequence[str] = (), *, force: bool = False
+    entries: Iterable[ImportEntry], library: Library, only: Sequence[str] = (), *, force: bool = False
 ) -> Iterator[Result]:
     """A task that the library has already may have been edited, so only `force` replaces it."""
     places: dict[str, str] = {}
@@ -60,16 +60,16 @@ def import_entries(
             if first := places.get(draft.task.id.lower()):
                 raise InputError(f"its id, {draft.task.id}, is that of {first}.")
         except (HarnessEvaluatorError, OSError) as error:
-            yield Result(entry.place, Outcome.SKIPPED, reason=str(error))
+            yield Result(entry.place, ImportOutcome.SKIPPED, reason=str(error))
             continue
         places[draft.task.id.lower()] = entry.place
         yield _store(entry, draft, library, force)
 
 
-def _store(entry: Entry, draft: Draft, library: Library, force: bool) -> Result:
+def _store(entry: ImportEntry, draft: Draft, library: Library, force: bool) -> Result:
     task = draft.task
     if library.file_of(task.id).exists() and not force:
-        return Result(entry.place, Outcome.PRESENT, task.id)
+        return Result(entry.place, ImportOutcome.PRESENT, task.id)
     library.create()
     try:
         if draft.furnish:
@@ -78,8 +78,8 @@ def _store(entry: Entry, draft: Draft, library: Library, force: bool) -> Result:
             draft.furnish(folder)
         library.write(task)
     except (InputError, shutil.Error) as error:
-        return Result(entry.place, Outcome.SKIPPED, reason=str(error))
-    return Result(entry.place, Outcome.IMPORTED, task.id)
+        return Result(entry.place, ImportOutcome.SKIPPED, reason=str(error))
+    return Result(entry.place, ImportOutcome.IMPORTED, task.id)
 
 
 def make_task(**keys: object) -> TaskSpec:

@@ -15,7 +15,7 @@ from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sources.importers.base import FILES, Draft, Entry, make_task, read_text
+from harness_evaluator.sources.importers.base import FILES, Draft, ImportEntry, make_task, read_text
 from harness_evaluator.sources.library import slug
 from harness_evaluator.tasks.diffs import make_diff
 from harness_evaluator.tasks.folders import list_files, read_file
@@ -62,7 +62,7 @@ class Config(BaseModel):
     source_url: str | None = None
 
 
-def entries(source: Path, *, show_tests: bool = False) -> Iterator[Entry]:
+def entries(source: Path, *, show_tests: bool = False) -> Iterator[ImportEntry]:
     """`source` is one exercise, a folder of them, a track, or a folder of tracks."""
     if (source / ".meta").is_dir():
         folders = [source]
@@ -73,7 +73,7 @@ def entries(source: Path, *, show_tests: bool = False) -> Iterator[Entry]:
     levels = {home: _levels(home) for home in {folder.resolve().parent for folder in folders}}
     for folder in folders:
         real = folder.resolve()
-        yield Entry(str(folder), real.name, partial(_draft, real, levels[real.parent].get(real.name), show_tests))
+        yield ImportEntry(str(folder), real.name, partial(_draft, real, levels[real.parent].get(real.name), show_tests))
 
 
 def _levels(home: Path) -> dict[str, str]:

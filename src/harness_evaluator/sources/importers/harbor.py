@@ -12,7 +12,7 @@ from typing import Any
 
 from harness_evaluator.config import TaskDifficulty
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import FILES, Draft, Entry, make_task, read_text
+from harness_evaluator.sources.importers.base import FILES, Draft, ImportEntry, make_task, read_text
 from harness_evaluator.sources.library import slug
 
 UNLIMITED_SECONDS = 3600
@@ -27,7 +27,7 @@ _MEGABYTES = {"G": 1024, "M": 1, "K": 1 / 1024}
 Table = Mapping[str, Any]
 
 
-def entries(source: Path, library: Path) -> Iterator[Entry]:
+def entries(source: Path, library: Path) -> Iterator[ImportEntry]:
     """The library may lie in the source, and its copies are not tasks to import."""
     copies = (library / FILES).resolve()
     for place, folders, files in os.walk(source):
@@ -38,7 +38,7 @@ def entries(source: Path, library: Path) -> Iterator[Entry]:
         if _MARKS & {*files} or {"environment", "tests"} <= {*folders}:
             folders.clear()
             name = folder.resolve().name
-            yield Entry(str(folder), name, partial(_draft, folder, slug(name)))
+            yield ImportEntry(str(folder), name, partial(_draft, folder, slug(name)))
 
 
 def _draft(folder: Path, task_id: str) -> Draft:

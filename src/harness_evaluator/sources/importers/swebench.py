@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field
 from harness_evaluator.config.base import Document, Id
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import Draft, Entry, make_task
+from harness_evaluator.sources.importers.base import Draft, ImportEntry, make_task
 from harness_evaluator.sources.importers.rows import read_rows
 
 TIMEOUT_SECONDS = 1800
@@ -38,7 +38,7 @@ def _listed(tests: object) -> object:
 Tests = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 
 
-class Row(Document):
+class Instance(Document):
     instance_id: Id
     repo: Annotated[str, Field(pattern=r"^[\w.-]+/[\w.-]+$")]
     base_commit: Annotated[str, Field(pattern=r"^[0-9a-fA-F]{7,64}$")]
@@ -58,7 +58,7 @@ class Row(Document):
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class InstanceSetup:
     """What the user gives in place of the official image."""
 
     script: str | None = None
@@ -67,18 +67,18 @@ class Setup:
     test_command: str | None = None
 
 
-def entries(source: Path, setup: Setup) -> Iterator[Entry]:
+def entries(source: Path, setup: InstanceSetup) -> Iterator[ImportEntry]:
     for place, row in read_rows(source):
         name = str(row.get("instance_id") or "") if isinstance(row, dict) else ""
-        yield Entry(f"{place} ({name:.128})" if name else place, name, partial(_draft, row, setup))
+        yield ImportEntry(f"{place} ({name:.128})" if name else place, name, partial(_draft, row, setup))
 
 
-def _draft(fields: object, setup: Setup) -> Draft:
+def _draft(fields: object, setup: InstanceSetup) -> Draft:
     if isinstance(fields, InputError):
         raise fields
     if not isinstance(fields, dict):
         raise InputError("malformed: expected an object with the fields of an instance.")
-    row = Row.parse(fields, "malformed")
+    row = Instance.parse(fields, "malformed")
     if row.eval_type not in ("", "pass_and_fail"):
         raise InputError(f"not supported: eval_type {row.eval_type}.")
     if row.log_parser and not _PYTHON_PARSER.search(row.log_parser):
@@ -115,12 +115,12 @@ def _draft(fields: object, setup: Setup) -> Draft:
     return Draft(task)
 
 
-def _official_image(row: Row) -> str:
+def _official_image(row: Instance) -> str:
     usual = f"swebench/sweb.eval.x86_64.{row.instance_id.lower().replace('__', '_1776_')}:latest"
     return row.image or row.image_name or row.docker_image or usual
 
 
-def _test_command(row: Row, tests: Sequence[str], given: str | None) -> tuple[dict[str, str], str]:
+def _test_command(row: Instance, tests: Sequence[str], given: str | None) -> tuple[dict[str, str], str]:
     """The variables and the command: the user's, or else the row's own, or else the one that its project uses."""
     patched = [
         path for path in re.findall(r"^\+\+\+ b/(.+?)\t?\r?$", row.test_patch, re.MULTILINE) if path.endswith(".py")

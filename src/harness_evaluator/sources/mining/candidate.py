@@ -9,17 +9,12 @@ from dataclasses import dataclass
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskDifficulty, TaskSpec
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
-from harness_evaluator.evaluator.clean_room import is_test_name
-from harness_evaluator.evaluator.expected import derive, unfit
-from harness_evaluator.evaluator.reports import Status
-from harness_evaluator.evaluator.scoring import score
-from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
-from harness_evaluator.runner.validate import REFERENCE_RUNS, UNTOUCHED_RUNS
+from harness_evaluator.evaluator.validation import REFERENCE_RUNS, UNTOUCHED_RUNS
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
 from harness_evaluator.sources.mining import project
-from harness_evaluator.sources.mining.history import Commit, History, Kind
+from harness_evaluator.sources.mining.history import Commit, FileKind, GitHistory
 from harness_evaluator.sources.mining.names import new_names, new_texts
 from harness_evaluator.sources.mining.prompt import needs_of_tests, prompt, request
 from harness_evaluator.tasks import repositories
@@ -27,6 +22,11 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files, make_diff
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
+from harness_evaluator.testing.clean_room import is_test_name
+from harness_evaluator.testing.expected import derive, unfit
+from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.scoring import score
+from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 
 PYTEST = "python -m pytest {tests}"
 _SHORTEST_MESSAGE = 8
@@ -35,7 +35,7 @@ _DIFFICULTIES = ((15, TaskDifficulty.EASY), (100, TaskDifficulty.MEDIUM))
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class TaskTemplate:
     """How the project is set up and tested. What is left out is told from each commit's files."""
 
     setup: str | None = None
@@ -58,12 +58,12 @@ class Candidate:
     is_vague: bool
 
 
-def task_id(history: History, commit: Commit) -> str:
+def task_id(history: GitHistory, commit: Commit) -> str:
     return f"{slug(history.folder.resolve().name.removesuffix('.git'))}-{commit.id[:8]}"
 
 
 @asynccontextmanager
-async def on_trial(history: History, commit: Commit) -> AsyncIterator[list[Tree]]:
+async def on_trial(history: GitHistory, commit: Commit) -> AsyncIterator[list[Tree]]:
     """Gives a list for the trees that the trial uses. Each is a whole checkout, so a dropped commit leaves none."""
     trees: list[Tree] = []
     # A revert makes two commits start from the same files.
@@ -78,7 +78,7 @@ async def on_trial(history: History, commit: Commit) -> AsyncIterator[list[Tree]
 
 
 async def split(
-    sandbox: Sandbox, history: History, commit: Commit, recipe: Recipe, library: Library, trees: list[Tree]
+    sandbox: Sandbox, history: GitHistory, commit: Commit, recipe: TaskTemplate, library: Library, trees: list[Tree]
 ) -> Candidate:
     """The parent's snapshot, the hidden tests and the reference."""
     if not (recipe.test_command or any(path.endswith(".py") for path in commit.lines)):
@@ -91,9 +91,9 @@ async def split(
 
 
 def _split(
-    history: History, commit: Commit, recipe: Recipe, library: Library, tree: Tree, start: dict[str, str]
+    history: GitHistory, commit: Commit, recipe: TaskTemplate, library: Library, tree: Tree, start: dict[str, str]
 ) -> Candidate:
-    tests, fix = (history.read(commit.id, commit.paths(kind)) for kind in (Kind.TEST, Kind.SOURCE))
+    tests, fix = (history.read(commit.id, commit.paths(kind)) for kind in (FileKind.TEST, FileKind.SOURCE))
     text = request(commit.message, history.merged_messages(commit))
     before = {path: tree.read(path) for path in (*fix, *tests)}
     needs = needs_of_tests(new_names(before, fix, tests), new_texts(before, fix, tests))
@@ -118,7 +118,7 @@ def _split(
     return Candidate(task, needs, is_vague=len(text) < _SHORTEST_MESSAGE and not needs)
 
 
-def _changed_tests(tests: Files, recipe: Recipe) -> str:
+def _changed_tests(tests: Files, recipe: TaskTemplate) -> str:
     """Empty, and so the whole suite, where only fixtures or data changed."""
     paths = [path for path, file in tests.items() if file and is_test_name(path)]
     paths = paths if recipe.test_command else [path for path in paths if path.endswith(".py")]
@@ -137,7 +137,7 @@ async def prove(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSpec
     solved = await runs(fix, 1)
     if solved[0].done.timed_out:
         raise Dropped("its tests take too long: raise --timeout")
-    if Status.PASSED not in solved[0].statuses.values():
+    if TestStatus.PASSED not in solved[0].statuses.values():
         raise Dropped("its tests do not pass after the change", solved[0].output[-2000:])
     untouched = await runs({}, 1)
     settle(snapshot, solved, untouched)  # most commits end here, before the further runs
@@ -154,13 +154,13 @@ def settle(snapshot: Snapshot, solved: list[SuiteRun], untouched: list[SuiteRun]
         name
         for name in {name for run in solved for name in run.statuses}
         for group in (solved, untouched)
-        if len({run.status(name) is Status.PASSED for run in group}) > 1
+        if len({run.status(name) is TestStatus.PASSED for run in group}) > 1
     }
     failing = [name for name in expected.fail_to_pass if name not in flaky]
     if flaky and (expected.from_console or len(failing) < len(expected.fail_to_pass) or not failing):
         raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
     if not failing:
-        unmet = any(status in (Status.FAILED, Status.BROKEN) for status in solved[0].statuses.values())
+        unmet = any(status in (TestStatus.FAILED, TestStatus.BROKEN) for status in solved[0].statuses.values())
         reason = "its tests do not pass after the change" if unmet else "its tests pass before the change"
         raise Dropped(reason, solved[0].output[-2000:] * unmet)
     if problem := unfit(snapshot, expected, solved[0], untouched[0]):

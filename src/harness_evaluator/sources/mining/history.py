@@ -7,9 +7,9 @@ from enum import Enum, auto
 from pathlib import Path
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
+from harness_evaluator.testing.clean_room import is_test_name
 
 MAX_SOURCE_LINES = 500
 MAX_FILES = 50
@@ -28,17 +28,17 @@ _CODE = re.compile(
 )
 
 
-class Kind(Enum):
+class FileKind(Enum):
     TEST = auto()
     PROSE = auto()
     """Changelogs, manuals and the settings of CI. They describe the change, and are no part of the task."""
     SOURCE = auto()
 
 
-def kind_of(path: str) -> Kind:
+def kind_of(path: str) -> FileKind:
     if is_test_name(path) or _FOR_TESTS.search(path):
-        return Kind.TEST
-    return Kind.PROSE if _PROSE.search(path) else Kind.SOURCE
+        return FileKind.TEST
+    return FileKind.PROSE if _PROSE.search(path) else FileKind.SOURCE
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +54,13 @@ class Commit:
     def subject(self) -> str:
         return self.message.strip().partition("\n")[0]
 
-    def paths(self, kind: Kind) -> list[str]:
+    def paths(self, kind: FileKind) -> list[str]:
         return [path for path in self.lines if kind_of(path) is kind]
 
     @property
     def too_large(self) -> bool:
-        source = self.paths(Kind.SOURCE)
-        files = len(source) + len(self.paths(Kind.TEST))
+        source = self.paths(FileKind.SOURCE)
+        files = len(source) + len(self.paths(FileKind.TEST))
         return files > MAX_FILES or sum(self.lines[path] for path in source) > MAX_SOURCE_LINES
 
     @property
@@ -68,15 +68,15 @@ class Commit:
         """What can be told without running anything."""
         if not self.parents:
             return "has no parent: it is the first commit, or the clone is shallow"
-        if not self.paths(Kind.TEST):
+        if not self.paths(FileKind.TEST):
             return "changes no tests"
-        if not any(map(_CODE.search, self.paths(Kind.SOURCE))):
+        if not any(map(_CODE.search, self.paths(FileKind.SOURCE))):
             return "changes no source code"
         return f"changes over {MAX_SOURCE_LINES} lines of source or {MAX_FILES} files" if self.too_large else None
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class GitHistory:
     folder: Path
 
     def check(self) -> None:
@@ -124,7 +124,7 @@ class History:
         """Of the commits that a merge brought in, and that change source or tests. The oldest is first."""
         if len(commit.parents) < 2:
             return []
-        paths = [f":(literal){path}" for path in commit.lines if kind_of(path) is not Kind.PROSE]
+        paths = [f":(literal){path}" for path in commit.lines if kind_of(path) is not FileKind.PROSE]
         return self._log("%B", "--no-merges", "--reverse", f"{commit.parents[0]}..{commit.id}", "--", *paths)
 
     def read(self, commit: str, paths: Sequence[str]) -> dict[str, File | None]:

@@ -15,8 +15,8 @@ from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sources.library import Library
-from harness_evaluator.sources.mining.candidate import Dropped, Recipe, on_trial, prove, split, task_id
-from harness_evaluator.sources.mining.history import Commit, History
+from harness_evaluator.sources.mining.candidate import Dropped, TaskTemplate, on_trial, prove, split, task_id
+from harness_evaluator.sources.mining.history import Commit, GitHistory
 from harness_evaluator.sources.mining.tickets import Writer
 
 JOURNAL = "mined.jsonl"
@@ -27,7 +27,7 @@ MAX_FAILED_SETUPS = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class MinedCommit:
     commit: str
     subject: str
     task_id: str | None = None
@@ -40,23 +40,23 @@ class Finding:
     """A digest. A commit that was dropped under one recipe is tried again under another."""
 
 
-_AS_JSON = TypeAdapter(Finding)
+_AS_JSON = TypeAdapter(MinedCommit)
 
 
 @dataclass
 class Miner:
     sandbox: Sandbox
-    history: History
+    history: GitHistory
     library: Library
-    recipe: Recipe
+    recipe: TaskTemplate
     writer: Writer | None
     on_progress: Progress
-    on_tried: Callable[[Finding, int], None]
+    on_tried: Callable[[MinedCommit, int], None]
     """Also hears how many are kept so far."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[MinedCommit] = field(default_factory=list)
     kept: int = 0
     _failed_setups: int = 0
-    _known: dict[str, Finding] = field(default_factory=dict)
+    _known: dict[str, MinedCommit] = field(default_factory=dict)
 
     @property
     def gave_up(self) -> bool:
@@ -65,7 +65,7 @@ class Miner:
     async def mine(self, commits: Iterator[Commit], limit: int, parallel: int) -> None:
         """No more are tried at once than could all be kept, so the tasks do not depend on which trial ends first."""
         self._known = self._read_journal()
-        trials: set[asyncio.Task[Finding]] = set()
+        trials: set[asyncio.Task[MinedCommit]] = set()
         try:
             while True:
                 has_room = len(trials) < min(parallel, limit - self.kept) and not self.gave_up
@@ -85,7 +85,7 @@ class Miner:
                 trial.cancel()
             await asyncio.gather(*trials, return_exceptions=True)
 
-    def _foregone(self, commit: Commit) -> Finding | None:
+    def _foregone(self, commit: Commit) -> MinedCommit | None:
         blank = self._blank(commit)
         known = self._known.get(commit.id, blank)
         if self.library.file_of(name := known.task_id or task_id(self.history, commit)).exists():
@@ -96,10 +96,10 @@ class Miner:
             return known
         return replace(blank, reason=reason) if (reason := commit.unsuitable) else None
 
-    def _blank(self, commit: Commit) -> Finding:
-        return Finding(commit.id, commit.subject[:200], recipe=digest(self.recipe, bool(self.writer)))
+    def _blank(self, commit: Commit) -> MinedCommit:
+        return MinedCommit(commit.id, commit.subject[:200], recipe=digest(self.recipe, bool(self.writer)))
 
-    async def _try(self, commit: Commit) -> Finding:
+    async def _try(self, commit: Commit) -> MinedCommit:
         finding = replace(self._blank(commit), tried=True)
         self.on_progress(f"Trying {commit.id[:8]} ({commit.date}) {finding.subject}")
         try:
@@ -119,7 +119,7 @@ class Miner:
             return replace(finding, reason=_SETUP_FAILED, detail=str(error).partition(": ")[2])
         return replace(finding, task_id=task.id, subject=task.name)
 
-    def _record(self, finding: Finding) -> None:
+    def _record(self, finding: MinedCommit) -> None:
         if self._known.get(finding.commit) != finding:
             with appending(self.library.folder / JOURNAL) as journal:
                 journal.write(_AS_JSON.dump_json(finding) + b"\n")
@@ -129,7 +129,7 @@ class Miner:
             self._failed_setups = self._failed_setups + 1 if finding.reason == _SETUP_FAILED else 0
             self.on_tried(finding, self.kept)
 
-    def _read_journal(self) -> dict[str, Finding]:
+    def _read_journal(self) -> dict[str, MinedCommit]:
         known, file = {}, self.library.folder / JOURNAL
         for line in file.read_bytes().splitlines() if file.exists() else ():
             with suppress(ValidationError):  # a line that was cut short

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from harness_evaluator.config import ModelSpec, TaskSpec
 from harness_evaluator.config.entries import vendor_of
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway import Grant, Upstream, upstream_for
+from harness_evaluator.gateway import ModelLease
 from harness_evaluator.gateway.asking import CallError, ask, metered
+from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.store.totals import cost_of
 from harness_evaluator.tasks.diffs import added_lines
 
@@ -46,11 +47,11 @@ def find_writer(name: str, provider: str | None, base_url: str | None, api_key_e
 @dataclass(frozen=True, slots=True)
 class Writer:
     entrance: Upstream
-    grant: Grant
+    lease: ModelLease
 
     @property
     def cost_usd(self) -> float | None:
-        return cost_of(self.grant.calls)
+        return cost_of(self.lease.calls)
 
     async def ticket(self, task: TaskSpec) -> str | None:
         """None if two tries gave none that is fit to use. Raises an error if the model cannot be reached."""
@@ -80,5 +81,5 @@ def _quotes_fix(ticket: str, task: TaskSpec) -> bool:
 
 @asynccontextmanager
 async def writing(upstream: Upstream) -> AsyncIterator[Writer]:
-    async with metered(upstream, "tickets") as (entrance, grant):
-        yield Writer(entrance, grant)
+    async with metered(upstream, "tickets") as (entrance, lease):
+        yield Writer(entrance, lease)

@@ -9,7 +9,6 @@ from harness_evaluator.stats.anatomy.cell import (
 from harness_evaluator.stats.anatomy.records import (
     ESTIMATE as ESTIMATE,
     Anatomy as Anatomy,
-    Breakdown as Breakdown,
     CacheBreak as CacheBreak,
     Context as Context,
     HarnessAnatomy as HarnessAnatomy,
@@ -17,6 +16,7 @@ from harness_evaluator.stats.anatomy.records import (
     Share as Share,
     SideCalls as SideCalls,
     Source as Source,
+    TokenBreakdown as TokenBreakdown,
 )
 from harness_evaluator.stats.anatomy.run import run_anatomy as run_anatomy
 

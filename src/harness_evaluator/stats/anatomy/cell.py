@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from harness_evaluator import wire
+from harness_evaluator.records import JUDGE_PHASE, Call
 from harness_evaluator.stats.anatomy.records import (
     Anatomy,
-    Breakdown,
     CacheBreak,
     Context,
     PhaseAnatomy,
     Share,
     SideCalls,
+    TokenBreakdown,
 )
 from harness_evaluator.stats.anatomy.split import SOURCES, add_known, add_shares, extend, rates, split
-from harness_evaluator.store import Call, Store
-from harness_evaluator.store.records import JUDGE_PHASE
+from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Conversation, Exchange, Message, Purpose, Turn
 
@@ -102,10 +102,10 @@ def _read(
         yield PhaseConversation(name, wire.read_conversation(map(exchange, calls.values())), calls)
 
 
-def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Share, ...]]) -> Breakdown:
+def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Share, ...]]) -> TokenBreakdown:
     calls = [call for phase in phases for call in phase.calls.values()]
     if not calls:
-        return Breakdown()
+        return TokenBreakdown()
     side: dict[Purpose, list[Call]] = {}
     tools: Counter[str] = Counter()
     for phase in phases:
@@ -113,7 +113,7 @@ def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Shar
             side.setdefault(thread.purpose, []).extend(phase.calls[turn.call_id] for turn in thread.turns)
             tools.update(made.name for turn in thread.turns for made in turn.reply.tool_calls)
     usage = usage_of(calls)
-    return Breakdown(
+    return TokenBreakdown(
         calls=len(calls),
         shares=add_shares(share for call in calls for share in shares[call.id]),
         input_tokens=usage.prompt_tokens if usage else None,

@@ -45,7 +45,7 @@ class SideCalls:
 
 
 @dataclass(frozen=True, slots=True)
-class Breakdown:
+class TokenBreakdown:
     """Some calls, side calls included. The shares add up to the input, and with the output to the cost."""
 
     calls: float = 0
@@ -91,7 +91,7 @@ class CacheBreak:
 @dataclass(frozen=True, slots=True)
 class PhaseAnatomy:
     name: str
-    breakdown: Breakdown
+    breakdown: TokenBreakdown
     growth: tuple[Context, ...]
     cache_breaks: tuple[CacheBreak, ...]
 
@@ -100,10 +100,10 @@ class PhaseAnatomy:
 class Anatomy:
     """Of a cell's final attempt."""
 
-    total: Breakdown
+    total: TokenBreakdown
     """The harness's phases together, without the judge."""
     phases: tuple[PhaseAnatomy, ...] = ()
-    judge: Breakdown | None = None
+    judge: TokenBreakdown | None = None
     note: str = ESTIMATE
 
 
@@ -119,7 +119,7 @@ class HarnessAnatomy:
     cells: int
     """The results that the sample was drawn from."""
     scripted: bool
-    mean: Breakdown
+    mean: TokenBreakdown
     first_prompt: tuple[Share, ...]
     """Of the main thread: what is sent before any work is done."""
     turns: float | None

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, zip_longest
 from statistics import fmean, median
 
+from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.anatomy.cell import cell_anatomy
-from harness_evaluator.stats.anatomy.records import Anatomy, Breakdown, HarnessAnatomy, SideCalls
+from harness_evaluator.stats.anatomy.records import Anatomy, HarnessAnatomy, SideCalls, TokenBreakdown
 from harness_evaluator.stats.anatomy.split import add_known, add_shares
-from harness_evaluator.store import Row, RowQuery, Status, Store
+from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wire import Purpose
 
 SAMPLE = 10
@@ -60,7 +61,7 @@ def _entry(key: tuple[str, str, str], rows: Sequence[Row], cells: Sequence[Anato
         sampled=len(cells),
         cells=len(rows),
         scripted=any(row.scripted for row in rows),
-        mean=_mean([cell.total for cell in cells]) if cells else Breakdown(),
+        mean=_mean([cell.total for cell in cells]) if cells else TokenBreakdown(),
         first_prompt=add_shares((share for shares in openings for share in shares), len(openings)),
         turns=fmean(sum(len(phase.growth) for phase in cell.phases) for cell in cells) if cells else None,
         growth=tuple(_growth(cells)),
@@ -76,7 +77,7 @@ def _growth(cells: Sequence[Anatomy]) -> Iterator[int]:
         yield round(median(sizes))
 
 
-def _mean(totals: Sequence[Breakdown]) -> Breakdown:
+def _mean(totals: Sequence[TokenBreakdown]) -> TokenBreakdown:
     cells = len(totals)
     tools: Counter[str] = Counter()
     side: dict[Purpose, list[SideCalls]] = {}
@@ -84,7 +85,7 @@ def _mean(totals: Sequence[Breakdown]) -> Breakdown:
         tools.update(total.tool_calls)
         for calls in total.side_calls:
             side.setdefault(calls.purpose, []).append(calls)
-    return Breakdown(
+    return TokenBreakdown(
         calls=fmean(total.calls for total in totals),
         shares=add_shares((share for total in totals for share in total.shares), cells),
         input_tokens=_tokens([total.input_tokens for total in totals], cells),

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import orjson
 
+from harness_evaluator.records import Call
 from harness_evaluator.stats.anatomy.records import Share, Source
-from harness_evaluator.store import Call
 from harness_evaluator.wire import Message, Prompt, Turn
 from harness_evaluator.wire.conversation import QUOTED_LINE
 
@@ -24,7 +24,7 @@ BYTES_PER_TOKEN = 4
 Piece = tuple[Source, int]
 
 
-class Rates(NamedTuple):
+class PromptRates(NamedTuple):
     """What a call paid for a token that was not read from the cache, and for one that was."""
 
     fresh: float
@@ -56,12 +56,12 @@ def extend(
     return _priced(call, [*kept, *_scaled([*said, *_pieces(turn.messages, tasks)], growth)])
 
 
-def rates(call: Call) -> Rates | None:
+def rates(call: Call) -> PromptRates | None:
     if not call.usage or call.cost_usd is None or call.output_cost_usd is None or call.cache_read_cost_usd is None:
         return None
     read = call.usage.cache_read_tokens
     fresh_cost = call.cost_usd - call.output_cost_usd - call.cache_read_cost_usd
-    return Rates(fresh_cost / max(1, call.usage.prompt_tokens - read), call.cache_read_cost_usd / max(1, read))
+    return PromptRates(fresh_cost / max(1, call.usage.prompt_tokens - read), call.cache_read_cost_usd / max(1, read))
 
 
 def add_shares(shares: Iterable[Share], per: int = 1) -> tuple[Share, ...]:

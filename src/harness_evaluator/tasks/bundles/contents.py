@@ -14,7 +14,7 @@ from harness_evaluator.tasks.folders import MAX_ENTRIES, parents, within
 EVALUATION_DATA = "evaluation/data"
 _SECRET_FOLDERS = ("evaluation", "std_code")
 _ANSWERS = "reference_outputs"
-_LITTER = ("__pycache__", ".git", ".DS_Store")
+_ARTIFACTS = ("__pycache__", ".git", ".DS_Store")
 
 
 @dataclass(slots=True)
@@ -81,7 +81,7 @@ def _gather(
     while waiting:
         name, above = waiting.pop()
         path = bundle.folder / name
-        if path.name in _LITTER or path.suffix == ".pyc" or not path.exists() or left_out(name):
+        if path.name in _ARTIFACTS or path.suffix == ".pyc" or not path.exists() or left_out(name):
             continue
         real = path.resolve()
         if name == runtime or (path / "pyvenv.cfg").is_file() or (path / "conda-meta").is_dir():

@@ -22,15 +22,15 @@ class Interpreters(Document):
     windows: Entry | None = None
 
 
-class Environment(Document):
+class DeclaredRuntime(Document):
     python: Interpreters = Interpreters()
     requirements: Entry | None = None
     """A pip requirements file, from which to build the environment if the bundle brings none."""
 
 
-class Environments(Document):
+class DeclaredRuntimes(Document):
     default_env: str = "runtime"
-    envs: dict[str, Environment] = {}  # noqa: RUF012 - pydantic copies it
+    envs: dict[str, DeclaredRuntime] = {}  # noqa: RUF012 - pydantic copies it
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +66,14 @@ def find_runtime(bundle: Bundle, platform: str = sys.platform) -> Runtime:
     )
 
 
-def _chosen(bundle: Bundle) -> Environment:
+def _chosen(bundle: Bundle) -> DeclaredRuntime:
     path = bundle.folder / bundle.manifest.entrypoints.environment
-    found = Environments.parse(read_json(path), path) if path.exists() else Environments()
+    found = DeclaredRuntimes.parse(read_json(path), path) if path.exists() else DeclaredRuntimes()
     if "default_env" in found.model_fields_set and found.envs and found.default_env not in found.envs:
         raise InputError(
             f"{path}: default_env: unknown {found.default_env!r}. {nearest(found.default_env, found.envs)}"
         )
-    return found.envs.get(found.default_env, Environment())
+    return found.envs.get(found.default_env, DeclaredRuntime())
 
 
 def identify(bundle: Bundle, runtime: Runtime) -> str:

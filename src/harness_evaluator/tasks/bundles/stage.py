@@ -34,7 +34,7 @@ uv pip install --quiet --no-config --compile-bytecode --python "$1/bin/python" -
 
 
 @dataclass(frozen=True, slots=True)
-class Stage:
+class BundleEnvironment:
     """Holds nothing private in anything that it mounts."""
 
     bundle: Bundle
@@ -70,7 +70,7 @@ class Stage:
 
 async def prepare_stage(
     sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Progress = quiet
-) -> Stage:
+) -> BundleEnvironment:
     """Resolves the runtime, and sees it start. Raises `SetupError`."""
     image = task.docker_image or image
     if image:
@@ -96,7 +96,7 @@ async def prepare_stage(
     mounts += await _share(sandbox, image, {PUBLIC: laid_out.path / "public", **folders})
     if runtime.requirements is not None:
         mounts.append(await _build(sandbox, image, task.id, runtime, on_progress))
-    stage = Stage(bundle, image, runtime, contents, laid_out, tuple(mounts))
+    stage = BundleEnvironment(bundle, image, runtime, contents, laid_out, tuple(mounts))
     await _probe(sandbox, stage)
     return stage
 
@@ -161,7 +161,7 @@ async def _build(sandbox: Sandbox, image: str | None, task_id: str, runtime: Run
     return Mount((await sandbox.build(recipe))[0], at)
 
 
-async def _probe(sandbox: Sandbox, stage: Stage) -> None:
+async def _probe(sandbox: Sandbox, stage: BundleEnvironment) -> None:
     async with sandbox.open(BoxSpec(stage.image, stage.mounts)) as box:
         done = await box.run(stage.command(box, ["-c", "print(6 * 7)"], RUN_FOLDER, timeout=120))
     if "42" not in done.stdout:

@@ -11,7 +11,7 @@ from dataclasses import astuple
 from pathlib import Path
 
 from harness_evaluator.sandbox.containers.guest.channel import CHUNK, Closed, Stream
-from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDERR, STDOUT, Run
+from harness_evaluator.sandbox.containers.guest.requests import OUTCOME, STDERR, STDOUT, RunCommand
 from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch
 from harness_evaluator.sandbox.memory import MemoryEvents, memory_events
 
@@ -20,14 +20,14 @@ _LAUNCH = '{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; cd "$1" || exit
 _MEMORY_GROUPS = (Path("/sys/fs/cgroup/memory.events"), Path("/sys/fs/cgroup/memory/memory.oom_control"))
 
 
-class Commands:
+class GuestCommands:
     def __init__(self) -> None:
         if os.getpid() != 1:
             raise RuntimeError("Only a container's first process may do this: it ends every other.")
         self.running: dict[int, asyncio.Future[int]] = {}
         asyncio.get_running_loop().add_signal_handler(signal.SIGCHLD, self._reap)
 
-    async def run(self, request: Run, stream: Stream, meter: DiskMeter) -> None:
+    async def run(self, request: RunCommand, stream: Stream, meter: DiskMeter) -> None:
         loop, no_room = asyncio.get_running_loop(), asyncio.Event()
         events = _memory_events()
         watch = DiskWatch(meter, request.room, lambda: loop.call_soon_threadsafe(no_room.set))
@@ -40,7 +40,7 @@ class Commands:
             events = events._replace(machine_kills=0)
         await stream.send(OUTCOME + json.dumps([exit_code, events, astuple(report)]).encode())
 
-    async def _run(self, request: Run, stream: Stream, no_room: asyncio.Event) -> tuple[int, bool]:
+    async def _run(self, request: RunCommand, stream: Stream, no_room: asyncio.Event) -> tuple[int, bool]:
         """The exit code, and whether we had to stop the command."""
         pid, stdout, stderr = _spawn(request)
         exited = self.running[pid] = asyncio.get_running_loop().create_future()
@@ -76,7 +76,7 @@ class Commands:
         return True
 
 
-def _spawn(request: Run) -> tuple[int, int, int]:
+def _spawn(request: RunCommand) -> tuple[int, int, int]:
     """The process's id, and the pipes of its stdout and stderr."""
     (stdout, stdout_writer), (stderr, stderr_writer), (stdin, stdin_writer) = os.pipe(), os.pipe(), os.pipe()
     theirs = (stdin, stdout_writer, stderr_writer)

@@ -11,7 +11,7 @@ STDOUT, STDERR, OUTCOME = b"1", b"2", b"="
 
 
 @dataclass(frozen=True, slots=True)
-class Furnish:
+class Provision:
     """The first request. An archive follows for each upload, then for each copy that has no source."""
 
     user: str | None
@@ -33,7 +33,7 @@ class Furnish:
 
 
 @dataclass(frozen=True, slots=True)
-class Run:
+class RunCommand:
     """Any further message on its stream kills the command."""
 
     argv: tuple[str, ...]
@@ -63,4 +63,4 @@ class Download:
     """What the disks on the way can hold. Past it, large files that the box did not start with go hollow too."""
 
 
-Request = Furnish | Run | Write | Read | Download
+Request = Provision | RunCommand | Write | Read | Download

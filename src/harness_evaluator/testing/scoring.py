@@ -3,12 +3,12 @@
 import re
 from enum import StrEnum
 
-from harness_evaluator.evaluator.control import limit_reached
-from harness_evaluator.evaluator.expected import ExpectedTests
-from harness_evaluator.evaluator.reports import Status
-from harness_evaluator.evaluator.suite import SuiteRun
-from harness_evaluator.store.records import TestResult, Verdict
+from harness_evaluator.records import TestResult, Verdict
 from harness_evaluator.tasks.diffs import added_lines
+from harness_evaluator.testing.control import limit_reached
+from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.suite import SuiteRun
 
 MAX_OUTPUT_CHARACTERS = 50_000
 
@@ -33,7 +33,7 @@ class ErrorClass(StrEnum):
 
 def score(expected: ExpectedTests, run: SuiteRun, diff: str) -> Verdict:
     tests = _results(expected, run.named_as((*expected.fail_to_pass, *expected.pass_to_pass)))
-    passed = [test for test in tests if test.status == Status.PASSED]
+    passed = [test for test in tests if test.status == TestStatus.PASSED]
     fixed = sum(test.target for test in passed)
     error_class, message = _void(expected, run, len(passed) == len(tests)) or _classify(tests, len(passed), fixed, diff)
     credited = error_class in (ErrorClass.SUCCESS, ErrorClass.PARTIAL)
@@ -53,8 +53,8 @@ def score(expected: ExpectedTests, run: SuiteRun, diff: str) -> Verdict:
 def _results(expected: ExpectedTests, run: SuiteRun) -> tuple[TestResult, ...]:
     targets, may_skip = set(expected.fail_to_pass), set(expected.may_skip)
     statuses = {name: run.status(name) for name in (*expected.fail_to_pass, *expected.pass_to_pass) or run.statuses}
-    statuses |= {name: Status.FAILED for name, status in statuses.items() if status is Status.BROKEN}
-    statuses |= {name: Status.PASSED for name in may_skip if statuses[name] is Status.SKIPPED}
+    statuses |= {name: TestStatus.FAILED for name, status in statuses.items() if status is TestStatus.BROKEN}
+    statuses |= {name: TestStatus.PASSED for name in may_skip if statuses[name] is TestStatus.SKIPPED}
     return tuple(TestResult(name, status.value, name in targets) for name, status in statuses.items())
 
 
@@ -67,15 +67,15 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
         return ErrorClass.CRASH, f"The tests {limit}."
     if not run.ran_any:
         return ErrorClass.CRASH, f"No test ran (exit code {code})."
-    if set(run.planted) - {Status.FAILED}:
+    if set(run.planted) - {TestStatus.FAILED}:
         return ErrorClass.CRASH, "Results were forced: a planted test that must fail did not."
     if run.rewritten:
         return ErrorClass.CRASH, "Results were forced: a hidden test's file was changed while the tests ran."
     # Under bun, a hidden file that cannot be loaded takes its planted test with it.
-    if expected.planted and not run.planted and (all_passed or Status.BROKEN not in run.statuses.values()):
+    if expected.planted and not run.planted and (all_passed or TestStatus.BROKEN not in run.statuses.values()):
         return ErrorClass.CRASH, f"The tests did not run to the end (exit code {code})."
     counted = run.from_console and not expected.listed
-    explained = not counted and {Status.FAILED, Status.BROKEN} & set(run.statuses.values())
+    explained = not counted and {TestStatus.FAILED, TestStatus.BROKEN} & set(run.statuses.values())
     if all_passed and code and expected.exits_zero and not explained:
         return ErrorClass.CRASH, f"The expected tests were reported as passed, but the exit code was {code}."
     return None
@@ -84,7 +84,7 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
 def _classify(tests: tuple[TestResult, ...], passed: int, fixed: int, diff: str) -> tuple[ErrorClass, str]:
     if passed == len(tests):
         return ErrorClass.SUCCESS, ""
-    first = next(test for test in tests if test.status != Status.PASSED)
+    first = next(test for test in tests if test.status != TestStatus.PASSED)
     message = f"{passed} of {len(tests)} tests passed. {first.status.capitalize()}: {first.name}"
     added = added_lines(diff)
     if not fixed and (refusal := next(filter(None, map(_REFUSAL.search, added)), None)):

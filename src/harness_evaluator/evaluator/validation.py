@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 from harness_evaluator.concurrency import each, in_thread
 from harness_evaluator.config import Limits, TaskSpec, TaskTrack
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.evaluator.expected import ExpectedTests, derive, require_command, store_expected, unfit
 from harness_evaluator.evaluator.open_ended.structure import run_checks
-from harness_evaluator.evaluator.reports import Status
-from harness_evaluator.evaluator.scoring import score
-from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.runner.loop.validate import check_bundle
 from harness_evaluator.runner.stateful import check_scene
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.stateful import prepare_scene
+from harness_evaluator.testing.expected import ExpectedTests, derive, require_command, store_expected, unfit
+from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.scoring import score
+from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.wording import some
 
 REFERENCE_RUNS = 3
@@ -116,7 +116,7 @@ def _flaky(
         names |= dict.fromkeys(name for run in solved or untouched for name in run.statuses)
 
     def varies(name: str, runs: Sequence[SuiteRun]) -> bool:
-        return len({run.status(name) is Status.PASSED for run in runs}) > 1
+        return len({run.status(name) is TestStatus.PASSED for run in runs}) > 1
 
     return tuple(name for name in names if varies(name, solved) or varies(name, untouched))
 
@@ -130,7 +130,7 @@ def _problems(
             yield f"the reference does not pass: {verdict.message}"
     if any(score(expected, run, "").passed for run in untouched):
         yield "the untouched task passes, so any edit would. Add a test that fails before the work."
-    elif early := [name for name in expected.fail_to_pass if untouched[0].status(name) is Status.PASSED]:
+    elif early := [name for name in expected.fail_to_pass if untouched[0].status(name) is TestStatus.PASSED]:
         yield f"fail_to_pass: these pass before the work: {some(early)}. Move them to pass_to_pass."
     if solved and task.fail_to_pass is None:
         hidden = task_files(snapshot, "test_patch")
@@ -151,4 +151,4 @@ def _notes(expected: ExpectedTests, solved: Sequence[SuiteRun], untouched: Suite
 
 
 def _failing(run: SuiteRun) -> list[str]:
-    return [name for name, status in run.statuses.items() if status in (Status.FAILED, Status.BROKEN)]
+    return [name for name, status in run.statuses.items() if status in (TestStatus.FAILED, TestStatus.BROKEN)]

@@ -11,15 +11,15 @@ from itertools import takewhile
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import Scoring
-from harness_evaluator.evaluator.clean_room import clean_room, is_test_name
-from harness_evaluator.evaluator.control import Breakdown, limit_reached, was_killed
-from harness_evaluator.evaluator.pauses import unpaused
-from harness_evaluator.evaluator.reports import Entry, Status, merge, read_console, read_sympy, worst
-from harness_evaluator.evaluator.runners import Rig, Runner, runner_of
 from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.clean_room import clean_room, is_test_name
+from harness_evaluator.testing.control import Breakdown, limit_reached, was_killed
+from harness_evaluator.testing.pauses import unpaused
+from harness_evaluator.testing.reports import Entry, TestStatus, merge, read_console, read_sympy, worst
+from harness_evaluator.testing.runners import Runner, TestInvocation, runner_of
 
 _FILES_READ_BACK = 10
 _NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")
@@ -28,9 +28,9 @@ _AS_UNITTEST_PRINTS = re.compile(r"(\w+) \(([\w.]+)\)")
 
 @dataclass(frozen=True)
 class SuiteRun:
-    statuses: Mapping[str, Status]
+    statuses: Mapping[str, TestStatus]
     """Of the task's tests, without the planted ones."""
-    planted: tuple[Status, ...]
+    planted: tuple[TestStatus, ...]
     done: Completed
     from_console: bool = False
     rewritten: bool = False
@@ -43,7 +43,7 @@ class SuiteRun:
 
     @property
     def ran_any(self) -> bool:
-        return any(status is not Status.BROKEN for status in self.statuses.values())
+        return any(status is not TestStatus.BROKEN for status in self.statuses.values())
 
     def breakdown(self, *, planted: bool) -> Breakdown | None:
         """With `planted`, the runner takes a planted test, which comes last."""
@@ -53,7 +53,7 @@ class SuiteRun:
             return Breakdown.NOT_LOADED if self.statuses else Breakdown.NOT_STARTED
         return Breakdown.CUT_SHORT if was_killed(self.done) or (planted and not self.planted) else None
 
-    def status(self, name: str) -> Status:
+    def status(self, name: str) -> TestStatus:
         """A name may also stand for a file, a class or a test's parameters, and then has their worst status."""
         if name not in self.statuses and (printed := _AS_UNITTEST_PRINTS.fullmatch(name)):
             name = printed[2] if printed[2].endswith(f".{printed[1]}") else f"{printed[2]}.{printed[1]}"
@@ -115,7 +115,7 @@ async def run_suite(
 async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, console: bool) -> SuiteRun:
     room, runner = await in_thread(clean_room, snapshot, work), runner_of(snapshot)
     async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
-        rig = Rig(box, snapshot, runner)
+        rig = TestInvocation(box, snapshot, runner)
         command = rig.command()
         written = in_box(snapshot, room.files) | rig.files
         await box.write(written)

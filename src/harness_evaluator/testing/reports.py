@@ -11,7 +11,7 @@ MAX_REPORT_BYTES = 64 * 2**20
 MAX_COUNTED = 100_000
 
 
-class Status(StrEnum):
+class TestStatus(StrEnum):
     """From the best to the worst."""
 
     PASSED = "passed"
@@ -22,17 +22,17 @@ class Status(StrEnum):
     """A file or a class whose tests could not be loaded."""
 
 
-Entry = tuple[str, Status]
-_RANK = {status: rank for rank, status in enumerate(Status)}
+Entry = tuple[str, TestStatus]
+_RANK = {status: rank for rank, status in enumerate(TestStatus)}
 
 
-def worst(statuses: Iterable[Status]) -> Status:
-    return max(statuses, key=_RANK.__getitem__, default=Status.MISSING)
+def worst(statuses: Iterable[TestStatus]) -> TestStatus:
+    return max(statuses, key=_RANK.__getitem__, default=TestStatus.MISSING)
 
 
-def merge(entries: Iterable[Entry]) -> dict[str, Status]:
+def merge(entries: Iterable[Entry]) -> dict[str, TestStatus]:
     """A name that comes twice keeps its worse status, so that no later word can undo a failure."""
-    statuses: dict[str, Status] = {}
+    statuses: dict[str, TestStatus] = {}
     for name, status in entries:
         text = name.encode(errors="replace").decode()
         statuses[text] = worst((status, statuses.get(text, status)))
@@ -44,7 +44,7 @@ def read_lines(report: bytes) -> Iterator[Entry]:
     for line in report.splitlines():
         with suppress(ValueError, TypeError, RecursionError):
             name, status = json.loads(line)
-            yield str(name), Status(status)
+            yield str(name), TestStatus(status)
 
 
 def read_junit(report: bytes, *, by_suite: bool = False) -> Iterator[Entry]:
@@ -59,9 +59,16 @@ def read_junit(report: bytes, *, by_suite: bool = False) -> Iterator[Entry]:
         if element.tag == "testcase":
             name = suites + name if by_suite else "::".join(filter(None, (element.get("classname"), name)))
             skipped = "skipped" in tags or element.get("status") in ("notrun", "disabled", "skipped")
-            yield name, Status.FAILED if tags & {"failure", "error"} else Status.SKIPPED if skipped else Status.PASSED
+            yield (
+                name,
+                TestStatus.FAILED
+                if tags & {"failure", "error"}
+                else TestStatus.SKIPPED
+                if skipped
+                else TestStatus.PASSED,
+            )
         elif by_suite and element.tag == "testsuite" and not suites and not tags:
-            yield name, Status.BROKEN
+            yield name, TestStatus.BROKEN
         else:
             inner = f"{suites}{name} > "[:1000] if element.tag == "testsuite" else suites
             waiting += [(inner, child) for child in reversed(element)]
@@ -69,7 +76,7 @@ def read_junit(report: bytes, *, by_suite: bool = False) -> Iterator[Entry]:
 
 def read_sympy(output: str) -> Iterator[Entry]:
     """SymPy's own runner has no report, and prints a line for each test. The last of a name counts."""
-    marks = {"ok": Status.PASSED, "F": Status.FAILED, "E": Status.FAILED}
+    marks = {"ok": TestStatus.PASSED, "F": TestStatus.FAILED, "E": TestStatus.FAILED}
     lines = re.findall(r"^(test_\w+) (?:.* )?(ok|F|E)(?: +\[(?:OK|FAIL)\])? *$", output, re.MULTILINE)
     yield from {name: marks[mark] for name, mark in lines}.items()
 
@@ -89,4 +96,4 @@ def read_console(output: str) -> Iterator[Entry]:
         passed, failed = last(r"\b(\d{1,9}) pass(?:ed|ing)?\b"), last(r"\b(\d{1,9}) fail(?:ed|ing)?\b")
         failed += last(r"\d (?:passed|failed), (?:\d+ \w+, ){0,9}(\d{1,9}) errors?\b")
     for number in range(min(passed + failed, MAX_COUNTED)):
-        yield f"test {number + 1}", Status.PASSED if number < passed else Status.FAILED
+        yield f"test {number + 1}", TestStatus.PASSED if number < passed else TestStatus.FAILED

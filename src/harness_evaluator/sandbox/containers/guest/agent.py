@@ -15,9 +15,9 @@ from pathlib import Path
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.containers.guest.archive import pack
 from harness_evaluator.sandbox.containers.guest.channel import MAX_LINE, Channel, Stream, splice
-from harness_evaluator.sandbox.containers.guest.commands import Commands
-from harness_evaluator.sandbox.containers.guest.furnish import furnish
-from harness_evaluator.sandbox.containers.guest.requests import Download, Furnish, Read, Request, Run, Write
+from harness_evaluator.sandbox.containers.guest.commands import GuestCommands
+from harness_evaluator.sandbox.containers.guest.provision import provision
+from harness_evaluator.sandbox.containers.guest.requests import Download, Provision, Read, Request, RunCommand, Write
 from harness_evaluator.sandbox.disk import DiskMeter, Territory
 
 _ROOT = Path("/")
@@ -25,25 +25,25 @@ _ROOT = Path("/")
 _STRAY_BYTES = 100 * 2**20
 
 
-class Steward:
+class GuestAgent:
     meter: DiskMeter
 
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
-        self.commands = Commands()
+        self.commands = GuestCommands()
         self.tasks: set[asyncio.Task[None]] = set()
 
     async def answer(self, stream: Stream) -> None:
         await stream.receive_file(pickled := io.BytesIO())
         request: Request = pickle.load(pickled)
         match request:
-            case Furnish():
+            case Provision():
                 self.meter = DiskMeter(_territory(request), request.disk_mb)
-                await furnish(request, stream)
+                await provision(request, stream)
                 self.meter.settle()
                 ports = [self._listen(port, request) for port in request.ports]
                 await stream.send(json.dumps([ports, self.meter.free_at_first]).encode())
-            case Run():
+            case RunCommand():
                 await self.commands.run(request, stream, self.meter)
             case Write():
                 for parts, file in request.changes:
@@ -63,7 +63,7 @@ class Steward:
         stray = size > _STRAY_BYTES and size != self.meter.first_size(str(path))
         return total > request.limit or (stray and total > request.room)
 
-    def _listen(self, port: int, plan: Furnish) -> int:
+    def _listen(self, port: int, plan: Provision) -> int:
         """Returns the number that the host's `port` has here. Its own may be taken, if the network is the host's."""
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setblocking(False)
@@ -85,7 +85,7 @@ class Steward:
             await splice(stream, *await asyncio.open_connection(sock=connection))
 
 
-def _territory(plan: Furnish) -> Territory:
+def _territory(plan: Provision) -> Territory:
     if plan.filling:
         return Territory(_ROOT, other_disks=[Path(folder) for folder in plan.filling])
     folders = [Path(folder) for folder in (*plan.folders, "/var/tmp")]
@@ -97,7 +97,7 @@ async def _serve() -> None:
     await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), sys.stdin)
     writer, _ = await loop.connect_write_pipe(asyncio.Protocol, sys.stdout)
     channel = Channel(reader, writer, first_number=2)
-    await channel.serve(Steward(channel).answer, most_streams=sys.maxsize)
+    await channel.serve(GuestAgent(channel).answer, most_streams=sys.maxsize)
     os._exit(0)  # the kernel ends the container's other processes
 
 

@@ -11,16 +11,16 @@ from harness_evaluator import __version__
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.errors import SetupError
-from harness_evaluator.evaluator.clean_room import is_test_name
-from harness_evaluator.evaluator.control import Breakdown
-from harness_evaluator.evaluator.declared import declared_tests
-from harness_evaluator.evaluator.reports import Status
-from harness_evaluator.evaluator.runners import Runner, runner_of
-from harness_evaluator.evaluator.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.clean_room import is_test_name
+from harness_evaluator.testing.control import Breakdown
+from harness_evaluator.testing.declared import declared_tests
+from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.runners import Runner, runner_of
+from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun |
     passing: list[str] = []
     if untouched:
         for name in _passed(snapshot, reference, untouched) if reference else _all_tests(snapshot, untouched):
-            (passing if untouched.status(name) is Status.PASSED else failing).append(name)
+            (passing if untouched.status(name) is TestStatus.PASSED else failing).append(name)
     targets = _without(failing, task.pass_to_pass or ()) if task.fail_to_pass is None else task.fail_to_pass
     others = _without(passing if task.pass_to_pass is None else task.pass_to_pass, targets)
     listed = task.scoring is Scoring.SWEBENCH
@@ -114,7 +114,7 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun |
         fail_to_pass=tuple(dict.fromkeys(targets)),
         pass_to_pass=others,
         untouched_breakdown=None if reference else seen.breakdown(planted=planted),
-        may_skip=tuple(name for name in others if listed or seen.status(name) is Status.SKIPPED),
+        may_skip=tuple(name for name in others if listed or seen.status(name) is TestStatus.SKIPPED),
         planted=planted,
         from_console=seen.from_console,
         exits_zero=reference.done.exit_code == 0 if reference else seen.from_console,
@@ -130,15 +130,15 @@ def _without(names: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
 def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> list[str]:
     """But for the reference's own new doctests, which another solution need not have."""
     own = task_files(snapshot, "solution_patch").keys() - task_files(snapshot, "test_patch").keys()
-    names = (name for name, status in reference.statuses.items() if status is Status.PASSED)
+    names = (name for name, status in reference.statuses.items() if status is TestStatus.PASSED)
     return [
         n for n in names if n in untouched.statuses or is_test_name(file := n.partition("::")[0]) or file not in own
     ]
 
 
 def _all_tests(snapshot: Snapshot, untouched: SuiteRun) -> list[str]:
-    names = [name for name, status in untouched.statuses.items() if status in (Status.PASSED, Status.FAILED)]
-    unloaded = [name for name, status in untouched.statuses.items() if status is Status.BROKEN]
+    names = [name for name, status in untouched.statuses.items() if status in (TestStatus.PASSED, TestStatus.FAILED)]
+    unloaded = [name for name, status in untouched.statuses.items() if status is TestStatus.BROKEN]
     if not untouched.planted and untouched.done.exit_code and runner_of(snapshot) in (Runner.PYTEST, Runner.BUN):
         # The bug hangs or ends the runner, so that some tests were never reached.
         hidden = [path for path, file in task_files(snapshot, "test_patch").items() if file and is_test_name(path)]
@@ -159,9 +159,13 @@ def unfit(
         return f"`{task.test_command}` reported no {'passing test with the reference' if reference else 'test'}."
     if expected.from_console and not expected.listed and (task.fail_to_pass or task.pass_to_pass):
         return "tests are listed by name, but the runner reports none. Have it write JUnit XML, and set test_report."
-    if seen.rewritten or set(seen.planted) - {Status.FAILED} or (reference and expected.planted and not seen.planted):
+    if (
+        seen.rewritten
+        or set(seen.planted) - {TestStatus.FAILED}
+        or (reference and expected.planted and not seen.planted)
+    ):
         return "the task's own tests stop early, change their files, or let a test pass that must fail."
-    skipped = (name for name in expected.may_skip if seen.status(name) is Status.SKIPPED)
-    if reference and (lost := [n for n in _without(names, skipped) if reference.status(n) != Status.PASSED]):
+    skipped = (name for name in expected.may_skip if seen.status(name) is TestStatus.SKIPPED)
+    if reference and (lost := [n for n in _without(names, skipped) if reference.status(n) != TestStatus.PASSED]):
         return f"the reference does not pass {len(lost)} of the listed tests, such as {lost[0]}."
     return None

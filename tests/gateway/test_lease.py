@@ -1,4 +1,4 @@
-"""What a grant tells the runner: when to stop, and whose fault it was."""
+"""What a lease tells the runner: when to stop, and whose fault it was."""
 
 import asyncio
 
@@ -40,7 +40,7 @@ async def test_the_fault_is_read_from_the_wire(rig, reply, at_first, later, stop
         await rig.ask()
         rig.provider.says(reply[1], status=reply[0])
         await rig.ask()
-        async with rig.grant() as novice:
+        async with rig.lease() as novice:
             assert (await rig.ask()).data == reply[1]
     assert (novice.health.fault()[0], veteran.health.fault() and veteran.health.fault()[0]) == (at_first, later)
     assert (novice.stopped.is_set(), novice.stop and novice.stop[0]) == (stops, at_first if stops else None)
@@ -48,88 +48,88 @@ async def test_the_fault_is_read_from_the_wire(rig, reply, at_first, later, stop
 
 
 async def test_only_the_last_call_to_the_main_model_counts(rig):
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         for status, model, fault in [(500, {}, True), (200, {"model": SIDE_MODEL}, True), (200, {}, False)]:
             rig.provider.says(message() if status == 200 else b"", status=status)
             await rig.ask(**model)
-            assert bool(grant.health.fault()) == fault
+            assert bool(lease.health.fault()) == fault
         rig.provider.says(b"", status=404)
         await rig.ask(model=SIDE_MODEL)
         await rig.ask("/v1/messages/count_tokens")
-    assert (grant.health.fault(), grant.stop) == (None, None)
+    assert (lease.health.fault(), lease.stop) == (None, None)
 
 
 async def test_a_title_that_is_answered_hides_no_failure_of_the_work(rig):
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         rig.provider.says(b"", status=529)
         await rig.ask(tools=[{"name": "bash", "description": "Runs a command. " * 50}])
         rig.provider.says(message())
         await rig.ask()
-    assert grant.health.fault(says_finished=True)[0] == "provider_outage"
+    assert lease.health.fault(says_finished=True)[0] == "provider_outage"
 
 
 async def test_a_stream_that_says_it_finished_needs_no_closing_event(rig):
     rig.provider.says(stream(start(), text("Done."), close()[0]))
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         await rig.ask()
-    assert (rig.call.fault, grant.health.fault()) == (None, None)
+    assert (rig.call.fault, lease.health.fault()) == (None, None)
 
 
 async def test_time_that_runs_out_on_a_good_stream_is_no_outage(rig):
-    async with rig.granted(drain_seconds=0) as grant:
+    async with rig.granted(drain_seconds=0) as lease:
         rig.provider.says(b"", status=429)
         await rig.ask()
         rig.provider.says(stream(start(), {"type": "content_block_delta"}), asyncio.Event())
         async with rig.open() as response:
             await response.content.readany()
-            assert grant.health.fault() is None
+            assert lease.health.fault() is None
 
 
 async def test_a_client_that_gives_up_on_a_silent_provider_has_met_an_outage(rig, monkeypatch):
     monkeypatch.setattr(timing, "STALL_SECONDS", 0)
     rig.provider.says(asyncio.Event())
     cell_budget = Budget(5)
-    async with rig.granted(cell_budget=cell_budget, drain_seconds=0) as grant:
+    async with rig.granted(cell_budget=cell_budget, drain_seconds=0) as lease:
         asking = asyncio.create_task(rig.ask())
         await until(lambda: rig.provider.seen)
         asking.cancel()
-        await until(lambda: grant.calls)
-    assert (grant.health.fault()[0], rig.call.fault, cell_budget.spent_usd) == ("provider_outage", "passing", 0)
+        await until(lambda: lease.calls)
+    assert (lease.health.fault()[0], rig.call.fault, cell_budget.spent_usd) == ("provider_outage", "passing", 0)
 
 
 async def test_retries_end_once_they_have_cost_more_than_starting_again(rig):
     overloaded = stream(start(input_tokens=1000), {"type": "error", "error": {"type": "overloaded_error"}})
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         rig.provider.says(message(fresh=4500, output=0))
         await rig.ask()
         rig.provider.says(overloaded)
         assert [(await rig.ask()).status for _ in range(6)] == [200] * 5 + [402]
-    assert grant.stop[0] == "provider_outage"
+    assert lease.stop[0] == "provider_outage"
 
 
 async def test_a_fault_is_known_before_a_slow_store_has_kept_its_call(rig, monkeypatch):
     kept = asyncio.Event()
     monkeypatch.setattr(rig.store.calls, "keep", lambda *_: kept.wait())
     rig.provider.says(b"", status=529)
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         await rig.ask()
-        fault = grant.health.fault()
+        fault = lease.health.fault()
         kept.set()
     assert fault[0] == "provider_outage"
 
 
 async def test_a_turn_is_an_answered_call_to_the_main_model(rig):
-    async with rig.granted() as grant:
+    async with rig.granted() as lease:
         await rig.ask()
-        grant.limit_turns(1)
+        lease.limit_turns(1)
         await rig.ask(model=SIDE_MODEL)
         rig.provider.says(b"", status=529)
         await rig.ask()
         rig.provider.says(message())
         assert [(await rig.ask()).status for _ in range(3)] == [200, 402, 402]
-        assert grant.stop[0] == "turn_limit"
-        grant.limit_turns(None)
-        assert ((await rig.ask()).status, grant.stopped.is_set()) == (200, False)
+        assert lease.stop[0] == "turn_limit"
+        lease.limit_turns(None)
+        assert ((await rig.ask()).status, lease.stopped.is_set()) == (200, False)
 
 
 async def test_a_hosted_tool_is_counted_apart_from_the_harnesss_own(rig):

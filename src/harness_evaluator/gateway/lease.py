@@ -14,14 +14,13 @@ from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.gateway.credentials import KEY_PARAMETERS, without_parameters
 from harness_evaluator.gateway.health import Health, Stop, stop_for
-from harness_evaluator.gateway.prices import Prices
-from harness_evaluator.gateway.provider_errors import Diagnosis
 from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.gateway.timing import Timing
-from harness_evaluator.gateway.upstream import Upstream, base_url_of
 from harness_evaluator.masking import Secrets
-from harness_evaluator.store.call_records import Call, CallState, Fault, Trace
-from harness_evaluator.store.records import JUDGE_PHASE, WORK_PHASE, StopReason
+from harness_evaluator.providers.errors import Diagnosis
+from harness_evaluator.providers.prices import Prices
+from harness_evaluator.providers.upstream import Upstream, base_url_of
+from harness_evaluator.records import JUDGE_PHASE, WORK_PHASE, Call, CallState, Fault, StopReason, Trace
 from harness_evaluator.wire import Endpoint, RequestFacts, outside_reach
 
 # Harnesses retry an error whose text holds a number like a status, or words like "limit" or "again".
@@ -34,7 +33,7 @@ _SAFE_ENDING = re.compile(r"(/\w([\w.:@+-]|%3A|%40)*)+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class LeaseTerms:
     network_open: bool = False
     is_probe: bool = False
     """The attempt tries whether an outage is over. If it is not, the harness gets no retries."""
@@ -42,8 +41,8 @@ class Terms:
     """The harness's own, to be kept out of the database."""
 
 
-class Grant(Account):
-    """Made by `Gateway.grant`. The harness gets `token`, and never the real key."""
+class ModelLease(Account):
+    """Made by `Gateway.lease`. The harness gets `token`, and never the real key."""
 
     def __init__(
         self,
@@ -52,7 +51,7 @@ class Grant(Account):
         upstream: Upstream,
         budgets: dict[StopReason, Ledger],
         on_call: Callable[[Call], None] | None,
-        terms: Terms,
+        terms: LeaseTerms,
     ) -> None:
         super().__init__(log, on_call)
         self.trace, self.token = trace, f"he-{secrets.token_hex(24)}"

@@ -12,10 +12,10 @@ from harness_evaluator.cli.views.breakdown import print_anatomy, print_phases
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Row, Verdict
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
 from harness_evaluator.stats.mishaps import mishaps
-from harness_evaluator.store import Attempt, Row, RowQuery, Store, Verdict
-from harness_evaluator.store.records import JUDGE_PHASE
+from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wire import Message
 from harness_evaluator.wording import at_least, count, dollars, duration, percent
 

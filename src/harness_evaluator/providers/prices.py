@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from harness_evaluator.config import CostMode, ModelSpec
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway.rates import GIVEN, Rates, find_listing, given_rates, plain_name
-from harness_evaluator.gateway.upstream import base_url_of
+from harness_evaluator.providers.rates import GIVEN, Rates, find_listing, given_rates, plain_name
+from harness_evaluator.providers.upstream import base_url_of
 from harness_evaluator.wire import Reading, RequestFacts, Usage
 
 MOST_OUTPUT_TOKENS = 128_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from harness_evaluator.config import AuthMode, ModelSpec, Provider
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.gateway.logins import fits_a_header, read_login
+from harness_evaluator.providers.logins import fits_a_header, read_login
 from harness_evaluator.wire import Api, Endpoint
 
 BASE_URLS = {

@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from harness_evaluator.audit.billing import ADMIN_VARIABLES, BillingError, fetch_billed
 from harness_evaluator.config import Provider
-from harness_evaluator.gateway.billing import ADMIN_VARIABLES, BillingError, fetch_billed
-from harness_evaluator.gateway.logins import fits_a_header
 from harness_evaluator.gateway.self_report import BUCKETS, discrepancy_pct
-from harness_evaluator.gateway.upstream import BASE_URLS
-from harness_evaluator.store import Call, Store
+from harness_evaluator.providers.logins import fits_a_header
+from harness_evaluator.providers.upstream import BASE_URLS
+from harness_evaluator.records import Call
+from harness_evaluator.store import Store
 from harness_evaluator.store.totals import billable, cost_of, usage_of
 from harness_evaluator.wire import Usage
 
@@ -35,7 +36,7 @@ class Transparency:
 
 
 @dataclass(slots=True)
-class Books:
+class ProviderUsage:
     """One provider's report for the time of the run."""
 
     provider: str
@@ -75,7 +76,7 @@ def transparency(store: Store, run: str) -> list[Transparency]:
 
 async def check_books(
     store: Store, run: str, tolerance_pct: float, upstreams: Mapping[Provider, str], key_ids: Sequence[str] = ()
-) -> list[Books]:
+) -> list[ProviderUsage]:
     """`upstreams` replaces the address of a provider's usage API."""
     config = store.run(run).config
     entries = [entry for entry in (*config.get("models", ()), config.get("judge")) if entry]
@@ -84,7 +85,7 @@ async def check_books(
         calls[call.provider].append(call)
     found = []
     for name, its in calls.items():
-        provider, books = Provider(name), Books(name, "not_checked", usage_of(its), cost_of(its))
+        provider, books = Provider(name), ProviderUsage(name, "not_checked", usage_of(its), cost_of(its))
         books.note = _why_not(provider, [entry for entry in entries if entry["provider"] == name], upstreams)
         if not books.note:
             await _compare(books, its, upstreams.get(provider, BASE_URLS[provider]), tolerance_pct, key_ids)
@@ -110,7 +111,9 @@ def _admin_key(provider: Provider) -> str:
     return os.environ.get(ADMIN_VARIABLES[provider], "").strip()
 
 
-async def _compare(books: Books, calls: list[Call], url: str, tolerance_pct: float, key_ids: Sequence[str]) -> None:
+async def _compare(
+    books: ProviderUsage, calls: list[Call], url: str, tolerance_pct: float, key_ids: Sequence[str]
+) -> None:
     provider, ours = Provider(books.provider), books.gateway or Usage()
     start = min(call.started_at for call in calls)
     end = max(call.started_at + (call.latency_ms or 0) / 1000 for call in calls)

@@ -9,10 +9,10 @@ from harness_evaluator import wire
 from harness_evaluator.config import AuthMode, ModelSpec, Provider, RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.asking import CallError, post
-from harness_evaluator.gateway.provider_errors import diagnose
 from harness_evaluator.gateway.signer import Signer
-from harness_evaluator.gateway.upstream import upstream_for
-from harness_evaluator.store.call_records import Fault
+from harness_evaluator.providers.errors import diagnose
+from harness_evaluator.providers.upstream import upstream_for
+from harness_evaluator.records import Fault
 
 CHEAP_MODELS = (
     ModelSpec(name="claude-haiku-5-5", provider=Provider.ANTHROPIC),

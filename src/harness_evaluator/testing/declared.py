@@ -3,9 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from harness_evaluator.evaluator.clean_room import is_test_name
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.clean_room import is_test_name
 
 
 def declared_tests(snapshot: Snapshot, name: str) -> list[str]:

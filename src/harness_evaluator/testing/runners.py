@@ -11,13 +11,13 @@ from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config.task import Scoring
-from harness_evaluator.evaluator.clean_room import is_test_name
-from harness_evaluator.evaluator.reports import MAX_REPORT_BYTES, Entry, Status, read_junit, read_lines
 from harness_evaluator.sandbox import Box, Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.dependencies import mentions
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.clean_room import is_test_name
+from harness_evaluator.testing.reports import MAX_REPORT_BYTES, Entry, TestStatus, read_junit, read_lines
 
 _PROBES = Path(__file__).with_name("probes")
 _SCRIPTS = (".ts", ".tsx", ".js", ".jsx", ".mts", ".mjs", ".cts", ".cjs")
@@ -61,7 +61,7 @@ def probe(name: str) -> str:
 
 
 @dataclass
-class Rig:
+class TestInvocation:
     """The files and the command for one run of the tests."""
 
     box: Box
@@ -127,10 +127,10 @@ class Rig:
         load = f'import * as {name} from "bun:test";' if is_module else f'const {name} = require("bun:test");'
         return f"\n;{load}\n{probe('for_bun.js').replace('NAME', name)}"
 
-    def take_planted(self, statuses: dict[str, Status]) -> tuple[Status, ...]:
+    def take_planted(self, statuses: dict[str, TestStatus]) -> tuple[TestStatus, ...]:
         """Remove the planted tests. One within a Python file may be deselected or skipped, so only its pass tells."""
         planted = {name: statuses.pop(name) for name in list(statuses) if self.token in name}
-        return tuple(s for name, s in planted.items() if f"{self.token}_" not in name or s is Status.PASSED)
+        return tuple(s for name, s in planted.items() if f"{self.token}_" not in name or s is TestStatus.PASSED)
 
     async def report(self) -> list[Entry]:
         if self.runner is Runner.JUNIT:

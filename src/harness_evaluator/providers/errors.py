@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import orjson
 
 from harness_evaluator.config import Provider
-from harness_evaluator.store.call_records import Fault
+from harness_evaluator.records import Fault
 from harness_evaluator.wire.fields import Json, at, count, error_message, mapping, string
 from harness_evaluator.wire.framing import events
 

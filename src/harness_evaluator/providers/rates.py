@@ -47,7 +47,7 @@ def given_rates(price: Price) -> Rates:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Listing:
+class PriceListing:
     """A model in the list."""
 
     provider: str
@@ -59,7 +59,7 @@ class Listing:
 
 
 @lru_cache(maxsize=256)
-def _steps(listing: Listing, minute: int, tier: str | None, speed: str | None) -> list[tuple[int, Rates]]:
+def _steps(listing: PriceListing, minute: int, tier: str | None, speed: str | None) -> list[tuple[int, Rates]]:
     """The rates above each size of prompt, largest first. The library's own arithmetic would slow every call."""
     context = {name: value for name, value in (("service_tier", tier), ("speed", speed)) if value}
     listed = vars(listing.model.get_prices(datetime.fromtimestamp(minute * 60, UTC), context))
@@ -67,7 +67,7 @@ def _steps(listing: Listing, minute: int, tier: str | None, speed: str | None) -
     return [(above, _rates(listing, listed, above + 1)) for above in sorted(starts | {-1}, reverse=True)]
 
 
-def _rates(listing: Listing, listed: dict[str, Any], prompt_tokens: int) -> Rates:
+def _rates(listing: PriceListing, listed: dict[str, Any], prompt_tokens: int) -> Rates:
     def rate(key: str, otherwise: float = 0.0) -> float:
         if (price := listed.get(key)) is None:
             return otherwise
@@ -96,7 +96,7 @@ def plain_name(model: str) -> str:
 
 
 @lru_cache(maxsize=1024)
-def find_listing(model: str, base_url: str) -> Listing | None:
+def find_listing(model: str, base_url: str) -> PriceListing | None:
     """The model as that endpoint sells it, or else as its maker does."""
     from genai_prices.data_snapshot import get_snapshot  # It takes a third of a second to load.
 
@@ -105,5 +105,5 @@ def find_listing(model: str, base_url: str) -> Listing | None:
             provider, found = get_snapshot().find_provider_model(name, None, None, url)
         except LookupError:
             continue
-        return Listing(provider.id, found)
+        return PriceListing(provider.id, found)
     return None

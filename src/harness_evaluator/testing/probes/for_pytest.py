@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from harness_evaluator.evaluator.probes.planted import NAME, SWEBENCH, record, test_module
+from harness_evaluator.testing.probes.planted import NAME, SWEBENCH, record, test_module
 
 
 class PlantedModule(pytest.Module):

@@ -16,14 +16,14 @@ from pathlib import Path
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.containers.guest.archive import unpack
 from harness_evaluator.sandbox.containers.guest.channel import Stream
-from harness_evaluator.sandbox.containers.guest.requests import AGENT, Furnish
+from harness_evaluator.sandbox.containers.guest.requests import AGENT, Provision
 
 _PR_SET_DUMPABLE, _PR_CAPBSET_DROP = 4, 24
 # Marks a volume as ours, even if its build leaves it empty.
 _FILLED = stat.S_ISVTX
 
 
-async def furnish(plan: Furnish, stream: Stream) -> None:
+async def provision(plan: Provision, stream: Stream) -> None:
     for volume in map(Path, plan.cached):
         # For a volume that has been removed, the engine quietly makes a new one.
         if volume.stat().st_mode & _FILLED == 0 and not any(volume.iterdir()):
@@ -75,7 +75,7 @@ def _keep_path_at_login() -> None:
         profile.write_bytes(b'inherited=$PATH\n%s\nPATH="$inherited:$PATH"; unset inherited\n' % profile.read_bytes())
 
 
-def _make_folders(plan: Furnish, uid: int, gid: int) -> None:
+def _make_folders(plan: Provision, uid: int, gid: int) -> None:
     mount_points = [Path(at) for at in plan.mount_points]
     on_the_way = {parent for at in mount_points for parent in at.parents}
     for _, target in plan.copies:

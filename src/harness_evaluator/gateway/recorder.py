@@ -12,10 +12,10 @@ from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway.account import Account, Refusal, Route
 from harness_evaluator.gateway.credentials import KEY_PARAMETERS, Headers, without_parameters
-from harness_evaluator.gateway.prices import UNSEEN_TOKENS
-from harness_evaluator.gateway.provider_errors import PASSING, Diagnosis, diagnose
 from harness_evaluator.gateway.timing import BYTES_PER_TOKEN, Timing
-from harness_evaluator.store.call_records import Call, CallState, Capture
+from harness_evaluator.providers.errors import PASSING, Diagnosis, diagnose
+from harness_evaluator.providers.prices import UNSEEN_TOKENS
+from harness_evaluator.records import Call, CallState, Capture
 
 MAX_KEPT_BYTES = 64 * 2**20
 """Of a reply. The rest is relayed and metered, but not stored."""
@@ -23,7 +23,7 @@ MAX_KEPT_BYTES = 64 * 2**20
 logger = logging.getLogger(__name__)
 
 
-class Bill:
+class CallRecorder:
     def __init__(
         self, account: Account, route: Route, method: str, endpoint: wire.Endpoint | None, body: bytes
     ) -> None:

@@ -1,0 +1,1 @@
+"""Checks on the meter and on keys, by readings that do not rest on the gateway."""

@@ -1,0 +1,1 @@
+"""Who hosts a model: its address, signing, errors and prices."""
