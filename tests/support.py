@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness_evaluator.config import RunConfig
+from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.store import Store
 
 PROGRAM = (sys.executable, "-m", "harness_evaluator")
@@ -87,6 +88,10 @@ def tiny_task(folder, **keys):
     }
     (folder / f"library/{task['id']}.yaml").write_text(yaml.safe_dump({"tasks": [task]}))
     return task
+
+
+def fingerprint(task):
+    return track_of(task).fingerprint()
 
 
 def new_file(path, text):

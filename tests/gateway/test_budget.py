@@ -8,8 +8,8 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from harness_evaluator.agent.clock import Clock
 from harness_evaluator.gateway import Budget
-from harness_evaluator.runner.clock import Clock
 from tests.gateway.rig import BREAK, KEY, until
 from tests.support import command, run, tiny_task
 from tests.wire.replies import CHAT, GEMINI, MESSAGES, RESPONSES, SONNET, chunk, message, plain, start, stream, text

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.validation import validate
-from harness_evaluator.tasks.bundles.contents import private_contents, public_contents
-from harness_evaluator.tasks.bundles.manifest import Bundle, bundle_task
-from harness_evaluator.tasks.bundles.runtime import Runtime, find_runtime
+from harness_evaluator.evaluator.judge_loop.contents import private_contents, public_contents
+from harness_evaluator.evaluator.judge_loop.environment import Runtime, find_runtime
+from harness_evaluator.evaluator.tracks import validate
+from harness_evaluator.tasks.bundle import Bundle, bundle_task
 from harness_evaluator.tasks.catalog import load_library
 from tests.loop.rig import bundle
 from tests.support import require

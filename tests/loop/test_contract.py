@@ -6,13 +6,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness_evaluator.evaluator.bundles import copies
-from harness_evaluator.evaluator.bundles.contract import Contract, Schema
-from harness_evaluator.evaluator.bundles.judge import read_result
-from harness_evaluator.evaluator.bundles.records import Feedback
+from harness_evaluator.evaluator.judge_loop import copies
+from harness_evaluator.evaluator.judge_loop.contract import Contract, Schema
+from harness_evaluator.evaluator.judge_loop.environment import prepare_bundle
+from harness_evaluator.evaluator.judge_loop.judge import Feedback, read_result
 from harness_evaluator.sandbox import BoxSpec, File
-from harness_evaluator.tasks.bundles.manifest import bundle_task
-from harness_evaluator.tasks.bundles.stage import prepare_stage
+from harness_evaluator.tasks.bundle import bundle_task
 from tests.loop.rig import bundle
 
 ARRAYS = [
@@ -76,7 +75,7 @@ def test_arrays(tmp_path, case):
 )
 async def test_each_case_has_an_output(sandbox, tmp_path, schema, cases, outputs):
     root = bundle(tmp_path, files={"output_schema.json": schema, "visible_data/cases.json": cases})
-    contract = Contract.of(await prepare_stage(sandbox, bundle_task(root)))
+    contract = Contract.of(await prepare_bundle(sandbox, bundle_task(root)))
     assert [case.expected_output for case in contract.cases] == outputs
 
 

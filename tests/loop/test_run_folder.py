@@ -4,7 +4,7 @@ import aiohttp
 import pytest
 from mcp import Client
 
-from harness_evaluator.runner.loop.server import serving
+from harness_evaluator.evaluator.judge_loop.submissions import serving
 from harness_evaluator.sandbox.containers.link import KIT
 from tests.engines import BARE_IMAGE
 from tests.loop.rig import SECRET, SUBMIT, Folder, answer, bundle

@@ -7,9 +7,9 @@ import pytest
 
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.regrade import regrade
-from harness_evaluator.runner.loop.folder import RunFolder
 from tests.agents import ASK
 from tests.gateway.rig import FakeProvider
 from tests.loop.rig import SUBMIT, answer, bundle

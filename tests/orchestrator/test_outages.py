@@ -100,7 +100,7 @@ async def test_an_outage_that_bills_each_prompt_cannot_empty_the_budget(tmp_path
 
 async def test_a_provider_that_never_replies_cannot_empty_the_budget(tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
-    monkeypatch.setattr("harness_evaluator.runner.start.Gateway", partial(Gateway, drain_seconds=8))
+    monkeypatch.setattr("harness_evaluator.runner.machine.Gateway", partial(Gateway, drain_seconds=8))
     impatient = command("a", f"until timeout 2 {ASK.replace('50', '64000')}; do :; done")
     async with FakeProvider() as fake:
         fake.says(asyncio.Event())

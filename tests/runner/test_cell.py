@@ -1,5 +1,5 @@
+from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.records import StopReason
-from harness_evaluator.runner.outcomes import OUTCOMES
 from harness_evaluator.scripted import Say, ScriptedProvider, Wait
 from tests.agents import ASK, model_at
 from tests.support import FIX, command, run, tiny_task

@@ -7,12 +7,12 @@ import pytest
 from aiohttp import web
 
 from harness_evaluator import suspension
+from harness_evaluator.agent import clock, prompting
+from harness_evaluator.agent.clock import Clock
 from harness_evaluator.gateway import health, timing
 from harness_evaluator.gateway.health import Health
 from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.records import Call
-from harness_evaluator.runner import clock, turn
-from harness_evaluator.runner.clock import Clock
 from harness_evaluator.wire import Usage
 from tests.agents import ASK
 from tests.gateway.rig import FakeProvider, until
@@ -167,7 +167,7 @@ async def test_a_wait_that_outlasts_the_limit_is_no_fail(tmp_path):
 )
 async def test_a_stall_across_the_limit_is_no_fail(tmp_path, monkeypatch, ends, outcome):
     monkeypatch.setattr(timing, "STALL_SECONDS", 1)
-    monkeypatch.setattr(turn, "STALLED_SECONDS", 60 if ends else 0.1)
+    monkeypatch.setattr(prompting, "STALLED_SECONDS", 60 if ends else 0.1)
     go_on = asyncio.Event()
     async with FakeProvider() as fake:
         fake.says(stream(start(input_tokens=9), text("So")), go_on, stream(*close(output_tokens=9)))
@@ -194,7 +194,7 @@ async def test_reasoning_that_was_over_explains_no_silence(tmp_path, monkeypatch
 
 async def test_a_reply_that_flows_again_excuses_no_more_than_its_silence(tmp_path, monkeypatch):
     monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
-    monkeypatch.setattr(turn, "STALLED_SECONDS", 0.1)
+    monkeypatch.setattr(prompting, "STALLED_SECONDS", 0.1)
 
     async def answer(request):
         await asyncio.sleep(1)

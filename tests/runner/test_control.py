@@ -197,7 +197,7 @@ async def test_a_final_state_whose_control_is_broken_has_no_result_and_is_not_pa
 ):
     imported(tmp_path, greet={"tests/test.sh": "exit"})
     # As if the tests had worked when the task was first prepared.
-    monkeypatch.setattr("harness_evaluator.runner.stateful._require_gradable", lambda *_: asyncio.sleep(0))
+    monkeypatch.setattr("harness_evaluator.evaluator.final_state._require_gradable", lambda *_: asyncio.sleep(0))
     stored = await cell(tmp_path, "echo worked", sandbox="docker")
     assert (ending(stored), stored.attempt().phases) == (("retryable_kill", "sandbox_fault", 2), ())
     assert "did not run to the end with the reference" in stored.row().error_message

@@ -1,7 +1,7 @@
 import pytest
 
+from harness_evaluator.agent.instructions import rewrite
 from harness_evaluator.config import Instructions
-from harness_evaluator.runner.instructions import rewrite
 from tests.support import FIX, command, run, tiny_task
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import pytest
 
 from harness_evaluator import wire
-from harness_evaluator.runner import phase_wait
+from harness_evaluator.evaluator import multi_phase
 from harness_evaluator.scripted import Fail, Say, ScriptedProvider, Shell
 from harness_evaluator.stats import leaderboard
 from tests.agents import ASK, model_at
@@ -115,7 +115,7 @@ async def test_with_no_reviewer_the_implementer_reviews_the_librarys_tasks(tmp_p
 
 
 async def test_a_reviewers_outage_is_waited_out_and_the_first_phase_is_paid_for_once(tmp_path, provider, monkeypatch):
-    monkeypatch.setattr(phase_wait, "FIRST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(multi_phase, "FIRST_PAUSE_SECONDS", 0.01)
     tiny_task(tmp_path, track="multi_phase", phases=PHASES[:2])
     writer = model_at(provider, [Say("Done.")], "claude-haiku-4-5")
     reviewer = model_at(provider, [Fail(529, times=6), Say("Fine.")], role="review")

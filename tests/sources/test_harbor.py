@@ -1,20 +1,19 @@
 import pytest
 
-from harness_evaluator.config import RunConfig, SandboxKind
-from harness_evaluator.evaluator.reward import NO_DOWNLOAD, NOT_CLEAN_ROOM, grade
-from harness_evaluator.evaluator.validation import validate
+from harness_evaluator.agent.preparation import Preparation
+from harness_evaluator.config import Limits, RunConfig, SandboxKind
+from harness_evaluator.evaluator.final_state import NO_DOWNLOAD, NOT_CLEAN_ROOM, grade
+from harness_evaluator.evaluator.tracks import track_of, validate
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.cluster import archives
-from harness_evaluator.sandbox import BoxSpec, File, choose
+from harness_evaluator.sandbox import File, choose
 from harness_evaluator.sources.importers import harbor
 from harness_evaluator.sources.importers.base import import_entries
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
-from harness_evaluator.tasks.fingerprint import fingerprint
-from harness_evaluator.tasks.stateful import prepare_scene
 from tests.engines import BARE_IMAGE
 from tests.sources.project import write
-from tests.support import cli, command, run, run_file
+from tests.support import cli, command, fingerprint, run, run_file
 
 SETTINGS = """\
 version = "1.0"
@@ -98,7 +97,7 @@ def test_a_node_of_a_cluster_gets_the_scripts_and_the_dockerfile(tmp_path):
     imported(tmp_path, greet={})
     plan = make_plan(RunConfig.from_yaml(run_file(tmp_path, sandbox="docker")))
     job = plan.job(plan.cells[0])
-    for name, pack in archives.parcels_of(job).items():
+    for name, pack in archives.packers_for(job).items():
         archives.unpack(pack(), tmp_path / "node" / name)
     moved = archives.on_node(job, tmp_path / "node", {}).task
     assert moved.library == tmp_path / "node/tasks"
@@ -131,7 +130,7 @@ async def test_rewards_are_read_as_harbor_reads_them_under_any_user(tmp_path, do
     changes = {"environment/Dockerfile": dockerfile, "tests/test.sh": "cd /logs/verifier; . /tmp/case"}
     task = imported(tmp_path, greet=changes | {"solution/solve.sh": None})[0]["greet"]
     sandbox = await choose(SandboxKind.DOCKER, str(tmp_path))
-    scene = await prepare_scene(sandbox, task)
+    environment = await track_of(task).prepare(Preparation(sandbox), None)
     report = '{"results": {"tests": [{"name": "a", "status": "failed"}]}}'
     cases = {
         "echo ' 1.0' > reward.txt": ("success", 1),
@@ -145,10 +144,10 @@ async def test_rewards_are_read_as_harbor_reads_them_under_any_user(tmp_path, do
         "echo 0 > reward.txt; echo Temporary failure resolving": ("wrong_approach", 0),
     }
     verdicts = []
-    async with scene.open(sandbox, BoxSpec()) as box:
+    async with sandbox.open(environment.box_spec(Limits(), network=False)) as box, environment.set_up(box):
         for line in cases:
             await box.write({"/tmp/case": File(line.encode())})
-            verdicts.append(await grade(box, scene))
+            verdicts.append(await grade(box, environment))
     assert [(verdict.error_class, verdict.success) for verdict in verdicts] == list(cases.values())
     assert [(test.name, test.status) for test in verdicts[-2].tests] == [("a", "failed")]
     assert [NO_DOWNLOAD in verdict.caveats for verdict in verdicts[-2:]] == [False, True]

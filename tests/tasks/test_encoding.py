@@ -3,7 +3,7 @@ import pytest
 from harness_evaluator.config import Limits, PhaseSpec, TaskSpec, TaskTrack
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.encoding import encode
-from harness_evaluator.tasks.fingerprint import fingerprint
+from tests.support import fingerprint
 
 
 def test_the_encoding_is_fixed():

@@ -5,8 +5,8 @@ from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import choose
 from harness_evaluator.tasks.changes import Change, collect
 from harness_evaluator.tasks.dependencies import inputs
-from harness_evaluator.tasks.fingerprint import fingerprint
 from harness_evaluator.tasks.snapshot import prepare_snapshot
+from tests.support import fingerprint
 from tests.tasks.projects import ask, box_of, commit, git, shell, task_on, write
 
 PROJECT = {

@@ -185,10 +185,6 @@ class TaskSpec(Spec):
             return None
         return self._library / in_home(Path(self.repo_url.removeprefix("tasks/")))
 
-    @property
-    def needs_image(self) -> bool:
-        return bool(self.docker_image or self.final_state)
-
     def own_agent_seconds(self, phase: PhaseSpec | None = None) -> int | None:
         """The time that the task itself gives the agent, in one of its phases or in all."""
         if phase:
@@ -219,30 +215,16 @@ class TaskSpec(Spec):
         return {"criteria": rubric} if isinstance(rubric, list) else rubric
 
     @model_validator(mode="after")
-    def _check_track(self) -> Self:
-        if self.track is TaskTrack.MULTI_PHASE and all(p.model_role is ModelRole.REVIEW for p in self.phases):
-            raise ValueError("phases: a multi_phase task needs an implementation phase. Add one.")
+    def _check_keys_together(self) -> Self:
+        """What depends on the track is checked by the track."""
         if self.repo_dir and not self.docker_image:
             raise ValueError("repo_dir: names a folder of the task's image. Add docker_image, or remove the key.")
         if self.rubric and not self.rubric.criteria:
             raise ValueError("rubric: there are no criteria. Add one, or remove the key.")
-        return self
-
-    @model_validator(mode="after")
-    def _check_grading(self) -> Self:
         if self.scoring is Scoring.SWEBENCH and None in (self.fail_to_pass, self.pass_to_pass):
             raise ValueError(
                 "scoring: swebench counts only the tests that are listed. Add fail_to_pass and pass_to_pass."
             )
-        if not self.final_state:
-            return self
-        if self.track is not TaskTrack.SWE:
-            raise ValueError("final_state: only the swe track is graded that way. Set `track: swe`.")
-        if bool(self.docker_image) == bool(self.final_state.build):
-            raise ValueError("final_state: the task needs one image. Give either docker_image or final_state.build.")
-        for key in ("repo_url", "repo_dir", "setup_script", "test_command", "test_patch", "solution_patch"):
-            if getattr(self, key):
-                raise ValueError(f"{key}: a task with final_state has only its image and its scripts. Remove the key.")
         return self
 
 

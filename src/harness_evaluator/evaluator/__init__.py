@@ -1,1 +1,1 @@
-"""Grading: from a change to a verdict."""
+"""The tracks. Each says how its tasks are prepared, worked on and graded. Start at `track.py`."""

@@ -1,12 +1,16 @@
-"""Grading by hidden tests, for the `swe` and `multi_phase` tracks."""
+"""The `swe` track: a change to a repository, graded by hidden tests."""
 
 from dataclasses import dataclass, field
 from math import ceil
 from pathlib import Path
 
+from harness_evaluator.agent.job import Job
+from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread, run_blocking
-from harness_evaluator.config import Limits, SandboxKind, TaskSpec
-from harness_evaluator.errors import SetupError
+from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
+from harness_evaluator.errors import InputError, SetupError
+from harness_evaluator.evaluator.repository import RepositoryTrack
+from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, TestResult, Verdict
 from harness_evaluator.sandbox import Sandbox, choose
 from harness_evaluator.tasks.changes import Change, files_of, task_files
@@ -15,15 +19,49 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
 from harness_evaluator.testing.expected import (
-    ExpectedTests as ExpectedTests,
+    ExpectedTests,
     derive,
-    expected_tests as expected_tests,
+    expected_tests,
     first_runs,
 )
+from harness_evaluator.testing.reports import TestStatus
 from harness_evaluator.testing.scoring import ErrorClass, score
 from harness_evaluator.testing.suite import SuiteRun, run_suite
+from harness_evaluator.testing.validation import Validation, validate_tests
 
 __all__ = ["ErrorClass", "EvaluationResult", "SWEEvaluator"]
+
+
+class SweTrack(RepositoryTrack):
+    name = TaskTrack.SWE
+    keys = RepositoryTrack.keys | {"test_report", "fail_to_pass", "pass_to_pass", "scoring"}
+
+    def check(self) -> None:
+        super().check()
+        if not self.task.test_command:
+            raise InputError(f"test_command: a {self.name} task is graded by its tests. Add the command.")
+
+    async def require_gradable(self, prepared: Preparation, environment: Snapshot, job: Job) -> None:
+        await self._expected_tests(prepared, environment)
+
+    async def grade(self, prepared: Preparation, environment: Snapshot, submission: Submission) -> Verdict:
+        expected = await self._expected_tests(prepared, environment)
+        return await grade(prepared.sandbox, environment, expected, submission.change, submission.limits)
+
+    async def validate(self, prepared: Preparation, environment: Snapshot) -> Validation:
+        """Hidden tests have names, so they are compared from run to run, and the flaky ones are named."""
+        return await validate_tests(prepared.sandbox, environment)
+
+    async def _expected_tests(self, prepared: Preparation, snapshot: Snapshot) -> ExpectedTests:
+        async def find() -> ExpectedTests:
+            expected = await expected_tests(prepared.sandbox, snapshot)
+            if not expected.fail_to_pass:
+                prepared.on_progress(
+                    f"Task {self.task.id} has no test that fails before the work, so any edit may pass."
+                )
+            return expected
+
+        return await prepared.about(snapshot, "expected tests", find)
 
 
 async def grade(
@@ -109,13 +147,14 @@ class SWEEvaluator:
         if timeout is not None:
             task = task.model_copy(update={"timeout_seconds": ceil(timeout)})
         verdict, change = run_blocking(self._evaluate(task, Path(workdir)))
+        is_void = verdict.error_class == ErrorClass.CRASH  # The work may have forged the report.
         return EvaluationResult(
             exit_class=ExitClass.PASS if verdict.passed else ExitClass.FAIL,
             success=verdict.success,
             error_class=ErrorClass(verdict.error_class),
             error_message=verdict.message,
             test_output=verdict.test_output,
-            tests_passed=round(verdict.success * len(verdict.tests)),
+            tests_passed=0 if is_void else sum(test.status == TestStatus.PASSED for test in verdict.tests),
             tests_total=len(verdict.tests),
             test_results=list(verdict.tests),
             diff=change.diff,

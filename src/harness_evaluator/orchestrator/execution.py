@@ -12,9 +12,8 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.redo import refuse_beyond_budget, results_to_redo
 from harness_evaluator.orchestrator.releases import pin, todays_releases
-from harness_evaluator.orchestrator.resume import fingerprints_of, read_history, refuse_changes
+from harness_evaluator.orchestrator.resume import fingerprints_of, keep_stored_settings, read_history, refuse_changes
 from harness_evaluator.orchestrator.schedule import Schedule
-from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
 from harness_evaluator.records import Status
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.wording import count

@@ -4,14 +4,14 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Protocol
 
+from harness_evaluator.agent.job import Job
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.config.run import ExecutorKind
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import Plan, error_context
 from harness_evaluator.records import Attempt
-from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.start import WorkerRequirements, start_runner
+from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
 from harness_evaluator.store.connection import reserve_room
 

@@ -8,8 +8,7 @@ from statistics import fmean
 from harness_evaluator.config import Provider
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.redo import results_to_redo
-from harness_evaluator.orchestrator.resume import fingerprints_of, read_history, refuse_changes
-from harness_evaluator.orchestrator.stored_settings import keep_stored_settings
+from harness_evaluator.orchestrator.resume import fingerprints_of, keep_stored_settings, read_history, refuse_changes
 from harness_evaluator.records import Cell
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal

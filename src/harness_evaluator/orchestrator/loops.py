@@ -15,14 +15,12 @@ from harness_evaluator.concurrency import each, uninterrupted
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
-from harness_evaluator.gateway import Budget
-from harness_evaluator.orchestrator.executors import needs_of, open_executor
-from harness_evaluator.orchestrator.lock import writing
+from harness_evaluator.evaluator.judge_loop.run_folder import SUMMARY
+from harness_evaluator.orchestrator.execution import execute
+from harness_evaluator.orchestrator.executors import needs_of
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import make_plan
-from harness_evaluator.orchestrator.resume import fingerprints_of
 from harness_evaluator.records import Status
-from harness_evaluator.runner.loop.folder import SUMMARY
 from harness_evaluator.sandbox import choose
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
@@ -101,17 +99,6 @@ def _ending(store: Store, task_id: str, folder: Path, last_words: str) -> Ending
     return Ending(task_id, folder, summary, row.status == Status.COMPLETED, row.total_cost)
 
 
-async def run_loop(config: RunConfig, folder: Path, observer: Observer) -> None:
-    """One attempt, with no retry: its time limit is the user's for the whole loop."""
-    plan = make_plan(config, SOURCE)
-    with writing(config) as (journal, owner):
-        (cell,) = plan.cells
-        journal.plan(config, plan.cells, fingerprints=fingerprints_of(plan))
-        async with open_executor(plan, owner, journal.store, Budget(config.budget_usd), observer) as executor:
-            job = replace(plan.job(cell), number=journal.begin(cell), run_folder=folder)
-            journal.record(await executor.work(job))
-
-
 class _Relay(Observer):
     def note(self, text: str) -> None:
         with suppress(BrokenPipeError):
@@ -122,7 +109,12 @@ class _Relay(Observer):
 
 async def _work(folder: Path) -> int:
     config, loop = RunConfig.parse(json.loads(sys.stdin.buffer.readline()), SOURCE), asyncio.get_running_loop()
-    work = asyncio.create_task(run_loop(config, folder, _Relay()))
+
+    async def run() -> None:
+        # No retries, as the time limit is the user's for the whole loop.
+        await execute(replace(make_plan(config, SOURCE), run_folder=folder, retries=False), _Relay())
+
+    work = asyncio.create_task(run())
 
     def stop() -> None:
         loop.remove_reader(sys.stdin)

@@ -1,33 +1,70 @@
 """From a run file to its cells. Whatever is wrong with the file shows here, before any work."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter, create_adapter
+from harness_evaluator.agent.job import Job
 from harness_evaluator.config import (
     AuthMode,
     CostMode,
     HarnessSpec,
+    ModelRole,
     ModelSpec,
-    Network,
     Provider,
     RunConfig,
     TaskSpec,
-    TaskTrack,
 )
 from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, own_image
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import check_judge
-from harness_evaluator.orchestrator.matrix import build_matrix
+from harness_evaluator.evaluator.track import Track
+from harness_evaluator.evaluator.tracks import describe_unused_keys, track_of
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.records import JUDGE_PHASE, Cell
-from harness_evaluator.runner.job import Job
-from harness_evaluator.tasks.bundles.manifest import Bundle
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Journal
 from harness_evaluator.tasks.catalog import draw, load_library, select_tasks
+
+MAX_CELLS = 1_000_000
+
+
+def build_matrix(config: RunConfig, tasks: Sequence[TaskSpec]) -> list[Cell]:
+    """Every harness does a task before any does the next, so a run cut short is still a paired comparison.
+
+    Harnesses take turns at going first, as the first finds the provider's cache cold.
+    """
+    blocks = [(task, *pairing) for task in tasks for pairing in _pairings(task, config.models)]
+    harnesses = [harness.name for harness in config.harnesses]
+    if (size := len(blocks) * len(harnesses) * config.repeats) > MAX_CELLS:
+        raise InputError(f"repeats: the run would have {size:,} cells, and the limit is {MAX_CELLS:,}. Split it.")
+    cells = []
+    for repeat in range(config.repeats):
+        for index, (task, model, reviewer) in enumerate(blocks):
+            first = (repeat + index) % len(harnesses)
+            for harness in (*harnesses[first:], *harnesses[:first]):
+                cells.append(Cell(config.name, harness, model, task.id, task.track, repeat, reviewer))
+    ids = Counter(cell.id.lower() for cell in cells if cell.repeat == 0)
+    if doubled := [name for name, count in ids.items() if count > 1]:
+        raise InputError(f"harnesses: two cells would have the id {doubled[0]}. Rename a harness or a task.")
+    return cells
+
+
+def _pairings(task: TaskSpec, models: Sequence[ModelSpec]) -> list[tuple[str, str | None]]:
+    """Each implementer with each reviewer. With no review, or nobody to pair with, a model works alone."""
+    reviewed = any(phase.model_role is ModelRole.REVIEW for phase in track_of(task).phases)
+    implementers, reviewers = ([model.name for model in models if model.role is role] for role in ModelRole)
+    if reviewed and implementers and reviewers:
+        return [(implementer, reviewer) for implementer in implementers for reviewer in reviewers]
+    return [(model.name, None) for model in models]
+
 
 SCRIPTED_JUDGE = ModelSpec(name=DEFAULT_JUDGE.name, provider=Provider.SCRIPTED)
 
@@ -49,6 +86,18 @@ class Plan:
     judge: ModelSpec | None
     """None unless some task needs one."""
     notices: Sequence[str]
+    run_folder: Path | None = None
+    """For the `loop` command, whose run has a single cell."""
+    retries: bool = True
+    """Whether a cell that ends without a result is tried again, and an outage waited out."""
+
+    def with_config(self, config: RunConfig) -> "Plan":
+        return replace(make_plan(config, self.source), run_folder=self.run_folder, retries=self.retries)
+
+    @cached_property
+    def tracks(self) -> Mapping[str, Track[Any]]:
+        """By task."""
+        return {name: track_of(task) for name, task in self.tasks.items()}
 
     @cached_property
     def harnesses(self) -> Mapping[str, HarnessSpec]:
@@ -60,7 +109,7 @@ class Plan:
 
     @property
     def needs_images(self) -> bool:
-        return any(self.image(cell) or self.tasks[cell.task_id].needs_image for cell in self.cells)
+        return any(self.image(cell) or self.tracks[cell.task_id].needs_image for cell in self.cells)
 
     def models(self) -> Iterator[tuple[str, ModelSpec]]:
         """The models that some cell uses, each with its key in the run file."""
@@ -89,8 +138,9 @@ class Plan:
             self.config,
             implementer=self.upstreams[cell.model],
             reviewer=self.upstreams[cell.reviewer or cell.model],
-            judge=self.upstreams[JUDGE_PHASE] if cell.track is TaskTrack.OPEN_ENDED else None,
+            judge=self.upstreams[JUDGE_PHASE] if self.tracks[cell.task_id].needs_judge_model else None,
             image=self.image(cell),
+            run_folder=self.run_folder,
         )
 
 
@@ -99,22 +149,22 @@ def make_plan(config: RunConfig, source: object = "the run") -> Plan:
     with error_context(source):
         adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in config.models}
     tasks = _choose_tasks(config, source)
+    with error_context(source, "tasks"):
+        about_tasks = list(_check_tasks(tasks, config))
     with error_context(source):
         matrix = build_matrix(config, tasks)
     reasons = {pair: adapter.incompatibility() for pair, adapter in adapters.items()}
-    skipped = {
-        cell: reason
-        for cell in matrix
-        if (reason := reasons[cell.harness, cell.model] or reasons[cell.harness, cell.reviewer or cell.model])
-    }
-    for cell in (cell for cell in matrix if cell.track is TaskTrack.JUDGE_LOOP):
-        if not (info := adapters[cell.harness, cell.model].info).runs_commands:
-            skipped[cell] = f"{info.display_name} runs no command unattended, so it cannot submit in a judge loop"
+    tracks = {task.id: track_of(task) for task in tasks}
+
+    def why_skipped(cell: Cell) -> str | None:
+        unfit = tracks[cell.task_id].incompatibility(adapters[cell.harness, cell.model].info)
+        return unfit or reasons[cell.harness, cell.model] or reasons[cell.harness, cell.reviewer or cell.model]
+
+    skipped = {cell: reason for cell in matrix if (reason := why_skipped(cell))}
     cells = [cell for cell in matrix if cell not in skipped]
-    judge = _choose_judge(config, source) if any(cell.track is TaskTrack.OPEN_ENDED for cell in cells) else None
+    judge = _choose_judge(config, source) if any(tracks[cell.task_id].needs_judge_model for cell in cells) else None
     notices = [*config.notices(), *(notice for adapter in adapters.values() for notice in adapter.notices())]
-    if config.network is Network.NONE and (online := sum(bool(t.final_state and t.final_state.network) for t in tasks)):
-        notices.append(f"{online} of the tasks expect a network, and have none. To give them one, set `network: open`.")
+    notices += about_tasks
     by_id = {task.id: task for task in tasks}
     plan = Plan(config, str(source), by_id, cells, skipped, adapters, judge, list(dict.fromkeys(notices)))
     _check_prices(plan)
@@ -141,21 +191,30 @@ def _choose_tasks(config: RunConfig, source: object) -> list[TaskSpec]:
         tasks = [task for task in tasks if not config.difficulties or task.difficulty in config.difficulties]
         if not tasks:
             raise InputError("none is of the given `tracks` and `difficulties`. See `harness-evaluator tasks list`.")
-        tasks = draw(tasks, config.sample) if config.sample else tasks
-        for task in tasks:
-            _check_task(task)
-    return tasks
+    return draw(tasks, config.sample) if config.sample else tasks
 
 
-def _check_task(task: TaskSpec) -> None:
-    if task.track is TaskTrack.JUDGE_LOOP:
-        Bundle.of(task)
-    elif not (task.task_prompt.strip() or task.track is TaskTrack.MULTI_PHASE):
-        raise InputError(f"{task.id}: task_prompt: it is empty. Say what the agent is to do.")
-    if task.repo_path and not task.repo_path.is_dir():
-        raise InputError(f"{task.id}: repo_url: there is no folder {task.repo_path}. Check the path.")
-    if task.track in (TaskTrack.SWE, TaskTrack.MULTI_PHASE) and not (task.test_command or task.final_state):
-        raise InputError(f"{task.id}: test_command: a {task.track} task is graded by its tests. Add the command.")
+def _check_tasks(tasks: Sequence[TaskSpec], config: RunConfig) -> Iterator[str]:
+    """Raises `InputError`, and gives what is only worth a notice."""
+    by_track = defaultdict(list)
+    for task in tasks:
+        by_track[type(track := track_of(task))].append(task)
+        with error_context(task.id):
+            track.check()
+            if unused := describe_unused_keys(task):
+                # To remove the keys would change the task's fingerprint, and the run could not be resumed.
+                if not _has_been_tried(task, config):
+                    raise InputError(unused)
+                yield f"{task.id}: {unused} Wait until this run is over, as its results rest on the file as it is."
+    for track_type, its_tasks in by_track.items():
+        yield from track_type.notices(its_tasks, config)
+
+
+def _has_been_tried(task: TaskSpec, config: RunConfig) -> bool:
+    if not config.results_db.exists():
+        return False
+    with Store.read(config.results_db) as store:
+        return any(row.task_id == task.id for row in Journal(store, config.name).tried())
 
 
 def _choose_judge(config: RunConfig, source: object) -> ModelSpec:

@@ -6,27 +6,24 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from harness_evaluator.agent.outcomes import graded, is_full_disk
+from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import each
-from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
+from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.evaluator import swe
+from harness_evaluator.evaluator.track import Submission
+from harness_evaluator.evaluator.tracks import track_named, track_of
 from harness_evaluator.orchestrator.lock import holding
 from harness_evaluator.orchestrator.plan import error_context
-from harness_evaluator.orchestrator.stored_settings import stored_config
+from harness_evaluator.orchestrator.resume import stored_config
 from harness_evaluator.records import Attempt, Status, Verdict
-from harness_evaluator.runner.outcomes import graded, is_full_disk
-from harness_evaluator.runner.preparation import Preparation
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Fingerprint, Journal
 from harness_evaluator.tasks.catalog import load_library
-from harness_evaluator.tasks.changes import Change
-from harness_evaluator.tasks.fingerprint import fingerprint
-from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.wording import some
 
-_TRACKS = (TaskTrack.SWE, TaskTrack.MULTI_PHASE)
 _WHAT_WAS_ASKED = ("track", "prompt", "repository")
 _HOW_IT_IS_GRADED = ("tests", "reference", "expected files")
 
@@ -72,7 +69,9 @@ async def regrade(
     journal, result = Journal(store, run), Regraded()
     with holding(store.path, run) as owner:
         cells, needs_images = _gradable(journal, result)
-        fingerprints = {meaning.name: meaning for meaning in journal.fingerprints() if meaning.kind == "task"}
+        fingerprints = {
+            fingerprint.name: fingerprint for fingerprint in journal.fingerprints() if fingerprint.kind == "task"
+        }
         hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]
         chosen = await choose(sandbox or config.sandbox, owner, hidden, needs_images, on_progress)
         await chosen.sweep()
@@ -80,7 +79,7 @@ async def regrade(
         for task_id, cell_ids in cells.items():
             on_progress(f"Grading {task_id}")
             try:
-                meaning = _new_meaning(fingerprints[task_id], tasks.get(task_id))
+                fingerprint = _new_fingerprint(fingerprints[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
                 grade = partial(_grade, prepared, tasks[task_id], config.limits_for(tasks[task_id]))
                 after = await _grade_all(grade, before, config.parallel_runs)
@@ -94,7 +93,7 @@ async def regrade(
             if not dry_run:
                 for attempt in after:
                     journal.record(attempt)
-                journal.define([meaning])
+                journal.define([fingerprint])
     return result
 
 
@@ -102,7 +101,7 @@ def _gradable(journal: Journal, result: Regraded) -> tuple[Mapping[str, list[str
     """The ids of the cells whose work is done, by task, and whether any ran in an image of its own."""
     cells, needs_images = defaultdict(list), False
     for row in list(journal.tried()):
-        if row.track not in _TRACKS:
+        if track_named(row.track).is_judged:
             result.judged += row.status == Status.COMPLETED
             continue
         last = journal.store.attempt(journal.run, row.cell_id)
@@ -112,13 +111,13 @@ def _gradable(journal: Journal, result: Regraded) -> tuple[Mapping[str, list[str
     return cells, needs_images
 
 
-def _new_meaning(old: Fingerprint, task: TaskSpec | None) -> Fingerprint:
+def _new_fingerprint(old: Fingerprint, task: TaskSpec | None) -> Fingerprint:
     """With the tests as they are now, so that the run can be resumed with them."""
     if not task:
         raise SetupError("it is not in the library. Name the right one with --library.")
-    if task.final_state:
-        raise SetupError("it is graded by its container's final state, which is not kept. Start a new run.")
-    facts = fingerprint(task)
+    track = track_of(task)
+    track.check_regrade()
+    facts = track.fingerprint()
     if changed := [name for name in _WHAT_WAS_ASKED if facts[name] != old.facts[name]]:
         raise SetupError(f"its {' and '.join(changed)} changed, so the diffs answer another task. Start a new run.")
     return replace(old, facts={**old.facts, **{name: facts[name] for name in _HOW_IT_IS_GRADED}})
@@ -138,12 +137,8 @@ async def _grade_all(
 
 
 async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:
-    image, change = attempt.conditions.docker_image, Change(attempt.diff, attempt.diff_too_large, attempt.left_out)
-
-    async def grade(snapshot: Snapshot) -> Verdict:
-        return await swe.grade(prepared.sandbox, snapshot, await prepared.expected_tests(snapshot), change, limits)
-
-    return graded(attempt, await prepared.with_snapshot(task, image, grade))
+    submission = Submission(Submission.change_of(attempt), limits)
+    return graded(attempt, await track_of(task).grade_stored(prepared, attempt.conditions.docker_image, submission))
 
 
 def _score(verdict: Verdict | None) -> Score | None:

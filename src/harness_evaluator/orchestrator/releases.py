@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from harness_evaluator.errors import SetupError
 from harness_evaluator.orchestrator.executors import Executor
-from harness_evaluator.orchestrator.plan import Plan, make_plan
+from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.sandbox.npm import EXACT_VERSION
 from harness_evaluator.store.journal import Fingerprint
@@ -38,7 +38,7 @@ def pin(plan: Plan, releases: Mapping[str, str]) -> Plan:
     if not releases:
         return plan
     harnesses = [h.model_copy(update={"version": releases.get(h.name, h.version)}) for h in plan.config.harnesses]
-    return make_plan(plan.config.model_copy(update={"harnesses": tuple(harnesses)}), plan.source)
+    return plan.with_config(plan.config.model_copy(update={"harnesses": tuple(harnesses)}))
 
 
 def _tagged(plan: Plan) -> list[str]:

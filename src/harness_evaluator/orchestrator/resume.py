@@ -2,32 +2,34 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters.files import find_files
-from harness_evaluator.config import HarnessSpec, ModelSpec, PhaseSpec, RunConfig, TaskSpec, TaskTrack
+from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, RunConfig, TaskSpec
+from harness_evaluator.config.base import Spec
+from harness_evaluator.config.limits import Defaults
+from harness_evaluator.config.loop import LoopSettings
 from harness_evaluator.config.run import own_image
 from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
+from harness_evaluator.evaluator.track import Track
+from harness_evaluator.evaluator.tracks import track_named
 from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.backlog import Block, block_of
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.releases import pin, stored_releases
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.records import Status, StopReason
-from harness_evaluator.runner.phases import phases_of
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
-from harness_evaluator.tasks.encoding import as_json, members
-from harness_evaluator.tasks.fingerprint import fingerprint
 
 MAX_CHANGES_SHOWN = 10
-LOOP_SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
 
 
 @dataclass(slots=True)
@@ -50,7 +52,7 @@ def read_history(store: Store, run: str) -> StoredProgress:
         if row.status == Status.COMPLETED:
             history.finished.add(row.cell_id)
             history.costs.append(min(row.spend_usd, (row.total_cost or 0.0) + (row.judge_cost or 0.0)))
-            if row.track == TaskTrack.OPEN_ENDED:
+            if track_named(row.track).needs_judge_model:
                 history.relied_on.add(("judge", ""))
         elif (last := store.attempt(run, row.cell_id)) and last.awaits_grading and not last.diff_masked:
             history.ungraded.add(row.cell_id)
@@ -73,10 +75,9 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
         version = plan.adapters[harness.name, config.models[0].name].version
         found.append(Fingerprint("harness", harness.name, _harness_facts(harness, version)))
     found += [Fingerprint("model", model.name, _model_facts(model)) for model in config.models]
-    loop = {"judge_loop": _digest(as_json(members(config.judge_loop, *LOOP_SETTINGS)).encode())}
-    for task in plan.tasks.values():
-        of_run = _agent_limit(config, task) | (loop if task.track is TaskTrack.JUDGE_LOOP else {})
-        found.append(Fingerprint("task", task.id, fingerprint(task) | of_run))
+    for name, track in plan.tracks.items():
+        facts = {**track.fingerprint(), **_agent_limit(config, track), **track.run_facts(config)}
+        found.append(Fingerprint("task", name, facts))
     if plan.judge:
         facts = {"name": plan.judge.name, "prompt": FrozenJudge().version, **_model_facts(plan.judge)}
         found.append(Fingerprint("judge", "", facts))
@@ -117,10 +118,10 @@ def _without_unset(fact: object) -> Any:
     return {key: value for key, value in fact.items() if value is not None} if isinstance(fact, dict) else fact
 
 
-def _agent_limit(config: RunConfig, task: TaskSpec) -> dict[str, list[int]]:
+def _agent_limit(config: RunConfig, track: Track[Any]) -> dict[str, list[int]]:
     """Left out where it is the task's `timeout_seconds`, or each phase's, as the fingerprint holds those."""
-    seconds = [phase.timeout_seconds for phase in phases_of(task, config)]
-    specs: Sequence[PhaseSpec | TaskSpec] = task.phases if task.track is TaskTrack.MULTI_PHASE else [task]
+    seconds = [config.agent_seconds(track.task, phase) for phase in track.phases or [None]]
+    specs: Sequence[PhaseSpec | TaskSpec] = track.phases or [track.task]
     return {} if seconds == [spec.timeout_seconds for spec in specs] else {AGENT_LIMIT: seconds}
 
 
@@ -149,3 +150,63 @@ def _model_facts(model: ModelSpec) -> dict[str, Any]:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+S = TypeVar("S", bound=Spec)
+
+# What chooses the tasks, caps the run or suits this machine is not here: to drop such a key is to extend the run.
+_OF_THE_RUN = ("repeats", "network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds")
+_OF_THE_LOOP = [key for key in LoopSettings.model_fields if key != "runs_dir"]
+_OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
+
+
+def stored_config(store: Store, run: str) -> RunConfig:
+    """The run file as it was last run. Secrets in a harness's `env` are hidden."""
+    config = RunConfig.parse(store.run(run).config, f"run {run!r}")
+    for meaning in Journal(store, run).fingerprints():
+        if meaning.kind == "defaults":
+            config = config.with_defaults(Defaults.parse(meaning.facts, f"run {run!r}"))
+    return config
+
+
+def keep_stored_settings(plan: Plan, store: Store, history: StoredProgress) -> tuple[Plan, list[str]]:
+    """The plan as it resumes, and a sentence for each setting that it has kept."""
+    if not history.relied_on:
+        return plan, []
+    stored, fingerprints = stored_config(store, plan.config.name), Journal(store, plan.config.name).fingerprints()
+    if not stored.judge and ("judge", "") in history.relied_on:  # it was the default judge of that release
+        (facts,) = (meaning.facts for meaning in fingerprints if meaning.kind == "judge")
+        judge = ModelSpec(name=facts["name"], provider=facts["provider"])
+        stored = stored.model_copy(update={"judge": None if judge == plan.judge else judge})
+    kept: list[str] = []
+    config = _merge(plan.config, stored, history, kept)
+    plan = plan.with_config(config) if kept else plan
+    releases = stored_releases(plan, history, fingerprints)
+    kept += [f"{name} at {release}" for name, release in releases.items()]
+    return pin(plan, releases), [f"As in its results so far, the run keeps {setting}." for setting in kept]
+
+
+def _merge(config: RunConfig, stored: RunConfig, history: StoredProgress, kept: list[str]) -> RunConfig:
+    """Adds to `kept` what it takes from the stored run."""
+
+    def keep(now: S, before: S | None, keys: Iterable[str], place: str = "") -> S:
+        unnamed = [key for key in keys if key not in now.model_fields_set]
+        values = {key: getattr(before, key) for key in unnamed if before and getattr(before, key) != getattr(now, key)}
+        kept.extend(f"{place}{key}: {_as_typed(value)}" for key, value in values.items())
+        return now.model_copy(update=values)
+
+    used = {model.name: model for model in stored.models if ("model", model.name) in history.relied_on}
+    parts = {
+        "limits": keep(config.limits, stored.limits, Limits.model_fields, "limits."),
+        "judge_loop": keep(config.judge_loop, stored.judge_loop, _OF_THE_LOOP, "judge_loop."),
+        "models": tuple(keep(model, used.get(model.name), _OF_A_MODEL, f"{model.name}'s ") for model in config.models),
+    }
+    keys = (*_OF_THE_RUN, "judge") if ("judge", "") in history.relied_on else _OF_THE_RUN
+    if stored.defaults != config.defaults:
+        kept.append(f"the defaults of the release that began it: {_as_typed(stored.defaults)}")
+    return keep(config, stored, keys).model_copy(update=parts).with_defaults(stored.defaults)
+
+
+def _as_typed(value: object) -> str:
+    plain = value.model_dump(mode="json", exclude_none=True) if isinstance(value, Spec) else value
+    return json.dumps(plain).replace('"', "")

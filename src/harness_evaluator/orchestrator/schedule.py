@@ -5,8 +5,10 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
+from harness_evaluator.agent.job import Job
+from harness_evaluator.agent.outcomes import OUTCOMES, stopped
 from harness_evaluator.concurrency import task_group
-from harness_evaluator.config import CostMode, TaskTrack
+from harness_evaluator.config import CostMode
 from harness_evaluator.gateway.health import Stop
 from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
 from harness_evaluator.orchestrator.executors import Executor
@@ -16,8 +18,6 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
-from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.outcomes import OUTCOMES, stopped
 from harness_evaluator.store.journal import Journal
 
 BACKOFF_SECONDS: tuple[float, ...] = (2, 4, 8)
@@ -38,8 +38,10 @@ class Schedule:
         """By model and harness: a refusal that every further call would get too."""
         self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         """By model and harness: the tasks that were refused since the last result."""
+        self._outage_observer = observer if plan.retries else Observer()
+        """With no retries nothing is held back, so there is nothing to announce."""
         self._providers = {
-            name: Availability(each.model, plan.config, observer) for name, each in plan.upstreams.items()
+            name: Availability(each.model, plan.config, self._outage_observer) for name, each in plan.upstreams.items()
         }
         self._running: dict[str, Job] = {}
         self._room = asyncio.Event()
@@ -63,7 +65,7 @@ class Schedule:
                 await asyncio.sleep(0)
 
     def _models_of(self, cell: Cell, *, works: bool) -> Models:
-        names = [JUDGE_PHASE] if cell.track is TaskTrack.OPEN_ENDED else []
+        names = [JUDGE_PHASE] if self.plan.tracks[cell.task_id].needs_judge_model else []
         if works and self.plan.adapters[cell.harness, cell.model].info.calls_model:
             names += dict.fromkeys((cell.model, cell.reviewer or cell.model))
         return tuple(names)
@@ -138,6 +140,8 @@ class Schedule:
             attempt = waiting.attempt = await self._try(job, paid)
             waiting.row = self.journal.record(attempt)
             self._learn_from(replace(attempt, message=waiting.row.error_message))
+            if not self.plan.retries:
+                return None
             if attempt.stop_reason is StopReason.PROVIDER_OUTAGE:
                 return attempt
             if not OUTCOMES[attempt.stop_reason].retried or waiting.retries >= len(BACKOFF_SECONDS):
@@ -212,7 +216,7 @@ class Schedule:
             self._halts[key] = reason, message
             model = "the judge" if key[0] == JUDGE_PHASE else key[0]
             harness = "" if key[1] == EVERY_HARNESS else f" with {key[1]}"
-            self.observer.warn(f"No more cells will use {model}{harness}. {message}")
+            self._outage_observer.warn(f"No more cells will use {model}{harness}. {message}")
 
 
 def _failed_model(attempt: Attempt) -> str:

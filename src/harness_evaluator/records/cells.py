@@ -21,7 +21,7 @@ class ExitClass(StrEnum):
 
 
 class StopReason(StrEnum):
-    """Why an attempt ended. `runner.outcomes` says what each one means for the cell."""
+    """Why an attempt ended. `agent.outcomes` says what each one means for the cell."""
 
     FINISHED = "finished"
     CRASHED = "crashed"

@@ -11,7 +11,7 @@ from harness_evaluator.config.run import TaskSample
 from harness_evaluator.config.task import TaskFile
 from harness_evaluator.config.yaml_file import read_yaml
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.tasks.bundles.manifest import bundle_task, is_bundle
+from harness_evaluator.tasks.bundle import bundle_task, is_bundle
 
 __all__ = ["load_library"]
 

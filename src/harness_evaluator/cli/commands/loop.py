@@ -65,7 +65,7 @@ def loop(
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.base import fold
     from harness_evaluator.config.files import read_text
-    from harness_evaluator.tasks.bundles.manifest import find_bundles
+    from harness_evaluator.tasks.bundle import find_bundles
     from harness_evaluator.tasks.catalog import BUNDLED
 
     if agent_runtime != "source":

@@ -9,7 +9,7 @@ from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, SandboxName, san
 
 if TYPE_CHECKING:
     from harness_evaluator.config import TaskSpec
-    from harness_evaluator.evaluator.validation import Validation
+    from harness_evaluator.testing.validation import Validation
 
 commands = typer.Typer()
 tasks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, check and make tasks.")
@@ -31,11 +31,11 @@ def list_tasks(patterns: Patterns = None, library: Library = None, as_json: Json
 
     found = _select(patterns or [], library)
     if as_json:
+        from harness_evaluator.evaluator.tracks import track_of
+
         keys = {"id", "name", "track", "difficulty", "repo_url", "test_command", "metadata"}
         keys |= {"timeout_seconds", "agent_timeout_seconds"}
-        solved = {t.id for t in found if t.solution_patch or t.metadata.get("has_reference")}
-        solved |= {t.id for t in found if t.final_state and t.final_state.solution}
-        output.print_json([t.model_dump(include=keys) | {"has_reference": t.id in solved} for t in found])
+        output.print_json([t.model_dump(include=keys) | {"has_reference": track_of(t).has_reference} for t in found])
         return
     rows = [(t.id, t.track, t.difficulty, t.metadata.get("language"), t.name) for t in found]
     output.console.print(output.table(["Task", "Track", "Difficulty", "Language", "Name"], rows))
@@ -55,18 +55,26 @@ def validate(
     from harness_evaluator.cli import output
     from harness_evaluator.cli.stopping import until_stopped
     from harness_evaluator.cli.views.grading import print_validated, print_validation
+    from harness_evaluator.concurrency import each
     from harness_evaluator.config import SandboxKind
-    from harness_evaluator.evaluator.validation import validate_all
+    from harness_evaluator.evaluator import tracks
     from harness_evaluator.sandbox import choose
     from harness_evaluator.wording import count
 
     found, kind = _select(patterns or [], library), sandbox_kind(sandbox) or SandboxKind.AUTO
 
     async def check() -> "list[Validation]":
-        needs_images = any(task.needs_image for task in found)
+        needs_images = any(tracks.track_of(task).needs_image for task in found)
         chosen = await choose(kind, "validate", [task.library for task in found], needs_images, output.note)
         output.note(f"Checking {count(len(found), 'task')} in {chosen.name}")
-        return await validate_all(chosen, found, parallel, (lambda _: None) if as_json else print_validation)
+
+        async def one(task: "TaskSpec") -> "Validation":
+            result = await tracks.validate(chosen, task)
+            if not as_json:
+                print_validation(result)
+            return result
+
+        return await each(one, found, parallel)
 
     results = until_stopped(check())
     if as_json:

@@ -11,7 +11,7 @@ from harness_evaluator.cli.output import console, plain, print_sentences, say
 from harness_evaluator.cli.views.breakdown import print_anatomy, print_phases
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
+from harness_evaluator.evaluator.final_state import NOT_CLEAN_ROOM
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Row, Verdict
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
 from harness_evaluator.stats.mishaps import mishaps

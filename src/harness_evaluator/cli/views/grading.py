@@ -5,7 +5,7 @@ from textwrap import indent
 from typing import TYPE_CHECKING
 
 from harness_evaluator.cli.output import console, say, table, warn
-from harness_evaluator.evaluator.validation import Validation
+from harness_evaluator.testing.validation import Validation
 
 if TYPE_CHECKING:
     from harness_evaluator.orchestrator.regrade import Regraded, Score

@@ -2,14 +2,12 @@
 
 from harness_evaluator.config import Rubric, RubricCriterion
 from harness_evaluator.evaluator.open_ended.calibration import CalibrationSet
-from harness_evaluator.evaluator.open_ended.control import check_structure as check_structure
-from harness_evaluator.evaluator.open_ended.evaluator import OpenEndedEvaluator, StructuralChecker
-from harness_evaluator.evaluator.open_ended.grading import OpenEndedResult, grade as grade
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge, check_judge as check_judge
 from harness_evaluator.evaluator.open_ended.prompt import JudgeVersion
-from harness_evaluator.evaluator.open_ended.reply import JudgeResult, scripted_reply as scripted_reply
+from harness_evaluator.evaluator.open_ended.reply import JudgeResult
 from harness_evaluator.evaluator.open_ended.rubric import DEFAULT_RUBRIC
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
+from harness_evaluator.evaluator.open_ended.track import OpenEndedEvaluator, OpenEndedResult, StructuralChecker
 
 __all__ = [
     "DEFAULT_RUBRIC",

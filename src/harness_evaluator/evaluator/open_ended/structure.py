@@ -1,21 +1,97 @@
 """Checks that need no judge: the files are there, they parse, and the tests pass. All of them run in a box."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
+from harness_evaluator import __version__
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError
-from harness_evaluator.evaluator.open_ended.syntax import CRASHED, PARSERS, TIMED_OUT, parse
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
+from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.control import Breakdown, limit_reached, was_killed
+from harness_evaluator.testing.control import (
+    FAILED,
+    RUNS_OF_THE_WORK,
+    Breakdown,
+    BrokenControlError,
+    limit_reached,
+    was_killed,
+)
 from harness_evaluator.testing.pauses import unpaused
 from harness_evaluator.wording import some
+
+NOT_FOUND = 127
+TIMED_OUT, CRASHED = "the parser timed out on it", "the parser crashed on it"
+
+# Each script reads a JSON list of paths, and prints a line of JSON for each: what is wrong with it, or "".
+PYTHON = """
+import json, os, sys
+for path in json.load(sys.stdin):
+    problem = ""
+    try:
+        with open(path, "rb") as file:
+            compile(file.read(), os.path.basename(path), "exec", dont_inherit=True)
+    except Exception as error:
+        problem = "%s: %.300s" % (type(error).__name__, error)
+    print(json.dumps(problem), flush=True)
+"""
+BUN = """
+for (const path of await Bun.stdin.json()) {
+  let problem = "";
+  try {
+    const loader = path.endsWith(".tsx") ? "tsx" : path.endsWith("ts") ? "ts" : "jsx";
+    new Bun.Transpiler({ loader }).scan(await Bun.file(path).text());
+  } catch (error) {
+    const first = error.errors?.[0] ?? error;
+    problem = `SyntaxError: ${first.message.slice(0, 300)} (line ${first.position?.line})`;
+  }
+  console.log(JSON.stringify(problem));
+}
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Parser:
+    language: str
+    suffixes: tuple[str, ...]
+    commands: tuple[tuple[str, ...], ...]
+    """The first that the box has is used."""
+
+
+PARSERS = (
+    Parser("Python", (".py",), tuple((name, "-I", "-S", "-c", PYTHON) for name in ("python", "python3"))),
+    Parser(
+        "JavaScript and TypeScript",
+        (".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"),
+        (("bun", "--no-install", "-e", BUN),),
+    ),
+)
+
+
+async def parse(box: Box, parser: Parser, paths: Sequence[str], like: Command) -> dict[str, str] | None:
+    """What is wrong with each file, or "" if nothing is. None if the box has no such parser.
+
+    `like` gives the environment, and the folder that `paths` start from.
+    """
+    request = json.dumps([f"{box.path(like.cwd)}/{path}" for path in paths]).encode()
+    for argv in parser.commands:
+        lines: list[bytes] = []
+        # Away from the repository, whose settings could load the agent's code into the parser.
+        ran = await box.run(replace(like, argv=argv, cwd="/tmp", stdin=request, on_line=lines.append))
+        if ran.exit_code == NOT_FOUND:
+            continue
+        problems = dict(zip(paths, map(json.loads, lines), strict=False))
+        if len(lines) < len(paths):
+            problems[paths[len(lines)]] = TIMED_OUT if ran.timed_out else CRASHED
+        return problems
+    return None
+
 
 MAX_FAILURES_NAMED = 3
 _TESTS = "test_command"
@@ -117,3 +193,50 @@ def _breakdown_of(ran: Completed) -> Breakdown | None:
 
 def _check(name: str, problem: str, otherwise: str) -> Check:
     return {"name": name, "passed": not problem, "detail": problem or otherwise}
+
+
+_NO_BREAKDOWN = "ran"
+
+
+async def check_structure(
+    sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits, *, every_file: bool = False
+) -> StructuralCheckResult:
+    """As `run_checks`. Raises `SandboxError` if they fail, and the cache or the control is broken."""
+    for _ in range(RUNS_OF_THE_WORK):
+        result = await run_checks(sandbox, snapshot, change, limits, every_file=every_file)
+        if result.passed:
+            break
+        await snapshot.require_intact(sandbox)
+        # An exit code seldom tells whether any test ran, so a reference is asked whenever the tests fail.
+        if result.breakdown or (result.tests_failed and snapshot.task.solution_patch):
+            await _require_sound_control(sandbox, snapshot, limits, result.breakdown)
+        if not result.breakdown:
+            break
+    return result
+
+
+async def _require_sound_control(sandbox: Sandbox, snapshot: Snapshot, limits: Limits, seen: Breakdown | None) -> None:
+    task, usual = snapshot.task, await untouched_breakdown(sandbox, snapshot)
+    if usual and usual is seen:
+        return
+    control = await run_checks(sandbox, snapshot, Change(task.solution_patch or ""), limits)
+    if control.breakdown not in (None, usual) or (task.solution_patch and control.tests_failed):
+        what, has_reference = control.breakdown or FAILED, bool(task.solution_patch)
+        raise BrokenControlError(task.id, what, has_reference=has_reference, output=control.test_output)
+
+
+async def untouched_breakdown(sandbox: Sandbox, snapshot: Snapshot) -> Breakdown | None:
+    """How the tests of a task with no reference break down by design, before any work. Found once, and cached."""
+    task = snapshot.task
+    if task.solution_patch or not task.test_command:
+        return None
+    key = digest(__version__, snapshot.key, task.test_command, task.test_patch, task.timeout_seconds)
+    file = cache_dir() / "expected" / f"{key}.untouched"
+    async with locked(key):
+        found = file.read_text(errors="replace") if file.exists() else ""
+        if found not in (_NO_BREAKDOWN, *Breakdown):
+            found = (await run_checks(sandbox, snapshot, Change(""), Limits())).breakdown or _NO_BREAKDOWN
+            await snapshot.require_intact(sandbox)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text(found)
+    return None if found == _NO_BREAKDOWN else Breakdown(found)

@@ -1,4 +1,4 @@
-"""The driver's files that a job names, sent to a node; and a judge loop's run folder, sent back."""
+"""The driver's files that a job names, sent to a node; and the folder that an attempt leaves, sent back."""
 
 import io
 import tarfile
@@ -7,56 +7,47 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness_evaluator.adapters.files import find_files
-from harness_evaluator.config import HarnessSpec, TaskSpec, TaskTrack
+from harness_evaluator.agent.job import Job
+from harness_evaluator.config import HarnessSpec
 from harness_evaluator.errors import SetupError
-from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.loop.folder import RunFolder
+from harness_evaluator.evaluator.track import AttemptFolder
+from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.sandbox.containers.guest import archive
 from harness_evaluator.sandbox.files import remove
-from harness_evaluator.tasks.repositories import from_path, is_git
 
 MAX_BYTES = 2**30
 
 
-def parcels_of(job: Job) -> dict[str, Callable[[], bytes]]:
+def packers_for(job: Job) -> dict[str, Callable[[], bytes]]:
     """By the folder that each gets on the node, how to pack it."""
-    packers: dict[str, Callable[[], bytes]] = {}
-    if source := job.task.repo_path:
-        packers[f"tasks/{job.task.id}"] = lambda: _pack_task(job.task, source)
-    if state := job.task.final_state:
-        folders = {key: (job.task.library / folder).resolve() for key, folder in state.folders.items()}
-        packers[f"tasks/{job.task.id}"] = lambda: _pack(folders)
+    packers: dict[str, Callable[[], bytes]] = {f"tasks/{job.task.id}": lambda: _pack(track_of(job.task).files())}
     if job.harness.files:
         packers[f"harnesses/{job.harness.name}"] = lambda: _pack_files(job.harness)
     return packers
 
 
 def on_node(job: Job, home: Path, places: Mapping[str, list[str]]) -> Job:
-    """The job, with its paths turned to where its parcels lie. `places` holds the keys of each harness's files."""
-    task, harness = job.task, job.harness
-    if task.repo_path:
-        task = task.model_copy(update={"repo_url": str(home / "tasks" / task.id), "repo_commit": None})
-    if state := task.final_state:
-        moved = state.model_copy(update={key: f"{task.id}/{key}" for key in state.folders})
-        task = task.model_copy(update={"final_state": moved})
+    """The job, with its paths turned to where its archives lie. `places` holds the keys of each harness's files."""
+    harness = job.harness
     files = {place: home / "harnesses" / harness.name / str(n) for n, place in enumerate(places.get(harness.name, []))}
     loop = job.config.judge_loop.model_copy(update={"runs_dir": home / "runs"})
     return replace(
         job,
-        task=task.in_library(home / "tasks"),
+        task=track_of(job.task).moved_to(home / "tasks" / job.task.id),
         harness=harness.model_copy(update={"files": files}),
         config=job.config.model_copy(update={"judge_loop": loop}),
     )
 
 
-def unpack(parcel: bytes, folder: Path) -> None:
+def unpack(packed: bytes, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    archive.unpack(io.BytesIO(parcel), folder.resolve())
+    archive.unpack(io.BytesIO(packed), folder.resolve())
 
 
-def take_run_folder(job: Job) -> bytes:
+def take_attempt_folder(job: Job) -> bytes:
     """Pack and remove it. It goes without links, which would lead somewhere else on the driver."""
-    folder = RunFolder.of(job)
+    folder = track_of(job.task).attempt_folder(job)
+    assert folder
     found = {str(path.relative_to(folder.path.parent)): path for path in (folder.path, folder.private) if path.exists()}
     try:
         return _pack(found, lambda member: member.isfile() or member.isdir())
@@ -65,19 +56,10 @@ def take_run_folder(job: Job) -> bytes:
             remove(path)
 
 
-def unpack_run_folder(parcel: bytes, job: Job) -> None:
-    folder = RunFolder.of(job)
+def unpack_attempt_folder(packed: bytes, folder: AttemptFolder) -> None:
     folder.create()
-    unpack(parcel, folder.path.parent)
+    unpack(packed, folder.path.parent)
     folder.seal()
-
-
-def _pack_task(task: TaskSpec, source: Path) -> bytes:
-    """A repository goes as its snapshot's one commit, so a node gets neither its history nor other tasks."""
-    if task.track is TaskTrack.JUDGE_LOOP:
-        return _pack({entry.name: entry for entry in source.iterdir()})
-    entries = from_path(task, source).folder.iterdir()
-    return _pack({entry.name: entry for entry in entries if entry.name != ".git" or is_git(source)})
 
 
 def _pack_files(harness: HarnessSpec) -> bytes:
@@ -94,7 +76,7 @@ def _pack(sources: Mapping[str, Path], wanted: Callable[[tarfile.TarInfo], bool]
             raise SetupError(f"{source} takes what is sent to a node past its limit of {MAX_BYTES >> 30} GB.")
         return member if wanted(member) else None
 
-    with tarfile.open(fileobj=content, mode="w") as parcel:
+    with tarfile.open(fileobj=content, mode="w") as tar:
         for name, source in sources.items():
-            parcel.add(source, name, filter=admit)
+            tar.add(source, name, filter=admit)
     return content.getvalue()

@@ -13,18 +13,20 @@ import ray
 
 from harness_evaluator import __version__
 from harness_evaluator.adapters.files import find_files
-from harness_evaluator.config import HarnessSpec, ModelSpec, TaskTrack
+from harness_evaluator.agent.job import Job
+from harness_evaluator.agent.outcomes import faulted
+from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import HarnessEvaluatorError, InputError, SandboxError
+from harness_evaluator.evaluator.track import AttemptFolder
+from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.gateway import Budget
-from harness_evaluator.orchestrator.cluster.archives import unpack_run_folder
+from harness_evaluator.orchestrator.cluster.archives import unpack_attempt_folder
 from harness_evaluator.orchestrator.cluster.link import NodeLedger
 from harness_evaluator.orchestrator.cluster.member import Member
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.records import Attempt, StopReason
-from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.outcomes import faulted
-from harness_evaluator.runner.start import WorkerRequirements
+from harness_evaluator.runner.machine import WorkerRequirements
 from harness_evaluator.store.calls import CallLog
 
 LOOK_SECONDS = 5
@@ -48,8 +50,8 @@ class Cluster:
         try:
             async with self._member(job) as member:
                 attempt: Attempt = await member.ask("work", job)
-                if job.task.track is TaskTrack.JUDGE_LOOP:
-                    await self._fetch_run_folder(member, job)
+                if folder := track_of(job.task).attempt_folder(job):
+                    await self._fetch(member, job, folder)
         except Exception as error:  # noqa: BLE001 - as on one machine, it ends only this cell
             return faulted(Attempt(job.cell, job.number, StopReason.INTERRUPTED, None), error)
         return attempt
@@ -62,10 +64,10 @@ class Cluster:
             return faulted(attempt, error)
         return graded
 
-    async def _fetch_run_folder(self, member: Member, job: Job) -> None:
+    async def _fetch(self, member: Member, job: Job, folder: AttemptFolder) -> None:
         """The result is paid for, and stands without it."""
         try:
-            await asyncio.to_thread(unpack_run_folder, await member.ask("run_folder", job), job)
+            await asyncio.to_thread(unpack_attempt_folder, await member.ask("attempt_folder", job), folder)
         except (HarnessEvaluatorError, OSError, TarError) as error:
             self._observer.warn(f"{job.cell.id}: its run folder could not be fetched: {error}")
 
@@ -77,8 +79,8 @@ class Cluster:
             cpus, known = node["Resources"].get("CPU"), self._members.get(node_id)
             if cpus and node_id not in self._unfit and (not known or known.lost):
                 name = f"node {node['NodeManagerAddress']} ({node_id[:6]})"
-                books = NodeLedger(name, self._log, self._budget, self._observer)
-                self._members[node_id] = Member(node_id, name, cpus, books)
+                ledger = NodeLedger(name, self._log, self._budget, self._observer)
+                self._members[node_id] = Member(node_id, name, cpus, ledger)
                 starting.append(self._start(node_id, self._members[node_id]))
         await asyncio.gather(*starting)
 

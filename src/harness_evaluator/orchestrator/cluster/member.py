@@ -9,11 +9,11 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from harness_evaluator.agent.job import Job
 from harness_evaluator.errors import HarnessEvaluatorError, SandboxError, StoreError
-from harness_evaluator.orchestrator.cluster.archives import parcels_of
+from harness_evaluator.orchestrator.cluster.archives import packers_for
 from harness_evaluator.orchestrator.cluster.link import NodeLedger, Request
 from harness_evaluator.orchestrator.cluster.node import Node
-from harness_evaluator.runner.job import Job
 
 MAX_CONCURRENCY = 100_000
 """Far above `parallel_runs`, as cells that took every place would shut out the answers that they wait for."""
@@ -21,9 +21,9 @@ STOP_SECONDS = 30
 
 
 class Member:
-    def __init__(self, node_id: str, name: str, cpus: float, books: NodeLedger) -> None:
+    def __init__(self, node_id: str, name: str, cpus: float, ledger: NodeLedger) -> None:
         self.name, self.cpus, self.cells, self.lost = name, cpus, 0, False
-        self._books = books
+        self._ledger = ledger
         self._sent: set[str] = set()
         self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         there = NodeAffinitySchedulingStrategy(node_id, soft=False)
@@ -45,7 +45,7 @@ class Member:
 
     async def equip(self, job: Job) -> None:
         """Send the files that the job needs, unless the node has them."""
-        for name, pack in parcels_of(job).items():
+        for name, pack in packers_for(job).items():
             async with self._sending[name]:
                 if name not in self._sent:
                     await self.ask("receive", name, await asyncio.to_thread(pack))
@@ -77,11 +77,11 @@ class Member:
                 task.cancel()
         await asyncio.gather(*answering, return_exceptions=True)
         with suppress(StoreError):  # the next write stops the run
-            await self._books.write_off()
+            await self._ledger.write_off()
 
     async def _answer(self, request: Request) -> None:
         try:
-            value = await getattr(self._books, request.method)(*request.arguments)
+            value = await getattr(self._ledger, request.method)(*request.arguments)
         except StoreError as error:
             value = error
         self._actor.answer.remote(request.id, value)

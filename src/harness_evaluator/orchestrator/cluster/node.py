@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from harness_evaluator import __version__
+from harness_evaluator.agent.job import Job
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator.cluster import archives
 from harness_evaluator.orchestrator.cluster.link import DriverLink, Request
 from harness_evaluator.records import Attempt
-from harness_evaluator.runner.job import Job
-from harness_evaluator.runner.start import WorkerRequirements, start_runner
+from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.sandbox.cache import box_prefix, scratch
 
 T = TypeVar("T")
@@ -38,8 +38,8 @@ class Node:
     async def answer(self, request_id: int, value: object) -> None:
         self._link.answer(request_id, value)
 
-    async def receive(self, name: str, parcel: bytes) -> None:
-        await in_thread(archives.unpack, parcel, self._home / name)
+    async def receive(self, name: str, packed: bytes) -> None:
+        await in_thread(archives.unpack, packed, self._home / name)
 
     async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None:
         return await self._runner.release_of(harness, model)
@@ -47,8 +47,8 @@ class Node:
     async def work(self, job: Job) -> Attempt:
         return await self._stoppable(self._runner.work(archives.on_node(job, self._home, self._places)))
 
-    async def run_folder(self, job: Job) -> bytes:
-        return await in_thread(archives.take_run_folder, archives.on_node(job, self._home, self._places))
+    async def attempt_folder(self, job: Job) -> bytes:
+        return await in_thread(archives.take_attempt_folder, archives.on_node(job, self._home, self._places))
 
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
         return await self._stoppable(self._runner.grade(archives.on_node(job, self._home, self._places), attempt))

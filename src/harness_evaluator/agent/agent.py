@@ -1,0 +1,279 @@
+"""A harness at work on one attempt. This is the only code that gives it a box, a lease on a model and a session."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+from harness_evaluator.adapters import Session, Toolchain, create_adapter
+from harness_evaluator.adapters.command import ShellCommand
+from harness_evaluator.agent.instructions import read_instructions, rewrite
+from harness_evaluator.agent.job import Job
+from harness_evaluator.agent.preparation import CachedInputs, Environment, Preparation
+from harness_evaluator.agent.prompting import PromptOutcome, send_prompt
+from harness_evaluator.config import ModelRole, Network, ObservabilityTier, Provider
+from harness_evaluator.config.entries import PROVIDER_APIS
+from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.gateway import Budget, Gateway, ModelLease, compare_self_report
+from harness_evaluator.gateway.lease import LeaseTerms
+from harness_evaluator.providers.upstream import Upstream
+from harness_evaluator.records import JUDGE_PHASE, WORK_PHASE, Attempt, Call, Conditions, Phase, StopReason
+from harness_evaluator.sandbox import BoxSpec
+from harness_evaluator.scripted import Script, ScriptedProvider
+from harness_evaluator.store.totals import is_partial
+from harness_evaluator.tasks.changes import Change
+from harness_evaluator.wire import Usage
+
+E = TypeVar("E", bound=Environment)
+
+
+@dataclass(frozen=True, slots=True)
+class Worker:
+    """What one machine offers to the cells that run on it."""
+
+    prepared: Preparation
+    gateway: Gateway
+    scripted: ScriptedProvider
+
+    @asynccontextmanager
+    async def lease(
+        self, job: Job, phase: str, upstream: Upstream, script: Script, cell_budget: Budget | None = None
+    ) -> AsyncIterator[ModelLease]:
+        """Access to a model for one phase. A scripted model with no `base_url` of its own plays `script`."""
+        async with AsyncExitStack() as stack:
+            if plays_our_script(upstream):
+                url = self.scripted.serve(script)
+                stack.callback(self.scripted.forget, url)
+                upstream = replace(upstream, base_url=url)
+            is_first = phase not in [later.name for later in job.task.phases[1:]]  # a later phase has work to lose
+            terms = LeaseTerms(job.config.network is Network.OPEN, job.is_probe and is_first, secrets_of(job.config))
+            lease = self.gateway.lease(job.trace(phase), upstream, cell_budget, terms=terms)
+            yield await stack.enter_async_context(lease)
+
+    @asynccontextmanager
+    async def judge(self, job: Job, script: Script) -> AsyncIterator[tuple[Upstream, ModelLease]]:
+        """The job's judge as it is reached through the gateway, which records its calls under the cell."""
+        assert job.judge
+        async with self.lease(job, JUDGE_PHASE, job.judge, script) as lease:
+            yield self.gateway.entrance(lease), lease
+
+
+def plays_our_script(upstream: Upstream) -> bool:
+    return upstream.model.provider is Provider.SCRIPTED and not upstream.model.base_url
+
+
+class Agent:
+    """Keeps all that the harness has done so far, so that an attempt which ends in an error loses none of it."""
+
+    def __init__(self, worker: Worker, job: Job) -> None:
+        self.worker, self.job, self.prepared = worker, job, worker.prepared
+        self.adapter = create_adapter(job.harness, job.implementer.model)
+        self.harness = self.adapter.info
+        self.inputs = CachedInputs(self.prepared, is_paid=self.harness.calls_model)
+        self.budget = Budget(job.config.cell_budget_usd)
+        self.conditions = self._planned_conditions()
+        self.change = Change("")
+        """The work, on a track that keeps it as a diff."""
+        self.grading_seconds = 0.0
+        """On a track that grades while the box is open."""
+        self._toolchain = Toolchain()
+        self._conversations: list[Conversation] = []
+
+    async def take(self, get_environment: Callable[[], Awaitable[E]]) -> E:
+        """Get the environment, and install the harness for it."""
+        environment = await self.inputs.take(get_environment)
+        self._toolchain = await self.inputs.take(partial(self.prepared.toolchain, self.job, environment.image))
+        self.conditions = replace(
+            self.conditions,
+            harness_version=self._toolchain.version,
+            docker_image=environment.image,
+            unenforced_limits=await self.prepared.sandbox.unenforced(self.job.limits),
+        )
+        return environment
+
+    def box_spec(self, environment: Environment) -> BoxSpec:
+        """The box as the run asks for it, without the harness."""
+        network = self.job.config.network is Network.OPEN
+        return BoxSpec(environment.image, environment.mounts, network=network, limits=self.job.limits)
+
+    @asynccontextmanager
+    async def open(
+        self,
+        environment: Environment,
+        phase: str = WORK_PHASE,
+        role: ModelRole = ModelRole.IMPLEMENTATION,
+        spec: BoxSpec | None = None,
+    ) -> AsyncIterator["Conversation"]:
+        """A new box with the harness in it. `spec` takes the place of `box_spec(environment)`."""
+        spec = spec or self.box_spec(environment)
+        ports = (*spec.ports, self.worker.gateway.port) if self.harness.calls_model else spec.ports
+        spec = replace(spec, mounts=(*spec.mounts, *self._toolchain.mounts), ports=ports)
+        self.conditions = replace(self.conditions, network=Network.OPEN if spec.network else Network.NONE)
+        upstream = self.job.reviewer if role is ModelRole.REVIEW else self.job.implementer
+        async with self.prepared.sandbox.open(spec) as box:
+            session = Session(
+                box,
+                self._toolchain,
+                environment.cwd,
+                env=environment.env(box),
+                path=environment.programs,
+                network_open=spec.network,
+                task=self.job.task,
+            )
+            self._conversations.append(conversation := Conversation(self, phase, upstream, session))
+            try:
+                yield conversation
+            finally:
+                conversation.saw_work(False)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for conversation in self._conversations for call in conversation.calls]
+
+    def attempt(self) -> Attempt:
+        """The attempt so far, as it would stand if it were interrupted now."""
+        spoken = [conversation for conversation in self._conversations if conversation.outcomes]
+        results = [conversation.outcome.result for conversation in spoken]
+        attempt = Attempt(
+            self.job.cell,
+            self.job.number,
+            StopReason.INTERRUPTED,
+            None,
+            diff=self.change.diff,
+            diff_too_large=self.change.too_large,
+            left_out=self.change.left_out,
+            phases=tuple(conversation.as_phase() for conversation in spoken),
+            stdout="\n".join(result.stdout for result in results if result.stdout),
+            stderr="\n".join(result.stderr for result in results if result.stderr),
+            grading_seconds=self.grading_seconds,
+            conditions=self.conditions,
+        )
+        if not (self.harness.calls_model and spoken):
+            return attempt
+        reports = [result.usage for result in results]
+        self_report = None if None in reports else sum(filter(None, reports), Usage())
+        return replace(
+            attempt,
+            conditions=self._observed_conditions(),
+            observability_tier=self._observed_tier(),
+            reconciliation=compare_self_report(self.calls, self_report, self.harness.tolerance_pct),
+        )
+
+    def _planned_conditions(self) -> Conditions:
+        job, model, adapter = self.job, self.job.implementer.model, self.adapter
+        models = [upstream.model for upstream in (job.implementer, job.reviewer, job.judge) if upstream]
+        return Conditions(
+            adapter=job.harness.adapter,
+            api=adapter.api,
+            translated=adapter.api is not None and adapter.api not in PROVIDER_APIS[model.provider],
+            scripted=any(model.provider is Provider.SCRIPTED for model in models),
+            cost_mode=model.cost_mode,
+            sandbox=self.prepared.sandbox.name,
+            network=job.config.network,
+            instructions=job.config.instructions,
+            limits=job.limits.model_dump(exclude_none=True),
+        )
+
+    def _observed_conditions(self) -> Conditions:
+        """A custom command is offered every API of the endpoint, so only its calls tell which it took."""
+        made = [call for call in self.calls if call.usage]
+        if not made or any(call.api == self.conditions.api for call in made):
+            return self.conditions
+        api, native = made[0].api, PROVIDER_APIS[Provider(made[0].provider)]
+        return replace(self.conditions, api=api, translated=api not in native)
+
+    def _observed_tier(self) -> ObservabilityTier:
+        network_open = self.conditions.network == Network.OPEN
+        if network_open and not self.calls:
+            return ObservabilityTier.MINIMAL  # it may have gone round the gateway
+        if network_open or is_partial(self.calls):
+            return ObservabilityTier.PARTIAL
+        return self.harness.observability_tier
+
+
+class Conversation:
+    """One phase: a box, and the prompts that the harness gets in it. Made by `Agent.open`."""
+
+    def __init__(self, agent: Agent, phase: str, upstream: Upstream, session: Session) -> None:
+        self._agent, self._phase, self._upstream = agent, phase, upstream
+        self.adapter = create_adapter(agent.job.harness, upstream.model)
+        self.box = session.box
+        self.session = session
+        """A track may add to it before `connect`."""
+        self.lease: ModelLease | None = None
+        self.outcomes: list[PromptOutcome] = []
+        self.own_files: list[str] = []
+        """Those that we wrote or deleted in the working folder, and which are therefore not the agent's work."""
+
+    @asynccontextmanager
+    async def connect(self, script: Script, instructions: Mapping[str, str] | None = None) -> AsyncIterator[None]:
+        """Make the harness ready for prompts. Leaving ends its access to the model.
+
+        `script` is what a scripted model plays. `instructions` are the task's AGENTS.md and CLAUDE.md files, by path,
+        if they are known already.
+        """
+        agent, session = self._agent, self.session
+        async with AsyncExitStack() as stack:
+            if agent.harness.calls_model:
+                await self._write_instructions(instructions)
+                lease = agent.worker.lease(agent.job, self._phase, self._upstream, script, agent.budget)
+                self.lease = await stack.enter_async_context(lease)
+                session = replace(session, base_url=self.box.url(agent.worker.gateway.port), token=self.lease.token)
+            stack.push_async_callback(self.adapter.cleanup)
+            await self.adapter.attach(session)
+            self.own_files += self.adapter.placed
+            yield
+
+    async def send(self, prompt: str, seconds: float) -> PromptOutcome:
+        self.outcomes.append(await send_prompt(self.adapter, self.lease, prompt, seconds))
+        return self.outcomes[-1]
+
+    @property
+    def may_need_no_model(self) -> bool:
+        return isinstance(self.adapter, ShellCommand)
+
+    def saw_work(self, worked: bool) -> None:
+        """Decide whether a custom command that failed without a call had started. Unless it is told, it had not."""
+        if self.outcomes:
+            self.outcomes[-1] = self.outcomes[-1].given_work(worked)
+
+    @property
+    def calls(self) -> list[Call]:
+        return self.lease.calls if self.lease else []
+
+    @property
+    def outcome(self) -> PromptOutcome:
+        """Of all the prompts together. A harness's count of tokens is a running total, so the last one holds."""
+        results, last = [outcome.result for outcome in self.outcomes], self.outcomes[-1]
+        stdout = "\n".join(result.stdout for result in results if result.stdout)
+        stderr = "\n".join(result.stderr for result in results if result.stderr)
+        return replace(
+            last,
+            prompt=self.outcomes[0].prompt,
+            result=replace(last.result, stdout=stdout, stderr=stderr),
+            seconds=sum(outcome.seconds for outcome in self.outcomes),
+            lost=tuple(stretch for outcome in self.outcomes for stretch in outcome.lost),
+        )
+
+    def as_phase(self) -> Phase:
+        outcome = self.outcome
+        return Phase(
+            self._phase,
+            self._upstream.model.name,
+            outcome.stop_reason,
+            outcome.seconds,
+            outcome.result.exit_code,
+            outcome.result.final_message,
+            outcome.message,
+            outcome.prompt,
+            outcome.lost,
+        )
+
+    async def _write_instructions(self, found: Mapping[str, str] | None) -> None:
+        cwd = self.session.cwd
+        if found is None:
+            found = {} if cwd == "/" else await read_instructions(self.box, cwd)  # "/" holds the harness's own
+        if files := rewrite(found, self._agent.job.config.instructions):
+            await self.box.write({f"{cwd}/{path}": file for path, file in files.items()})
+            self.own_files += files

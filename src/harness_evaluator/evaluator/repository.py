@@ -1,0 +1,108 @@
+"""What the tracks share whose work is a change to a repository, which is stored as a diff and graded later."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from harness_evaluator.agent.agent import Agent, Conversation
+from harness_evaluator.agent.instructions import read_instructions
+from harness_evaluator.agent.outcomes import OUTCOMES
+from harness_evaluator.agent.preparation import Preparation
+from harness_evaluator.config import TaskSpec
+from harness_evaluator.errors import InputError
+from harness_evaluator.evaluator.track import Track
+from harness_evaluator.sandbox import BoxSpec
+from harness_evaluator.scripted import Say, Script, Shell, solve
+from harness_evaluator.tasks import repositories
+from harness_evaluator.tasks.changes import apply, collect
+from harness_evaluator.tasks.left_out import few_names
+from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
+
+
+class RepositoryTrack(Track[Snapshot]):
+    keys = frozenset(
+        {"repo_url", "repo_commit", "repo_dir", "setup_script"}
+        | {"test_command", "test_patch", "solution_patch", "expected_files"}
+    )
+    reference_name = "solution_patch"
+
+    def check(self) -> None:
+        if not self.phases:  # or else each phase has a prompt of its own
+            super().check()
+        if self.task.repo_path and not self.task.repo_path.is_dir():
+            raise InputError(f"repo_url: there is no folder {self.task.repo_path}. Check the path.")
+
+    @property
+    def has_reference(self) -> bool:
+        return bool(self.task.solution_patch)
+
+    def own_facts(self) -> Mapping[str, object]:
+        return {"repository": repositories.identify(self.task)}
+
+    def files(self) -> Mapping[str, Path]:
+        """The snapshot's one commit, so that another machine gets neither the history nor other tasks."""
+        if not (source := self.task.repo_path):
+            return {}
+        entries = repositories.from_path(self.task, source).folder.iterdir()
+        return {entry.name: entry for entry in entries if entry.name != ".git" or repositories.is_git(source)}
+
+    def moved_to(self, folder: Path) -> TaskSpec:
+        moved = {"repo_url": str(folder), "repo_commit": None} if self.task.repo_path else {}
+        return super().moved_to(folder).model_copy(update=moved)
+
+    async def prepare(self, prepared: Preparation, image: str | None) -> Snapshot:
+        return await prepare_snapshot(prepared.sandbox, self.task, image, prepared.on_progress)
+
+    async def work(self, environment: Snapshot, agent: Agent) -> None:
+        async with agent.open(environment) as conversation:
+            seconds = agent.job.config.agent_seconds(self.task)
+            await self.converse(environment, agent, conversation, self.task.task_prompt, seconds, self.script(agent))
+            await self.collect(environment, agent, conversation)
+
+    def script(self, agent: Agent) -> Script:
+        """What a scripted model does."""
+        if self.task.solution_patch and not agent.change.diff:
+            return solve(self.task.solution_patch, self.task.test_command)
+        return [Shell(self.task.test_command or "ls"), Say("I have no change to make.")]
+
+    async def converse(
+        self, snapshot: Snapshot, agent: Agent, conversation: Conversation, prompt: str, seconds: int, script: Script
+    ) -> None:
+        """Bring the repository to where the work so far has left it, and send the prompt."""
+
+        async def apply_reference(diff: str) -> None:
+            if not agent.change.diff:  # `oracle` offers it in every phase
+                await apply(conversation.box, snapshot, diff)
+
+        if agent.change.diff:
+            await apply(conversation.box, snapshot, agent.change.diff)
+        conversation.session = replace(conversation.session, apply=apply_reference)
+        instructions = await _instructions(agent.prepared, snapshot) if agent.harness.calls_model else {}
+        async with conversation.connect(script, instructions):
+            await conversation.send(prompt, seconds)
+
+    async def collect(
+        self, snapshot: Snapshot, agent: Agent, conversation: Conversation, *, keeps_edits: bool = True
+    ) -> Snapshot:
+        """Take the change out of the box. Gives the snapshot to go on with, which is new if the old was damaged."""
+        if not (OUTCOMES[conversation.outcome.stop_reason].graded or conversation.outcome.in_doubt):
+            return snapshot
+        if agent.inputs.is_paid and not await agent.inputs.check():  # The work may pass all the same.
+            snapshot = await agent.take(partial(self.environment, agent.prepared, agent.job.image))
+        if keeps_edits:
+            change = await collect(conversation.box, snapshot, conversation.own_files)
+            # What an earlier phase left out never reached this box, so its name is carried over.
+            agent.change = replace(change, left_out=few_names([*agent.change.left_out, *change.left_out]))
+        conversation.saw_work(agent.change.is_work)
+        return snapshot
+
+
+async def _instructions(prepared: Preparation, snapshot: Snapshot) -> Mapping[str, str]:
+    """As they are before any work, so that an agent's own AGENTS.md stays part of its change."""
+
+    async def read() -> Mapping[str, str]:
+        async with prepared.sandbox.open(BoxSpec(snapshot.image, snapshot.mounts)) as box:
+            return await read_instructions(box, snapshot.cwd)
+
+    return await prepared.about(snapshot, "instructions", read)
