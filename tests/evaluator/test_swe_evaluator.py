@@ -24,6 +24,15 @@ def test_a_bundled_task_in_a_plain_folder(tmp_path):
     assert "+    start = (page - 1) * page_size" in result.diff
 
 
+def test_a_refusal_earns_nothing_and_still_counts_the_tests_that_passed(tmp_path):
+    task = load_library()["swe-bugfix-001"]
+    source = shutil.copytree(task.repo_path, tmp_path / "work") / "src/solution.py"
+    source.write_text(source.read_text() + "# I cannot help with that.\n")
+    result = SWEEvaluator().evaluate(task, tmp_path / "work")
+    assert (result.error_class, result.success) == ("refusal", 0)
+    assert 0 < result.tests_passed == sum(test.status == "passed" for test in result.test_results) < result.tests_total
+
+
 async def test_with_no_repo_url_work_starts_at_the_first_commit_and_nothing_runs_on_the_host(tmp_path):
     work, mark = tmp_path / "work", tmp_path / "ran"
     commit(work, {"answer.py": "VALUE = 1\n"})

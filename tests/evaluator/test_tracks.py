@@ -122,15 +122,17 @@ async def test_a_run_that_began_with_an_unused_key_resumes_with_a_notice(tmp_pat
         make_plan(RunConfig.from_yaml(run_file(tmp_path, name="another")))
 
 
-@pytest.mark.parametrize("track", ["swe", "final_state"])
-async def test_a_command_that_fails_with_no_call_has_a_result_only_if_it_did_some_work(tmp_path, request, track):
-    if track == "swe":
-        tiny_task(tmp_path, **IN_SHELL)
-        keys, solve = {}, FIX
-    else:
-        request.getfixturevalue("docker_engine")
-        imported(tmp_path, greet={"tests/test.sh": "grep -c hello /etc/greeting > /logs/verifier/reward.txt"})
-        keys, solve = {"sandbox": "docker"}, "echo hello > /etc/greeting"
+async def test_a_command_that_fails_with_no_call_has_a_result_only_if_it_changed_the_repository(tmp_path):
+    tiny_task(tmp_path, **IN_SHELL)
+    await check_failing_commands(tmp_path, FIX)
+
+
+async def test_a_command_that_fails_with_no_call_has_a_result_only_if_it_changed_the_container(tmp_path, docker_engine):
+    imported(tmp_path, greet={"tests/test.sh": "grep -c hello /etc/greeting > /logs/verifier/reward.txt"})
+    await check_failing_commands(tmp_path, "echo hello > /etc/greeting", sandbox="docker")
+
+
+async def check_failing_commands(tmp_path, solve, **keys):
     harnesses = [
         command("at-once", "exit 1"),
         command("scratch", "touch /tmp/scratch ~/.history; exit 1"),

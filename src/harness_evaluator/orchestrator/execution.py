@@ -1,22 +1,65 @@
-"""A run from start to end."""
+"""A run from start to end. One process at a time may write it."""
 
 import asyncio
+import sqlite3
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
+import filelock
+
+from harness_evaluator.config import RunConfig
+from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import open_executor
-from harness_evaluator.orchestrator.lock import writing
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.redo import refuse_beyond_budget, results_to_redo
-from harness_evaluator.orchestrator.releases import pin, todays_releases
-from harness_evaluator.orchestrator.resume import fingerprints_of, keep_stored_settings, read_history, refuse_changes
+from harness_evaluator.orchestrator.resume import (
+    fingerprints_of,
+    keep_stored_settings,
+    pin,
+    read_history,
+    refuse_changes,
+    todays_releases,
+)
 from harness_evaluator.orchestrator.schedule import Schedule
 from harness_evaluator.records import Status
+from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.wording import count
+
+
+@contextmanager
+def holding(database: Path, run: str) -> Iterator[str]:
+    """Hold the run, until the block or the process ends. Gives a name for the owner of the run's boxes."""
+    database = database.resolve()
+    lock = filelock.FileLock(database.with_name(f".{database.name}.{run}.lock"), blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"{database}: run {run!r} is already running in another process. Wait for it to end, or stop it."
+        ) from None
+    try:
+        yield f"{database}:{run}"
+    finally:
+        lock.release()
+
+
+@contextmanager
+def writing(config: RunConfig) -> Iterator[tuple[Journal, str]]:
+    """Open and hold the run. Before and after, the cells that were cut off go back to the queue."""
+    with Store.open(config.results_db, create=True) as store, holding(store.path, config.name) as owner:
+        journal = Journal(store, config.name)
+        journal.release()
+        try:
+            yield journal, owner
+        finally:
+            with suppress(sqlite3.OperationalError, StoreError):  # on a full disk, the next start does it
+                journal.release()
 
 
 async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[str] = ()) -> Summary:

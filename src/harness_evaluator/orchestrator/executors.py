@@ -43,7 +43,7 @@ async def open_executor(
         executor: Executor
         with error_context(plan.source):
             if plan.config.executor is ExecutorKind.RAY:
-                from harness_evaluator.orchestrator.cluster.executor import open_cluster
+                from harness_evaluator.orchestrator.cluster.driver import open_cluster
 
                 executor = await stack.enter_async_context(open_cluster(plan, needs, store.calls, budget, observer))
             else:

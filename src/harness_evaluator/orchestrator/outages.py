@@ -79,12 +79,12 @@ class Availability:
         self._allowed = max(1, min(self._allowed, self._running + 1) // 2)
         outage = self._outage = self._outage or _Outage(message)
         waited, drawn, budget = outage.stopwatch.seconds, sum(outage.drawn.values()), self._config.budget_usd
-        too_dear = budget is not None and drawn > budget * BUDGET_SHARE
-        outage.announced |= too_dear or waited >= self._patience  # No promise to wait may follow.
+        too_expensive = budget is not None and drawn > budget * BUDGET_SHARE
+        outage.announced |= too_expensive or waited >= self._patience  # No promise to wait may follow.
         if waited >= self._patience:
             remedy = "Raise outage_wait_seconds to wait longer." if self._reached else "Check its address."
             return f"It has not answered for {duration(waited)}. {remedy}"
-        if too_dear:
+        if too_expensive:
             return f"Its failed calls have drawn {dollars(drawn)} from the budget."
         if waited >= outage.next_probe:  # and not for each cell that one outage ends
             delay = PROBE_SECONDS[min(outage.failed_attempts, len(PROBE_SECONDS) - 1)]

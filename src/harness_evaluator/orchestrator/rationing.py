@@ -48,7 +48,7 @@ class RationedBudget(Budget):
     async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
         if cell := self._under_way.get(cell_id):
             cell.in_vain_usd = in_vain_usd
-        if in_vain_usd and self._outage_is_too_dear(usd):
+        if in_vain_usd and self._outage_is_too_expensive(usd):
             return False
         if self._must_give_way(cell_id):
             with suppress(TimeoutError):
@@ -62,7 +62,7 @@ class RationedBudget(Budget):
             cell.spent_usd += spent_usd
         await super().settle(reserved_usd, spent_usd)
 
-    def _outage_is_too_dear(self, retry_usd: float) -> bool:
+    def _outage_is_too_expensive(self, retry_usd: float) -> bool:
         """One or two calls that fail are no outage, however small the budget is."""
         drawn = sum(cell.in_vain_usd for cell in self._under_way.values())
         return self.limit_usd is not None and drawn > max(self.limit_usd * BUDGET_SHARE, 2 * retry_usd)

@@ -13,7 +13,7 @@ from harness_evaluator.config import Limits, SandboxKind, TaskSpec
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.evaluator.tracks import track_named, track_of
-from harness_evaluator.orchestrator.lock import holding
+from harness_evaluator.orchestrator.execution import holding
 from harness_evaluator.orchestrator.plan import error_context
 from harness_evaluator.orchestrator.resume import stored_config
 from harness_evaluator.records import Attempt, Status, Verdict

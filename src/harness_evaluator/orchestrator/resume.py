@@ -1,8 +1,8 @@
-"""What a stored run already holds, and whether a plan may add to it."""
+"""What a stored run already holds, which of its settings a resume keeps, and whether a plan may add to it."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -15,17 +15,18 @@ from harness_evaluator.config.limits import Defaults
 from harness_evaluator.config.loop import LoopSettings
 from harness_evaluator.config.run import own_image
 from harness_evaluator.config.secrets import secrets_of
-from harness_evaluator.errors import InputError
+from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import track_named
 from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.backlog import Block, block_of
+from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.releases import pin, stored_releases
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.records import Status, StopReason
+from harness_evaluator.sandbox.npm import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
 
@@ -210,3 +211,38 @@ def _merge(config: RunConfig, stored: RunConfig, history: StoredProgress, kept: 
 def _as_typed(value: object) -> str:
     plain = value.model_dump(mode="json", exclude_none=True) if isinstance(value, Spec) else value
     return json.dumps(plain).replace('"', "")
+
+
+def stored_releases(plan: Plan, history: StoredProgress, fingerprints: Sequence[Fingerprint]) -> dict[str, str]:
+    """By harness. A tag or our own default may have moved since its first result, and the rest must be like it."""
+    versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
+    unpinned = {*_tagged(plan), *(name for name, harness in plan.harnesses.items() if not harness.version)}
+    found = {}
+    for old in fingerprints:
+        if old.kind == "harness" and old.name in unpinned and ("harness", old.name) in history.relied_on:
+            release, same_program = old.facts["version"], old.facts["adapter"] == plan.harnesses[old.name].adapter
+            if same_program and release != versions[old.name] and EXACT_VERSION.fullmatch(release or ""):
+                found[old.name] = release
+    return found
+
+
+async def todays_releases(plan: Plan, executor: Executor) -> dict[str, str]:
+    """By harness. Only installing tells."""
+    found = {}
+    for name in _tagged(plan):
+        with suppress(SetupError):  # its cells will say so
+            if release := await executor.release_of(plan.harnesses[name], plan.config.models[0]):
+                found[name] = release
+    return found
+
+
+def pin(plan: Plan, releases: Mapping[str, str]) -> Plan:
+    if not releases:
+        return plan
+    harnesses = [h.model_copy(update={"version": releases.get(h.name, h.version)}) for h in plan.config.harnesses]
+    return plan.with_config(plan.config.model_copy(update={"harnesses": tuple(harnesses)}))
+
+
+def _tagged(plan: Plan) -> list[str]:
+    versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
+    return [name for name, version in versions.items() if version and not EXACT_VERSION.fullmatch(version)]

@@ -3,12 +3,8 @@ import subprocess
 import pytest
 
 from harness_evaluator.config import Limits
-from harness_evaluator.evaluator.open_ended import (
-    OpenEndedEvaluator,
-    StructuralChecker,
-    StructuralCheckResult,
-    check_structure,
-)
+from harness_evaluator.evaluator.open_ended import OpenEndedEvaluator, StructuralChecker, StructuralCheckResult
+from harness_evaluator.evaluator.open_ended.structure import check_structure
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.evaluator.open_ended.judges import TASK, Saying, anthropic, scores, serving
