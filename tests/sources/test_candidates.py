@@ -16,6 +16,7 @@ from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.reports import TestStatus
 from harness_evaluator.testing.suite import SuiteRun
+from harness_evaluator.testing.validation import RepeatedRuns
 from tests.sources.project import UNITTEST, case, one_fix, write
 
 
@@ -126,11 +127,11 @@ async def test_a_flaky_test_is_left_out_unless_the_task_rests_on_it(tmp_path, sa
     def failing(name):
         return replace(good, statuses={**good.statuses, name: TestStatus.FAILED})
 
-    task = settle(snapshot, [good, failing("moody"), good], [failing("new")] * 2)
+    task = settle(RepeatedRuns(snapshot, [good, failing("moody"), good], [failing("new")] * 2))
     assert (task.fail_to_pass, task.pass_to_pass) == (("new",), ("old",))
     for solved, untouched in (
         ([good, good, failing("new")], [failing("new")] * 2),
         ([good] * 3, [failing("new"), good]),
     ):
         with pytest.raises(Dropped, match="flaky"):
-            settle(snapshot, solved, untouched)
+            settle(RepeatedRuns(snapshot, solved, untouched))

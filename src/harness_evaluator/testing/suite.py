@@ -45,6 +45,10 @@ class SuiteRun:
     def ran_any(self) -> bool:
         return any(status is not TestStatus.BROKEN for status in self.statuses.values())
 
+    @property
+    def failing(self) -> list[str]:
+        return [name for name, status in self.statuses.items() if status in (TestStatus.FAILED, TestStatus.BROKEN)]
+
     def breakdown(self, *, planted: bool) -> Breakdown | None:
         """With `planted`, the runner takes a planted test, which comes last."""
         if limit := limit_reached(self.done):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskDifficulty, TaskSpec
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
-from harness_evaluator.evaluator.validation import REFERENCE_RUNS, UNTOUCHED_RUNS
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
@@ -20,15 +19,15 @@ from harness_evaluator.sources.mining.prompt import needs_of_tests, prompt, requ
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files, make_diff
-from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
+from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
 from harness_evaluator.testing.clean_room import is_test_name
-from harness_evaluator.testing.expected import derive, unfit
 from harness_evaluator.testing.reports import TestStatus
-from harness_evaluator.testing.scoring import score
-from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
+from harness_evaluator.testing.suite import run_suite
+from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
 
 PYTEST = "python -m pytest {tests}"
+_STILL_FAILING = "its tests do not pass after the change"
 _SHORTEST_MESSAGE = 8
 _DIFFICULTIES = ((15, TaskDifficulty.EASY), (100, TaskDifficulty.MEDIUM))
 """By the lines of source that changed."""
@@ -129,45 +128,31 @@ async def prove(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSpec
     """The task with the tests that fail before and pass after, in as many runs as `tasks validate` makes."""
     snapshot = await prepare_snapshot(sandbox, task)
     trees.append(snapshot.tree)
-    fix = await in_thread(task_files, snapshot, "solution_patch")
-
-    async def runs(work: Files, count: int) -> list[SuiteRun]:
-        return [await run_suite(sandbox, snapshot, work, Limits()) for _ in range(count)]
-
-    solved = await runs(fix, 1)
-    if solved[0].done.timed_out:
+    solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
+    if solved.done.timed_out:
         raise Dropped("its tests take too long: raise --timeout")
-    if TestStatus.PASSED not in solved[0].statuses.values():
-        raise Dropped("its tests do not pass after the change", solved[0].output[-2000:])
-    untouched = await runs({}, 1)
-    settle(snapshot, solved, untouched)  # most commits end here, before the further runs
-    return settle(
-        snapshot, solved + await runs(fix, REFERENCE_RUNS - 1), untouched + await runs({}, UNTOUCHED_RUNS - 1)
-    )
+    if TestStatus.PASSED not in solved.statuses.values():
+        raise Dropped(_STILL_FAILING, solved.output[-2000:])
+    untouched = await run_suite(sandbox, snapshot, {}, Limits())
+    settle(RepeatedRuns(snapshot, [solved], [untouched]))  # most commits are dropped here, before the further runs
+    return settle(await repeat_runs(sandbox, snapshot, [solved], [untouched]))
 
 
-def settle(snapshot: Snapshot, solved: list[SuiteRun], untouched: list[SuiteRun]) -> TaskSpec:
-    runs = aligned(snapshot.task, [*solved, *untouched])
-    solved, untouched = runs[: len(solved)], runs[len(solved) :]
-    expected = derive(snapshot, solved[0], untouched[0])
-    flaky = {
-        name
-        for name in {name for run in solved for name in run.statuses}
-        for group in (solved, untouched)
-        if len({run.status(name) is TestStatus.PASSED for run in group}) > 1
-    }
-    failing = [name for name in expected.fail_to_pass if name not in flaky]
-    if flaky and (expected.from_console or len(failing) < len(expected.fail_to_pass) or not failing):
+def settle(runs: RepeatedRuns) -> TaskSpec:
+    """The task with its tests listed. Unlike validation, mining leaves out a flaky test that the fix does not need."""
+    expected, flaky, reference = runs.expected, runs.flaky(), runs.solved[0]
+    if flaky and (expected.from_console or not expected.fail_to_pass or set(flaky) & set(expected.fail_to_pass)):
         raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
-    if not failing:
-        unmet = any(status in (TestStatus.FAILED, TestStatus.BROKEN) for status in solved[0].statuses.values())
-        reason = "its tests do not pass after the change" if unmet else "its tests pass before the change"
-        raise Dropped(reason, solved[0].output[-2000:] * unmet)
-    if problem := unfit(snapshot, expected, solved[0], untouched[0]):
+    if not expected.fail_to_pass:
+        if reference.failing:
+            raise Dropped(_STILL_FAILING, reference.output[-2000:])
+        raise Dropped("its tests pass before the change")
+    if problem := runs.unfit():
         raise Dropped("its tests cannot be trusted", problem)
-    if verdict := next((v for run in solved if not (v := score(expected, run, "")).passed and not flaky), None):
-        raise Dropped("its tests do not pass after the change", verdict.message)
+    if not flaky and (failures := runs.reference_failures()):
+        raise Dropped(_STILL_FAILING, failures[0])
+    task = runs.snapshot.task
     if expected.from_console:  # its tests have no names
-        return snapshot.task
+        return task
     steady = tuple(name for name in expected.pass_to_pass if name not in flaky) if flaky else None
-    return snapshot.task.model_copy(update={"fail_to_pass": tuple(failing), "pass_to_pass": steady})
+    return task.model_copy(update={"fail_to_pass": expected.fail_to_pass, "pass_to_pass": steady})
