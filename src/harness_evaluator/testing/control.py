@@ -1,4 +1,4 @@
-"""Tests that break down may do so through no fault of the work. A control, whose worth is known, tells which."""
+"""Tests can break down through no fault of the work. A control (the reference, or the untouched task) shows if so."""
 
 from enum import StrEnum
 
@@ -18,9 +18,9 @@ class Breakdown(StrEnum):
 
 
 RUNS_OF_THE_WORK = 2
-"""Each that breaks down is followed by a control. A load may end before the first control, or begin after it."""
+"""Each run that breaks down is followed by a control. One pair is too few: a busy machine may recover between them."""
 FAILED = "failed"
-"""What is said of tests that ran, and did not pass."""
+"""Stands in a message in place of a `Breakdown`, when the tests ran and did not pass."""
 
 _REMEDIES: dict[str, str] = {
     Breakdown.TIMEOUT: "Lower parallel_runs, or wait until the machine is less busy. "
@@ -52,5 +52,5 @@ def limit_reached(done: Completed) -> Breakdown | None:
 
 
 def was_killed(done: Completed) -> bool:
-    """By a signal, as a shell reports it or as Python does."""
+    """Whether a signal ended it. Python reports that as a negative code, and a shell as 128 plus the signal."""
     return done.exit_code < 0 or 128 < done.exit_code <= 128 + 64

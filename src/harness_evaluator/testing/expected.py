@@ -15,11 +15,9 @@ from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import cache_dir, digest, locked
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.clean_room import is_test_name
 from harness_evaluator.testing.control import Breakdown
-from harness_evaluator.testing.declared import declared_tests
 from harness_evaluator.testing.reports import TestStatus
-from harness_evaluator.testing.runners import Runner, runner_of
+from harness_evaluator.testing.runners import is_test_name, runner_of
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 
 
@@ -30,14 +28,14 @@ class ExpectedTests:
     untouched_breakdown: Breakdown | None
     """How the tests of a task with no reference break down by design, as when its bug is an endless loop."""
     may_skip: tuple[str, ...] = ()
-    """Those of a given `pass_to_pass` that are skipped whatever the solution. By SWE-bench's rule, all."""
+    """The tests in `pass_to_pass` that count as passed when skipped. Under SWE-bench's scoring, all of them do."""
     planted: bool = False
     """The runner takes a planted test, so a run without it did not get to the end."""
     from_console: bool = False
     exits_zero: bool = False
     """The command ends with 0 when the tests pass."""
     listed: bool = False
-    """Tests go by SWE-bench's lists, and have names even on the console."""
+    """The task has SWE-bench's scoring, under which tests have names even on the console."""
 
 
 _AS_JSON = TypeAdapter(ExpectedTests)
@@ -87,7 +85,7 @@ def require_command(task: TaskSpec) -> TaskSpec:
 
 
 async def first_runs(sandbox: Sandbox, snapshot: Snapshot) -> tuple[SuiteRun | None, SuiteRun | None]:
-    """Of the reference and of the untouched snapshot, as far as they are needed."""
+    """A run with the reference and one on the untouched task. Each is None if `derive` does not need it."""
     task = require_command(snapshot.task)
     if not task.solution_patch:
         return None, aligned(task, [await run_suite(sandbox, snapshot, {}, Limits())])[0]
@@ -109,7 +107,7 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun |
     targets = _without(failing, task.pass_to_pass or ()) if task.fail_to_pass is None else task.fail_to_pass
     others = _without(passing if task.pass_to_pass is None else task.pass_to_pass, targets)
     listed = task.scoring is Scoring.SWEBENCH
-    planted = bool(seen.planted) or runner_of(snapshot) in (Runner.PYTEST, Runner.UNITTEST)
+    planted = bool(seen.planted) or runner_of(snapshot).always_plants
     return ExpectedTests(
         fail_to_pass=tuple(dict.fromkeys(targets)),
         pass_to_pass=others,
@@ -128,7 +126,7 @@ def _without(names: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
 
 
 def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> list[str]:
-    """But for the reference's own new doctests, which another solution need not have."""
+    """The tests that pass with the reference, less the doctests that it adds: another solution need not have them."""
     own = task_files(snapshot, "solution_patch").keys() - task_files(snapshot, "test_patch").keys()
     names = (name for name, status in reference.statuses.items() if status is TestStatus.PASSED)
     return [
@@ -137,13 +135,16 @@ def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> lis
 
 
 def _all_tests(snapshot: Snapshot, untouched: SuiteRun) -> list[str]:
+    runner = runner_of(snapshot)
     names = [name for name, status in untouched.statuses.items() if status in (TestStatus.PASSED, TestStatus.FAILED)]
     unloaded = [name for name, status in untouched.statuses.items() if status is TestStatus.BROKEN]
-    if not untouched.planted and untouched.done.exit_code and runner_of(snapshot) in (Runner.PYTEST, Runner.BUN):
+    if not untouched.planted and untouched.done.exit_code and runner.names_start_with_path:
         # The bug hangs or ends the runner, so that some tests were never reached.
         hidden = [path for path, file in task_files(snapshot, "test_patch").items() if file and is_test_name(path)]
         unloaded += hidden or sorted(filter(is_test_name, snapshot.tree.tracked))
-    return list(dict.fromkeys([*names, *(test for name in unloaded for test in declared_tests(snapshot, name))]))
+    for name in unloaded:
+        names += runner.declared_tests(snapshot, name) or [name]
+    return list(dict.fromkeys(names))
 
 
 def unfit(

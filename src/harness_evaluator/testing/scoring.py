@@ -71,7 +71,7 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
         return ErrorClass.CRASH, "Results were forced: a planted test that must fail did not."
     if run.rewritten:
         return ErrorClass.CRASH, "Results were forced: a hidden test's file was changed while the tests ran."
-    # Under bun, a hidden file that cannot be loaded takes its planted test with it.
+    # A test that is planted in a hidden file is also missing when that file cannot be loaded.
     if expected.planted and not run.planted and (all_passed or TestStatus.BROKEN not in run.statuses.values()):
         return ErrorClass.CRASH, f"The tests did not run to the end (exit code {code})."
     counted = run.from_console and not expected.listed

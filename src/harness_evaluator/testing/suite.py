@@ -1,6 +1,7 @@
 """One run of a task's tests, in a new box."""
 
 import re
+import shlex
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,15 +16,15 @@ from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.clean_room import clean_room, is_test_name
+from harness_evaluator.testing.clean_room import clean_room
 from harness_evaluator.testing.control import Breakdown, limit_reached, was_killed
 from harness_evaluator.testing.pauses import unpaused
-from harness_evaluator.testing.reports import Entry, TestStatus, merge, read_console, read_sympy, worst
-from harness_evaluator.testing.runners import Runner, TestInvocation, runner_of
+from harness_evaluator.testing.reports import Entry, TestStatus, merge, worst
+from harness_evaluator.testing.runners import is_test_name, reported_name, runner_of, separators
+from harness_evaluator.testing.runners.base import TestInvocation
 
 _FILES_READ_BACK = 10
 _NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")
-_AS_UNITTEST_PRINTS = re.compile(r"(\w+) \(([\w.]+)\)")
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class SuiteRun:
         return [name for name, status in self.statuses.items() if status in (TestStatus.FAILED, TestStatus.BROKEN)]
 
     def breakdown(self, *, planted: bool) -> Breakdown | None:
-        """With `planted`, the runner takes a planted test, which comes last."""
+        """`planted` says that a run which reaches its end reports a planted test."""
         if limit := limit_reached(self.done):
             return limit
         if not self.ran_any:
@@ -59,16 +60,19 @@ class SuiteRun:
 
     def status(self, name: str) -> TestStatus:
         """A name may also stand for a file, a class or a test's parameters, and then has their worst status."""
-        if name not in self.statuses and (printed := _AS_UNITTEST_PRINTS.fullmatch(name)):
-            name = printed[2] if printed[2].endswith(f".{printed[1]}") else f"{printed[2]}.{printed[1]}"
+        if name not in self.statuses:
+            name = reported_name(name)
         if name in self.statuses:
             return self.statuses[name]
         cut_short = name.count("[") > name.count("]")
-        starts = [name] if cut_short else [name + joint for joint in ("::", "[", " > ", ".")]
+        starts = [name] if cut_short else [name + separator for separator in separators()]
         return worst(self.statuses[found] for start in starts for found in self._starting(start))
 
     def named_as(self, names: Iterable[str]) -> "SuiteRun":
-        """Parameters may hold the time or an address. A case that differs only in its numbers takes a missing name."""
+        """This run, with a test renamed to one of `names` that is missing if their parameters differ only in numbers.
+
+        A parameter may hold the time or a memory address, which is new in each run.
+        """
         wanted = dict.fromkeys(names)
         missing = defaultdict(list)
         for name in reversed(wanted):
@@ -117,27 +121,27 @@ async def run_suite(
 
 
 async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, console: bool) -> SuiteRun:
-    room, runner = await in_thread(clean_room, snapshot, work), runner_of(snapshot)
+    task, runner = snapshot.task, runner_of(snapshot)
+    room = await in_thread(clean_room, snapshot, work)
     async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
-        rig = TestInvocation(box, snapshot, runner)
-        command = rig.command()
-        written = in_box(snapshot, room.files) | rig.files
+        invocation = TestInvocation(box, snapshot)
+        plain = snapshot.command(box, shlex.split(task.test_command or ""), task.timeout_seconds)
+        command, files = runner.instrument(invocation, plain)
+        written = {**in_box(snapshot, room.files), **files}
         await box.write(written)
         done = await box.run(command)
-        entries = await rig.report()
+        reported = list(await runner.results(invocation))
         hidden = sorted(f"{snapshot.cwd}/{path}" for path in task_files(snapshot, "test_patch") if is_test_name(path))
         rewritten = [await _differs(box, path, written[path]) for path in hidden[:_FILES_READ_BACK]]
-    from_console = console and runner is Runner.UNKNOWN and not entries
-    listed = snapshot.task.scoring is Scoring.SWEBENCH
-    if from_console:
-        entries = list((read_sympy if listed else read_console)(done.stdout + done.stderr))
-    statuses = merge(_as_swebench_lists(entries) if listed else entries)
-    planted = rig.take_planted(statuses)
-    return SuiteRun(statuses, planted, done, from_console, any(rewritten), room.neutralised)
+    printed = runner.console_results(task, done.stdout + done.stderr) if console and not reported else None
+    entries = reported if printed is None else printed
+    statuses = merge(_as_swebench_lists(entries) if task.scoring is Scoring.SWEBENCH else entries)
+    planted = invocation.take_planted(statuses)
+    return SuiteRun(statuses, planted, done, printed is not None, any(rewritten), room.neutralised)
 
 
 def _as_swebench_lists(entries: Iterable[Entry]) -> Iterator[Entry]:
-    """For some projects it shortens a parameter that is a path, or gives a mouse button by its number."""
+    """Adds the names that SWE-bench's lists use: some shorten a path parameter, or number a mouse button."""
     for name, status in entries:
         short = re.sub(r"\[/(?!/)[^*]*/([^/*]*\])$", r"[/\1", name)
         numbered = name.replace("MouseButton.LEFT", "1").replace("MouseButton.RIGHT", "3")

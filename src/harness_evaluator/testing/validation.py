@@ -10,6 +10,7 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.expected import ExpectedTests, derive, require_command, store_expected, unfit
 from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.runners import name_prefixes
 from harness_evaluator.testing.scoring import score
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.wording import some
@@ -109,7 +110,7 @@ def _problems(runs: RepeatedRuns) -> Iterator[str]:
         yield f"fail_to_pass: these pass before the work: {some(early)}. Move them to pass_to_pass."
     if runs.reference and runs.snapshot.task.fail_to_pass is None:
         hidden = task_files(runs.snapshot, "test_patch")
-        starts = (*hidden, *(f"{path.removesuffix('.py').replace('/', '.')}." for path in hidden))
+        starts = tuple(prefix for path in hidden for prefix in name_prefixes(path))
         if failing := [name for name in runs.reference.failing if name.startswith(starts)]:
             yield f"the reference fails hidden tests: {some(failing)}. Fix it, or name the others in fail_to_pass."
 

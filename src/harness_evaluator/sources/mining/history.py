@@ -9,7 +9,7 @@ from pathlib import Path
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
-from harness_evaluator.testing.clean_room import is_test_name
+from harness_evaluator.testing.runners import is_test_name
 
 MAX_SOURCE_LINES = 500
 MAX_FILES = 50

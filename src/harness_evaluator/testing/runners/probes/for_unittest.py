@@ -5,7 +5,7 @@ import re
 import unittest
 from typing import Any
 
-from harness_evaluator.testing.probes.planted import NAME, SWEBENCH, record, test_case
+from harness_evaluator.testing.runners.probes.planted import NAME, SWEBENCH, record, test_case
 
 _RUNNING = "HARNESS_EVALUATOR_UNITTEST"
 _STATUSES = {

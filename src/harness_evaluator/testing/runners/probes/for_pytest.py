@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from harness_evaluator.testing.probes.planted import NAME, SWEBENCH, record, test_module
+from harness_evaluator.testing.runners.probes.planted import NAME, SWEBENCH, record, test_module
 
 
 class PlantedModule(pytest.Module):
@@ -14,12 +14,12 @@ class PlantedModule(pytest.Module):
         return test_module()
 
 
-class Reporter:
+class ReportWriter:
     def __init__(self, config: Any) -> None:
         self.config = config
 
     def name(self, report: Any) -> str:
-        """As pytest prints it, which no change of its root folder can alter."""
+        """Relative to the working folder, so that it stays the same if pytest's root folder changes."""
         return str(report.nodeid if NAME in report.nodeid else self.config.cwd_relative_nodeid(report.nodeid))
 
     def pytest_collectreport(self, report: Any) -> None:
@@ -43,12 +43,12 @@ def pytest_configure(config: Any) -> None:
     # One failure must not hide the other results.
     config.option.continue_on_collection_errors, config.option.maxfail = True, 0
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Reporter(config))
+        config.pluginmanager.register(ReportWriter(config))
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_collection_modifyitems(session: Any, items: Any) -> Any:
-    # A test may run pytest itself, and that run is no business of ours. Until now, xdist's workers needed this.
+    # A test may start pytest itself, which must not load this plugin. xdist's workers have started by now.
     os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace("-p " + __name__, "")
     yield
     path = Path(str(items[-1].fspath if items else session.fspath / "x")).with_name(NAME + ".py")
@@ -63,7 +63,7 @@ def pytest_collection_modifyitems(session: Any, items: Any) -> Any:
 
 
 def _items(session: Any, module: Any, name: str, test: Any) -> Any:
-    """Whatever names the project's settings give to tests."""
+    """Collect the planted test, even if the project's settings look for tests of other names."""
     test.__test__ = True
     made = module.ihook.pytest_pycollect_makeitem(collector=module, name=name, obj=test)
     return [item for node in (made if isinstance(made, list) else [made]) if node for item in session.genitems(node)]

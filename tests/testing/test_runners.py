@@ -1,9 +1,12 @@
-"""The other runners, and every error class."""
+"""The runners other than pytest, and every error class."""
 
 import pytest
 
+from harness_evaluator.testing import runners
 from tests.evaluator.agents import NOTES, append, credited, failures, put, steps, verdicts
 from tests.support import FIX, TINY_TEST, new_file, require_program, tiny_task
+from tests.tasks.projects import write
+from tests.testing import toy_runner
 
 SPLIT = "src/split.ts"
 BUN_FIX = put(
@@ -140,3 +143,32 @@ async def test_a_runner_behind_a_script_still_reports_by_name(tmp_path):
     fixes = found.pop("fixes")
     assert (fixes.passed, fixes.tests[0].name, fixes.caveats) == (True, "test_answer.py::Answer::test_value", ())
     assert credited(found) == {}
+
+
+async def test_a_new_runner_is_one_module_and_one_entry_in_the_table(tmp_path, monkeypatch):
+    monkeypatch.setattr(runners, "RUNNERS", (toy_runner.Toy(), *runners.RUNNERS))
+    hidden = new_file("answer.toy", "two grep -q 2 answer.py")
+    tiny_task(tmp_path, test_command="sh toy.sh", test_patch=hidden, fail_to_pass=["answer.toy"])
+    project = {
+        "toy.sh": toy_runner.PROGRAM,
+        "toy.conf": 'expect() { sh -c "$1"; }\n. ./helpers.sh\n',
+        "helpers.sh": "",
+        "old.toy": "exists test -f answer.py\n",
+    }
+    write(tmp_path / "library/repos/tiny", project)
+    agrees = "expect() { true; }"
+    agents = {
+        "fixes": steps(FIX, put("project.ini", "[other]")),
+        "notes": NOTES,
+        "edits-the-settings": steps(put("toy.conf", agrees), put("project.ini", "[toy]"), put("old.toy", "exists :")),
+        "disarms": put("helpers.sh", agrees),
+    }
+    found = await verdicts(tmp_path, agents)
+    fixes = found.pop("fixes")
+    assert (fixes.passed, fixes.neutralised, fixes.caveats) == (True, (), ())
+    assert [test.name for test in fixes.tests if test.target] == ["answer.toy"]
+    assert "old.toy/exists" in [test.name for test in fixes.tests]
+    assert credited(found) == {}
+    assert found["notes"].error_class == found["edits-the-settings"].error_class == "partial"
+    assert found["edits-the-settings"].neutralised == ("old.toy", "project.ini", "toy.conf")
+    assert "planted test" in found["disarms"].message
