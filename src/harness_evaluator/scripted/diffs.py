@@ -1,42 +1,15 @@
-"""Takes a git diff apart, so that it can be replayed through tools that know nothing of diffs."""
+"""A git diff as edits, so that it can be replayed through tools that do not take diffs."""
 
 import re
 import shlex
 from dataclasses import dataclass
 
-_FILE_START = re.compile(r"^(?=diff --git )", re.MULTILINE)
-_HUNK_START = re.compile(r"^(?=@@ -\d)", re.MULTILINE)
+from harness_evaluator.diffs import Hunk as Hunk, split_files, split_hunks
+
 _PLAIN_HEADER = re.compile(
     r"(diff --git .*\n)?(new file mode 100644\n)?(index .*\n)?"
     r"--- (a/(?P<old>.+?)|/dev/null)\t?\n\+\+\+ b/(?P<new>.+?)\t?\n"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class Hunk:
-    text: str
-
-    @property
-    def start(self) -> int:
-        """The number of its first line in the old file."""
-        return int(re.findall(r"\d+", self.text[:40])[0])
-
-    @property
-    def end(self) -> int:
-        return self.start + self.before.count("\n") - 1
-
-    @property
-    def lines(self) -> list[str]:
-        """Each with its mark. Editors strip the mark from a blank line of context."""
-        return [line or " " for line in self.text.removesuffix("\n").split("\n")[1:]]
-
-    @property
-    def before(self) -> str:
-        return "".join(f"{line[1:]}\n" for line in self.lines if line[0] != "+")
-
-    @property
-    def after(self) -> str:
-        return "".join(f"{line[1:]}\n" for line in self.lines if line[0] != "-")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,13 +29,13 @@ class FileChange:
 def split(diff: str) -> tuple[list[FileChange], str]:
     """The changes that any editing tool can make, and a diff of the rest: renames, deletions, modes, binary files."""
     changes, rest = [], []
-    for section in filter(str.strip, _FILE_START.split(diff if diff.endswith("\n") else f"{diff}\n")):
-        header, *hunks = _HUNK_START.split(section)
+    for section in filter(str.strip, split_files(diff if diff.endswith("\n") else f"{diff}\n")):
+        header, hunks = split_hunks(section)
         names = _PLAIN_HEADER.fullmatch(header)
-        # Editing tools have their own ideas about line endings, and need some old text to find their place.
+        # Editing tools may change line endings, and need some old text to find their place.
         awkward = "\r" in section or "\n\\" in section or section.count("\n+++ ") > 1
         if names and hunks and not awkward:
-            change = FileChange(names["new"], names["old"] is None, header, tuple(map(Hunk, hunks)))
+            change = FileChange(names["new"], names["old"] is None, header, hunks)
             if change.is_new or (names["old"] == change.path and all(hunk.before for hunk in change.hunks)):
                 changes.append(change)
                 continue

@@ -3,8 +3,8 @@
 import re
 from enum import StrEnum
 
+from harness_evaluator.diffs import added_lines
 from harness_evaluator.records import TestResult, Verdict
-from harness_evaluator.tasks.diffs import added_lines
 from harness_evaluator.testing.control import limit_reached
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.reports import TestStatus

@@ -3,13 +3,13 @@
 import hashlib
 import json
 import posixpath
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from string import Template
 
 from harness_evaluator.config import Rubric, TaskSpec
+from harness_evaluator.diffs import split_files
 from harness_evaluator.wire.fields import Json, load
 
 MAX_DIFF_CHARACTERS = 300_000
@@ -64,14 +64,14 @@ class Excerpt:
 
     text: str
     cut: str | None = None
-    """What is missing, if anything is. It holds only counts, so none of the agent's words leave the fence."""
+    """What is missing, if anything is. It stands outside the diff's block, so it holds only counts."""
 
 
 def excerpt(diff: str, expected_files: Sequence[str]) -> Excerpt:
     """The whole diff if it fits. Otherwise the expected files come first, then the others from the smallest up."""
     if len(diff) <= MAX_DIFF_CHARACTERS:
         return Excerpt(diff)
-    files = [file for file in re.split(r"(?m)^(?=diff --git )", diff) if file]
+    files = split_files(diff)
     expected = tuple(map(_header, expected_files))
     room, shown, whole = MAX_DIFF_CHARACTERS, [], 0
     for file in sorted(files, key=lambda file: (not file.startswith(expected), len(file))):
@@ -94,7 +94,7 @@ def _header(path: str) -> str:
 
 
 def render(version: JudgeVersion, task: TaskSpec, diff: Excerpt, rubric: Rubric) -> str:
-    # No text can hold its own digest, so none can close its fence. Unlike a random code, it keeps the prompt the same.
+    # A diff cannot contain its own digest, so it cannot forge the END line. A random code would vary the prompt.
     code = hashlib.sha256(f"{task.task_prompt}\0{diff.text}".encode(errors="replace")).hexdigest()[:32]
     return TEMPLATES[version].substitute(
         code=code,

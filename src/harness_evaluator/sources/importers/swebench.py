@@ -13,6 +13,7 @@ from pydantic import BeforeValidator, Field
 
 from harness_evaluator.config.base import Document, Id
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
+from harness_evaluator.diffs import written_paths
 from harness_evaluator.errors import InputError
 from harness_evaluator.sources.importers.base import Draft, ImportEntry, make_task
 from harness_evaluator.sources.importers.rows import read_rows
@@ -122,9 +123,7 @@ def _official_image(row: Instance) -> str:
 
 def _test_command(row: Instance, tests: Sequence[str], given: str | None) -> tuple[dict[str, str], str]:
     """The variables and the command: the user's, or else the row's own, or else the one that its project uses."""
-    patched = [
-        path for path in re.findall(r"^\+\+\+ b/(.+?)\t?\r?$", row.test_patch, re.MULTILINE) if path.endswith(".py")
-    ]
+    patched = [path for path in written_paths(row.test_patch) if path.endswith(".py")]
     files = list(dict.fromkeys(test.partition("::")[0] for test in tests if "::" in test)) or patched
     if given:
         return {}, given.replace("{tests}", shlex.join(files))

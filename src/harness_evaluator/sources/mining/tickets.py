@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from harness_evaluator.config import ModelSpec, TaskSpec
 from harness_evaluator.config.entries import vendor_of
+from harness_evaluator.diffs import added_lines
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import ModelLease
 from harness_evaluator.gateway.asking import CallError, ask, metered
 from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.store.totals import cost_of
-from harness_evaluator.tasks.diffs import added_lines
 
 MAX_PATCH_CHARACTERS = 40_000
 _MAX_OUTPUT_TOKENS = 8000
