@@ -7,11 +7,10 @@ import pytest
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import Completed, File
 from harness_evaluator.sources.library import Library
-from harness_evaluator.sources.mining.candidate import Dropped, TaskTemplate, settle, split
 from harness_evaluator.sources.mining.history import FileKind, GitHistory, kind_of
-from harness_evaluator.sources.mining.names import new_names, new_texts
+from harness_evaluator.sources.mining.miner import Dropped, TaskTemplate, list_tests, split
 from harness_evaluator.sources.mining.project import setup_script
-from harness_evaluator.sources.mining.prompt import request
+from harness_evaluator.sources.mining.prompt import new_names, new_texts, request
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.reports import TestStatus
@@ -127,11 +126,11 @@ async def test_a_flaky_test_is_left_out_unless_the_task_rests_on_it(tmp_path, sa
     def failing(name):
         return replace(good, statuses={**good.statuses, name: TestStatus.FAILED})
 
-    task = settle(RepeatedRuns(snapshot, [good, failing("moody"), good], [failing("new")] * 2))
+    task = list_tests(RepeatedRuns(snapshot, [good, failing("moody"), good], [failing("new")] * 2))
     assert (task.fail_to_pass, task.pass_to_pass) == (("new",), ("old",))
     for solved, untouched in (
         ([good, good, failing("new")], [failing("new")] * 2),
         ([good] * 3, [failing("new"), good]),
     ):
         with pytest.raises(Dropped, match="flaky"):
-            settle(RepeatedRuns(snapshot, solved, untouched))
+            list_tests(RepeatedRuns(snapshot, solved, untouched))

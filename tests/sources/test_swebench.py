@@ -139,6 +139,18 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, name, complaint):
         imported(write(tmp_path, {name: '[{"instance_id": '}) / name)
 
 
+@pytest.mark.parametrize(
+    "row",
+    [json.dumps(ROW | {"patch": "\ud83d"}).encode(), b'{"a": "\xff"}', b"[" * 100_000],
+    ids=["half a surrogate pair", "not UTF-8", "too deep"],
+)
+def test_a_line_that_is_no_text_or_too_deep_is_skipped(tmp_path, row):
+    (tmp_path / "rows.jsonl").write_bytes(row + b"\n" + json.dumps(ROW | {"problem_statement": "Add 😀"}).encode())
+    entries = swebench.entries(tmp_path / "rows.jsonl", swebench.InstanceSetup())
+    bad, good = import_entries(entries, Library(tmp_path / "library"))
+    assert (bad.reason.partition(":")[0], good.outcome) == ("not valid JSON", "imported")
+
+
 def import_with_setup(folder, rows):
     files = {"answer.py": "VALUE = 1\n", "tests/runtests.py": DJANGO_RUNNER, "bin/test": SYMPY_RUNNER}
     write(folder, {"rows.json": json.dumps(rows)} | {f"shop/{path}": text for path, text in files.items()})

@@ -56,14 +56,14 @@ class Library:
             draft.write_bytes(content)
 
     def path_to(self, folder: Path) -> str:
-        """For `repo_url`. A relative path lasts when both move together, as they do if they lie side by side."""
+        """For `repo_url`. It is relative if the two folders are close, so that they can be moved together."""
         relative = os.path.relpath(folder.resolve(), self.folder.resolve())
-        return (
-            str(folder.resolve()) if relative.count("..") > 2 else relative if relative[0] == "." else f"./{relative}"
-        )
+        if relative.count("..") > 2:
+            return str(folder.resolve())
+        return relative if relative[0] == "." else f"./{relative}"
 
     def offer_run(self) -> Path:
-        """A run file for these tasks. One that is there already is the user's, and stays."""
+        """A run file for these tasks. An existing one is kept, as the user may have edited it."""
         file, here = self.folder / "runs/compare.yaml", self.folder.resolve()
         if not file.exists():
             quoted = {"name": json.dumps(slug(here.name)), "library": json.dumps(str(here), ensure_ascii=False)}

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from harness_evaluator.cli import app
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import DEFAULT_RUBRIC, CalibrationSet
-from harness_evaluator.evaluator.open_ended.anchors import BUNDLED
+from harness_evaluator.evaluator.open_ended.calibration import BUNDLED
 from tests.evaluator.open_ended.judges import CRITERIA, TASK, Saying, anthropic, failure, openai, scores, serving
 from tests.support import cli, run_file
 

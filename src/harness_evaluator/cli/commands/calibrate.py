@@ -38,26 +38,26 @@ def calibrate(
     from harness_evaluator.config.entries import vendor_of
     from harness_evaluator.config.files import write_json
     from harness_evaluator.config.run import DEFAULT_JUDGE, RunConfig
-    from harness_evaluator.evaluator.open_ended import anchors, calibration, drift, rubric
+    from harness_evaluator.evaluator.open_ended import calibration, rubric
 
     if task and not calibration_file:
         raise InputError("--task: the bundled anchors answer a task of their own. Name yours with --calibration-file.")
     run = RunConfig.from_yaml(run_file) if run_file else None
-    answered = _find_task(task, run.task_library_path if run else None) if task else anchors.CACHING_TASK
-    source = calibration_file or anchors.BUNDLED
+    answered = _find_task(task, run.task_library_path if run else None) if task else calibration.CACHING_TASK
+    source = calibration_file or calibration.BUNDLED
     known = calibration.CalibrationSet.load_from_file(source).checked(rubric.rubric_of(answered))
     if not known:
         raise InputError(f"{source}: anchors: the list is empty. Add an anchor.")
-    earlier = drift.read_results(compare) if compare else None
+    earlier = calibration.read_results(compare) if compare else None
     if save:
-        drift.check_destination(save)
+        calibration.check_destination(save)
     if model and not (provider or (run and run.judge)):
         provider = vendor_of(model)
     flags = {"name": model, "provider": provider, "base_url": base_url, "api_key_env": api_key_env}
     upstream = _find_judge((run and run.judge) or DEFAULT_JUDGE, flags)
 
     with output.errors.status(f"Scoring {len(known)} anchors"):
-        found = asyncio.run(drift.measure_metered(upstream, answered, known))
+        found = asyncio.run(calibration.measure_metered(upstream, answered, known))
     shifts = found.shifts_since(earlier) if earlier else None
     if as_json:
         output.print_json(found.model_dump() | ({} if shifts is None else {"shifts": shifts}))

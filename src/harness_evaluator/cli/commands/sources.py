@@ -56,7 +56,7 @@ def mine(
     from harness_evaluator.config import SandboxKind
     from harness_evaluator.sandbox import choose
     from harness_evaluator.sources.library import Library
-    from harness_evaluator.sources.mining import candidate, miner, tickets
+    from harness_evaluator.sources.mining import miner, prompt
     from harness_evaluator.sources.mining.history import GitHistory
     from harness_evaluator.wording import dollars
 
@@ -66,8 +66,8 @@ def mine(
     history, library = GitHistory(repo), Library(folder.absolute())
     history.check()
     commits, kind = history.commits(history.bounds(since)), sandbox_kind(sandbox) or SandboxKind.AUTO
-    recipe = candidate.TaskTemplate(setup, test_command, test_report, image, timeout)
-    upstream = tickets.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
+    template = miner.TaskTemplate(setup, test_command, test_report, image, timeout)
+    upstream = prompt.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
     library.create()
 
     def show(finding: "MinedCommit", kept: int) -> None:
@@ -79,12 +79,12 @@ def mine(
             kind, f"mine {library.folder}", [repo.resolve(), library.folder], bool(image), output.note
         )
         await chosen.sweep()
-        async with tickets.writing(upstream) if upstream else nullcontext() as writer:
-            digger = miner.Miner(chosen, history, library, recipe, writer, output.note, show)
-            await digger.mine(commits, limit, parallel)
+        async with prompt.open_writer(upstream) if upstream else nullcontext() as writer:
+            mining = miner.Miner(chosen, history, library, template, writer, output.note, show)
+            await mining.mine(commits, limit, parallel)
         if writer and writer.lease.calls:
             output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
-        return digger
+        return mining
 
     done = until_stopped(work())
     findings, kept = done.findings, done.kept
@@ -125,14 +125,8 @@ def swebench(
         if not Path(repo).is_dir():
             raise InputError(f"--repo: {repo}: no such folder. Name a clone, or a URL.")
         repo = library.path_to(Path(repo))
-    _import(
-        reader.entries(source, reader.InstanceSetup(setup, repo, image, test_command)),
-        source,
-        library,
-        only,
-        force,
-        as_json,
-    )
+    entries = reader.entries(source, reader.InstanceSetup(setup, repo, image, test_command))
+    _import(entries, source, library, only, force, as_json)
 
 
 @importers.command()
@@ -161,7 +155,7 @@ def exercism(
 
 
 def _check_keys(**keys: str | None) -> None:
-    """Once, and not for each task."""
+    """Refuse a bad flag at the start, so that it is not reported again for each task."""
     from harness_evaluator.config import TaskSpec
 
     TaskSpec.from_flags({"id": "x", "name": "", "track": "swe", "task_prompt": "", **keys})

@@ -1,7 +1,7 @@
 """How a judge scored the anchors."""
 
 from harness_evaluator.cli.output import console, say, table, warn
-from harness_evaluator.evaluator.open_ended.drift import DRIFT_LIMIT, AnchorResult, Calibration
+from harness_evaluator.evaluator.open_ended.calibration import DRIFT_LIMIT, AnchorResult, Calibration
 
 FAR_OFF = 0.3
 """One such anchor gets a warning, as a mean can hide it."""

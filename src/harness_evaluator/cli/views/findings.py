@@ -5,13 +5,13 @@ from pathlib import Path
 from textwrap import indent
 
 from harness_evaluator.cli import output
-from harness_evaluator.sources.importers.base import Result
+from harness_evaluator.sources.importers.base import ImportResult
 from harness_evaluator.sources.mining.miner import MinedCommit
 
 NAMES_SHOWN = 5
 
 
-def print_imported(results: list[Result], folder: Path) -> None:
+def print_imported(results: list[ImportResult], folder: Path) -> None:
     skipped = defaultdict(list)
     for result in results:
         if result.reason:

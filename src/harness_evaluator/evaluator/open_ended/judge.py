@@ -40,11 +40,11 @@ class FrozenJudge:
         self._entry = ModelSpec.parse({"name": model, "provider": provider}, "judge")
 
     @classmethod
-    def at(cls, entrance: Upstream) -> Self:
-        """The judge that a run file's `judge:` entry describes, at a gateway's entrance."""
-        check_judge(entrance.model)
-        judge = cls(api_key=entrance.key, gateway_url=entrance.base_url)
-        judge._entry = entrance.model
+    def at(cls, upstream: Upstream) -> Self:
+        """The judge that a run file's `judge:` entry describes, called through a gateway."""
+        check_judge(upstream.model)
+        judge = cls(api_key=upstream.key, gateway_url=upstream.base_url)
+        judge._entry = upstream.model
         return judge
 
     @property

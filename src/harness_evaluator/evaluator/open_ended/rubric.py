@@ -27,5 +27,5 @@ def success_of(rubric: Rubric, scores: Mapping[str, float]) -> float:
 
 
 def exact(share: float) -> float:
-    """Without the error of binary fractions, which would put a sum of exactly 0.7 just under the pass mark."""
+    """Round away floating-point error, which could put a sum of exactly 0.7 just under the pass mark."""
     return round(share, 9)

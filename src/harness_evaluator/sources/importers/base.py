@@ -17,9 +17,9 @@ FILES = "files"
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class TaskDraft:
     task: TaskSpec
-    furnish: Callable[[Path], None] | None = None
+    write_files: Callable[[Path], None] | None = None
     """Fills the task's own folder."""
 
 
@@ -29,7 +29,7 @@ class ImportEntry:
 
     place: str
     name: str
-    read: Callable[[], Draft]
+    read: Callable[[], TaskDraft]
     """Raises `InputError` for an entry that is malformed, or that needs what we lack."""
 
 
@@ -40,7 +40,7 @@ class ImportOutcome(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class ImportResult:
     source: str
     outcome: ImportOutcome
     task_id: str | None = None
@@ -49,8 +49,8 @@ class Result:
 
 def import_entries(
     entries: Iterable[ImportEntry], library: Library, only: Sequence[str] = (), *, force: bool = False
-) -> Iterator[Result]:
-    """A task that the library has already may have been edited, so only `force` replaces it."""
+) -> Iterator[ImportResult]:
+    """A task that is already in the library is replaced only with `force`, as the user may have edited it."""
     places: dict[str, str] = {}
     for entry in entries:
         if only and not any(fnmatchcase(entry.name.lower(), pattern.lower()) for pattern in only):
@@ -60,26 +60,26 @@ def import_entries(
             if first := places.get(draft.task.id.lower()):
                 raise InputError(f"its id, {draft.task.id}, is that of {first}.")
         except (HarnessEvaluatorError, OSError) as error:
-            yield Result(entry.place, ImportOutcome.SKIPPED, reason=str(error))
+            yield ImportResult(entry.place, ImportOutcome.SKIPPED, reason=str(error))
             continue
         places[draft.task.id.lower()] = entry.place
         yield _store(entry, draft, library, force)
 
 
-def _store(entry: ImportEntry, draft: Draft, library: Library, force: bool) -> Result:
+def _store(entry: ImportEntry, draft: TaskDraft, library: Library, force: bool) -> ImportResult:
     task = draft.task
     if library.file_of(task.id).exists() and not force:
-        return Result(entry.place, ImportOutcome.PRESENT, task.id)
+        return ImportResult(entry.place, ImportOutcome.PRESENT, task.id)
     library.create()
     try:
-        if draft.furnish:
+        if draft.write_files:
             remove(folder := library.folder / FILES / task.id)
             files.make_folder(folder)  # Its files keep their modes, which an image built from them needs.
-            draft.furnish(folder)
+            draft.write_files(folder)
         library.write(task)
     except (InputError, shutil.Error) as error:
-        return Result(entry.place, ImportOutcome.SKIPPED, reason=str(error))
-    return Result(entry.place, ImportOutcome.IMPORTED, task.id)
+        return ImportResult(entry.place, ImportOutcome.SKIPPED, reason=str(error))
+    return ImportResult(entry.place, ImportOutcome.IMPORTED, task.id)
 
 
 def make_task(**keys: object) -> TaskSpec:

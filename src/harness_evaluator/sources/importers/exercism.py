@@ -15,7 +15,7 @@ from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sources.importers.base import FILES, Draft, ImportEntry, make_task, read_text
+from harness_evaluator.sources.importers.base import FILES, ImportEntry, TaskDraft, make_task, read_text
 from harness_evaluator.sources.library import slug
 from harness_evaluator.tasks.diffs import make_diff
 from harness_evaluator.tasks.folders import list_files, read_file
@@ -48,14 +48,14 @@ _LANGUAGES = {
 }
 
 
-class Paths(BaseModel):
+class ExerciseFiles(BaseModel):
     solution: list[str] = Field(min_length=1)
     test: list[str] = Field(min_length=1)
     example: list[str] = Field(min_length=1)
 
 
-class Config(BaseModel):
-    files: Paths
+class ExerciseConfig(BaseModel):
+    files: ExerciseFiles
     blurb: str = ""
     authors: list[str] = []
     source: str | None = None
@@ -84,7 +84,7 @@ def _levels(home: Path) -> dict[str, str]:
     return {}
 
 
-def _draft(folder: Path, level: str | None, show_tests: bool) -> Draft:
+def _draft(folder: Path, level: str | None, show_tests: bool) -> TaskDraft:
     config = _config(folder)
     paths, suffix = config.files, Path(config.files.test[0]).suffix
     if not (language := _LANGUAGES.get(suffix)):
@@ -113,7 +113,7 @@ def _draft(folder: Path, level: str | None, show_tests: bool) -> Draft:
         agent_timeout_seconds=AGENT_TIMEOUT_SECONDS,
         metadata={"source": "Exercism", "language": language.name, "credit": _credit(config)},
     )
-    return Draft(task, lambda target: write_files(target, files.items()))
+    return TaskDraft(task, lambda target: write_files(target, files.items()))
 
 
 def _fill(files: Mapping[str, File], folder: Path) -> list[str]:
@@ -121,20 +121,20 @@ def _fill(files: Mapping[str, File], folder: Path) -> list[str]:
     return list(files)
 
 
-def _config(folder: Path) -> Config:
+def _config(folder: Path) -> ExerciseConfig:
     try:
-        return Config.model_validate_json(read_text(folder, ".meta/config.json"))
+        return ExerciseConfig.model_validate_json(read_text(folder, ".meta/config.json"))
     except ValidationError as error:
         problem = error.errors()[0]
         where = "".join(f"{part}: " for part in problem["loc"])
         raise InputError(f".meta/config.json: {where}{problem['msg']}.") from None
 
 
-def _credit(config: Config) -> str:
+def _credit(config: ExerciseConfig) -> str:
     return "; ".join(filter(None, ("Exercism", ", ".join(config.authors), config.source, config.source_url)))
 
 
-def _prompt(folder: Path, paths: Paths, language: Language, show_tests: bool) -> str:
+def _prompt(folder: Path, paths: ExerciseFiles, language: Language, show_tests: bool) -> str:
     names = [name for name in _PROMPT_FILES if name == "instructions.md" or (folder / ".docs" / name).exists()]
     parts = [read_text(folder, f".docs/{name}").strip() for name in names]
     tests = f"The tests in {', '.join(paths.test)}" if show_tests else "Hidden tests"

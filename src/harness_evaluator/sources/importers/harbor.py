@@ -12,7 +12,7 @@ from typing import Any
 
 from harness_evaluator.config import TaskDifficulty
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import FILES, Draft, ImportEntry, make_task, read_text
+from harness_evaluator.sources.importers.base import FILES, ImportEntry, TaskDraft, make_task, read_text
 from harness_evaluator.sources.library import slug
 
 UNLIMITED_SECONDS = 3600
@@ -28,7 +28,7 @@ Table = Mapping[str, Any]
 
 
 def entries(source: Path, library: Path) -> Iterator[ImportEntry]:
-    """The library may lie in the source, and its copies are not tasks to import."""
+    """If the library lies inside `source`, the copies of tasks in it are passed over."""
     copies = (library / FILES).resolve()
     for place, folders, files in os.walk(source):
         folder = Path(place)
@@ -41,7 +41,7 @@ def entries(source: Path, library: Path) -> Iterator[ImportEntry]:
             yield ImportEntry(str(folder), name, partial(_draft, folder, slug(name)))
 
 
-def _draft(folder: Path, task_id: str) -> Draft:
+def _draft(folder: Path, task_id: str) -> TaskDraft:
     if (folder / "task.yaml").exists() and not (folder / "task.toml").exists():
         raise InputError("it is in Terminal-Bench's first format. Convert it with `harbor tasks migrate`.")
     try:
@@ -62,7 +62,7 @@ def _draft(folder: Path, task_id: str) -> Draft:
     parts = [Path(part).name for part in task.final_state.folders.values()]
     if linked := [part for part in parts if (folder / part).is_symlink()]:
         raise InputError(f"{linked[0]} is a link. Put the folder itself there.")
-    return Draft(task, partial(_copy, folder, parts))
+    return TaskDraft(task, partial(_copy, folder, parts))
 
 
 def _copy(folder: Path, parts: list[str], target: Path) -> None:
@@ -74,7 +74,7 @@ def _copy(folder: Path, parts: list[str], target: Path) -> None:
 
 
 def _features(folder: Path, settings: Table) -> dict[str, object]:
-    """Those that we lack, and whether the task uses each."""
+    """The features of Harbor that are not supported here, and whether the task uses each."""
     box, agent, verifier = (settings.get(name, {}) for name in ("environment", "agent", "verifier"))
     modes = {table.get("network_mode", _network_mode(box)) for table in (box, agent, verifier)}
     has_dockerfile = (folder / "environment/Dockerfile").is_file()

@@ -1,5 +1,6 @@
-"""SWE-bench instances."""
+"""SWE-bench instances, from JSON, JSONL or Parquet."""
 
+import codecs
 import json
 import re
 import shlex
@@ -15,10 +16,12 @@ from harness_evaluator.config.base import Document, Id
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.diffs import written_paths
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import Draft, ImportEntry, make_task
-from harness_evaluator.sources.importers.rows import read_rows
+from harness_evaluator.sources.importers.base import ImportEntry, TaskDraft, make_task
 
 TIMEOUT_SECONDS = 1800
+MAX_JSON_BYTES = 2**30
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".parquet")
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _CONDA = "/opt/miniconda3/envs/testbed"
 _PYTHON_PARSER = re.compile(
     r"pytest|django|sympy|matplotlib|seaborn|astro(id|py)|flask|marshmallow|pvlib|pyvista|sqlfluff|xarray|pydicom"
@@ -69,12 +72,12 @@ class InstanceSetup:
 
 
 def entries(source: Path, setup: InstanceSetup) -> Iterator[ImportEntry]:
-    for place, row in read_rows(source):
+    for place, row in _read_rows(source):
         name = str(row.get("instance_id") or "") if isinstance(row, dict) else ""
         yield ImportEntry(f"{place} ({name:.128})" if name else place, name, partial(_draft, row, setup))
 
 
-def _draft(fields: object, setup: InstanceSetup) -> Draft:
+def _draft(fields: object, setup: InstanceSetup) -> TaskDraft:
     if isinstance(fields, InputError):
         raise fields
     if not isinstance(fields, dict):
@@ -113,7 +116,7 @@ def _draft(fields: object, setup: InstanceSetup) -> Draft:
         agent_timeout_seconds=AGENT_TIMEOUT_SECONDS,
         metadata={"source": "SWE-bench", "language": "python", "repo": row.repo, "version": row.version},
     )
-    return Draft(task)
+    return TaskDraft(task)
 
 
 def _official_image(row: Instance) -> str:
@@ -141,3 +144,49 @@ def _test_command(row: Instance, tests: Sequence[str], given: str | None) -> tup
     if not any(file.endswith((".py", ".rst", ".txt")) for file in files):
         raise InputError("its tests are not pytest's. For another Python runner, give --test-command.")
     return {}, f"python -m pytest -rA {shlex.join(files)}"
+
+
+def _read_rows(source: Path) -> Iterator[tuple[str, Any]]:
+    """Each row with its place, from a file or a folder of them. A line that is not JSON comes as an `InputError`."""
+    files = sorted(f for f in source.rglob("*") if f.suffix.lower() in _SUFFIXES) if source.is_dir() else [source]
+    for file in files:
+        yield from _parquet_rows(file) if file.suffix.lower() == ".parquet" else _json_rows(file)
+
+
+def _json_rows(file: Path) -> Iterator[tuple[str, Any]]:
+    if file.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{file}: is larger than {MAX_JSON_BYTES >> 30} GB. Split it, or use Parquet.")
+    content = file.read_bytes().removeprefix(codecs.BOM_UTF8)
+    whole = _parse(content)
+    if not isinstance(whole, InputError):
+        rows = whole if isinstance(whole, list) else [whole]
+        yield from ((f"{file.name}, row {number}", row) for number, row in enumerate(rows, 1))
+    elif content.lstrip().startswith(b"[") and file.suffix.lower() == ".json":
+        raise InputError(f"{file}: {whole} Fix it, or download it again.")
+    else:
+        lines = enumerate(content.split(b"\n"), 1)
+        yield from ((f"{file.name}, line {number}", _parse(line)) for number, line in lines if line.strip())
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        value = json.loads(content.decode())
+        if _SURROGATE.search(content):  # json accepts half of a surrogate pair, which could never be written or sent
+            json.dumps(value, ensure_ascii=False).encode()
+    except (ValueError, RecursionError) as error:
+        return InputError(f"not valid JSON: {error}.")
+    return value
+
+
+def _parquet_rows(file: Path) -> Iterator[tuple[str, Any]]:
+    try:
+        from pyarrow import ArrowException, parquet
+    except ImportError:
+        raise InputError(
+            f"{file}: Parquet needs the `parquet` extra. In the checkout: pip install '.[parquet]'"
+        ) from None
+    try:
+        rows = (row for batch in parquet.ParquetFile(file).iter_batches(100) for row in batch.to_pylist())
+        yield from ((f"{file.name}, row {number}", row) for number, row in enumerate(rows, 1))
+    except ArrowException as error:
+        raise InputError(f"{file}: is not a Parquet file: {error}") from None

@@ -65,7 +65,7 @@ class Commit:
 
     @property
     def unsuitable(self) -> str | None:
-        """What can be told without running anything."""
+        """Why it can make no task, as far as its paths and size show."""
         if not self.parents:
             return "has no parent: it is the first commit, or the clone is shallow"
         if not self.paths(FileKind.TEST):
@@ -137,7 +137,7 @@ class GitHistory:
         return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()
 
     def version_at(self, commit: str) -> str:
-        """That of the last release, for a build that would ask git."""
+        """The version of the last release. A snapshot has no tags, so a build could not get it from git."""
         described = self._git("describe", "--tags", "--always", "--abbrev=0", commit).decode(errors="replace")
         return found[0] if (found := re.search(r"\d+(\.\d+)+", described)) else "0.1"
 

@@ -19,7 +19,7 @@ _VERSION_FROM_GIT = re.compile(r"setuptools[-_]scm|hatch-vcs|use_scm_version")
 
 
 def setup_script(tree: Tree) -> str | None:
-    """One install and nothing else, so that commits with the same manifests share an environment."""
+    """A single install command, so that commits with the same manifests can share an environment."""
     settings, setup_py, setup_cfg = _pyproject(tree), _text(tree, "setup.py"), _ini(tree, "setup.cfg")
     poetry = _table(settings, "tool", "poetry")
     extras = [*_table(settings, "project", "optional-dependencies"), *setup_cfg.get("options.extras_require", {})]
