@@ -9,7 +9,7 @@ from pathlib import Path
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
-from harness_evaluator.testing.clean_room import is_test_name
+from harness_evaluator.testing.runners import is_test_name
 
 MAX_SOURCE_LINES = 500
 MAX_FILES = 50
@@ -65,7 +65,7 @@ class Commit:
 
     @property
     def unsuitable(self) -> str | None:
-        """What can be told without running anything."""
+        """Why it can make no task, as far as its paths and size show."""
         if not self.parents:
             return "has no parent: it is the first commit, or the clone is shallow"
         if not self.paths(FileKind.TEST):
@@ -137,7 +137,7 @@ class GitHistory:
         return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()
 
     def version_at(self, commit: str) -> str:
-        """That of the last release, for a build that would ask git."""
+        """The version of the last release. A snapshot has no tags, so a build could not get it from git."""
         described = self._git("describe", "--tags", "--always", "--abbrev=0", commit).decode(errors="replace")
         return found[0] if (found := re.search(r"\d+(\.\d+)+", described)) else "0.1"
 
