@@ -136,7 +136,7 @@ def test_a_bundle_arrives_with_its_links_and_programs(tmp_path):
     (root / "std_code/twin.py").hardlink_to(root / "std_code/main.py")
     (root / "python").symlink_to("/usr/bin/python3")
     plan = make_plan(RunConfig.from_yaml(run_file(tmp_path)))
-    (pack,) = archives.parcels_of(plan.job(plan.cells[0])).values()
+    (pack,) = archives.packers_for(plan.job(plan.cells[0])).values()
     archives.unpack(pack(), node := tmp_path / "node")
     assert str((node / "python").readlink()) == "/usr/bin/python3"
     for name in ("std_code/main.py", "std_code/twin.py"):
