@@ -4,11 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def peak_megabytes(pid: int, *, children: bool = True) -> dict[int, float]:
-    """By process id."""
-    found = {}
-    with suppress(OSError, IndexError):  # it has just ended
-        found[pid] = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split() if children else ():
-            found |= peak_megabytes(int(child))
-    return found
+def peak_megabytes(pid: int) -> float:
+    """Zero if the process has just ended."""
+    with suppress(OSError, IndexError):
+        return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return 0.0

@@ -32,15 +32,15 @@ class Measure:
 def measure(folder: Path, cells: int) -> Measure:
     path = run_file(folder, repeats=cells, parallel_runs=os.cpu_count(), results_db=str(folder / f"{cells}.db"))
     command = [*PROGRAM, "run", path, "--json", "--no-progress"]
-    began, peaks = time.monotonic(), {}
+    began, peak = time.monotonic(), 0.0
     with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None:
-            peaks |= peak_megabytes(process.pid, children=False)
+            peak = max(peak, peak_megabytes(process.pid))
             time.sleep(0.1)
         results = json.loads(process.communicate()[0])["results"]
     assert results == cells, f"only {results} of {cells} cells have a result"
     seconds, stored = time.monotonic() - began, (folder / f"{cells}.db").stat().st_size
-    return Measure(seconds / cells * 1000, peaks[process.pid], stored / cells)
+    return Measure(seconds / cells * 1000, peak, stored / cells)
 
 
 def main() -> int:

@@ -1,6 +1,7 @@
 """Figures and lists as people read them. Unknown is a dash."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from itertools import islice
 
 UNKNOWN = "–"
@@ -66,7 +67,7 @@ def some(names: Collection[str], shown: int = 5) -> str:
 
 
 def at_least(written: str, partial: bool) -> str:
-    """Marks a figure that rests on usage known only in part."""
+    """Marks a figure as a lower bound, because some of its usage is unknown."""
     return f"≥{written}" if partial and written != UNKNOWN else written
 
 
@@ -79,3 +80,31 @@ def probability(p_value: float | None) -> str:
 def time_lost(milliseconds: float | None) -> str:
     """For a line about a cell. Empty if it lost under a second."""
     return f"{duration(milliseconds / 1000)} lost" if milliseconds and milliseconds >= 1000 else ""
+
+
+def number(value: float | None, digits: int = 0) -> str:
+    return UNKNOWN if value is None else f"{value:,.{digits}f}"
+
+
+def milliseconds(value: float | None) -> str:
+    if value is not None and value < 999.5:
+        return f"{value:.0f}ms"
+    return duration(None if value is None else value / 1000)
+
+
+def signed_points(gap: float) -> str:
+    """A gap between two rates, in points."""
+    return f"{size:+}" if (size := round(gap * 100)) else "0"
+
+
+def moment(timestamp: str | None) -> str:
+    return f"{datetime.fromisoformat(timestamp):%Y-%m-%d %H:%M} UTC" if timestamp else UNKNOWN
+
+
+def words(name: str | None) -> str:
+    return name.replace("_", " ") if name else UNKNOWN
+
+
+def one_line(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"

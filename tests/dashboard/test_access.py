@@ -4,7 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from harness_evaluator.dashboard import create_app
-from harness_evaluator.dashboard.server import _address, serve
+from harness_evaluator.dashboard.app import _address, serve
 from harness_evaluator.errors import InputError
 from harness_evaluator.store import Store
 

@@ -132,7 +132,7 @@ def test_paging_and_exports_follow_the_table(page):
             assert [row["cell_id"] for row in read(file)] == [cell for cells in pages for cell in cells]
 
 
-def test_a_cell_s_story_and_two_side_by_side(page):
+def test_a_cell_s_detail_and_two_side_by_side(page):
     page.goto("/run/varied/cell/cedar__model-a__one__r0")
     expect(page.get_by_text("Turn 4 paid again")).to_be_visible()
     result = page.locator(".said", has_text="Tool result").first

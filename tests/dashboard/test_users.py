@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness_evaluator.dashboard import create_app
-from harness_evaluator.dashboard.peers import user_at
+from harness_evaluator.dashboard.access import user_at
 from tests.support import PROGRAM, require, require_program
 
 OTHER_USER = 12345

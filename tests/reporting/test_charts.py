@@ -23,7 +23,9 @@ def texts(chart):
 
 
 def test_the_frontier_holds_those_that_nothing_beats_on_both_counts():
-    board = entries(best=(3, 0.9), dear=(4, 0.9), cheap=(1, 0.5), twin=(1, 0.5), weak=(2, 0.4), unpriced=(None, 1.0))
+    board = entries(
+        best=(3, 0.9), expensive=(4, 0.9), cheap=(1, 0.5), twin=(1, 0.5), weak=(2, 0.4), unpriced=(None, 1.0)
+    )
     assert [entry.harness for entry in frontier(board)] == ["cheap", "twin", "best"]
 
 

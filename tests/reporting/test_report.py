@@ -12,7 +12,7 @@ from benchmarks.simulation import plan
 from harness_evaluator.config import RunConfig, TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Cell
-from harness_evaluator.reporting import exports, page_files, report, row_files
+from harness_evaluator.reporting import exports, report
 from harness_evaluator.reporting.report import write_report
 from harness_evaluator.store import Store
 from tests.agents import ASK
@@ -178,21 +178,9 @@ def test_a_run_with_no_result_says_so(tmp_path):
     assert all("No cell has a result, so there is nothing to rank." in path.read_text() for path in paths.values())
 
 
-def test_a_second_process_writes_the_same_rows(database, tmp_path, monkeypatch):
-    def rows(folder):
-        with Store.read(database) as store:
-            paths = report.write_report(store, store.runs()[0].name, folder, ["json", "csv"])
-        assert sorted(folder.iterdir()) == sorted(paths.values())
-        return json.loads(paths["json"].read_text())["results"], paths["csv"].read_bytes()
-
-    alone = rows(tmp_path / "one")
-    monkeypatch.setattr(report, "MAX_CELLS_IN_ONE_PROCESS", 0)
-    assert rows(tmp_path / "two") == alone
-
-
 def test_a_page_says_what_it_leaves_out(database, tmp_path, monkeypatch):
-    monkeypatch.setattr(page_files, "MAX_TASKS", 2)
-    monkeypatch.setattr(page_files, "MAX_CELLS", 7)
+    monkeypatch.setattr(report, "MAX_TASKS", 2)
+    monkeypatch.setattr(report, "MAX_CELLS", 7)
     with Store.read(database) as store:
         paths = write_report(store, "varied", tmp_path)
     assert all("2 of 3 tasks" in paths[kind].read_text() for kind in ("html", "md"))
@@ -206,7 +194,7 @@ def test_a_report_that_fails_leaves_the_earlier_one(database, tmp_path, monkeypa
         content = earlier.read_bytes()
         with pytest.raises(InputError, match="is a file, not a folder"):
             write_report(store, "patchy", earlier)
-        monkeypatch.setattr(row_files, "csv_line", lambda values: 1 / 0)
+        monkeypatch.setattr(exports, "csv_line", lambda values: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             write_report(store, "patchy", tmp_path, ["json", "csv"])
     assert list(tmp_path.iterdir()) == [earlier] and earlier.read_bytes() == content

@@ -1,4 +1,4 @@
-from harness_evaluator.reporting.figures import with_code
+from harness_evaluator.reporting.rendering import with_code
 
 
 def test_backticks_become_code_and_all_else_stays_text():

@@ -67,7 +67,9 @@ class Recording:
     def end(self, passed=True, **fields):
         outcome = {
             "exit_class": ExitClass.PASS if passed else ExitClass.FAIL,
-            "verdict": Verdict(passed, float(passed), "success" if passed else "wrong_approach"),
+            "verdict": Verdict(
+                passed, float(passed), "success" if passed else "wrong_approach" if fields.get("diff") else "no_change"
+            ),
             "phases": (Phase("work", "m", StopReason.FINISHED, 10.0, prompt=TASK),),
         }
         return self.journal.record(Attempt(self.cell, self.number, StopReason.FINISHED, **outcome | fields))

@@ -4,7 +4,9 @@ import pytest
 from pytest import approx
 
 from harness_evaluator.records import JUDGE_PHASE
-from harness_evaluator.stats.anatomy import Source, cell_anatomy, run, run_anatomy
+from harness_evaluator.stats import harness_anatomy
+from harness_evaluator.stats.anatomy import Source, cell_anatomy
+from harness_evaluator.stats.harness_anatomy import run_anatomy
 from harness_evaluator.wire import Usage
 from tests.stats.recording import FRESH, READ, Recording
 
@@ -108,5 +110,5 @@ async def test_a_run_is_sampled_on_the_same_tasks_and_within_a_limit(journal, mo
     assert first.mean == second.mean
     assert first.overhead_tokens == approx(0.9 * first.mean.input_tokens, abs=2)
     for limit, sampled in ((14_000, 3), (1, 1)):
-        monkeypatch.setattr(run, "MOST_TOKENS", limit)
+        monkeypatch.setattr(harness_anatomy, "MOST_TOKENS", limit)
         assert [entry.sampled for entry in run_anatomy(journal.store, "run")] == [sampled] * 2

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness_evaluator.cli import app, output
-from harness_evaluator.cli.views.boards import print_leaderboards
+from harness_evaluator.cli.views.results import print_leaderboards
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import ExitClass, Phase, StopReason, Verdict
 from harness_evaluator.store import Store
@@ -47,7 +47,7 @@ def test_the_leaderboard_fits_eighty_columns(capsys, monkeypatch):
 
 def test_a_leaderboard_loads_no_heavy_library():
     code = (
-        "import sys, harness_evaluator.cli.views.boards; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
+        "import sys, harness_evaluator.cli.views.results; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
@@ -91,7 +91,7 @@ def test_a_task_that_changed_between_runs_is_left_out(journal, invoke):
     assert found["caveats"] == ["Left out, as changed between the runs: 1 task (t0)."]
 
 
-async def test_show_tells_the_story_and_text_stays_text(journal, invoke):
+async def test_show_gives_the_detail_and_text_stays_text(journal, invoke):
     cell = Recording(journal)
     await cell.call(Usage(cache_write_tokens=2000), text=HOSTILE, result=HOSTILE)
     cell.system = HOSTILE

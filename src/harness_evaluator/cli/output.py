@@ -3,15 +3,12 @@
 This module loads rich, so commands import it when they run.
 """
 
-import dataclasses
-import json
 import logging
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -19,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness_evaluator.cli.options import DEFAULT_DB
-from harness_evaluator.reporting.text import plain as plain
+from harness_evaluator.reporting.text import plain as plain, to_json
 
 PROGRAM = "harness-evaluator"
 PIPED_WIDTH = 200
@@ -45,7 +42,7 @@ def warn(text: object, label: str = "warning", style: str = "yellow") -> None:
 
 
 def note(text: str) -> None:
-    """What is under way, beside the output and never in it."""
+    """Progress goes to standard error, so that it stays out of piped output."""
     errors.print(plain(text), style="dim", soft_wrap=True)
 
 
@@ -63,14 +60,14 @@ def print_sentences(sentences: Iterable[str], style: str = "") -> None:
 
 
 def print_json(value: object) -> None:
-    sys.stdout.write(json.dumps(value, indent=2, default=_jsonable, allow_nan=False) + "\n")
+    sys.stdout.write(to_json(value, indent=2) + "\n")
 
 
 def print_json_array(items: Iterable[object]) -> None:
-    """The same, for more than should be held in memory."""
+    """Print a JSON array one item at a time."""
     opening = "["
     for item in items:
-        sys.stdout.write(f"{opening}\n{json.dumps(item, default=_jsonable, allow_nan=False)}")
+        sys.stdout.write(f"{opening}\n{to_json(item)}")
         opening = ","
     sys.stdout.write("[]\n" if opening == "[" else "\n]\n")
 
@@ -95,12 +92,6 @@ def show_logs(verbosity: int) -> None:
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         warn(self.format(record), record.levelname.lower(), "dim")
-
-
-def _jsonable(value: Any) -> object:
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return dataclasses.asdict(value)
-    return str(value)
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None) -> Table:

@@ -1,4 +1,4 @@
-"""How a command that holds sandboxes ends when it is told to."""
+"""Stopping on a signal, so that a command clears up its sandboxes before it exits."""
 
 import asyncio
 import signal

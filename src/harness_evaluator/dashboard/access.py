@@ -1,21 +1,34 @@
-"""Who may look: the Host check, and the token or the user."""
+"""Who may use the dashboard: the Host check, and then either the token or the local user who connects."""
 
 import asyncio
 import hmac
 import ipaddress
+import os
 import re
+import socket
+import struct
 from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
 from urllib.parse import quote, unquote
 
 from fastapi import HTTPException, Request, Response
 
-from harness_evaluator.dashboard.peers import user_at
 from harness_evaluator.errors import InputError
 
 COOKIE = "dashboard_token"
 COOKIE_SECONDS = 24 * 3600
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d+)?")
+
+Address = tuple[str, int]
+
+SOCKET_TABLES = Path("/proc/net")
+READINGS = 3
+"""How often to read a table. The kernel can skip a row if other sockets close during a read."""
+UNMAPPED_USER = 65534
+"""In a user namespace, every user from outside it is listed as this one."""
 
 
 def is_loopback(host: str) -> bool:
@@ -40,7 +53,7 @@ class Access:
             raise InputError("--token: use ASCII letters, digits and punctuation, which is all that a header carries.")
 
     def check_host(self, request: Request) -> None:
-        """Another site can point its own name at this machine, and then read what a browser gets from it."""
+        """Guards against DNS rebinding, in which another site points its own name at this machine to read it."""
         arrived_at = request.scope["server"][0] if request.scope.get("server") else ""
         if not self.token and _address(arrived_at) and not is_loopback(arrived_at):
             raise HTTPException(403, "Without a token, the dashboard answers on loopback only.")
@@ -84,3 +97,38 @@ def refusal(*, wrong: bool) -> HTTPException:
 def _name(host: str) -> str | None:
     found = _HOST.fullmatch(host.lower())
     return found and (found[1] or found[2])
+
+
+def user_at(client: Address, server: Address) -> int | None:
+    """The user who made the client's socket, from Linux's socket tables. None if it is closed, or is not listed."""
+    spellings = zip(_spellings(client), _spellings(server), strict=True)
+    for table, ends in [(table, f" {local} {remote} ") for (table, local), (_, remote) in spellings] * READINGS:
+        with suppress(OSError), (SOCKET_TABLES / table).open() as rows:
+            for row in rows:
+                if ends in row:
+                    user, _, inode = row.split()[7:10]
+                    if inode != "0":  # A socket that nobody holds any more may be listed as root's.
+                        return int(user)
+    return None
+
+
+def can_tell_users(listener: socket.socket) -> bool:
+    """Found by trying, since some systems have the tables and leave them empty."""
+    server, me = listener.getsockname()[:2], os.geteuid()
+    with suppress(OSError), socket.create_connection(server, timeout=5) as trial:
+        return me != UNMAPPED_USER and user_at(trial.getsockname()[:2], server) == me
+    return False
+
+
+def _spellings(address: Address) -> list[tuple[str, str]]:
+    """Each table that may list the address, and how. An IPv6 socket can also connect to an IPv4 address."""
+    host, port = ip_address(address[0]), address[1]
+    packed = {"tcp6": host.packed}
+    if host.version == 4:
+        packed = {"tcp": host.packed, "tcp6": ip_address(f"::ffff:{host}").packed}
+    return [(table, f"{_words(raw)}:{port:04X}") for table, raw in packed.items()]
+
+
+def _words(packed: bytes) -> str:
+    """The kernel prints an address as 32-bit numbers, in the machine's byte order."""
+    return "".join(f"{word:08X}" for (word,) in struct.iter_unpack("=I", packed))

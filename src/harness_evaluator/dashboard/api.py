@@ -1,4 +1,4 @@
-"""The routes for programs: JSON, and exports."""
+"""The routes for programs: JSON, and"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
@@ -11,10 +11,11 @@ from fastapi.responses import StreamingResponse
 from harness_evaluator.dashboard.selection import Selected
 from harness_evaluator.dashboard.source import Database
 from harness_evaluator.records import Status
-from harness_evaluator.reporting import exports
-from harness_evaluator.reporting.leaderboards import leaderboards
-from harness_evaluator.reporting.results import EXPORT_COLUMNS, result_rows
+from harness_evaluator.reporting.exports import EXPORT_COLUMNS, csv_lines, json_lines, result_rows
+from harness_evaluator.reporting.report import leaderboards_by_model
+from harness_evaluator.reporting.text import to_json
 from harness_evaluator.store import Store
+from harness_evaluator.store.tally import tally
 
 MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
 LINES_PER_CHUNK = 200
@@ -26,7 +27,7 @@ router = APIRouter()
 def runs(source: Database) -> Response:
     """Every run with its totals, the most recent first."""
     with Store.read(source.path) as store:
-        tallies = {run.name: source.tally(store, run.name) for run in store.runs()}
+        tallies = {run.name: tally(store, run.name) for run in store.runs()}
     listed = [{"run_name": name, "total_cells": each.total_cells, **asdict(each)} for name, each in tallies.items()]
     return _json({"runs": listed})
 
@@ -47,14 +48,14 @@ def leaderboard(name: str, source: Database) -> Response:
     with source.open(name) as (store, run):
         summary = source.summary(store, run, wait=True).value
     boards = summary.boards if summary else ()
-    return _json({"run_name": name, "leaderboards": leaderboards(boards), "boards": boards})
+    return _json({"run_name": name, "leaderboards": leaderboards_by_model(boards), "boards": boards})
 
 
 @router.get("/api/run/{name}/status")
 def status(name: str, source: Database) -> Response:
     """How many cells have each status, and what has been spent."""
     with source.open(name) as (store, _):
-        counted = source.tally(store, name)
+        counted = tally(store, name)
     state = {
         Status.PENDING: counted.pending,
         Status.RUNNING: counted.running,
@@ -87,9 +88,9 @@ def export(name: str, format: str, source: Database, selection: Selected) -> Res
         with source.open(name) as (store, _):
             rows = result_rows(store, name, selection.query, output=True)
             if kind == "csv":
-                yield from exports.csv_lines(rows, EXPORT_COLUMNS)
+                yield from csv_lines(rows, EXPORT_COLUMNS)
             else:
-                yield from exports.json_lines({"run_name": name, "count": store.count(name, selection.query)}, rows)
+                yield from json_lines({"run_name": name, "count": store.count(name, selection.query)}, rows)
 
     return StreamingResponse(_chunks(lines()), headers=attachment(f"{name}.{kind}"), media_type=MEDIA_TYPES[kind])
 
@@ -99,11 +100,11 @@ def attachment(filename: str) -> dict[str, str]:
 
 
 def _chunks(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Each chunk is a trip to a worker thread, which costs more than a line."""
+    """Lines in batches, as the server fetches each piece of a response through a worker thread."""
     remaining = iter(lines)
     while chunk := b"".join(islice(remaining, LINES_PER_CHUNK)):
         yield chunk
 
 
 def _json(value: object) -> Response:
-    return Response(exports.to_json(value), media_type=MEDIA_TYPES["json"])
+    return Response(to_json(value), media_type=MEDIA_TYPES["json"])

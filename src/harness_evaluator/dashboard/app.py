@@ -1,18 +1,22 @@
-"""The dashboard's application: its routes, its guard, and how it answers an error."""
+"""The dashboard's application, with its access checks and error pages, and the server that runs it."""
 
-from collections.abc import Awaitable, Callable, Iterable
+import os
+import secrets
+import socket
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
 
+import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 from harness_evaluator import __version__
-from harness_evaluator.dashboard import api, cells, runs, views
-from harness_evaluator.dashboard.access import COOKIE, Access, refusal
+from harness_evaluator.dashboard import api, pages
+from harness_evaluator.dashboard.access import COOKIE, Access, can_tell_users, is_loopback, refusal
 from harness_evaluator.dashboard.source import ResultsSource
-from harness_evaluator.errors import HarnessEvaluatorError
+from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.reporting.rendering import CONTENT_POLICY
 
 HEADERS = {
@@ -35,13 +39,13 @@ def create_app(results_db: str | Path, token: str | None = None, *, hosts: Itera
 def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app = FastAPI(title="harness-evaluator", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
     app.state.access, app.state.source = access, ResultsSource(Path(results_db).absolute())
-    for router in (runs.router, cells.router, api.router, _session, *([] if access.token else [_reference])):
+    for router in (pages.router, api.router, _session, *([] if access.token else [_reference])):
         app.include_router(router)
     app.middleware("http")(_guard)
     for kind in (HTTPException, RequestValidationError, HarnessEvaluatorError):
         app.add_exception_handler(kind, _explain)
     app.state.source.prepare()
-    views.environment()
+    pages.environment()
     return app
 
 
@@ -70,7 +74,7 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         status, detail = 422, " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        response: Response = views.page(request, "error.html", status=status, code=status, detail=detail)
+        response: Response = pages.page(request, "error.html", status=status, code=status, detail=detail)
     else:
         response = JSONResponse({"detail": detail}, status)
     response.headers.update(headers or {})
@@ -101,4 +105,55 @@ def schema(request: Request) -> Response:
 @_reference.get("/redoc")
 def reference(request: Request) -> Response:
     """FastAPI's own two pages load their scripts from other sites."""
-    return views.page(request, "reference.html", paths=request.app.openapi()["paths"])
+    return pages.page(request, "reference.html", paths=request.app.openapi()["paths"])
+
+
+def serve(
+    database: Path, host: str, port: int, token: str | None, names: Sequence[str], announce: Callable[[str], None]
+) -> None:
+    """`announce` gets the address, once pages are ready. With no token, only this process's user is served.
+
+    Where users cannot be told apart, a token is made up, and the address holds it.
+    """
+    token = (token or "").strip()
+    host = host.removeprefix("[").removesuffix("]")
+    if not token and (names or not is_loopback(host)):
+        raise InputError(
+            f"{'--allow-host' if names else f'--host {host}'} would show your code and conversations to others. "
+            "Add --token, or set HARNESS_EVALUATOR_DASHBOARD_TOKEN."
+        )
+    with _listen(host, port) as listener:
+        own_names = (host, socket.gethostname(), *names) if names or not is_loopback(host) else ()
+        address, owner = _address(host, listener.getsockname()[1]), None
+        if not token and can_tell_users(listener):
+            owner = os.geteuid()
+        elif not token:
+            token = secrets.token_hex(24)
+            address += f"/?token={token}"
+        app = guarded_app(database, Access(token, own_names, owner))
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            access_log=False,  # An address may hold the token.
+            proxy_headers=owner is None,  # With X-Forwarded-For, a visitor could name one of the owner's connections.
+            timeout_graceful_shutdown=2,
+        )
+        config.load()
+        announce(address)
+        uvicorn.Server(config).run([listener])
+
+
+def _address(host: str, port: int) -> str:
+    if host in ("", "0.0.0.0", "::"):  # "every address" is none that a browser opens
+        host = socket.gethostname()
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        why = str(error.strerror).partition(" (")[0]
+        raise InputError(f"cannot listen on {host} port {port}: {why}. Choose another --port or --host.") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

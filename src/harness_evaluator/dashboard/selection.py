@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Query
 from pydantic import BaseModel, Field, model_validator
 
+from harness_evaluator.reporting.tables import Value
 from harness_evaluator.store import RowQuery
 
 MAX_PER_PAGE = 500
@@ -46,7 +47,7 @@ class Selection(BaseModel):
 
     @property
     def query(self) -> RowQuery:
-        """Every page."""
+        """The matching cells of all pages."""
         return RowQuery(**self.filters, sort=self.sort or "cell_id", descending=self.order == "desc")
 
     def paged(self, total: int) -> "Page":
@@ -73,7 +74,7 @@ class Page:
         return min(self.start + self.size, self.total)
 
     def of(self, query: RowQuery) -> RowQuery:
-        """It asks for no more cells than there are, so the database can stop at the last."""
+        """The query for this page. Its limit is exact, so that the database can stop at the last match."""
         return replace(query, limit=self.end - self.start, offset=self.start)
 
 
@@ -92,6 +93,12 @@ class Links:
 
     def cells(self, **filters: object) -> str:
         return f"{self.run}{_query(filters)}#cells"
+
+    def of(self, value: Value) -> str | None:
+        """Where a value in a table leads, if anywhere."""
+        if value.cell_id is not None:
+            return self.cell(value.cell_id)
+        return self.cells(**value.filters) if value.filters else None
 
     def compare(self, a: str, b: str) -> str:
         return f"{self.run}/compare{_query({'a': a, 'b': b})}"

@@ -1,39 +1,95 @@
-"""The database as the routes see it."""
+"""The database as the routes see it. Slow statistics are cached, and renewed in the background."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Generic, TypeVar
 
 from fastapi import Depends, HTTPException, Request
 
-from harness_evaluator.dashboard.cache import Cache, Kept
 from harness_evaluator.errors import nearest
 from harness_evaluator.records import Run
-from harness_evaluator.reporting import charts, figures
 from harness_evaluator.reporting.summary import RunSummary, summarise
-from harness_evaluator.stats.anatomy import HarnessAnatomy, run_anatomy
+from harness_evaluator.stats.harness_anatomy import HarnessAnatomy, run_anatomy
 from harness_evaluator.store import Store
-from harness_evaluator.store.tally import CellCounts, tally
 
-PATIENCE_SECONDS = 0.05
+T = TypeVar("T")
+
+REST = 4
+"""After slow work, wait this many times as long before doing it again: the machine is also timing harnesses."""
+QUICK_SECONDS = 1.0
+"""Work that takes less needs no rest."""
+PAGE_WAIT_SECONDS = 0.05
 READY_RUNS = 5
 READY_ANATOMY_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Cached(Generic[T]):
+    value: T | None
+    """None until it has first been computed."""
+    current: bool
+
+
+@dataclass(slots=True)
+class _Slot(Generic[T]):
+    value: T | None = None
+    revision: int = -1
+    job: Future[None] | None = None
+    rests_until: float = 0.0
+
+
+@dataclass
+class Cache(Generic[T]):
+    """One value for each run. `compute` gives it, with the revision of the run that it saw."""
+
+    compute: Callable[[str], tuple[int, T]]
+    _slots: dict[str, _Slot[T]] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def get(self, run: str, revision: int, timeout: float | None) -> Cached[T]:
+        """Wait up to `timeout` seconds for a value as new as `revision`, then give the latest. None has no limit."""
+        slot = self._slots.setdefault(run, _Slot())
+        while slot.revision < revision:
+            with self._lock:
+                if slot.job is None and (timeout is None or time.monotonic() >= slot.rests_until):
+                    slot.job = Future()
+                    threading.Thread(target=self._renew, args=(run, slot, slot.job), daemon=True).start()
+                job = slot.job
+            if job and wait([job], timeout).done:
+                with self._lock:
+                    slot.job = None if slot.job is job else slot.job
+                job.result()  # raises what the work raised
+            if timeout is not None and (slot.job or not job):
+                break
+        current = slot.revision >= revision
+        return Cached(slot.value, current)
+
+    def _renew(self, run: str, slot: _Slot[T], job: Future[None]) -> None:
+        started = time.monotonic()
+        try:
+            revision, slot.value = self.compute(run)
+        except Exception as error:  # noqa: BLE001 - a request raises it again
+            job.set_exception(error)
+            return
+        took = time.monotonic() - started
+        slot.revision, slot.rests_until = revision, time.monotonic() + (took * REST if took > QUICK_SECONDS else 0)
+        job.set_result(None)
 
 
 class ResultsSource:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._summaries, self._anatomies = Cache(self._summarise), Cache(self._dissect)
-        self._tallies: dict[str, tuple[int, CellCounts]] = {}
+        self._summaries, self._anatomies = Cache(self._read_summary), Cache(self._read_anatomy)
 
     def prepare(self) -> None:
         """Read the latest runs ahead of the first request."""
         with Store.read(self.path) as store:
-            names = [run.name for run in store.runs()]
-            latest = {name: store.revision(name) for name in names[:READY_RUNS]}
-            for name in names:
-                self.tally(store, name)
+            latest = {run.name: store.revision(run.name) for run in store.runs()[:READY_RUNS]}
         for name, revision in latest.items():
             self._summaries.get(name, revision, None)
         for name, revision in list(latest.items())[:1]:
@@ -47,33 +103,19 @@ class ResultsSource:
                 raise HTTPException(404, f"There is no run named {name!r}. {nearest(name, runs)}")
             yield store, runs[name]
 
-    def tally(self, store: Store, name: str) -> CellCounts:
-        """Never behind. A running cell's spend grows while no cell changes."""
-        revision, known = store.revision(name), self._tallies.get(name)
-        if not known or known[0] != revision or known[1].running:
-            known = self._tallies[name] = revision, tally(store, name)
-        return known[1]
+    def summary(self, store: Store, run: Run, *, wait: bool) -> Cached[RunSummary]:
+        return self._summaries.get(run.name, store.revision(run.name), None if wait else PAGE_WAIT_SECONDS)
 
-    def summary(self, store: Store, run: Run, *, wait: bool) -> Kept[RunSummary]:
-        return self._summaries.get(run.name, store.revision(run.name), None if wait else PATIENCE_SECONDS)
+    def anatomy(self, store: Store, run: Run) -> Cached[list[HarnessAnatomy]]:
+        return self._anatomies.get(run.name, store.revision(run.name), PAGE_WAIT_SECONDS)
 
-    def anatomy(self, store: Store, run: Run) -> Kept[list[HarnessAnatomy]]:
-        return self._anatomies.get(run.name, store.revision(run.name), PATIENCE_SECONDS)
-
-    def _summarise(self, name: str) -> tuple[int, RunSummary]:
+    def _read_summary(self, name: str) -> tuple[int, RunSummary]:
         with self.open(name) as (store, run):
-            summary = summarise(store, run, store.rows(name))
-            for board in summary.boards:
-                if board.comparisons:
-                    charts.cost_chart(board.entries, summary.harnesses)  # drawn now, and kept for the page
-            return store.revision(name), summary
+            return store.revision(name), summarise(store, run, store.rows(name))
 
-    def _dissect(self, name: str) -> tuple[int, list[HarnessAnatomy]]:
+    def _read_anatomy(self, name: str) -> tuple[int, list[HarnessAnatomy]]:
         with self.open(name) as (store, _):
-            anatomy, harnesses = run_anatomy(store, name), store.harnesses(name)
-            for group in figures.by_board(anatomy):
-                charts.harness_growth_chart(group, harnesses)
-            return store.revision(name), anatomy
+            return store.revision(name), run_anatomy(store, name)
 
 
 def _source(request: Request) -> ResultsSource:

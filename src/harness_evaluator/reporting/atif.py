@@ -7,10 +7,9 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import orjson
-
 from harness_evaluator.config.files import replacing
 from harness_evaluator.records import JUDGE_PHASE, Call, Row
+from harness_evaluator.reporting.text import to_json
 from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
@@ -26,7 +25,7 @@ def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Itera
         if found := trajectory(store, row):
             path = folder / f"{row.cell_id}.json"
             with replacing(path) as draft:
-                draft.write_bytes(orjson.dumps(found, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+                draft.write_text(to_json(found, indent=2) + "\n")
             yield path
 
 
@@ -150,7 +149,7 @@ def _results(step: Json) -> list[Json]:
 
 
 def _refer(steps: Sequence[Json], side: Thread, phase: PhaseConversation, name: str) -> None:
-    """Hang a side thread on the last step that began before it, or else on the first."""
+    """Refer to a side thread from the last step that began before it, or else from the first step."""
     began = phase.calls[side.turns[0].call_id].started_at
     own = [step for step in steps if "extra" in step]
     earlier = [step for step in own if phase.calls[step["extra"]["call_id"]].started_at <= began]

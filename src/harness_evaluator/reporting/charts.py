@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry
-from harness_evaluator.stats.anatomy import Context, HarnessAnatomy, Source
+from harness_evaluator.stats.anatomy import Source, TurnPrompt
+from harness_evaluator.stats.harness_anatomy import HarnessAnatomy
 from harness_evaluator.wording import tokens
 
 WIDTH, HEIGHT, FONT = 460, 280, 12
@@ -122,7 +123,7 @@ def growth_chart(lines: tuple[tuple[str, tuple[int | None, ...]], ...], names: t
         return _svg(axes, "Prompt size by turn. " + " ".join(f"{n} reaches {tokens(size)}." for n, _, size in ends))
 
 
-def context_chart(contexts: Sequence[Context]) -> Markup | None:
+def context_chart(contexts: Sequence[TurnPrompt]) -> Markup | None:
     """One cell's prompts by turn, split by source, with a line for how much the cache held."""
     if not any(context.shares for context in contexts):
         return None

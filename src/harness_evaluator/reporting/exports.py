@@ -1,58 +1,123 @@
-"""Rows as CSV and JSON, a line at a time."""
+"""A run's cells for other programs: flat rows as CSV and JSON, and diffs as SWE-bench predictions."""
 
+import csv
+import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from operator import itemgetter
+from pathlib import Path
+from typing import Any
 
-import orjson
+from harness_evaluator.config.files import replacing
+from harness_evaluator.records import Row
+from harness_evaluator.reporting.text import plain, to_json
+from harness_evaluator.store import RowQuery, Store
+from harness_evaluator.store.database import EVERY_ROW, ROW_COLUMNS
 
-from harness_evaluator.reporting.results import Result
-from harness_evaluator.reporting.text import plain
+Result = dict[str, Any]
 
+_LEADING = (
+    *("cell_id", "run_name", "harness", "model", "task_id", "track", "repeat"),
+    *("exit_class", "success", "error_class", "error_message"),
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens", "total_cost"),
+    *("latency_ms", "time_to_first_attempt_ms", "num_api_calls", "num_tool_calls"),
+    *("diff", "test_output", "harness_metadata"),
+)
+_TRAILING = ("timestamp", "retry_count")
+_ADDED = tuple(name for name in ROW_COLUMNS if name not in _LEADING + _TRAILING)
+
+COLUMNS = (*_LEADING, *_TRAILING, *_ADDED)
+"""Scripts read these by position, so a new column goes last."""
+EXPORT_COLUMNS = (*_LEADING, "harness_stdout", "harness_stderr", *_TRAILING, *_ADDED)
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")  # the last four are their full-width forms
 
 
-def to_json(value: object) -> bytes:
-    """In ASCII, so that a terminal which prints it obeys none of it."""
-    quick = orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
-    return quick if quick.isascii() else json.dumps(orjson.loads(quick), separators=(",", ":")).encode()
+def result_rows(store: Store, run: str, query: RowQuery = EVERY_ROW, *, output: bool = False) -> Iterator[Result]:
+    """One row per cell, read as it is asked for. `output` adds what the harness printed. None means unknown."""
+    blank: Result = dict.fromkeys(EXPORT_COLUMNS if output else COLUMNS)
+    for values, attempt in store.scan(run, query):
+        row = blank.copy()
+        row.update(zip(ROW_COLUMNS, values, strict=True))
+        for flag in ("usage_partial", "scripted", "call_failed"):
+            row[flag] = bool(row[flag])
+        row["retry_count"] = max(row["attempts"] - 1, 0)
+        if attempt:
+            row["diff"] = attempt["diff"]
+            row["test_output"] = attempt["verdict"] and attempt["verdict"]["test_output"]
+            row["harness_metadata"] = _metadata(row, attempt)
+            if output:
+                row["harness_stdout"], row["harness_stderr"] = attempt["stdout"], attempt["stderr"]
+        yield row
+
+
+def _metadata(row: Result, attempt: dict[str, Any]) -> str:
+    facts = {
+        "harness": row["harness"],
+        "model": row["model"],
+        "review_model": row["reviewer"],
+        "observability_tier": attempt["observability_tier"],
+        "phases": [
+            {key: phase[key] for key in ("name", "model", "stop_reason", "seconds", "exit_code")}
+            for phase in attempt["phases"]
+        ],
+        "reconciliation": attempt["reconciliation"],
+    }
+    return to_json(facts | attempt["conditions"])
 
 
 def json_lines(head: Mapping[str, object], rows: Iterable[Result]) -> Iterator[bytes]:
-    """One object: the keys of `head`, and then `results`."""
-    yield to_json(head)[:-1] + b',"results":['
-    separator = b"\n"
-    for row in rows:
-        yield separator + to_json(row)
-        separator = b",\n"
+    """One object with the keys of `head`, and then `results`. A large run's rows do not fit in memory together."""
+    yield to_json({**head, "results": []}).removesuffix("]}").encode()
+    for number, row in enumerate(rows):
+        yield f"{',' if number else ''}\n{to_json(row)}".encode()
     yield b"\n]}\n"
 
 
-def csv_line(values: Iterable[object]) -> bytes:
-    """Unknown is an empty field. The csv module walks each diff a character at a time, which takes twice as long."""
-    fields = []
-    for value in values:
-        if isinstance(value, str):
-            fields.append(_quoted_name(value) if len(value) < 32 else _quoted(value))
-        else:
-            fields.append("" if value is None else repr(value))
-    return f"{plain(','.join(fields))}\r\n".encode()
-
-
-def _quoted(text: str) -> str:
-    """An apostrophe keeps a spreadsheet from taking the text for a formula."""
-    return ("\"'" if _FORMULA.match(text) else '"') + text.replace('"', '""') + '"'
-
-
-_quoted_name = lru_cache(1024)(_quoted)  # most fields are the same few names
-
-
-def csv_header(columns: Sequence[str]) -> bytes:
-    return f"{','.join(columns)}\r\n".encode()
-
-
 def csv_lines(rows: Iterable[Result], columns: Sequence[str]) -> Iterator[bytes]:
-    yield csv_header(columns)
-    yield from map(csv_line, map(itemgetter(*columns), rows))
+    yield f"{','.join(columns)}\r\n".encode()
+    for row in rows:
+        yield csv_line(row[column] for column in columns)
+
+
+def csv_line(values: Iterable[object]) -> bytes:
+    """All text is quoted, so that a spreadsheet that splits at semicolons cannot find a formula inside it."""
+    line = io.StringIO()
+    csv.writer(line, quoting=csv.QUOTE_NONNUMERIC).writerow(map(_csv_field, values))
+    return line.getvalue().encode()
+
+
+class _Blank(int):
+    """An empty field with no quotes, which databases load as null. The writer quotes None, but never a number."""
+
+    def __str__(self) -> str:
+        return ""
+
+
+def _csv_field(value: object) -> object:
+    if isinstance(value, str):
+        # An apostrophe keeps a spreadsheet from taking the text for a formula.
+        return plain(f"'{value}" if _FORMULA.match(value) else value)
+    return _Blank() if value is None else value
+
+
+def write_predictions(store: Store, rows: Sequence[Row], folder: Path) -> Iterator[Path]:
+    """SWE-bench takes one prediction for an instance, so each harness, model and repeat gets a file of its own."""
+    systems: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        systems[_without_task(row)].append(row)
+    for system, cells in systems.items():
+        path = folder / f"{system}.jsonl"
+        with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
+            for row in cells:
+                attempt = store.attempt(row.run_name, row.cell_id)
+                patch = attempt.diff if attempt else ""
+                # SWE-bench names its log folders after the model, so two files must not share that name.
+                prediction = {"instance_id": row.task_id, "model_name_or_path": system, "model_patch": patch}
+                file.write(json.dumps(prediction) + "\n")
+        yield path
+
+
+def _without_task(row: Row) -> str:
+    before, _, after = row.cell_id.rpartition(f"__{row.task_id}__r{row.repeat}")
+    return f"{before}__r{row.repeat}{after}"

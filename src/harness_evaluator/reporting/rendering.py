@@ -3,21 +3,26 @@
 import base64
 import hashlib
 import inspect
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from importlib.resources import files
 
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from harness_evaluator import __version__, wording
-from harness_evaluator.reporting import charts, figures, text
-from harness_evaluator.stats.anatomy import ESTIMATE, Source
-from harness_evaluator.stats.mishaps import mishaps
+from harness_evaluator.config.entries import Provider
+from harness_evaluator.records import Run
+from harness_evaluator.reporting import charts, layouts, text
+from harness_evaluator.reporting.cells import mishaps, outcome, why_no_diff
+from harness_evaluator.reporting.tables import Column, Table
+from harness_evaluator.stats.anatomy import ESTIMATE
+from harness_evaluator.stats.harness_anatomy import by_board
 from harness_evaluator.wording import UNKNOWN
 
 _TEMPLATES = PackageLoader("harness_evaluator.reporting")
 _STATIC = files("harness_evaluator.reporting") / "static"
-_STYLE = Markup("".join((_STATIC / f"{name}.css").read_text("utf-8") for name in ("page", "figures", "cell")))
+_STYLE = Markup((_STATIC / "page.css").read_text("utf-8"))
 _SCRIPT = Markup((_STATIC / "page.js").read_text("utf-8"))
 
 CONTENT_POLICY = (
@@ -52,12 +57,49 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    writers = {
-        name: write
-        for module in (wording, figures)
-        for name, write in inspect.getmembers(module, inspect.isfunction)
-        if write.__module__ == module.__name__
+    wordings = dict(inspect.getmembers(wording, inspect.isfunction))
+    own = (place, is_scripted, with_code, fenced, markdown_table, by_board, mishaps, outcome, why_no_diff)
+    environment.filters |= wordings | {function.__name__: function for function in own}
+    environment.globals |= wordings | {
+        "version": __version__,
+        "charts": charts,
+        "layouts": layouts,
+        "ESTIMATE": ESTIMATE,
     }
-    environment.filters |= writers | {"mishaps": mishaps}
-    environment.globals |= writers | {"version": __version__, "charts": charts, "Source": Source, "ESTIMATE": ESTIMATE}
     return environment
+
+
+def place(value: float, start: float, end: float) -> str:
+    """How far along a bar the value lies, for CSS."""
+    return f"{min(max((value - start) / (end - start), 0), 1):.1%}" if end != start else "0%"
+
+
+def is_scripted(run: Run) -> bool:
+    return any(model["provider"] == Provider.SCRIPTED for model in run.config["models"])
+
+
+def with_code(sentence: str) -> Markup:
+    """The sentence, with what stands between backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(Markup.escape(text.plain(sentence)))))
+
+
+def fenced(code: str, language: str) -> Markup:
+    """A Markdown code block that nothing in `code` can close."""
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", code)), default=0))
+    return Markup(f"{fence}{language}\n{text.plain(code).rstrip()}\n{fence}")
+
+
+def markdown_table(table: Table, *, notes: bool = True) -> Markup:
+    def written(column: Column, row: int) -> str:
+        value = column.value(row)
+        figure = f"**{text.markdown(value.text)}**" if value.strong else text.markdown(value.text)
+        remarks = column.notes_on(row) if notes else []
+        return f"{figure} ({text.markdown(', '.join(remarks))})" if remarks else figure
+
+    def line(texts: Iterable[str]) -> str:
+        return f"| {' | '.join(texts)} |"
+
+    lines = [line(text.markdown(column.heading) for column in table.columns)]
+    lines += [line("--:" if column.kind == "number" else "---" for column in table.columns)]
+    lines += [line(written(column, row) for column in table.columns) for row in table.rows]
+    return Markup("\n".join(lines))

@@ -1,27 +1,31 @@
-"""Writing a run's report files."""
+"""A run's report files: HTML, Markdown, JSON and CSV."""
 
-from collections.abc import Collection, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
-from multiprocessing import get_context
+from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Run
-from harness_evaluator.reporting.row_files import KINDS, RowFiles
-from harness_evaluator.store import RowQuery, Store
+from harness_evaluator.reporting.exports import COLUMNS, csv_lines, json_lines, result_rows
+from harness_evaluator.reporting.rendering import html_environment, markdown_environment
+from harness_evaluator.reporting.summary import RunSummary, summarise
+from harness_evaluator.stats import Board, Entry
+from harness_evaluator.stats.harness_anatomy import HarnessAnatomy, run_anatomy
+from harness_evaluator.store import Store
+from harness_evaluator.store.totals import now
 
 FORMATS = ("html", "md", "json", "csv")
-MAX_CELLS_IN_ONE_PROCESS = 20_000
-SECOND_PROCESS_SHARE = 0.78
-"""Of the rows. They take it about as long as the statistics and the other rows take the first."""
+MAX_TASKS = 100
+MAX_CELLS = 1000
+"""How much HTML and Markdown list. CSV and JSON hold everything."""
 
 
 def write_report(store: Store, name: str, folder: Path, formats: Collection[str] = FORMATS) -> dict[str, Path]:
     """Write `NAME_report.FORMAT` for each format. Earlier files are replaced only once all are written."""
-    run, cells = store.run(name), store.count(name)
+    run = store.run(name)
     paths = {kind: folder / f"{run.name}_report.{kind}" for kind in FORMATS if kind in formats}
     with ExitStack() as stack:
         try:
@@ -29,26 +33,74 @@ def write_report(store: Store, name: str, folder: Path, formats: Collection[str]
         except OSError as error:
             why = "is a file, not a folder" if folder.is_file() else f"cannot be written to: {error.strerror}"
             raise InputError(f"{folder}: {why}. Name another folder with --output.") from None
-        rows = RowFiles(name, {kind: drafts[kind] for kind in KINDS if kind in drafts})
-        rows.begin()
-        if cells <= MAX_CELLS_IN_ONE_PROCESS:
-            findings = _write_pages(store, run, drafts)
-            rows.add_rows(store, RowQuery())
-        else:
-            scratch = Path(stack.enter_context(TemporaryDirectory(dir=folder, prefix=".")))
-            rest = RowFiles(name, {kind: scratch / kind for kind in rows.paths})
-            split = int(cells * SECOND_PROCESS_SHARE)
-            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                first = pool.submit(rows.add_rows_from, store.path, RowQuery(limit=split))
-                findings = _write_pages(store, run, drafts)
-                rest.add_rows(store, RowQuery(offset=split))
-                first.result()
-            rows.add_files(rest)
-        rows.end(findings)
+        contents = _contents(store, run, paths)
+        for kind, draft in drafts.items():
+            with draft.open("wb") as file:
+                file.writelines(contents[kind])
     return paths
 
 
-def _write_pages(store: Store, run: Run, drafts: Mapping[str, Path]) -> dict[str, object]:
-    from harness_evaluator.reporting import page_files  # slow to import, and the second process has no use for it
+def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Iterable[bytes]]:
+    """Each format in pieces. The rows of CSV and JSON are read only as they are written."""
+    contents: dict[str, Iterable[bytes]] = {"csv": csv_lines(result_rows(store, run.name), COLUMNS)}
+    if set(formats) == {"csv"}:
+        return contents
+    rows = store.rows(run.name)
+    summary, anatomy = summarise(store, run, rows), run_anatomy(store, run.name, rows)
+    contents["json"] = json_lines(_json_head(summary, anatomy), result_rows(store, run.name, output=True))
+    shown = {"summary": summary, "anatomy": anatomy, "cells": rows[:MAX_CELLS], "max_tasks": MAX_TASKS}
+    for kind, environment in (("html", html_environment), ("md", markdown_environment)):
+        if kind in formats:
+            contents[kind] = [environment().get_template(f"report.{kind}").render(shown, written_at=now()).encode()]
+    return contents
 
-    return page_files.write(store, run, drafts) if drafts.keys() - {"csv"} else {}
+
+def _json_head(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[str, object]:
+    return {
+        "run_name": summary.run.name,
+        "timestamp": now(),
+        "total_cells": summary.tally.total_cells,
+        "totals": summary.tally,
+        "boards": summary.boards,
+        "leaderboards": leaderboards_by_model(summary.boards),
+        "anatomy": anatomy,
+        "failures": [
+            {"kind": failure.kind.name.lower(), "name": failure.name, "cells": failure.cells}
+            for failure in summary.failures
+        ],
+        "reconciliation": {
+            harness: {**each.statuses, "largest_gap_pct": each.largest_gap_pct, "usage_partial": each.partial}
+            for harness, each in summary.agreements.items()
+        },
+        "run": asdict(summary.run) | {"setups": summary.provenance.setups, "tasks": summary.provenance.tasks},
+    }
+
+
+def leaderboards_by_model(boards: Iterable[Board]) -> dict[str, list[dict[str, Any]]]:
+    """Each model's entries, by track and then best first, with their main figures also as display strings."""
+    by_model: dict[str, list[dict[str, Any]]] = {}
+    for board in boards:
+        by_model.setdefault(board.model, []).extend(_display(entry) | asdict(entry) for entry in board.entries)
+    return by_model
+
+
+def _display(entry: Entry) -> dict[str, str | None]:
+    success, tokens, cost, seconds = (
+        estimate.value if estimate else None
+        for estimate in (entry.mean_success, entry.tokens, entry.cost, entry.seconds)
+    )
+    figures: dict[str, tuple[float | None, Callable[[float], str]]] = {
+        "success_pct": (success, lambda share: f"{share * 100:.1f}"),
+        "success_class": (success, _success_class),
+        "avg_tokens": (tokens, "{:.0f}".format),
+        "avg_cost": (cost, "{:.6f}".format),
+        "avg_time_s": (seconds, "{:.1f}".format),
+        "avg_api_calls": (entry.calls, "{:.1f}".format),
+    }
+    shown = {name: None if value is None else write(value) for name, (value, write) in figures.items()}
+    return {"harness": entry.harness, **shown}
+
+
+def _success_class(share: float) -> str:
+    share = round(share, 9)
+    return "pass" if share >= 0.8 else "partial" if share >= 0.5 else "fail"

@@ -1,6 +1,9 @@
-"""Text from users, agents and models, made safe for a terminal and for Markdown."""
+"""Text from users, agents and models, made safe for a terminal, for Markdown and for JSON."""
 
+import json
 import re
+from dataclasses import fields, is_dataclass
+from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PRINTABLE = bytes(range(0x20, 0x7F)) + b"\t\n"
@@ -19,3 +22,21 @@ def markdown(text: object) -> str:
     """One line that renders as it reads: no tag, link, image, mention or table border."""
     line = " ".join(plain(text).split())
     return _MARKUP.sub(lambda found: "".join(f"\\{mark}" for mark in found[0]), line)
+
+
+def to_json(value: object, indent: int | None = None) -> str:
+    """Strict JSON in ASCII, which is safe to print. NaN and infinity become null, and a lone surrogate "?"."""
+    layout: dict[str, Any] = {"indent": indent, "separators": None if indent else (",", ":")}
+    text = json.dumps(value, default=_jsonable, **layout)
+    if not any(mark in text for mark in ("NaN", "Infinity", "\\ud")):
+        return text
+    without_nan = json.loads(text, parse_constant=lambda _: None)
+    without_surrogates = json.loads(json.dumps(without_nan, ensure_ascii=False).encode(errors="replace"))
+    return json.dumps(without_surrogates, **layout)
+
+
+def _jsonable(value: object) -> object:
+    """A record becomes an object, without the fields whose metadata has `json` false."""
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value) if field.metadata.get("json", True)}
+    return str(value)

@@ -2,8 +2,8 @@
 
 from harness_evaluator.stats.analysis import Analysis, analyze_results
 from harness_evaluator.stats.paired import detectable_gap
-from harness_evaluator.stats.ranking import boards, compare, leaderboard
-from harness_evaluator.stats.records import Board, Comparison, Entry, Estimate, Ratio
+from harness_evaluator.stats.ranking import Board, boards, compare, leaderboard
+from harness_evaluator.stats.records import Comparison, Entry, Estimate, Ratio
 from harness_evaluator.stats.runs import RunComparison, compare_runs
 
 __all__ = [

@@ -8,8 +8,8 @@ from harness_evaluator.stats.records import ALPHA, Estimate
 from harness_evaluator.stats.samples import Floats
 
 Z = 1.959963984540054
-CAUTION = 0.5
-"""The weight, in squared task deviations, of the assumption that a task's repeats all come out alike."""
+PRIOR_WEIGHT = 0.5
+"""Added to both sums of squares in `rate`. With few tasks, it pulls the effective sample size toward their number."""
 RESAMPLES = 1000
 
 
@@ -31,7 +31,7 @@ def rate(task_rates: Floats, results: int) -> Estimate:
     tasks, mean = len(task_rates), float(task_rates.mean())
     seen = float(((task_rates - mean) ** 2).sum())
     if_alike = (tasks - 1) * mean * (1 - mean)
-    size = min(max(tasks * (if_alike + CAUTION) / (seen + CAUTION), tasks), results)
+    size = min(max(tasks * (if_alike + PRIOR_WEIGHT) / (seen + PRIOR_WEIGHT), tasks), results)
     centre = mean + Z**2 / (2 * size)
     margin = Z * math.sqrt(mean * (1 - mean) / size + (Z / (2 * size)) ** 2)
     low, high = ((centre + side * margin) / (1 + Z**2 / size) for side in (-1, 1))
@@ -48,7 +48,7 @@ def amount(task_means: Floats) -> Estimate | None:
         return Estimate(mean)
     error = float(known.std(ddof=1)) / math.sqrt(len(known)) / mean
     margin = t_quantile(1 - ALPHA / 2, len(known) - 1) * error
-    # A few tasks tend to miss the rare dear one. This is the first-order allowance for a log-normal's skew.
+    # A few tasks tend to miss the rare expensive one. This is the first-order allowance for a log-normal's skew.
     skew = (Z**2 + 1) / 2 * error**2
     return Estimate(mean, mean * math.exp(-margin), mean * math.exp(margin + skew))
 

@@ -9,21 +9,21 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_evaluator.stats.fairness import unfairness
+from harness_evaluator.stats.caveats import unfairness
 from harness_evaluator.stats.intervals import t_quantile, t_test
 from harness_evaluator.stats.records import ALPHA, Comparison, Ratio
 from harness_evaluator.stats.samples import Floats, Sample
 
 POWER = 0.8
 SMALLEST_GAP = 0.05
-"""Five points of pass rate, or about 5% of cost or time: nobody should buy the tasks to find less."""
+"""Five points of pass rate, or about 5% of cost or time. A smaller gap is not worth the tasks that it takes to show."""
 REPEAT_VARIANCE, INTERACTION_VARIANCE = 0.15, 0.02
-"""Assumed before a run: of a pass between repeats, and of a harness's chance on a task beyond its difficulty."""
+"""Variances assumed before a run: between repeats, and of the interaction of harness and task."""
 
 
 @dataclass(frozen=True, slots=True)
 class Pair:
-    """Two samples, and where each holds the tasks that they share."""
+    """Two samples, and the index in each of the tasks that they share."""
 
     a: Sample
     b: Sample
@@ -47,7 +47,7 @@ class Gap(NamedTuple):
 
     @classmethod
     def of(cls, differences: Floats, least: float) -> "Gap":
-        """`least` bounds the sum of squares below: a few tasks that agree exactly are luck, not certainty."""
+        """`least` is a floor for the sum of squares, as a few tasks can agree exactly by chance."""
         mean, tasks = float(differences.mean()), len(differences)
         return cls(mean, max(float(((differences - mean) ** 2).sum()), least) / max(tasks - 1, 1), tasks)
 
@@ -60,13 +60,15 @@ class Gap(NamedTuple):
         return t_test(self.mean / self.error, self.tasks - 1)
 
 
-class Finding(NamedTuple):
+class CorrectedTest(NamedTuple):
+    """A test after Holm's correction. `margin` is half the width of its interval."""
+
     p_value: float
     margin: float
     tasks_needed: int | None
 
 
-UNTESTED = Finding(1.0, math.inf, None)
+UNTESTED = CorrectedTest(1.0, math.inf, None)
 
 
 def compare_pairs(pairs: Sequence[Pair]) -> list[Comparison]:
@@ -80,17 +82,17 @@ def compare_pairs(pairs: Sequence[Pair]) -> list[Comparison]:
             b=pair.b.harness,
             tasks=gap.tasks,
             difference=gap.mean,
-            ci_low=max(gap.mean - finding.margin, -1.0),
-            ci_high=min(gap.mean + finding.margin, 1.0),
-            p_value=finding.p_value,
-            tasks_needed=finding.tasks_needed,
+            ci_low=max(gap.mean - test.margin, -1.0),
+            ci_high=min(gap.mean + test.margin, 1.0),
+            p_value=test.p_value,
+            tasks_needed=test.tasks_needed,
             cost=costs.get(index),
             cold_cost=cold_costs.get(index),
             time=times.get(index),
             scripted=pair.a.scripted or pair.b.scripted,
             unfair=tuple(unfairness(dict(zip(pair.names, (pair.a, pair.b), strict=True)))),
         )
-        for index, (pair, gap, finding) in enumerate(zip(pairs, gaps, _holm(gaps), strict=True))
+        for index, (pair, gap, test) in enumerate(zip(pairs, gaps, _holm(gaps), strict=True))
     ]
 
 
@@ -107,16 +109,16 @@ def _ratios(pairs: Sequence[Pair], name: str) -> dict[int, Ratio]:
         if (usable := (a > 0) & (b > 0)).any():
             gaps[index] = Gap.of(np.log(a[usable] / b[usable]), least=SMALLEST_GAP**2)
     ratios = {}
-    for (index, gap), finding in zip(gaps.items(), _holm(list(gaps.values())), strict=True):
-        bounded = finding.margin < 20  # two tasks in a large family can give a margin that overflows
-        low, high = (math.exp(gap.mean + side * finding.margin) if bounded else None for side in (-1, 1))
-        ratios[index] = Ratio(math.exp(gap.mean), low, high, finding.p_value, gap.tasks, finding.tasks_needed)
+    for (index, gap), test in zip(gaps.items(), _holm(list(gaps.values())), strict=True):
+        bounded = test.margin < 20  # two tasks in a large family can give a margin that overflows
+        low, high = (math.exp(gap.mean + side * test.margin) if bounded else None for side in (-1, 1))
+        ratios[index] = Ratio(math.exp(gap.mean), low, high, test.p_value, gap.tasks, test.tasks_needed)
     return ratios
 
 
-def _holm(gaps: list[Gap]) -> list[Finding]:
+def _holm(gaps: list[Gap]) -> list[CorrectedTest]:
     """Holm's step-down. Each interval is at the level its test ended on, so it excludes zero just when p < 0.05."""
-    findings = [UNTESTED] * len(gaps)
+    tests = [UNTESTED] * len(gaps)
     tested = sorted((gap.p_value, index) for index, gap in enumerate(gaps) if gap.tasks > 1)
     adjusted, level = 0.0, ALPHA
     for step, (p_value, index) in enumerate(tested):
@@ -125,8 +127,8 @@ def _holm(gaps: list[Gap]) -> list[Finding]:
             level = ALPHA / remaining
         adjusted = max(adjusted, min(p_value * remaining, 1.0))
         margin = t_quantile(1 - level / 2, gap.tasks - 1) * gap.error
-        findings[index] = Finding(adjusted, margin, None if adjusted < ALPHA else _tasks_needed(gap, level))
-    return findings
+        tests[index] = CorrectedTest(adjusted, margin, None if adjusted < ALPHA else _tasks_needed(gap, level))
+    return tests
 
 
 def _detectable(variance: float, tasks: int, level: float) -> float:

@@ -42,7 +42,7 @@ class Entry:
     pass_all_k: float | None = None
     """pass^k: the chance that all k pass."""
     first_round_rate: Estimate | None = None
-    """On the judge-loop track, passes that needed no feedback; `rounds` is the mean number of judge attempts."""
+    """Where results have rounds, the passes that needed no feedback. `rounds` is the mean number of rounds."""
     rounds: float | None = None
     tokens: Estimate | None = None
     cache_hit_rate: float | None = None
@@ -99,18 +99,3 @@ class Comparison:
     @property
     def significant(self) -> bool:
         return self.p_value < ALPHA
-
-
-@dataclass(frozen=True, slots=True)
-class Board:
-    """Everything about one track, model and reviewer: the ranking, each pair, and what they come to."""
-
-    track: str
-    model: str
-    reviewer: str | None
-    title: str
-    scripted: bool
-    entries: tuple[Entry, ...]
-    comparisons: tuple[Comparison, ...]
-    verdict: tuple[str, ...]
-    caveats: tuple[str, ...]

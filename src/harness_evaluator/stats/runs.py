@@ -4,24 +4,17 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from harness_evaluator.errors import InputError
+from harness_evaluator.stats.caveats import SCRIPTED, missing_data
 from harness_evaluator.stats.paired import Pair, compare_pairs
 from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
-from harness_evaluator.stats.verdict import (
-    COST,
-    SCRIPTED,
-    TIME,
-    gaps_in,
-    limits_reached,
-    pass_rate_outlook,
-    ratio_outlook,
-)
+from harness_evaluator.stats.verdict import COST, TIME, limits_reached, pass_rate_outlook, ratio_outlook
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Journal
 from harness_evaluator.wording import count, points, series, some, times
 
 TOLERANCE = 0.1
-"""Two runs meet different loads and caches, so a smaller rise in cost or time is not held against the second."""
+"""Machine load and caches differ between runs, so a smaller rise in cost or time is not a regression."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +42,13 @@ def compare_runs(
             f"{' but for tasks that changed between them' if without else ''}, so they cannot be compared."
         )
     comparisons = compare_pairs(pairs)
-    findings = [(sentence, True) for sentence in lost]
+    statements = [(sentence, True) for sentence in lost]
     for pair, comparison in zip(pairs, comparisons, strict=True):
-        findings += _findings(_name(pair.a), comparison, tolerance)
+        statements += _changes(_name(pair.a), comparison, tolerance)
     caveats = [SCRIPTED] if any(comparison.scripted for comparison in comparisons) else []
     caveats += [sentence for comparison in comparisons for sentence in comparison.unfair]
     sides = {f"{_name(p.a)} {when}": side for p in pairs for when, side in (("before", p.b), ("now", p.a))}
-    caveats += [*gaps_in(sides), *limits_reached(sides)]
+    caveats += [*missing_data(sides), *(str(stopped.sentence()) for stopped in limits_reached(sides))]
     paired = {side for pair in pairs for side in (pair.a, pair.b)} | {old for old, new in matches if not new.results}
     for run, groups in (("baseline", before), ("candidate", after)):
         if alone := [_name(one) for group in groups.values() for one in group if one.results and one not in paired]:
@@ -66,16 +59,16 @@ def compare_runs(
         )
     return RunComparison(
         tuple(comparisons),
-        verdict=tuple(sentence for sentence, _ in findings),
-        regressions=tuple(sentence for sentence, worse in findings if worse),
+        verdict=tuple(sentence for sentence, _ in statements),
+        regressions=tuple(sentence for sentence, worse in statements if worse),
         caveats=tuple(dict.fromkeys(caveats)),
     )
 
 
 def changed_tasks(store: Store, run: str, other_store: Store, other_run: str) -> set[str]:
-    """The ids that both runs use, but for a different prompt, repository or tests.
+    """The ids of tasks whose prompt, repository or tests differ between the two runs.
 
-    The agent's time limit is a condition of the run, as its memory is, and may be what is being compared.
+    A changed time limit does not count: like the memory limit, it may be the very thing that is being compared.
     """
     first, second = (
         {each.name: {**each.facts, AGENT_LIMIT: None} for each in journal.fingerprints() if each.kind == "task"}
@@ -85,12 +78,12 @@ def changed_tasks(store: Store, run: str, other_store: Store, other_run: str) ->
 
 
 def _matches(before: list[Sample], after: list[Sample]) -> list[tuple[Sample, Sample]]:
-    if len(before) == len(after) == 1:  # Whatever their names, which may well hold a version.
+    if len(before) == len(after) == 1:  # The names may differ, as they often hold a version.
         return [(before[0], after[0])]
     return [(old, new) for old in before for new in after if old.harness == new.harness]
 
 
-def _findings(name: str, pair: Comparison, tolerance: float) -> Iterator[tuple[str, bool]]:
+def _changes(name: str, pair: Comparison, tolerance: float) -> Iterator[tuple[str, bool]]:
     """Sentences, each with whether it tells of a regression."""
     unclear: dict[str, str] = {}
     if pair.significant:

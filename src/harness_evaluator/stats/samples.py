@@ -20,8 +20,8 @@ RESULTS = frozenset({ExitClass.PASS.value, ExitClass.FAIL.value})
 PROMPT_TOKENS = ("input_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
-class Group(NamedTuple):
-    """Results are ranked and compared only within one of these."""
+class BoardKey(NamedTuple):
+    """What one leaderboard covers. Results are ranked and compared only within it."""
 
     track: str
     model: str
@@ -39,10 +39,10 @@ class Group(NamedTuple):
 class Sample:
     """The cells of one harness in one group. Its arrays cover the results only."""
 
-    def __init__(self, group: Group, harness: str, rows: list[Row]) -> None:
+    def __init__(self, group: BoardKey, harness: str, rows: list[Row]) -> None:
         self.group, self.harness = group, harness
         self.results = [row for row in rows if row.exit_class in RESULTS]
-        rest = [row for row in rows if row.exit_class not in RESULTS] if len(self.results) < len(rows) else []
+        rest = [row for row in rows if row.exit_class not in RESULTS]
         self.killed = sum(row.exit_class is not None for row in rest)
         self.skipped = sum(row.exit_class is None and row.status == Status.SKIPPED for row in rest)
         self.unfinished = len(rest) - self.killed - self.skipped
@@ -97,16 +97,16 @@ class Sample:
         return Counter(map(attrgetter("served_model", "effort"), self.results))
 
 
-def read_samples(rows: Rows, without: Container[str] = ()) -> dict[Group, list[Sample]]:
+def read_samples(rows: Rows, without: Container[str] = ()) -> dict[BoardKey, list[Sample]]:
     """Samples by group, both in name order. `without` holds the ids of tasks to leave out."""
     cells: defaultdict[tuple[str, str, str | None, str], list[Row]] = defaultdict(list)
     for number, given in enumerate(rows, 1):
         row = given if isinstance(given, Row) else _read_row(given, number)
         if row.task_id not in without:
             cells[row.track, row.model, row.reviewer, row.harness].append(row)
-    groups: dict[Group, list[Sample]] = {}
+    groups: dict[BoardKey, list[Sample]] = {}
     for key in sorted(cells, key=lambda key: [part or "" for part in key]):
-        group = Group(str(key[0]), key[1], key[2])
+        group = BoardKey(str(key[0]), key[1], key[2])
         groups.setdefault(group, []).append(Sample(group, key[3], cells[key]))
     return groups
 

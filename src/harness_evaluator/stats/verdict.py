@@ -1,8 +1,10 @@
-"""A leaderboard in plain sentences."""
+"""What a leaderboard shows, as records. Each record writes its own sentence."""
 
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import NamedTuple
 
 from harness_evaluator.records import StopReason
@@ -11,9 +13,8 @@ from harness_evaluator.stats.records import Comparison, Entry, Ratio
 from harness_evaluator.stats.samples import Sample
 from harness_evaluator.wording import count, percent, points, series, times
 
-SCRIPTED = "The model was scripted, so these figures show each harness's overhead, not its skill."
-SUBSCRIPTION = "Costs are at list price. The subscription that these cells ran under is billed otherwise."
-MOST_STOPPED = 0.1
+MAX_STOPPED_SHARE = 0.1
+"""If limits stop more of a harness's cells than this, its figures measure the limits as much as its work."""
 LIMITS: Mapping[str | None, tuple[str, str]] = {
     StopReason.TIME_LIMIT: ("time", "agent_timeout_seconds"),
     StopReason.TURN_LIMIT: ("turns", "turns"),
@@ -21,75 +22,210 @@ LIMITS: Mapping[str | None, tuple[str, str]] = {
     StopReason.DISK_LIMIT: ("disk space", "limits.disk_mb"),
     StopReason.CELL_BUDGET: ("spend", "cell_budget_usd"),
 }
-"""What each is a limit on, and what raises it."""
+"""For each stop reason: what is limited, and the setting that raises the limit."""
 
 
 class Measure(NamedTuple):
+    """A figure that is compared as a ratio, and the words for it. `name` is also its field of `Comparison`."""
+
     name: str
-    ratio: Callable[[Comparison], Ratio | None]
     best: str
     better: str
     verb: str
     unit: str
 
+    def ratio(self, pair: Comparison) -> Ratio | None:
+        ratio: Ratio | None = getattr(pair, self.name)
+        return ratio
 
-COST = Measure("cost", lambda pair: pair.cost, "cheapest", "cheaper", "costs", "as much")
-TIME = Measure("time", lambda pair: pair.time, "fastest", "faster", "takes", "as long")
+
+COST = Measure("cost", "cheapest", "cheaper", "costs", "as much")
+TIME = Measure("time", "fastest", "faster", "takes", "as long")
 
 
-def verdict(entries: Sequence[Entry], comparisons: Sequence[Comparison]) -> list[str]:
+class Sentence(NamedTuple):
+    claim: str
+    """The opening words if they state a result for a harness, or else empty. Pages show them in bold."""
+    rest: str
+
+    def __str__(self) -> str:
+        return self.claim + self.rest
+
+
+class Conclusion(ABC):
+    """One statement of a verdict."""
+
+    @abstractmethod
+    def sentence(self) -> Sentence: ...
+
+
+class Obstacle(StrEnum):
+    NO_RESULTS = "No cell has a result, so there is nothing to rank."
+    NO_SHARED_TASK = "The harnesses have no task in common, so they cannot be compared."
+    ONE_TASK = "One task cannot tell harnesses apart, however often it is repeated. Add tasks."
+    ALL_PASSED = "Every result is a pass, so these tasks cannot tell the harnesses apart on pass rate."
+    NONE_PASSED = "No result is a pass, so these tasks cannot tell the harnesses apart on pass rate."
+
+
+@dataclass(frozen=True)
+class NoComparison(Conclusion):
+    obstacle: Obstacle
+
+    def sentence(self) -> Sentence:
+        return Sentence("", self.obstacle.value)
+
+
+@dataclass(frozen=True)
+class OnlyHarness(Conclusion):
+    entry: Entry
+
+    def sentence(self) -> Sentence:
+        entry = self.entry
+        cells, tasks = count(entry.results, "cell"), count(entry.tasks, "task")
+        return Sentence(
+            f"{entry.harness} passed {entry.passes:,} of {cells} on {tasks}",
+            f"; on tasks like these, expect {percent(entry.ci_low)} to {percent(entry.ci_high)}. "
+            "No other harness has results to compare it with.",
+        )
+
+
+@dataclass(frozen=True)
+class PassesMore(Conclusion):
+    harness: str
+    gaps: tuple[tuple[str, float], ...]
+    """Each harness that it beats, with the gap in pass rate."""
+    leads: bool
+    """Whether it is the first of the ranking."""
+
+    def sentence(self) -> Sentence:
+        rivals = series(f"{rival} (by {points(gap)})" for rival, gap in self.gaps)
+        scope = "" if self.leads else " on the tasks they share"
+        return Sentence(f"{self.harness} passes more often", f" than {rivals}{scope}.")
+
+
+@dataclass(frozen=True)
+class UsesLess(Conclusion):
+    """A harness is cheaper, or faster."""
+
+    harness: str
+    measure: Measure
+    multiples: tuple[tuple[str, float], ...]
+    """Each harness that it beats, with that one's figure as a multiple of its own."""
+    beats_all: bool
+
+    def sentence(self) -> Sentence:
+        measure, ((first, multiple), *others) = self.measure, self.multiples
+        figures = [f"{first} {measure.verb} {times(multiple)} {measure.unit}"]
+        figures += [f"{rival} {times(multiple)}" for rival, multiple in others]
+        evidence = f": on a typical task {series(figures)}."
+        if self.beats_all and others:
+            return Sentence(f"{self.harness} is the {measure.best}", evidence)
+        rivals = series(rival for rival, _ in self.multiples)
+        return Sentence(f"{self.harness} is {measure.better}", f" than {rivals}{evidence}")
+
+
+@dataclass(frozen=True)
+class TooClose(Conclusion):
+    harness: str
+    figure: str
+    """pass rate, cost or time."""
+    rivals: tuple[str, ...]
+    furthest: str
+    """The rival with the widest gap, which is `gap`."""
+    gap: Comparison | Ratio
+
+    def sentence(self) -> Sentence:
+        to = f" to {self.furthest}" if len(self.rivals) > 1 else ""
+        outlook = ratio_outlook(self.gap, to) if isinstance(self.gap, Ratio) else pass_rate_outlook(self.gap, to)
+        rivals = series(self.rivals, "or")
+        return Sentence("", f"This run cannot tell {self.harness} from {rivals} on {self.figure}{outlook}.")
+
+
+@dataclass(frozen=True)
+class StoppedByLimits(Conclusion):
+    harness: str
+    reasons: tuple[str | None, ...]
+    """Keys of `LIMITS`, the most frequent first."""
+    stopped: int
+    results: int
+
+    def sentence(self) -> Sentence:
+        limited, settings = zip(*(LIMITS[reason] for reason in self.reasons), strict=True)
+        return Sentence(
+            "",
+            f"The limit on {series(limited, 'or')} stopped {self.harness} in {self.stopped:,} of "
+            f"{count(self.results, 'cell')}. It may do better with more {series(settings)}.",
+        )
+
+
+def conclude(entries: Sequence[Entry], comparisons: Sequence[Comparison]) -> list[Conclusion]:
     """Who is better, cheaper and faster, and by how much; or why the run cannot tell."""
     ranked = [entry for entry in entries if entry.results]
     if not ranked:
-        return ["No cell has a result, so there is nothing to rank."]
+        return [NoComparison(Obstacle.NO_RESULTS)]
     if len(ranked) == 1:
-        return [_alone(ranked[0])]
+        return [OnlyHarness(ranked[0])]
     if not comparisons:
-        return ["The harnesses have no task in common, so they cannot be compared."]
+        return [NoComparison(Obstacle.NO_SHARED_TASK)]
     if all(pair.tasks == 1 for pair in comparisons):
-        return ["One task cannot tell harnesses apart, however often it is repeated. Add tasks."]
-    return [*_passing(ranked, comparisons), *_least(COST, comparisons), *_least(TIME, comparisons)]
+        return [NoComparison(Obstacle.ONE_TASK)]
+    return [*_on_pass_rate(ranked, comparisons), *_on_measure(COST, comparisons), *_on_measure(TIME, comparisons)]
 
 
-def _alone(entry: Entry) -> str:
-    return (
-        f"{entry.harness} passed {entry.passes:,} of {count(entry.results, 'cell')} on {count(entry.tasks, 'task')}; "
-        f"on tasks like these, expect {percent(entry.ci_low)} to {percent(entry.ci_high)}. "
-        "No other harness has results to compare it with."
-    )
-
-
-def _passing(ranked: list[Entry], comparisons: Sequence[Comparison]) -> list[str]:
+def _on_pass_rate(ranked: list[Entry], comparisons: Sequence[Comparison]) -> list[Conclusion]:
     if all(entry.passes == entry.results for entry in ranked):
-        return ["Every result is a pass, so these tasks cannot tell the harnesses apart on pass rate."]
+        return [NoComparison(Obstacle.ALL_PASSED)]
     if not any(entry.passes for entry in ranked):
-        return ["No result is a pass, so these tasks cannot tell the harnesses apart on pass rate."]
+        return [NoComparison(Obstacle.NONE_PASSED)]
     leader = next(pair.a for pair in comparisons if pair.tasks > 1)
     rivals = [pair for pair in comparisons if pair.a == leader]
-    sentences = []
-    if beaten := [pair for pair in rivals if pair.significant and pair.difference > 0]:
-        margins = series(f"{pair.b} (by {points(pair.difference)})" for pair in beaten)
-        sentences.append(f"{leader} passes more often than {margins}.")
+    found: list[Conclusion] = []
+    if beaten := {pair.b: pair.difference for pair in rivals if pair.significant and pair.difference > 0}:
+        found.append(PassesMore(leader, tuple(beaten.items()), leads=True))
     if close := [pair for pair in rivals if not pair.significant]:
         widest = max(close, key=lambda pair: (pair.tasks > 1, abs(pair.difference)))
-        sentences.append(
-            f"This run cannot tell {leader} from {series((pair.b for pair in close), 'or')} on pass rate"
-            f"{pass_rate_outlook(widest, f' to {widest.b}' if len(close) > 1 else '')}."
-        )
-    # What the leader's pairs leave unsaid: an upset on shared tasks, or a clear gap among those it does not beat.
-    settled = {pair.b for pair in beaten}
+        found.append(TooClose(leader, "pass rate", tuple(pair.b for pair in close), widest.b, widest))
+    # The leader may lose on shared tasks, and a harness that it does not beat may lose to another.
+    losers = set(beaten)
     for pair in comparisons:
         winner, loser = (pair.a, pair.b) if pair.difference > 0 else (pair.b, pair.a)
-        if pair.significant and loser not in settled:
-            settled.add(loser)
-            sentences.append(
-                f"{winner} passes more often than {loser} (by {points(pair.difference)}) on the tasks they share."
-            )
-    return sentences
+        if pair.significant and loser not in losers:
+            losers.add(loser)
+            found.append(PassesMore(winner, ((loser, abs(pair.difference)),), leads=False))
+    return found
+
+
+def _on_measure(measure: Measure, comparisons: Sequence[Comparison]) -> list[Conclusion]:
+    """How the harness with the lowest cost, or time, compares with the others."""
+    against: dict[str, dict[str, Ratio]] = {}  # each rival's figure as a multiple of the harness's own
+    for pair in comparisons:
+        if ratio := measure.ratio(pair):
+            against.setdefault(pair.a, {})[pair.b] = replace(ratio, value=1 / ratio.value)
+            against.setdefault(pair.b, {})[pair.a] = ratio
+    if not against:
+        return []
+    best = max(against, key=lambda name: min(ratio.value for ratio in against[name].values()))
+    rivals = sorted(against[best].items(), key=lambda item: item[1].value)
+    found: list[Conclusion] = []
+    if beaten := tuple((name, ratio.value) for name, ratio in rivals if ratio.significant and ratio.value > 1):
+        found.append(UsesLess(best, measure, beaten, beats_all=len(beaten) == len(against) - 1))
+    if close := [(name, ratio) for name, ratio in rivals if not ratio.significant]:
+        found.append(TooClose(best, measure.name, tuple(name for name, _ in close), *close[-1]))
+    return found
+
+
+def limits_reached(samples: Mapping[str, Sample]) -> list[Conclusion]:
+    found: list[Conclusion] = []
+    for name, sample in samples.items():
+        stopped = Counter(row.stop_reason for row in sample.results if row.stop_reason in LIMITS)
+        if stopped.total() > MAX_STOPPED_SHARE * len(sample.results):
+            reasons = tuple(reason for reason, _ in stopped.most_common())
+            found.append(StoppedByLimits(name, reasons, stopped.total(), len(sample.results)))
+    return found
 
 
 def pass_rate_outlook(pair: Comparison, rival: str = "") -> str:
-    """The clause that follows "cannot tell": what it would take."""
+    """The clause that follows "cannot tell". It says how many tasks would settle the question."""
     if pair.tasks == 1:
         return ": they share only one task"
     if pair.tasks_needed is None:
@@ -107,72 +243,3 @@ def ratio_outlook(ratio: Ratio, rival: str = "") -> str:
     if (size := max(ratio.value, 1 / ratio.value)) < 1 + SMALLEST_GAP:
         return f": about {ratio.tasks_needed:,} tasks would show a gap of {percent(SMALLEST_GAP)}"
     return f": the gap of {times(size)}{rival} would take about {ratio.tasks_needed:,} tasks to confirm"
-
-
-def _least(measure: Measure, comparisons: Sequence[Comparison]) -> list[str]:
-    """On the harness with the lowest cost, or time."""
-    against: dict[str, dict[str, Ratio]] = {}  # each rival's figure as a multiple of the harness's own
-    for pair in comparisons:
-        if ratio := measure.ratio(pair):
-            against.setdefault(pair.a, {})[pair.b] = replace(ratio, value=1 / ratio.value)
-            against.setdefault(pair.b, {})[pair.a] = ratio
-    if not against:
-        return []
-    best = max(against, key=lambda name: min(ratio.value for ratio in against[name].values()))
-    rivals = sorted(against[best].items(), key=lambda item: item[1].value)
-    sentences = []
-    if beaten := {name: ratio for name, ratio in rivals if ratio.significant and ratio.value > 1}:
-        first, *rest = beaten
-        claim = f"the {measure.best}" if len(beaten) == len(against) - 1 > 1 else f"{measure.better} than {{}}"
-        multiples = [f"{first} {measure.verb} {times(beaten[first].value)} {measure.unit}"]
-        multiples += [f"{name} {times(beaten[name].value)}" for name in rest]
-        sentences.append(f"{best} is {claim.format(series(beaten))}: on a typical task {series(multiples)}.")
-    if close := {name: ratio for name, ratio in rivals if not ratio.significant}:
-        widest = list(close)[-1]
-        outlook = ratio_outlook(close[widest], f" to {widest}" if len(close) > 1 else "")
-        sentences.append(f"This run cannot tell {best} from {series(close, 'or')} on {measure.name}{outlook}.")
-    return sentences
-
-
-def gaps_in(samples: dict[str, Sample]) -> list[str]:
-    """Sentences on what the figures leave out."""
-    sentences = []
-    outside = [f"{name} {text}" for name, sample in samples.items() if (text := _outside(sample))]
-    if outside:
-        sentences.append(f"Cells with no result are outside the rates: {'; '.join(outside)}.")
-    if partial := [f"{count(sample.partial, 'cell')} of {name}" for name, sample in samples.items() if sample.partial]:
-        sentences.append(f"Usage or cost is missing or partial for {series(partial)}, so true figures may be higher.")
-    if redone := [f"{count(sample.redone, 'cell')} of {name}" for name, sample in samples.items() if sample.redone]:
-        sentences.append(f"An earlier result was set aside by --redo for {series(redone)}.")
-    return sentences
-
-
-def limits_reached(samples: Mapping[str, Sample]) -> list[str]:
-    """A harness that limits stop this often is measured on the limits, as much as on its work."""
-    sentences = []
-    for name, sample in samples.items():
-        stopped = Counter(row.stop_reason for row in sample.results if row.stop_reason in LIMITS)
-        if stopped.total() > MOST_STOPPED * len(sample.results):
-            limits = [LIMITS[reason] for reason, _ in stopped.most_common()]
-            kinds, keys = series((kind for kind, _ in limits), "or"), series(key for _, key in limits)
-            sentences.append(
-                f"The limit on {kinds} stopped {name} in {stopped.total():,} of {count(len(sample.results), 'cell')}. "
-                f"It may do better with more {keys}."
-            )
-    return sentences
-
-
-def _outside(sample: Sample) -> str:
-    counts = {"killed": sample.killed, "unfinished": sample.unfinished, "skipped": sample.skipped}
-    return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number)
-
-
-def cache_effects(comparisons: Sequence[Comparison]) -> list[str]:
-    """Where a cost advantage is only a cache that an earlier cell had warmed."""
-    return [
-        f"With an empty prompt cache, the cost gap between {pair.a} and {pair.b} "
-        f"{'reverses' if (pair.cost.value > 1) != (pair.cold_cost.value > 1) else 'is no longer clear'}."
-        for pair in comparisons
-        if pair.cost and pair.cold_cost and pair.cost.significant
-        if not pair.cold_cost.significant or (pair.cost.value > 1) != (pair.cold_cost.value > 1)
-    ]

@@ -6,13 +6,14 @@ from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.runs import read_run
 from harness_evaluator.errors import InputError
 
 commands = typer.Typer()
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     ATIF = "atif"
     SWEBENCH = "swebench"
 
@@ -27,9 +28,9 @@ def show(
     full: Annotated[bool, typer.Option("--full", help="Shorten nothing, and include the system prompt.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Tell one cell's story. Its conversation, diff and tests, and where its tokens went."""
+    """Show one cell in detail. Its conversation, diff and tests, and where its tokens went."""
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.cell import find_cell, print_story
+    from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
     from harness_evaluator.stats.anatomy import read_cell
 
     with read_run(db, run, as_json) as (store, run):
@@ -46,13 +47,13 @@ def show(
     if as_json:
         output.print_json({"cell": row, "attempt": attempt, "anatomy": anatomy, "phases": phases})
     else:
-        print_story(row, attempt, phases, anatomy, full=full)
+        print_cell_detail(row, attempt, phases, anatomy, full=full)
 
 
 @commands.command()
 def export(
     run: Annotated[str, typer.Argument(metavar="RUN", help="The run's name.")],
-    form: Annotated[Format, typer.Option("--format", case_sensitive=False, help="Trajectories, or predictions.")],
+    form: Annotated[ExportFormat, typer.Option("--format", case_sensitive=False, help="Trajectories, or predictions.")],
     folder: Annotated[
         Path | None, typer.Option("--output", help="The folder to write into.  [default: exports/RUN/FORMAT]")
     ] = None,
@@ -65,7 +66,7 @@ def export(
     from harness_evaluator.config.files import make_folder
     from harness_evaluator.records import Status
     from harness_evaluator.reporting.atif import write_trajectories
-    from harness_evaluator.reporting.predictions import write_predictions
+    from harness_evaluator.reporting.exports import write_predictions
     from harness_evaluator.store import RowQuery, Store
     from harness_evaluator.wording import count
 
@@ -76,11 +77,11 @@ def export(
         folder = in_home(folder or Path("exports", run, form))
         try:
             make_folder(folder)
-            files = list((write_trajectories if form is Format.ATIF else write_predictions)(store, rows, folder))
+            files = list((write_trajectories if form is ExportFormat.ATIF else write_predictions)(store, rows, folder))
         except OSError as error:
             raise InputError(f"{folder}: cannot be written to: {error.strerror}. Give another --output.") from None
         left_out = {"with no result": store.count(run) - len(rows)}
-    if form is Format.ATIF:
+    if form is ExportFormat.ATIF:
         left_out["that called no model"] = len(rows) - len(files)
     for why, cells in left_out.items():
         if cells:

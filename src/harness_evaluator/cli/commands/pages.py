@@ -6,12 +6,13 @@ from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.runs import read_run
 
 commands = typer.Typer()
 
 
-class Format(StrEnum):
+class ReportFormat(StrEnum):
     HTML = "html"
     MARKDOWN = "md"
     JSON = "json"
@@ -24,7 +25,7 @@ def report(
     db: Db = DEFAULT_DB,
     folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")] = Path("reports"),
     formats: Annotated[
-        list[Format] | None,
+        list[ReportFormat] | None,
         typer.Option("--format", case_sensitive=False, help="Write only this format. Can be repeated."),
     ] = None,
     as_json: Json = False,
@@ -61,7 +62,7 @@ def dashboard(
 ) -> None:
     """Explore runs in a browser, also while they are under way. It only reads."""
     from harness_evaluator.cli import output
-    from harness_evaluator.dashboard.server import serve
+    from harness_evaluator.dashboard.app import serve
 
     def announce(url: str) -> None:
         # The address ends its line, so that no full stop is copied as part of a token.

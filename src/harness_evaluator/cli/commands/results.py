@@ -2,7 +2,8 @@
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.runs import read_run
 
 commands = typer.Typer()
 
@@ -11,8 +12,7 @@ commands = typer.Typer()
 def results(run: RunName = None, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Show a run's cells, and its leaderboards."""
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.listing import print_cells
-    from harness_evaluator.reporting.results import result_rows
+    from harness_evaluator.reporting.exports import result_rows
 
     with read_run(db, run, as_json) as (store, run):
         if as_json:
@@ -20,8 +20,7 @@ def results(run: RunName = None, db: Db = DEFAULT_DB, as_json: Json = False) -> 
             return
         rows = store.rows(run)
 
-    from harness_evaluator.cli.views.boards import print_leaderboards
+    from harness_evaluator.cli.views.results import print_cells, print_leaderboards
 
     print_cells(rows)
-    output.say()
     print_leaderboards(rows)

@@ -42,8 +42,7 @@ def run(
 
     config = RunConfig.from_yaml(file)
 
-    from harness_evaluator.cli.views.dry_run import print_dry_run
-    from harness_evaluator.cli.views.progress import follow, print_ending, reporter
+    from harness_evaluator.cli.views.progress import follow, print_ending, progress_printer
     from harness_evaluator.orchestrator import make_plan
 
     output.show_logs(verbose)
@@ -53,10 +52,12 @@ def run(
     if (check_gateway, auto_gateway, gateway_log) != (None, None, None):
         output.warn("The gateway flags are ignored: `run` starts its own gateway.", "notice", "cyan")
     if dry_run:
+        from harness_evaluator.cli.views.dry_run import print_dry_run
+
         print_dry_run(plan, redo or (), as_json)
         return
     again = output.command("run", file)
-    observer = reporter(cells=progress, live=progress and not no_tui, to_stderr=as_json)
+    observer = progress_printer(cells=progress, live=progress and not no_tui, to_stderr=as_json)
     summary = follow(plan, observer, again, redo or ())
     if as_json:
         output.print_json(summary)
@@ -71,13 +72,11 @@ def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     import asyncio
 
     from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.overhead import print_harnesses
-    from harness_evaluator.cli.views.progress import follow, print_ending, reporter
+    from harness_evaluator.cli.views.progress import follow, print_ending, progress_printer
     from harness_evaluator.config import RunConfig, SandboxKind
     from harness_evaluator.errors import InputError
     from harness_evaluator.orchestrator import make_plan
     from harness_evaluator.sandbox import choose
-    from harness_evaluator.stats.anatomy import run_anatomy
     from harness_evaluator.store import Store
 
     try:
@@ -87,10 +86,13 @@ def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
         output.warn("No sandbox works here, so the demo uses `local`. `harness-evaluator doctor` says how to get one.")
     config = RunConfig.parse(DEMO | {"results_db": db, "sandbox": sandbox}, "demo")
     plan, again = make_plan(config, "demo"), output.command("demo", db=db)
-    summary = follow(plan, reporter(to_stderr=as_json), again)
+    summary = follow(plan, progress_printer(to_stderr=as_json), again)
     if as_json:
         output.print_json(summary)
     else:
+        from harness_evaluator.cli.views.results import print_harnesses
+        from harness_evaluator.stats.harness_anatomy import run_anatomy
+
         with Store.read(config.results_db) as store:
             output.say()
             print_harnesses(run_anatomy(store, config.name))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.runs import read_run
 from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
@@ -23,11 +24,9 @@ def stats(
 ) -> None:
     """Show full leaderboards, token anatomy and the mixed model."""
     from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.views.analysis import print_analysis
-    from harness_evaluator.cli.views.boards import print_board
-    from harness_evaluator.cli.views.overhead import print_harnesses
+    from harness_evaluator.cli.views.results import print_analysis, print_board, print_harnesses
     from harness_evaluator.stats import analyze_results, boards
-    from harness_evaluator.stats.anatomy import run_anatomy
+    from harness_evaluator.stats.harness_anatomy import run_anatomy
 
     with read_run(db, run, as_json) as (store, run):
         rows = store.rows(run)
@@ -59,7 +58,7 @@ def compare(
 ) -> None:
     """Compare harnesses in pairs, or one run with another."""
     from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.views.boards import print_change
+    from harness_evaluator.cli.views.results import print_change
 
     if run is None or candidate is None:
         if fail_on_regression or baseline_db:
@@ -77,7 +76,7 @@ def compare(
 
 def _compare_within(db: Path, run: str | None, as_json: bool) -> None:
     from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.views.boards import print_pairs, print_verdict
+    from harness_evaluator.cli.views.results import print_pairs, print_verdict
     from harness_evaluator.stats import boards
 
     with read_run(db, run, as_json) as (store, run):
@@ -87,8 +86,8 @@ def _compare_within(db: Path, run: str | None, as_json: bool) -> None:
         print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
         return
     for board in ranked:
-        print_pairs(board.title, board.comparisons, lambda pair: f"{pair.a} vs {pair.b}")
-        print_verdict(board.verdict, board.caveats)
+        print_pairs(board.title, board.comparisons)
+        print_verdict(board)
 
 
 def _compare_across(baseline_db: Path, baseline: str, db: Path, candidate: str, tolerance: float) -> "RunComparison":

@@ -1,28 +1,37 @@
-"""One cell's story on a terminal."""
+"""One cell on a terminal: its outcome, conversation, diff, grading and anatomy."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.text import Text
 
-from harness_evaluator.cli.output import console, plain, print_sentences, say
-from harness_evaluator.cli.views.breakdown import print_anatomy, print_phases
-from harness_evaluator.config import TaskTrack
+from harness_evaluator.cli.output import console, plain, print_sentences, print_table, say
+from harness_evaluator.cli.views.tables import print_flat
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.reward import NOT_CLEAN_ROOM
-from harness_evaluator.records import JUDGE_PHASE, Attempt, Row, Verdict
-from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation
-from harness_evaluator.stats.mishaps import mishaps
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Phase, Row, Verdict
+from harness_evaluator.reporting import layouts
+from harness_evaluator.reporting.cells import mishaps, why_no_diff
+from harness_evaluator.stats.anatomy import (
+    Anatomy,
+    CacheBreak,
+    PhaseAnatomy,
+    PhaseConversation,
+    TokenBreakdown,
+    TurnPrompt,
+)
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wire import Message
-from harness_evaluator.wording import at_least, count, dollars, duration, percent
+from harness_evaluator.wording import UNKNOWN, at_least, count, dollars, duration, percent, tokens, words
 
 MARGIN = 12
 WIDEST = 120
 DIFF_LINES = 60
 LISTED = 10
+BAR = 40
+MOST_TURNS = 20
 DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -35,7 +44,7 @@ def find_cell(store: Store, run: str, name: str) -> Row:
     return rows[0] if rows else store.row(run, name)
 
 
-def print_story(
+def print_cell_detail(
     row: Row, attempt: Attempt | None, phases: Sequence[PhaseConversation], anatomy: Anatomy, *, full: bool
 ) -> None:
     say(row.cell_id, "bold")
@@ -43,21 +52,20 @@ def print_story(
     print_sentences(mishaps(row, attempt), "yellow")
     say()
     if attempt and len(attempt.phases) > 1:
-        print_phases(attempt.phases, anatomy)
+        _print_phases(attempt.phases, anatomy)
     for phase in phases:
         if phase.name != JUDGE_PHASE:
             say("Conversation" if len(anatomy.phases) == 1 else f"Conversation: {phase.name}", "bold")
             _print_conversation(phase, attempt, full)
             say()
     if attempt:
-        if row.track != TaskTrack.JUDGE_LOOP:  # Its work is a submission, not a change to a repository.
-            _print_diff(attempt, full)
+        _print_diff(attempt, full)
         if attempt.verdict:
             _print_verdict(attempt.verdict, full)
         if attempt.stderr and (full or attempt.stop_reason != "finished"):
             say("The harness's standard error", "bold")
             say("\n".join(attempt.stderr.splitlines()[0 if full else -LISTED :]) + "\n")
-    print_anatomy(anatomy)
+    _print_anatomy(anatomy)
 
 
 def _outcome(row: Row) -> Iterator[str]:
@@ -70,7 +78,7 @@ def _outcome(row: Row) -> Iterator[str]:
     if row.success is not None:
         facts += [f"success {percent(row.success)}"]
     if row.stop_reason:
-        facts += [row.stop_reason.replace("_", " ")]
+        facts += [words(row.stop_reason)]
     if row.latency_ms is not None:
         facts += [duration(row.latency_ms / 1000)]
     if row.num_api_calls is not None:
@@ -89,9 +97,9 @@ def _print_conversation(phase: PhaseConversation, attempt: Attempt | None, full:
     prompts = (given.prompt.strip() for given in (attempt.phases if attempt else ()) if given.name == phase.name)
     task = next(prompts, "")
     numbers = {turn.call_id: (number, turn) for number, turn in enumerate(phase.conversation.main.turns, start=1)}
-    asides = {thread.turns[0].call_id: thread for thread in phase.conversation.side}
+    side_threads = {thread.turns[0].call_id: thread for thread in phase.conversation.side}
     for call in phase.calls.values():
-        if thread := asides.get(call.id):
+        if thread := side_threads.get(call.id):
             _line("  side", f"{thread.purpose}: {call.error or count(len(thread.turns), 'call')}", "magenta", full)
         elif call.id in numbers:
             number, turn = numbers[call.id]
@@ -141,11 +149,8 @@ def _print_diff(attempt: Attempt, full: bool) -> None:
     lines = attempt.diff.removesuffix("\n").split("\n") if attempt.diff else []
     for line in lines if full else lines[:DIFF_LINES]:
         say(line, DIFF_STYLES.get(line[:1], ""))
-    if attempt.diff_too_large:
-        say("Too large to keep.")
-    elif not lines:
-        graded_by_state = attempt.verdict and NOT_CLEAN_ROOM in attempt.verdict.caveats
-        say("This task keeps no diff." if graded_by_state else "No change.")
+    if not lines:
+        say(why_no_diff(attempt))
     elif len(lines) > DIFF_LINES and not full:
         say(f"and {count(len(lines) - DIFF_LINES, 'more line')}. --full shows them.", "dim")
     say()
@@ -176,3 +181,59 @@ def _print_judgement(judgement: dict[str, Any], full: bool) -> None:
         for name, score in scores.items():
             _line(f"  score {score:g}", f"{name}: {judgement['justifications'].get(name, '')}", "", full)
         print_sentences([judgement["overall_assessment"]])
+
+
+def _print_phases(phases: Sequence[Phase], anatomy: Anatomy) -> None:
+    breakdowns = {phase.name: phase.breakdown for phase in anatomy.phases}
+    rows = []
+    for phase in phases:
+        used = breakdowns.get(phase.name, TokenBreakdown())
+        figures = duration(phase.seconds), used.calls, tokens(used.input_tokens), dollars(used.cost_usd)
+        rows.append((phase.name, phase.model, words(phase.stop_reason), *figures))
+    print_table(["Phase", "Model", "Stopped", ">Time", ">Calls", ">Input", ">Cost"], rows)
+
+
+def _print_anatomy(anatomy: Anatomy) -> None:
+    total = anatomy.total
+    if total.input_tokens:
+        heading = f"Where the tokens went{' (lower bounds: some usage is unknown)' if total.partial else ''}"
+        print_flat(layouts.token_sources(["Tokens"], [total]), heading)
+        for phase in anatomy.phases:
+            _print_growth(phase, f": {phase.name}" if len(anatomy.phases) > 1 else "")
+    print_sentences(_remarks(anatomy))
+    if total.shares:
+        print_sentences([anatomy.note], "dim")
+
+
+def _print_growth(phase: PhaseAnatomy, suffix: str) -> None:
+    if not (largest := max((context.tokens or 0 for context in phase.growth), default=0)):
+        return
+    stride, broken = math.ceil(len(phase.growth) / MOST_TURNS), {found.turn for found in phase.cache_breaks}
+    shown = [c for c in phase.growth if (c.turn - 1) % stride == 0 or c.turn in broken or c is phase.growth[-1]]
+    rows = [(c.turn, tokens(c.tokens), tokens(c.cache_read_tokens), _bar(c, largest)) for c in shown]
+    print_table([">Turn", ">Prompt", ">Cached", "░ from the cache  █ paid in full"], rows, f"Context by turn{suffix}")
+
+
+def _bar(context: TurnPrompt, largest: int) -> Text:
+    cached, whole = (round(BAR * (size or 0) / largest) for size in (context.cache_read_tokens, context.tokens))
+    return Text("░" * cached + "█" * (whole - cached), "cyan")
+
+
+def _remarks(anatomy: Anatomy) -> Iterator[str]:
+    total = anatomy.total
+    if total.tool_calls:
+        yield f"Tool calls: {layouts.tool_calls(total)}."
+    for side in total.side_calls:
+        made = f"{count(int(side.calls), 'call')} to {', '.join(side.models) or UNKNOWN}"
+        yield f"Side calls, {side.purpose}: {made}, {tokens(side.tokens)} tokens, {dollars(side.cost_usd)}."
+    for phase in anatomy.phases:
+        yield from (_break(found, f" of {phase.name}" * (len(anatomy.phases) > 1)) for found in phase.cache_breaks)
+    if judge := anatomy.judge:
+        yield f"The judge, apart from all this: {count(int(judge.calls), 'call')}, {dollars(judge.cost_usd)}."
+
+
+def _break(found: CacheBreak, phase: str) -> str:
+    where = f"at turn {found.turn}" if found.turn else "in a side call"
+    price = "" if found.extra_cost_usd is None else f", {dollars(found.extra_cost_usd)} extra"
+    cause = f"In the {found.source}, {found.detail}" if found.source else found.detail[:1].upper() + found.detail[1:]
+    return f"Cache break {where}{phase}: {tokens(found.lost_tokens)} tokens paid for again{price}. {cause}."

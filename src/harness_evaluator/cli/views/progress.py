@@ -13,7 +13,6 @@ from rich.text import Text
 
 from harness_evaluator.cli import output
 from harness_evaluator.cli.stopping import until_stopped
-from harness_evaluator.cli.views.boards import print_leaderboards
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
@@ -25,7 +24,7 @@ MAX_REASONS_SHOWN = 5
 STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
 
 
-class Reporter(Observer):
+class ProgressPrinter(Observer):
     """A line for each cell that ends. On a terminal, the cells in progress stay below those lines."""
 
     def __init__(self, console: Console, *, cells: bool, live: bool) -> None:
@@ -101,12 +100,12 @@ class Reporter(Observer):
         self.console.print(Text(output.plain(text), style), soft_wrap=True)
 
 
-def reporter(*, cells: bool = True, live: bool = True, to_stderr: bool = False) -> Reporter:
+def progress_printer(*, cells: bool = True, live: bool = True, to_stderr: bool = False) -> ProgressPrinter:
     console = output.errors if to_stderr else output.console
-    return Reporter(console, cells=cells, live=live and console.is_terminal)
+    return ProgressPrinter(console, cells=cells, live=live and console.is_terminal)
 
 
-def follow(plan: Plan, observer: Reporter, again: str, redo: Sequence[str] = ()) -> Summary:
+def follow(plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = ()) -> Summary:
     """Execute the plan. `again` is the command that resumes it."""
     for reason, cells in Counter(plan.skipped.values()).items():
         observer.note(f"Skipping {count(cells, 'cell')}: {reason}.")
@@ -122,6 +121,8 @@ def follow(plan: Plan, observer: Reporter, again: str, redo: Sequence[str] = ())
 
 
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
+    from harness_evaluator.cli.views.results import print_leaderboards  # loads numpy, which a run's start must not
+
     config = plan.config
     with Store.read(config.results_db) as store:
         rows = store.rows(config.name)

@@ -4,19 +4,64 @@ import hashlib
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, zip_longest
+from dataclasses import dataclass
+from itertools import accumulate, groupby, zip_longest
 from statistics import fmean, median
 
 from harness_evaluator.records import Row, Status
-from harness_evaluator.stats.anatomy.cell import cell_anatomy
-from harness_evaluator.stats.anatomy.records import Anatomy, HarnessAnatomy, SideCalls, TokenBreakdown
-from harness_evaluator.stats.anatomy.split import add_known, add_shares
+from harness_evaluator.stats.anatomy import (
+    OVERHEAD,
+    Anatomy,
+    Share,
+    SideCalls,
+    Source,
+    TokenBreakdown,
+    add_known,
+    add_shares,
+    cell_anatomy,
+)
+from harness_evaluator.stats.samples import BoardKey
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wire import Purpose
 
 SAMPLE = 10
 MOST_TOKENS = 100_000_000
 """Reading takes time in proportion to the prompts. Past this many tokens in all, each harness gets fewer cells."""
+
+
+@dataclass(frozen=True, slots=True)
+class HarnessAnatomy:
+    """Means per cell, over a sample of a harness's results."""
+
+    track: str
+    model: str
+    harness: str
+    sampled: int
+    """The cells behind these figures. Those whose usage is not fully known are left out."""
+    cells: int
+    """The results that the sample was drawn from."""
+    scripted: bool
+    mean: TokenBreakdown
+    first_prompt: tuple[Share, ...]
+    """The main thread's first prompt, which is sent before any work is done."""
+    turns: float | None
+    growth: tuple[int, ...]
+    """The first phase's median prompt size by turn, as far as half of the cells got."""
+    cache_breaks: float | None
+
+    @property
+    def overhead_tokens(self) -> int | None:
+        """What the harness adds to the task in its first prompt, and so in each later one."""
+        return sum(s.tokens for s in self.first_prompt if s.source in OVERHEAD) if self.first_prompt else None
+
+    @property
+    def overhead_share(self) -> float | None:
+        """The share of all input that is overhead."""
+        resent = sum(share.tokens for share in self.mean.shares if share.source in OVERHEAD)
+        return resent / self.mean.input_tokens if self.mean.input_tokens else None
+
+    def first_prompt_tokens(self, source: Source) -> int | None:
+        return sum(s.tokens for s in self.first_prompt if s.source is source) if self.first_prompt else None
 
 
 def run_anatomy(
@@ -27,12 +72,21 @@ def run_anatomy(
     for row in store.rows(run, RowQuery(status=Status.COMPLETED)) if rows is None else rows:
         if row.status == Status.COMPLETED and row.num_api_calls:
             groups.setdefault((row.track, row.model, row.harness), []).append(row)
-    chosen = {key: heapq.nsmallest(sample, filter(_metered, group), key=_rank) for key, group in groups.items()}
+    chosen = {
+        key: heapq.nsmallest(sample, filter(_metered, group), key=_sampling_order) for key, group in groups.items()
+    }
     sample, entries = _affordable(chosen.values()), []
     for key, group in sorted(groups.items()):
         cells = [cell_anatomy(store, run, row.cell_id) for row in chosen[key][:sample]]
         entries.append(_entry(key, group, [cell for cell in cells if cell.phases]))
     return entries
+
+
+def by_board(anatomy: Iterable[HarnessAnatomy]) -> Iterator[tuple[str, list[HarnessAnatomy]]]:
+    """The entries of each track and model, with that leaderboard's title."""
+    for key, found in groupby(anatomy, lambda each: BoardKey(each.track, each.model, None)):
+        group = list(found)
+        yield key.title(any(each.scripted for each in group)), group
 
 
 def _metered(row: Row) -> bool:
@@ -49,8 +103,8 @@ def _prompt_tokens(row: Row) -> int:
     return sum(filter(None, (row.input_tokens, row.cache_read_tokens, row.cache_write_tokens)))
 
 
-def _rank(row: Row) -> tuple[int, bytes, str]:
-    """Gives every harness the same tasks, and as many different ones as can be."""
+def _sampling_order(row: Row) -> tuple[int, bytes, str]:
+    """Gives every harness the same tasks, and prefers a new task to a repeat."""
     return row.repeat, hashlib.sha256(row.task_id.encode()).digest(), row.cell_id
 
 

@@ -1,0 +1,236 @@
+"""The HTML pages: all runs, one run, one cell, and two cells side by side."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from jinja2 import Environment, PackageLoader
+
+from harness_evaluator.dashboard.api import attachment
+from harness_evaluator.dashboard.selection import Links, Selected, Selection
+from harness_evaluator.dashboard.source import Database, ResultsSource
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Run, Status
+from harness_evaluator.reporting.rendering import html_environment
+from harness_evaluator.reporting.text import plain
+from harness_evaluator.stats import Board
+from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation, read_cell
+from harness_evaluator.store import RowQuery, Store
+from harness_evaluator.store.tally import tally
+from harness_evaluator.wire import ToolCall
+
+MAX_DIFF_LINES = 3000
+MAX_TEXT = 20_000
+"""Characters of one message or output. The page says what it left out."""
+MAX_CELLS_OF_TASK = 500
+MAX_RUNNING_SHOWN = 12
+SMALL_RUN = 2000
+"""Up to this many cells, a page waits for the statistics. Beyond it, it shows the latest while they are renewed."""
+
+router = APIRouter(include_in_schema=False)
+
+
+@cache
+def environment() -> Environment:
+    made = html_environment(PackageLoader("harness_evaluator.dashboard"))
+    made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": diff_lines}
+    made.tests["within"] = within
+    made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES}
+    for name in made.list_templates(["html"]):
+        made.get_template(name)  # compiled now, so that no first visit waits for it
+    return made
+
+
+def page(request: Request, template: str, *, status: int = 200, live: bool = False, **values: object) -> HTMLResponse:
+    """A `live` page keeps itself up to date."""
+    theme = request.cookies.get("theme")
+    shared = {
+        "theme": theme if theme in ("light", "dark") else None,
+        "guarded": bool(request.app.state.access.token),
+        "live": live,
+    }
+    return HTMLResponse(environment().get_template(template).render(shared | values), status)
+
+
+def within(board: Board, selection: Selection) -> bool:
+    """Only the model and track filters choose boards. A ranking of a part of a board's cells would mislead."""
+    return selection.model in (None, board.model) and selection.track in (None, board.track)
+
+
+def excerpt(text: str, most: int = MAX_TEXT) -> str:
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}\n\n[{len(text) - most:,} characters left out]\n\n{text[-most // 2 :]}"
+
+
+def arguments(call: ToolCall) -> str:
+    """A line for each argument, with its text as it is and not as JSON quotes it."""
+    if isinstance(call.arguments, str):
+        return call.arguments
+    return "\n".join(
+        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+        for name, value in call.arguments.items()
+    )
+
+
+def diff_lines(diff: str) -> list[tuple[str, str]]:
+    """The first lines, each with its class in the style sheet."""
+    lines, in_hunk = [], False
+    for line in diff.removesuffix("\n").split("\n", MAX_DIFF_LINES)[:MAX_DIFF_LINES]:
+        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
+        if line.startswith("index ") and not in_hunk:
+            continue
+        kinds = {"+": "added", "-": "removed", "@": "hunk"} if in_hunk else {}
+        kind = "file" if line.startswith("diff ") else kinds.get(line[:1], "" if in_hunk else "muted")
+        lines.append((kind, line.removesuffix("\r")[:1000] + "…" * (len(line) > 1001)))
+    return lines
+
+
+@router.get("/")
+def overview(request: Request, source: Database) -> HTMLResponse:
+    with Store.read(source.path) as store:
+        runs = [(run, tally(store, run.name), Links(run.name)) for run in store.runs()]
+    return page(request, "overview.html", live=True, runs=runs, database=source.path.name)
+
+
+@router.get("/run/{name}")
+def results(request: Request, name: str, source: Database, selection: Selected) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        paging = selection.paged(store.count(name, selection.query))
+        rows = store.rows(name, paging.of(selection.query))
+        return _tab(request, "Results", source, store, run, selection, paging=paging, rows=rows)
+
+
+@router.get("/run/{name}/tasks")
+def tasks(request: Request, name: str, source: Database, selection: Selected) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        return _tab(request, "Tasks", source, store, run, selection)
+
+
+@router.get("/run/{name}/failures")
+def failures(request: Request, name: str, source: Database) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        return _tab(request, "Failures", source, store, run)
+
+
+@router.get("/run/{name}/reproduce")
+def reproduce(request: Request, name: str, source: Database) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        return _tab(request, "Reproduce", source, store, run)
+
+
+@router.get("/run/{name}/anatomy")
+def anatomy(request: Request, name: str, source: Database) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        return _tab(request, "Anatomy", source, store, run)
+
+
+def _tab(
+    request: Request,
+    tab: str,
+    source: ResultsSource,
+    store: Store,
+    run: Run,
+    selection: Selection | None = None,
+    **values: object,
+) -> HTMLResponse:
+    counted = tally(store, run.name)
+    values |= {
+        "tab": tab,
+        "run": run,
+        "tally": counted,
+        "running": store.with_status(run.name, Status.RUNNING)[:MAX_RUNNING_SHOWN],
+        "harnesses": store.harnesses(run.name),
+        "selection": selection,
+        "links": Links(run.name, selection),
+    }
+    # This comes last, as it may start background work that would slow the queries above.
+    small = counted.total_cells <= SMALL_RUN
+    cached = source.anatomy(store, run) if tab == "Anatomy" else source.summary(store, run, wait=small)
+    return page(
+        request, "run.html", status=200, live=bool(counted.unfinished) or not cached.current, cached=cached, **values
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class CellDetail:
+    """All that is stored of one cell."""
+
+    row: Row
+    attempts: list[Attempt]
+    anatomy: Anatomy
+    conversations: list[PhaseConversation]
+    calls: list[Call]
+    """Of every attempt."""
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.row.status in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def growth(self) -> tuple[int | None, ...]:
+        return tuple(context.tokens for phase in self.anatomy.phases for context in phase.growth)
+
+
+@router.get("/run/{name}/cell/{cell_id:path}")
+def cell(request: Request, name: str, cell_id: str, source: Database) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        detail = _detail(store, name, cell_id)
+        rivals = _cells_of_task(store, detail.row)
+    return page(request, "cell.html", live=detail.unfinished, run=run, links=Links(name), detail=detail, rivals=rivals)
+
+
+@router.get("/run/{name}/compare")
+def compare(request: Request, name: str, a: str, b: str, source: Database) -> HTMLResponse:
+    with source.open(name) as (store, run):
+        details = [_detail(store, name, cell_id) for cell_id in (a, b)]
+        rivals = [_cells_of_task(store, detail.row) for detail in details]
+    live = any(detail.unfinished for detail in details)
+    return page(request, "compare.html", live=live, run=run, links=Links(name), details=details, rivals=rivals)
+
+
+@router.get("/run/{name}/diff/{cell_id:path}")
+def diff(name: str, cell_id: str, source: Database) -> Response:
+    """The patch, byte for byte."""
+    with source.open(name) as (store, _):
+        attempt = store.attempt(name, _row(store, name, cell_id).cell_id)
+    patch = attempt.diff.encode(errors="replace") if attempt else b""
+    return PlainTextResponse(patch, headers=attachment(f"{cell_id}.patch"))
+
+
+@router.get("/call/{call_id}")
+def call(call_id: str, source: Database) -> Response:
+    """The request and the reply in full, as the gateway kept them."""
+    with Store.read(source.path) as store:
+        capture = store.calls.capture(call_id)
+    if not (capture.request_headers or capture.request_body or capture.response_body):
+        raise HTTPException(404, "Nothing was kept of this call: it has not ended, or its run was killed first.")
+    request = _message("Request", capture.request_headers, capture.request_body)
+    return PlainTextResponse(f"{request}\n\n{_message('Reply', capture.response_headers, capture.response_body)}\n")
+
+
+def _message(title: str, headers: tuple[tuple[str, str], ...], body: bytes) -> str:
+    lines = (f"=== {title}", *(f"{name}: {value}" for name, value in headers), "", body.decode(errors="replace"))
+    return plain("\n".join(lines))
+
+
+def _row(store: Store, run: str, cell_id: str) -> Row:
+    if rows := store.rows(run, RowQuery(cell_id=cell_id)):
+        return rows[0]
+    raise HTTPException(404, f"Run {run!r} has no cell {cell_id!r}.")
+
+
+def _detail(store: Store, run: str, cell_id: str) -> CellDetail:
+    row, attempts = _row(store, run, cell_id), store.attempts(run, cell_id)
+    return CellDetail(row, attempts, *read_cell(store, run, cell_id), store.calls.select(run, cell_id))
+
+
+def _cells_of_task(store: Store, row: Row) -> list[Row]:
+    """The cells of the same task, this one included."""
+    rows = store.rows(row.run_name, RowQuery(task_id=row.task_id, sort="task_id", limit=MAX_CELLS_OF_TASK))
+    return sorted(rows if row in rows else [*rows, row], key=lambda each: (each.model, each.harness, each.repeat))

@@ -1,0 +1,349 @@
+"""The columns of every table that is shown in more than one medium."""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+
+from harness_evaluator.records import Conditions, Row
+from harness_evaluator.reporting.cells import outcome, reason
+from harness_evaluator.reporting.summary import Agreement, Failure, Setup, TaskLine, TaskScore
+from harness_evaluator.reporting.tables import Bar, Column, Note, Table, Value
+from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio
+from harness_evaluator.stats.anatomy import OVERHEAD, Source, TokenBreakdown
+from harness_evaluator.stats.harness_anatomy import HarnessAnatomy
+from harness_evaluator.wording import (
+    UNKNOWN,
+    at_least,
+    dollars,
+    duration,
+    milliseconds,
+    number,
+    one_line,
+    percent,
+    probability,
+    signed_points,
+    times,
+    tokens,
+    words,
+)
+
+Writer = Callable[[float], str]
+
+INTERVAL = "95% CI"
+BRIEF_LEADERBOARD: dict[str, list[str]] = {
+    "Harness": [],
+    "Passed": ["No result"],
+    "Pass rate": [INTERVAL],
+    "Tokens": [],
+    "Cost": [],
+    "Cost per pass": [],
+    "Time": [],
+    "In round one": [INTERVAL, "Rounds"],
+}
+BRIEF_OVERHEAD: dict[str, list[str]] = {
+    "Harness": [],
+    "Overhead": [*(source.capitalize() for source in OVERHEAD), "Share of all input"],
+    "Turns": [],
+    "Side calls": [],
+}
+"""The columns and notes that a terminal shows unless it is asked for all."""
+RECONCILIATIONS = {
+    "reconciled": "Agree",
+    "discrepancy": "Differ",
+    "single_source": "One count only",
+    "no_data": "No count",
+}
+
+
+def leaderboard(board: Board) -> Table:
+    entries = board.entries
+    cold = [at_least(dollars(e.cold_cost), e.partial) for e in entries]
+    return Table(
+        [
+            _harnesses(e.harness for e in entries),
+            _pass_rate(entries),
+            _cost_per_pass(entries),
+            _passed(entries),
+            *_first_round(entries),
+            Column(
+                "Success",
+                [_figure(e.mean_success, percent) for e in entries],
+                [Note(INTERVAL, [interval(e.mean_success, percent) for e in entries])],
+                hint="Mean partial credit",
+            ),
+            *_pass_k(entries),
+            Column(
+                "Cost",
+                [_figure(e.cost, dollars, e.partial) for e in entries],
+                [
+                    Note(INTERVAL, [interval(e.cost, dollars) for e in entries], tooltip=True),
+                    Note("Cold start", cold, "{} cold"),
+                ],
+                hint="Cold: had the provider's prompt cache been empty at the start",
+            ),
+            Column(
+                "Tokens",
+                [_figure(e.tokens, tokens, e.partial) for e in entries],
+                [Note("Cache hits", [percent(e.cache_hit_rate) for e in entries], "{} cached")],
+            ),
+            Column(
+                "Time",
+                [_figure(e.seconds, duration) for e in entries],
+                [Note(INTERVAL, [interval(e.seconds, duration) for e in entries])],
+            ),
+            Column("Calls", [number(e.calls, 1) for e in entries]),
+        ]
+    )
+
+
+def _pass_rate(entries: Sequence[Entry]) -> Column:
+    values = [
+        Value(percent(e.pass_rate), bar=None if e.pass_rate is None else Bar(e.pass_rate, e.ci_low, e.ci_high))
+        for e in entries
+    ]
+    return Column("Pass rate", values, [Note(INTERVAL, [interval(e, percent) for e in entries])])
+
+
+def _cost_per_pass(entries: Sequence[Entry]) -> Column:
+    prices = [e.cost_per_pass for e in entries if e.cost_per_pass]
+    highest = max((price.value for price in prices), default=0)
+    # One wide interval must not squeeze every estimate into a corner.
+    end = min(max((price.ci_high or price.value for price in prices), default=0), highest * 1.6)
+    values, intervals = [], []
+    for entry in entries:
+        price = entry.cost_per_pass
+        bar = Bar(price.value, price.ci_low, price.ci_high, end=end) if price else None
+        values.append(Value(_figure(price, dollars, entry.partial), bar=bar))
+        intervals.append("nothing passed" if entry.results and not entry.passes else interval(price, dollars))
+    return Column("Cost per pass", values, [Note(INTERVAL, intervals)])
+
+
+def _passed(entries: Sequence[Entry]) -> Column:
+    missing = [e.killed + e.unfinished + e.skipped for e in entries]
+    notes = [Note("No result", [number(cells) for cells in missing], "{} no result")] if any(missing) else []
+    return Column("Passed", [f"{e.passes:,}/{e.results:,}" for e in entries], notes)
+
+
+def _first_round(entries: Sequence[Entry]) -> list[Column]:
+    rates = [e.first_round_rate for e in entries]
+    notes = [
+        Note(INTERVAL, [interval(rate, percent) for rate in rates], tooltip=True),
+        Note("Rounds", [number(e.rounds, 1) for e in entries], "{} rounds"),
+    ]
+    return [Column("In round one", [_figure(rate, percent) for rate in rates], notes)] if any(rates) else []
+
+
+def _pass_k(entries: Sequence[Entry]) -> list[Column]:
+    if all(e.k in (None, 1) for e in entries):  # both would repeat the pass rate
+        return []
+    k = Note("k", [number(e.k) for e in entries], "k = {}")
+    return [
+        Column("pass@k", [percent(e.pass_at_k) for e in entries], [k], hint="The chance that any of k repeats passes"),
+        Column("pass^k", [percent(e.pass_all_k) for e in entries], hint="The chance that all k repeats pass"),
+    ]
+
+
+def comparisons(pairs: Sequence[Comparison]) -> Table:
+    """Significant gaps are strong. Every measure has the same notes, so that a terminal can stack them."""
+    reach = max(max(pair.ci_high, -pair.ci_low) for pair in pairs)
+    gaps = [
+        Value(
+            f"{signed_points(p.difference)} pts",
+            p.significant,
+            bar=Bar(p.difference, p.ci_low, p.ci_high, -reach, reach),
+        )
+        for p in pairs
+    ]
+    spans = Note(INTERVAL, [f"{signed_points(p.ci_low)} to {signed_points(p.ci_high)}" for p in pairs])
+    return Table(
+        [
+            Column("Pair", [p.a if p.a == p.b else f"{p.a} vs {p.b}" for p in pairs], kind="text"),
+            Column("Pass rate", gaps, [spans, *_evidence(pairs)]),
+            _ratios("Cost", [pair.cost for pair in pairs]),
+            _ratios("Cold start", [pair.cold_cost for pair in pairs]),
+            _ratios("Time", [pair.time for pair in pairs]),
+        ]
+    )
+
+
+def _ratios(heading: str, ratios: Sequence[Ratio | None]) -> Column:
+    values = [Value(times(ratio.value), ratio.significant) if ratio else UNKNOWN for ratio in ratios]
+    spans = Note(INTERVAL, [interval(ratio, times) for ratio in ratios], tooltip=True)
+    return Column(heading, values, [spans, *_evidence(ratios)])
+
+
+def _evidence(tests: Sequence[Comparison | Ratio | None]) -> list[Note]:
+    return [
+        Note("p", [probability(test.p_value if test else None) for test in tests], "p {}", tooltip=True),
+        Note("Tasks", [number(test.tasks if test else None) for test in tests], "tasks: {}", tooltip=True),
+    ]
+
+
+def task_grid(board: Board, lines: Sequence[TaskLine]) -> Table:
+    def value(harness: str, task_id: str, score: TaskScore) -> Value:
+        filters = {"model": board.model, "harness": harness, "task_id": task_id}
+        if score.results:
+            return Value(f"{score.passes}/{score.results}", shade=score.pass_rate, filters=filters)
+        return Value("no result", filters=filters) if score.no_result else Value(UNKNOWN)
+
+    columns = [Column("Task", [line.task_id for line in lines], kind="text")]
+    for index, entry in enumerate(board.entries):
+        values = [value(entry.harness, line.task_id, line.scores[index]) for line in lines]
+        costs = [at_least(dollars(line.scores[index].cost), line.scores[index].partial) for line in lines]
+        columns.append(Column(entry.harness, values, [Note("Cost", costs)], harness=True))
+    return Table(columns)
+
+
+def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
+    """What each harness adds to every prompt, and how it works."""
+    parts = [
+        Note(
+            source.capitalize(),
+            [tokens(a.first_prompt_tokens(source)) for a in anatomy],
+            f"{source} {{}}",
+            tooltip=True,
+        )
+        for source in OVERHEAD
+    ]
+    share = Note("Share of all input", [percent(a.overhead_share) for a in anatomy], "{} of all input")
+    sampled = Note("Cells read", [f"{a.sampled:,}/{a.cells:,}" for a in anatomy], "{} cells read")
+    purposes = [", ".join(f"{side.purpose} {dollars(side.cost_usd)}" for side in a.mean.side_calls) for a in anatomy]
+    return Table(
+        [
+            _harnesses((a.harness for a in anatomy), sampled),
+            Column("Overhead", [tokens(a.overhead_tokens) for a in anatomy], [*parts, share]),
+            Column("Turns", [number(a.turns, 1) for a in anatomy]),
+            Column("Cache breaks", [number(a.cache_breaks, 1) for a in anatomy]),
+            Column(
+                "Side calls",
+                [number(sum(side.calls for side in a.mean.side_calls) if a.sampled else None, 1) for a in anatomy],
+                [Note("Purposes", purposes)] if any(purposes) else [],
+            ),
+            Column("Tool calls", [tool_calls(a.mean, digits=1) for a in anatomy], kind="prose"),
+        ]
+    )
+
+
+def tool_calls(breakdown: TokenBreakdown, digits: int = 0) -> str:
+    counts = ", ".join(f"{tool} {number(uses, digits)}" for tool, uses in breakdown.tool_calls.items())
+    return counts or ("none" if breakdown.calls else UNKNOWN)
+
+
+def token_sources(labels: Sequence[str], breakdowns: Sequence[TokenBreakdown]) -> Table:
+    """Tokens and cost by source, with a column for each breakdown."""
+    sources = sources_in(breakdowns)
+    columns = [_tokens_by_source(label, each, sources) for label, each in zip(labels, breakdowns, strict=True)]
+    return Table([Column("Source", [*sources, "output", "total"], kind="text"), *columns])
+
+
+def sources_in(breakdowns: Iterable[TokenBreakdown]) -> list[Source]:
+    seen = {share.source for each in breakdowns for share in each.shares}
+    return [source for source in Source if source in seen]
+
+
+def _tokens_by_source(label: str, breakdown: TokenBreakdown, sources: Sequence[Source]) -> Column:
+    shares, absent = {share.source: share for share in breakdown.shares}, "none" if breakdown.shares else UNKNOWN
+    rows = [
+        (number(share.tokens), percent(share.tokens / (breakdown.input_tokens or 1)), dollars(share.cost_usd))
+        if (share := shares.get(source))
+        else (absent, "", "")
+        for source in sources
+    ]
+    rows.append((number(breakdown.output_tokens), "", dollars(breakdown.output_cost_usd)))
+    total_tokens, total_cost = number(breakdown.total_tokens), dollars(breakdown.cost_usd)
+    rows.append((at_least(total_tokens, breakdown.partial), "", at_least(total_cost, breakdown.partial)))
+    counts, of_input, costs = zip(*rows, strict=True)
+    return Column(label, counts, [Note("Of input", of_input, "{} of input", tooltip=True), Note("Cost", costs)])
+
+
+def failures(found: Iterable[Failure], harnesses: Sequence[str]) -> list[Table]:
+    """One table for each kind of failure."""
+    tables = []
+    for kind, group in groupby(found, lambda failure: failure.kind):
+        classes = list(group)
+        details = Note("Meaning", [one_line(failure.detail, 240) for failure in classes])
+        columns = [Column(kind.value, [words(failure.name) for failure in classes], [details], kind="prose")]
+        for harness in harnesses:
+            counts = [_cell_count(failure.cells[harness], harness=harness, **failure.filters) for failure in classes]
+            columns.append(Column(harness, counts, harness=True))
+        tables.append(Table(columns))
+    return tables
+
+
+def reconciliation(agreements: dict[str, Agreement]) -> Table:
+    columns = [_harnesses(agreements)]
+    for status, heading in RECONCILIATIONS.items():
+        counts = [
+            _cell_count(a.statuses[status], harness=name, reconciliation=status) for name, a in agreements.items()
+        ]
+        columns.append(Column(heading, counts))
+    gaps = [UNKNOWN if a.largest_gap_pct is None else f"{a.largest_gap_pct:,.1f}%" for a in agreements.values()]
+    partial = [number(a.partial) for a in agreements.values()]
+    return Table([*columns, Column("Largest gap", gaps), Column("Usage known only in part", partial)])
+
+
+def _cell_count(cells: int, **filters: str) -> Value:
+    return Value(number(cells), filters=filters if cells else None)
+
+
+def conditions(setups: Sequence[Setup]) -> Table:
+    def text(heading: str, values: Iterable[str | None], *notes: Note) -> Column:
+        return Column(heading, [value or UNKNOWN for value in values], notes, kind="text")
+
+    under = [setup.conditions for setup in setups]
+    served = ["; ".join(name for name in setup.served if name != setup.model) for setup in setups]
+    translated = ["not the provider's own" if c.translated else "" for c in under]
+    return Table(
+        [
+            _harnesses(setup.harness for setup in setups),
+            text("Adapter", (c.adapter for c in under)),
+            text("Version", (c.harness_version for c in under)),
+            text("Model", (setup.model for setup in setups), Note("Served", served, "served: {}")),
+            text("API", (c.api for c in under), Note("Translated", translated)),
+            text("Sandbox", (c.sandbox for c in under), Note("Image", [c.docker_image or "" for c in under])),
+            text("Network", (c.network for c in under)),
+            text("Instructions", (c.instructions for c in under)),
+            text("Limits", map(_limits, under)),
+        ]
+    )
+
+
+def _limits(under: Conditions) -> str:
+    named = (
+        f"{name} {value:g}{' (not enforced)' if name in under.unenforced_limits else ''}"
+        for name, value in under.limits.items()
+    )
+    return ", ".join(named) or "none"
+
+
+def cells(rows: Sequence[Row]) -> Table:
+    reviewers = [row.reviewer or "" for row in rows]
+    reviewed = [Note("Reviewer", reviewers, "reviewed by {}")] if any(reviewers) else []
+    return Table(
+        [
+            Column("Task", [Value(row.task_id, cell_id=row.cell_id) for row in rows], kind="text", sort="task_id"),
+            Column("Harness", [Value(row.harness, harness=True) for row in rows], kind="text", sort="harness"),
+            Column("Model", [row.model for row in rows], reviewed, kind="text", sort="model"),
+            Column("Repeat", [str(row.repeat) for row in rows], sort="repeat"),
+            Column("Outcome", [Value(outcome(row), badge=True) for row in rows], kind="text", sort="exit_class"),
+            Column("Success", [percent(row.success) for row in rows], sort="success"),
+            Column("Tokens", [at_least(tokens(row.total_tokens), row.usage_partial) for row in rows]),
+            Column("Cost", [at_least(dollars(row.total_cost), row.usage_partial) for row in rows], sort="total_cost"),
+            Column("Time", [milliseconds(row.latency_ms) for row in rows], sort="latency_ms"),
+            Column("Calls", [number(row.num_api_calls) for row in rows], sort="num_api_calls"),
+            Column("Why", [reason(row) for row in rows], kind="prose"),
+        ]
+    )
+
+
+def _harnesses(names: Iterable[str], *notes: Note) -> Column:
+    return Column("Harness", [Value(name, harness=True) for name in names], notes, kind="text")
+
+
+def _figure(estimate: Estimate | None, write: Writer, partial: bool = False) -> str:
+    return at_least(write(estimate.value), partial) if estimate else UNKNOWN
+
+
+def interval(estimate: Estimate | Ratio | Entry | None, write: Writer) -> str:
+    if not estimate or estimate.ci_low is None or estimate.ci_high is None:
+        return UNKNOWN
+    return f"{write(estimate.ci_low).removesuffix('%')}–{write(estimate.ci_high)}"
