@@ -64,6 +64,12 @@ def test_the_sample_runs(tmp_path):
         assert (plan["run_name"], plan["total_cells"]) == (name, cells)
 
 
+def test_a_run_does_not_load_numpy_before_it_has_results(tmp_path):
+    command = [sys.executable, "-X", "importtime", *PROGRAM[1:], "run", run_file(tmp_path), "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "harness_evaluator.orchestrator" in done.stderr and "numpy" not in done.stderr
+
+
 def test_run_then_results(tmp_path):
     rude = command("rude", r"touch x; printf '\033[2Jboo' >&2; exit 1")
     harnesses = [command("fixer", FIX), rude, command("gone", "gone")]

@@ -27,7 +27,12 @@ CELLS = st.builds(
 def test_any_results(rows):
     found, (analysis,) = boards(rows), analyze_results(rows)
     json.dumps([*map(asdict, found), asdict(analysis)], allow_nan=False)
-    assert analysis.mixed_model or analysis.warnings
+    excuses = [text for text in analysis.warnings if text.startswith(("No mixed model: ", "No cell has a result"))]
+    assert len(excuses) == (0 if analysis.mixed_model else 1)
+    if model := analysis.mixed_model:
+        assert all(term.ci_low < term.estimate < term.ci_high for term in model.coefficients)
+        assert all(part.variance >= 0 for part in model.variance)
+        assert sum(part.share for part in model.variance) == pytest.approx(1)
     for board in found:
         assert board.verdict
         assert all(entry.ci_low <= entry.pass_rate <= entry.ci_high for entry in board.entries if entry.results)

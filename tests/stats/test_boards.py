@@ -8,6 +8,7 @@ from scipy import stats as reference
 
 from harness_evaluator.errors import InputError
 from harness_evaluator.stats import boards, compare, detectable_gap, leaderboard
+from harness_evaluator.stats.verdict import PassesMore
 from tests.stats.simulation import grid, row
 
 STRONG, WEAK = [5, 5, 4, 5, 3, 5, 4, 5], [1, 2, 0, 3, 1, 0, 2, 1]
@@ -51,6 +52,11 @@ def test_first_round_passes_are_told_apart():
     rows = [row("a", "t0", track="judge_loop", rounds=1), row("a", "t1", track="judge_loop", rounds=3)]
     (entry,) = leaderboard(rows)
     assert (entry.pass_rate, entry.first_round_rate.value, entry.rounds) == (1, 0.5, 2)
+
+
+def test_rounds_count_on_any_track_that_has_them():
+    with_rounds, without = leaderboard([row("a", "t0", track="toy", rounds=2), row("b", "t0", track="toy")])
+    assert (with_rounds.first_round_rate.value, with_rounds.rounds, without.first_round_rate) == (0, 2, None)
 
 
 def test_cells_with_no_result_are_counted_beside_the_rates():
@@ -107,6 +113,14 @@ def test_more_harnesses_raise_the_bar_as_holm_does():
 )
 def test_the_verdict(rows, verdict):
     assert board(rows).verdict[0].startswith(verdict)
+
+
+def test_the_verdict_is_written_from_its_conclusions():
+    found = board(grid({"a is b": STRONG, "c": WEAK}))
+    (conclusion,) = found.conclusions
+    assert conclusion == PassesMore("a is b", (("c", approx(0.65)),), leads=True)
+    assert conclusion.sentence() == ("a is b passes more often", " than c (by 65 points).")
+    assert found.verdict == (str(conclusion.sentence()),)
 
 
 def test_the_verdict_on_cost():

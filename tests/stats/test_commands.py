@@ -128,6 +128,20 @@ def test_show_helps_to_find_a_cell(journal, invoke):
         invoke("show", "run", "zzz")
 
 
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"verdict": Verdict(False, 0.0, "no_submission", rounds=0)}, "keeps no diff. The submitted files are in"),
+        ({"verdict": Verdict(False, 0.0, "wrong_approach")}, "This task keeps no diff.\n"),
+        ({"verdict": None, "exit_class": ExitClass.RETRYABLE_KILL}, "There is no diff."),
+        ({"diff_too_large": True}, "too large to keep"),
+    ],
+)
+def test_show_says_why_there_is_no_diff(journal, invoke, fields, said):
+    Recording(journal).end(False, **fields)
+    assert said in invoke("show", "run", "h__m")
+
+
 def test_predictions_have_one_file_for_each_harness_and_repeat(journal, invoke, tmp_path):
     for task in ("django__django-1", "m"):
         for repeat in range(2):

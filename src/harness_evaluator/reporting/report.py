@@ -1,10 +1,13 @@
 """A run's report files: HTML, Markdown, JSON and CSV."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import tee, zip_longest
 from pathlib import Path
 from typing import Any
+
+from jinja2 import Environment
 
 from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import InputError
@@ -33,26 +36,34 @@ def write_report(store: Store, name: str, folder: Path, formats: Collection[str]
         except OSError as error:
             why = "is a file, not a folder" if folder.is_file() else f"cannot be written to: {error.strerror}"
             raise InputError(f"{folder}: {why}. Name another folder with --output.") from None
+        files = {kind: stack.enter_context(draft.open("wb")) for kind, draft in drafts.items()}
         contents = _contents(store, run, paths)
-        for kind, draft in drafts.items():
-            with draft.open("wb") as file:
-                file.writelines(contents[kind])
+        # The files are written in step, so that CSV and JSON can share one reading of the rows.
+        for pieces in zip_longest(*contents.values(), fillvalue=b""):
+            for kind, piece in zip(contents, pieces, strict=True):
+                files[kind].write(piece)
+        for file in files.values():
+            file.close()  # a full disk must show before any file is replaced
     return paths
 
 
 def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Iterable[bytes]]:
-    """Each format in pieces. The rows of CSV and JSON are read only as they are written."""
-    contents: dict[str, Iterable[bytes]] = {"csv": csv_lines(result_rows(store, run.name), COLUMNS)}
-    if set(formats) == {"csv"}:
-        return contents
+    """Each format in pieces. The rows of CSV and JSON are read only as they are asked for."""
     rows = store.rows(run.name)
     summary, anatomy = summarise(store, run, rows), run_anatomy(store, run.name, rows)
-    contents["json"] = json_lines(_json_head(summary, anatomy), result_rows(store, run.name, output=True))
+    for_csv, for_json = tee(result_rows(store, run.name, output=True))
     shown = {"summary": summary, "anatomy": anatomy, "cells": rows[:MAX_CELLS], "max_tasks": MAX_TASKS}
-    for kind, environment in (("html", html_environment), ("md", markdown_environment)):
-        if kind in formats:
-            contents[kind] = [environment().get_template(f"report.{kind}").render(shown, written_at=now()).encode()]
-    return contents
+    contents = {
+        "html": _page(html_environment(), "report.html", shown),
+        "md": _page(markdown_environment(), "report.md", shown),
+        "json": json_lines(_json_head(summary, anatomy), for_json),
+        "csv": csv_lines(for_csv, COLUMNS),
+    }
+    return {kind: contents[kind] for kind in formats}
+
+
+def _page(environment: Environment, template: str, values: Mapping[str, object]) -> Iterator[bytes]:
+    yield environment.get_template(template).render(values, written_at=now()).encode()
 
 
 def _json_head(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[str, object]:

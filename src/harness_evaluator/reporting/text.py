@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -27,10 +28,10 @@ def markdown(text: object) -> str:
 def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON in ASCII, which is safe to print. NaN and infinity become null, and a lone surrogate "?"."""
     layout: dict[str, Any] = {"indent": indent, "separators": None if indent else (",", ":")}
-    text = json.dumps(value, default=_jsonable, **layout)
-    if not any(mark in text for mark in ("NaN", "Infinity", "\\ud")):
-        return text
-    without_nan = json.loads(text, parse_constant=lambda _: None)
+    with suppress(ValueError):  # it holds a NaN or an infinity
+        if "\\ud" not in (text := json.dumps(value, default=_jsonable, allow_nan=False, **layout)):
+            return text
+    without_nan = json.loads(json.dumps(value, default=_jsonable), parse_constant=lambda _: None)
     without_surrogates = json.loads(json.dumps(without_nan, ensure_ascii=False).encode(errors="replace"))
     return json.dumps(without_surrogates, **layout)
 
