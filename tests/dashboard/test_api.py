@@ -84,6 +84,7 @@ def test_exports_ignore_paging_and_have_the_harness_s_output(client):
     [
         ("/api/run/vareid/leaderboard", 404, "Did you mean 'varied'?"),
         ("/run/vareid/export/csv", 404, "no run"),
+        ("/run/varied/none", 404, "no such page"),
         ("/run/varied/cell/none", 404, "no cell"),
         ("/run/varied/diff/none", 404, "no cell"),
         ("/run/varied/compare?a=&b=", 404, "no cell"),

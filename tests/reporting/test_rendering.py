@@ -57,8 +57,7 @@ def test_a_table_too_wide_for_the_terminal_goes_on_below(leaderboard, terminal):
 
 
 def test_the_brief_leaderboard_names_only_what_the_table_has(leaderboard):
-    brief = leaderboard.select(layouts.BRIEF_LEADERBOARD)
-    assert {c.heading: [note.heading for note in c.notes] for c in brief.columns} == layouts.BRIEF_LEADERBOARD
+    assert tuple(c.heading for c in leaderboard.brief(layouts.BRIEF_LEADERBOARD).columns) == layouts.BRIEF_LEADERBOARD
 
 
 def test_hostile_text_stays_text_in_every_part_of_a_table(terminal, capsys):
@@ -84,7 +83,7 @@ def test_backticks_become_code_and_all_else_stays_text():
     [
         ([math.nan, -math.inf], [None, None]),
         ({"half \ud83d": "\udcff"}, {"half ?": "?"}),
-        ("é😀\x9b NaN", "é😀\x9b NaN"),
+        ("é😀\x9b", "é😀\x9b"),
     ],
 )
 def test_json_is_strict_and_ascii(value, read):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
@@ -10,8 +11,8 @@ from jinja2 import Environment, PackageLoader
 
 from harness_evaluator.dashboard.api import attachment
 from harness_evaluator.dashboard.selection import Links, Selected, Selection
-from harness_evaluator.dashboard.source import Database, ResultsSource
-from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Run, Status
+from harness_evaluator.dashboard.source import Database
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Status
 from harness_evaluator.reporting.rendering import html_environment
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Board
@@ -20,6 +21,7 @@ from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.tally import tally
 from harness_evaluator.wire import ToolCall
 
+TABS = ("results", "tasks", "anatomy", "failures", "reproduce")
 MAX_DIFF_LINES = 3000
 MAX_TEXT = 20_000
 """Characters of one message or output. The page says what it left out."""
@@ -31,12 +33,36 @@ SMALL_RUN = 2000
 router = APIRouter(include_in_schema=False)
 
 
+@dataclass(frozen=True, slots=True)
+class CellDetail:
+    """All that is stored of one cell."""
+
+    row: Row
+    attempts: list[Attempt]
+    anatomy: Anatomy
+    conversations: list[PhaseConversation]
+    calls: list[Call]
+    """Of every attempt."""
+
+    @property
+    def attempt(self) -> Attempt | None:
+        return self.attempts[-1] if self.attempts else None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.row.status in (Status.PENDING, Status.RUNNING)
+
+    @property
+    def growth(self) -> tuple[int | None, ...]:
+        return tuple(context.tokens for phase in self.anatomy.phases for context in phase.growth)
+
+
 @cache
 def environment() -> Environment:
     made = html_environment(PackageLoader("harness_evaluator.dashboard"))
     made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": diff_lines}
     made.tests["within"] = within
-    made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES}
+    made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES, "TABS": TABS}
     for name in made.list_templates(["html"]):
         made.get_template(name)  # compiled now, so that no first visit waits for it
     return made
@@ -94,89 +120,6 @@ def overview(request: Request, source: Database) -> HTMLResponse:
     return page(request, "overview.html", live=True, runs=runs, database=source.path.name)
 
 
-@router.get("/run/{name}")
-def results(request: Request, name: str, source: Database, selection: Selected) -> HTMLResponse:
-    with source.open(name) as (store, run):
-        paging = selection.paged(store.count(name, selection.query))
-        rows = store.rows(name, paging.of(selection.query))
-        return _tab(request, "Results", source, store, run, selection, paging=paging, rows=rows)
-
-
-@router.get("/run/{name}/tasks")
-def tasks(request: Request, name: str, source: Database, selection: Selected) -> HTMLResponse:
-    with source.open(name) as (store, run):
-        return _tab(request, "Tasks", source, store, run, selection)
-
-
-@router.get("/run/{name}/failures")
-def failures(request: Request, name: str, source: Database) -> HTMLResponse:
-    with source.open(name) as (store, run):
-        return _tab(request, "Failures", source, store, run)
-
-
-@router.get("/run/{name}/reproduce")
-def reproduce(request: Request, name: str, source: Database) -> HTMLResponse:
-    with source.open(name) as (store, run):
-        return _tab(request, "Reproduce", source, store, run)
-
-
-@router.get("/run/{name}/anatomy")
-def anatomy(request: Request, name: str, source: Database) -> HTMLResponse:
-    with source.open(name) as (store, run):
-        return _tab(request, "Anatomy", source, store, run)
-
-
-def _tab(
-    request: Request,
-    tab: str,
-    source: ResultsSource,
-    store: Store,
-    run: Run,
-    selection: Selection | None = None,
-    **values: object,
-) -> HTMLResponse:
-    counted = tally(store, run.name)
-    values |= {
-        "tab": tab,
-        "run": run,
-        "tally": counted,
-        "running": store.with_status(run.name, Status.RUNNING)[:MAX_RUNNING_SHOWN],
-        "harnesses": store.harnesses(run.name),
-        "selection": selection,
-        "links": Links(run.name, selection),
-    }
-    # This comes last, as it may start background work that would slow the queries above.
-    small = counted.total_cells <= SMALL_RUN
-    cached = source.anatomy(store, run) if tab == "Anatomy" else source.summary(store, run, wait=small)
-    return page(
-        request, "run.html", status=200, live=bool(counted.unfinished) or not cached.current, cached=cached, **values
-    )
-
-
-@dataclass(frozen=True, slots=True)
-class CellDetail:
-    """All that is stored of one cell."""
-
-    row: Row
-    attempts: list[Attempt]
-    anatomy: Anatomy
-    conversations: list[PhaseConversation]
-    calls: list[Call]
-    """Of every attempt."""
-
-    @property
-    def attempt(self) -> Attempt | None:
-        return self.attempts[-1] if self.attempts else None
-
-    @property
-    def unfinished(self) -> bool:
-        return self.row.status in (Status.PENDING, Status.RUNNING)
-
-    @property
-    def growth(self) -> tuple[int | None, ...]:
-        return tuple(context.tokens for phase in self.anatomy.phases for context in phase.growth)
-
-
 @router.get("/run/{name}/cell/{cell_id:path}")
 def cell(request: Request, name: str, cell_id: str, source: Database) -> HTMLResponse:
     with source.open(name) as (store, run):
@@ -201,6 +144,29 @@ def diff(name: str, cell_id: str, source: Database) -> Response:
         attempt = store.attempt(name, _row(store, name, cell_id).cell_id)
     patch = attempt.diff.encode(errors="replace") if attempt else b""
     return PlainTextResponse(patch, headers=attachment(f"{cell_id}.patch"))
+
+
+@router.get("/run/{name}")
+def results(request: Request, name: str, source: Database, selection: Selected) -> HTMLResponse:
+    return run_tab(request, name, "results", source, selection)
+
+
+@router.get("/run/{name}/{tab}")  # after the routes above, which it would also match
+def run_tab(request: Request, name: str, tab: str, source: Database, selection: Selected) -> HTMLResponse:
+    if tab not in TABS:
+        raise HTTPException(404)
+    with source.open(name) as (store, run):
+        counts, links = tally(store, name), Links(name, selection)
+        values: dict[str, Any] = {"tab": tab, "run": run, "tally": counts, "selection": selection, "links": links}
+        values["running"] = store.with_status(name, Status.RUNNING)[:MAX_RUNNING_SHOWN]
+        values["harnesses"] = store.harnesses(name)
+        if tab == "results":
+            paging = selection.paged(store.count(name, selection.query))
+            values |= {"paging": paging, "rows": store.rows(name, paging.of(selection.query))}
+        # This comes last, as it may start background work that would slow the queries above.
+        small = counts.total_cells <= SMALL_RUN
+        cached = source.anatomy(store, run) if tab == "anatomy" else source.summary(store, run, wait=small)
+    return page(request, "run.html", live=bool(counts.unfinished) or not cached.current, cached=cached, **values)
 
 
 @router.get("/call/{call_id}")

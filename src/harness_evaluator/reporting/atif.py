@@ -10,7 +10,7 @@ from pathlib import Path
 from harness_evaluator.config.files import replacing
 from harness_evaluator.records import JUDGE_PHASE, Call, Row
 from harness_evaluator.reporting.text import to_json
-from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
+from harness_evaluator.stats.anatomy import PhaseConversation, read_cell
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Turn, Usage
@@ -31,7 +31,8 @@ def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Itera
 
 def trajectory(store: Store, row: Row) -> Json | None:
     """The main thread of each phase in turn. Side calls are embedded trajectories, and count in the totals."""
-    phases = [phase for phase in cell_conversation(store, row.run_name, row.cell_id) if phase.name != JUDGE_PHASE]
+    _, conversations = read_cell(store, row.run_name, row.cell_id)
+    phases = [phase for phase in conversations if phase.name != JUDGE_PHASE]
     if not phases:
         return None
     session = f"{row.run_name}/{row.cell_id}"

@@ -4,7 +4,7 @@ import io
 import math
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
@@ -21,16 +21,15 @@ from numpy.typing import NDArray
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry
 from harness_evaluator.stats.anatomy import Source, TurnPrompt
-from harness_evaluator.stats.harness_anatomy import HarnessAnatomy
 from harness_evaluator.wording import tokens
 
 WIDTH, HEIGHT, FONT = 460, 280, 12
 """In points, which a page shows as about as many pixels."""
 COLOURS = 8
-LABEL = 22
+MAX_LABEL = 22
 """The most characters of a name that a chart shows."""
 
-# Matplotlib knows no CSS variables, so each is drawn as a colour of its own and replaced afterwards.
+# Matplotlib cannot use CSS variables, so each is drawn in a placeholder colour that is replaced in the SVG.
 _VARIABLES = ("ink", "muted", "line", "card", *(f"c{n}" for n in range(COLOURS)), *(s.name.lower() for s in Source))
 _PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
 _STYLE: Any = {
@@ -67,7 +66,7 @@ def frontier(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # a live page asks for the same charts every two seconds
 def cost_chart(entries: tuple[Entry, ...], harnesses: tuple[str, ...]) -> Markup | None:
     """Cost against pass rate, with both intervals. None if no cost is known."""
     if not (priced := [(entry, entry.cost, entry.pass_rate or 0.0) for entry in entries if entry.cost]):
@@ -100,12 +99,7 @@ def cost_chart(entries: tuple[Entry, ...], harnesses: tuple[str, ...]) -> Markup
         return _svg(axes, f"Cost against pass rate. On the frontier: {', '.join(entry.harness for entry in best)}.")
 
 
-def harness_growth_chart(anatomy: Sequence[HarnessAnatomy], harnesses: tuple[str, ...]) -> Markup | None:
-    return growth_chart(tuple((each.harness, each.growth) for each in anatomy), harnesses)
-
-
-@lru_cache(maxsize=256)
-def growth_chart(lines: tuple[tuple[str, tuple[int | None, ...]], ...], names: tuple[str, ...]) -> Markup | None:
+def growth_chart(lines: Iterable[tuple[str, Sequence[int | None]]], names: Sequence[str]) -> Markup | None:
     """Each name's prompt size by turn. A turn of unknown size leaves a gap."""
     if not (drawn := [(name, sizes) for name, sizes in lines if any(sizes)]):
         return None
@@ -185,7 +179,7 @@ def _label(
     taken = [(x - 6, y - 6, x + 6, y + 6) for x, y in spots]
     taken += [(x - 1, y - 1, x + 1, y + 1) for line in lines for x, y in axes.transData.transform(line)]
     for (name, *point), (x, y) in zip(points, spots, strict=True):
-        text = plain(name if len(name) <= LABEL else f"{name[: LABEL // 2]}…{name[1 - LABEL // 2 :]}")
+        text = plain(name if len(name) <= MAX_LABEL else f"{name[: MAX_LABEL // 2]}…{name[1 - MAX_LABEL // 2 :]}")
         width = len(text) * FONT * 0.58
         places = [
             (side, dy) for dy in (0 if lines else 10, 10, -10, 24, -24, -38, 38, -52, -66, -80) for side in (1, -1)

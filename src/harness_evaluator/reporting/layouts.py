@@ -29,23 +29,9 @@ from harness_evaluator.wording import (
 Writer = Callable[[float], str]
 
 INTERVAL = "95% CI"
-BRIEF_LEADERBOARD: dict[str, list[str]] = {
-    "Harness": [],
-    "Passed": ["No result"],
-    "Pass rate": [INTERVAL],
-    "Tokens": [],
-    "Cost": [],
-    "Cost per pass": [],
-    "Time": [],
-    "In round one": [INTERVAL, "Rounds"],
-}
-BRIEF_OVERHEAD: dict[str, list[str]] = {
-    "Harness": [],
-    "Overhead": [*(source.capitalize() for source in OVERHEAD), "Share of all input"],
-    "Turns": [],
-    "Side calls": [],
-}
-"""The columns and notes that a terminal shows unless it is asked for all."""
+BRIEF_LEADERBOARD = ("Harness", "Passed", "Pass rate", "Tokens", "Cost", "Cost per pass", "Time", "In round one")
+BRIEF_OVERHEAD = ("Harness", "Overhead", "Turns", "Side calls")
+"""The columns that a terminal shows unless it is asked for all."""
 RECONCILIATIONS = {
     "reconciled": "Agree",
     "discrepancy": "Differ",
@@ -56,7 +42,7 @@ RECONCILIATIONS = {
 
 def leaderboard(board: Board) -> Table:
     entries = board.entries
-    cold = [at_least(dollars(e.cold_cost), e.partial) for e in entries]
+    cache_hits = Note("Cache hits", [percent(e.cache_hit_rate) for e in entries], "{} cached")
     return Table(
         [
             _harnesses(e.harness for e in entries),
@@ -64,35 +50,28 @@ def leaderboard(board: Board) -> Table:
             _cost_per_pass(entries),
             _passed(entries),
             *_first_round(entries),
-            Column(
-                "Success",
-                [_figure(e.mean_success, percent) for e in entries],
-                [Note(INTERVAL, [interval(e.mean_success, percent) for e in entries])],
-                hint="Mean partial credit",
-            ),
+            _estimates("Success", [e.mean_success for e in entries], percent, hint="Mean partial credit"),
             *_pass_k(entries),
-            Column(
-                "Cost",
-                [_figure(e.cost, dollars, e.partial) for e in entries],
-                [
-                    Note(INTERVAL, [interval(e.cost, dollars) for e in entries], tooltip=True),
-                    Note("Cold start", cold, "{} cold"),
-                ],
-                hint="Cold: had the provider's prompt cache been empty at the start",
-            ),
-            Column(
-                "Tokens",
-                [_figure(e.tokens, tokens, e.partial) for e in entries],
-                [Note("Cache hits", [percent(e.cache_hit_rate) for e in entries], "{} cached")],
-            ),
-            Column(
-                "Time",
-                [_figure(e.seconds, duration) for e in entries],
-                [Note(INTERVAL, [interval(e.seconds, duration) for e in entries])],
-            ),
+            _cost(entries),
+            Column("Tokens", [_figure(e.tokens, tokens, e.partial) for e in entries], [cache_hits]),
+            _estimates("Time", [e.seconds for e in entries], duration),
             Column("Calls", [number(e.calls, 1) for e in entries]),
         ]
     )
+
+
+def _estimates(
+    heading: str, estimates: Sequence[Estimate | None], write: Writer, *notes: Note, hint: str = ""
+) -> Column:
+    intervals = Note(INTERVAL, [interval(estimate, write) for estimate in estimates])
+    return Column(heading, [_figure(estimate, write) for estimate in estimates], [intervals, *notes], hint=hint)
+
+
+def _cost(entries: Sequence[Entry]) -> Column:
+    intervals = Note(INTERVAL, [interval(e.cost, dollars) for e in entries], tooltip=True)
+    cold = Note("Cold start", [at_least(dollars(e.cold_cost), e.partial) for e in entries], "{} cold")
+    hint = "Cold: had the provider's prompt cache been empty at the start"
+    return Column("Cost", [_figure(e.cost, dollars, e.partial) for e in entries], [intervals, cold], hint=hint)
 
 
 def _pass_rate(entries: Sequence[Entry]) -> Column:
@@ -100,7 +79,7 @@ def _pass_rate(entries: Sequence[Entry]) -> Column:
         Value(percent(e.pass_rate), bar=None if e.pass_rate is None else Bar(e.pass_rate, e.ci_low, e.ci_high))
         for e in entries
     ]
-    return Column("Pass rate", values, [Note(INTERVAL, [interval(e, percent) for e in entries])])
+    return Column("Pass rate", values, [Note(INTERVAL, [interval(e, percent) for e in entries], brief=True)])
 
 
 def _cost_per_pass(entries: Sequence[Entry]) -> Column:
@@ -119,17 +98,16 @@ def _cost_per_pass(entries: Sequence[Entry]) -> Column:
 
 def _passed(entries: Sequence[Entry]) -> Column:
     missing = [e.killed + e.unfinished + e.skipped for e in entries]
-    notes = [Note("No result", [number(cells) for cells in missing], "{} no result")] if any(missing) else []
+    notes = (
+        [Note("No result", [number(cells) for cells in missing], "{} no result", brief=True)] if any(missing) else []
+    )
     return Column("Passed", [f"{e.passes:,}/{e.results:,}" for e in entries], notes)
 
 
 def _first_round(entries: Sequence[Entry]) -> list[Column]:
     rates = [e.first_round_rate for e in entries]
-    notes = [
-        Note(INTERVAL, [interval(rate, percent) for rate in rates], tooltip=True),
-        Note("Rounds", [number(e.rounds, 1) for e in entries], "{} rounds"),
-    ]
-    return [Column("In round one", [_figure(rate, percent) for rate in rates], notes)] if any(rates) else []
+    rounds = Note("Rounds", [number(e.rounds, 1) for e in entries], "{} rounds", brief=True)
+    return [_estimates("In round one", rates, percent, rounds)] if any(rates) else []
 
 
 def _pass_k(entries: Sequence[Entry]) -> list[Column]:
@@ -195,16 +173,11 @@ def task_grid(board: Board, lines: Sequence[TaskLine]) -> Table:
 
 def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
     """What each harness adds to every prompt, and how it works."""
-    parts = [
-        Note(
-            source.capitalize(),
-            [tokens(a.first_prompt_tokens(source)) for a in anatomy],
-            f"{source} {{}}",
-            tooltip=True,
-        )
-        for source in OVERHEAD
-    ]
-    share = Note("Share of all input", [percent(a.overhead_share) for a in anatomy], "{} of all input")
+    parts = []
+    for source in OVERHEAD:
+        sizes = [tokens(a.first_prompt_tokens(source)) for a in anatomy]
+        parts.append(Note(source.capitalize(), sizes, f"{source} {{}}", tooltip=True, brief=True))
+    share = Note("Share of all input", [percent(a.overhead_share) for a in anatomy], "{} of all input", brief=True)
     sampled = Note("Cells read", [f"{a.sampled:,}/{a.cells:,}" for a in anatomy], "{} cells read")
     purposes = [", ".join(f"{side.purpose} {dollars(side.cost_usd)}" for side in a.mean.side_calls) for a in anatomy]
     return Table(

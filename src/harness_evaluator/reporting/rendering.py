@@ -60,12 +60,7 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
     wordings = dict(inspect.getmembers(wording, inspect.isfunction))
     own = (place, is_scripted, with_code, fenced, markdown_table, by_board, mishaps, outcome, why_no_diff)
     environment.filters |= wordings | {function.__name__: function for function in own}
-    environment.globals |= wordings | {
-        "version": __version__,
-        "charts": charts,
-        "layouts": layouts,
-        "ESTIMATE": ESTIMATE,
-    }
+    environment.globals.update(wordings, version=__version__, charts=charts, layouts=layouts, ESTIMATE=ESTIMATE)
     return environment
 
 

@@ -47,7 +47,7 @@ def write_report(store: Store, name: str, folder: Path, formats: Collection[str]
     return paths
 
 
-def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Iterable[bytes]]:
+def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Iterator[bytes]]:
     """Each format in pieces. The rows of CSV and JSON are read only as they are asked for."""
     rows = store.rows(run.name)
     summary, anatomy = summarise(store, run, rows), run_anatomy(store, run.name, rows)
@@ -59,6 +59,7 @@ def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Ite
         "json": json_lines(_json_head(summary, anatomy), for_json),
         "csv": csv_lines(for_csv, COLUMNS),
     }
+    # The unwanted ones are dropped here, or `tee` would keep every row for a reader that never comes.
     return {kind: contents[kind] for kind in formats}
 
 

@@ -210,7 +210,6 @@ class RunSummary:
     tally: CellCounts
     harnesses: tuple[str, ...]
     """In name order, which gives each its colour."""
-    tasks: int
     subscription: bool
     """Some costs are list prices that nobody was billed."""
     boards: tuple[Board, ...]
@@ -232,7 +231,6 @@ def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
         run=run,
         tally=tally(store, run.name),
         harnesses=tuple(sorted({entry.harness for board in ranked for entry in board.entries})),
-        tasks=len({line.task_id for grid in grids for line in grid}),
         subscription=any(row.cost_mode == "subscription" for row in rows),
         boards=tuple(ranked),
         grids=grids,

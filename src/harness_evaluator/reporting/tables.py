@@ -4,7 +4,7 @@
 and `cli.views.tables`. Every string here is raw text, which each renderer escapes for its own medium.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -52,6 +52,8 @@ class Note:
     """How it reads where it has no heading."""
     tooltip: bool = False
     """HTML shows it only on hover."""
+    brief: bool = False
+    """`Table.brief` keeps it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,10 +98,7 @@ class Table:
     def without(self, *headings: str) -> "Table":
         return Table([column for column in self.columns if column.heading not in headings])
 
-    def select(self, wanted: Mapping[str, Collection[str]]) -> "Table":
-        """Those of the named columns that the table has, in the given order, each with only the named notes."""
-        columns = {column.heading: column for column in self.columns}
-        chosen = [columns[heading] for heading in wanted if heading in columns]
-        return Table(
-            [replace(c, notes=[note for note in c.notes if note.heading in wanted[c.heading]]) for c in chosen]
-        )
+    def brief(self, headings: Sequence[str]) -> "Table":
+        """Those of the named columns that the table has, in the given order, with only their brief notes."""
+        chosen = [column for heading in headings for column in self.columns if column.heading == heading]
+        return Table([replace(column, notes=[note for note in column.notes if note.brief]) for column in chosen])

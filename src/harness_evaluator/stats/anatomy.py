@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -150,26 +150,30 @@ class PhaseConversation:
                 yield call, turns[call.id], self.calls[follows], turns[follows].reply
 
 
-def cell_conversation(store: Store, run: str, cell_id: str) -> list[PhaseConversation]:
-    """The final attempt's conversations, in order. The judge's is named `JUDGE_PHASE`."""
-    return list(_read(store, run, cell_id, lambda call, prompt: None))
-
-
 def cell_anatomy(store: Store, run: str, cell_id: str) -> Anatomy:
     return read_cell(store, run, cell_id)[0]
 
 
 def read_cell(store: Store, run: str, cell_id: str) -> tuple[Anatomy, list[PhaseConversation]]:
-    """The anatomy and the conversations, from one reading of the captures."""
+    """The final attempt's anatomy, and its conversations in order. The judge's is named `JUDGE_PHASE`."""
     attempt = store.attempt(run, cell_id)
     tasks = [task for phase in (attempt.phases if attempt else ()) if (task := phase.prompt.strip())]
     shares: dict[str, tuple[Share, ...]] = {}
 
-    def measure(call: Call, prompt: wire.Prompt) -> None:
+    def exchange(call: Call) -> Exchange:
+        """Splits the prompt as it is read, so that only one capture is in memory at a time."""
+        found = Exchange(call.id, Prompt(), Message("assistant"))
+        if endpoint := wire.endpoint(call.method, call.path):
+            found = store.calls.capture(call.id).exchange(call, endpoint)
         judging = call.trace and call.trace.phase == JUDGE_PHASE
-        shares[call.id] = _split(call, prompt, () if judging else tasks)
+        shares[call.id] = _split(call, found.prompt, () if judging else tasks)
+        return found
 
-    phases = list(_read(store, run, cell_id, measure))
+    number = attempt.number if attempt else store.row(run, cell_id).attempts  # the first may still be under way
+    phases = [
+        PhaseConversation(name, wire.read_conversation(map(exchange, calls.values())), calls)
+        for name, calls in _model_calls(store.calls.select(run, cell_id), number).items()
+    ]
     work = [phase for phase in phases if phase.name != JUDGE_PHASE]
     for phase in work:
         for call, turn, before, reply in phase.continuations():
@@ -183,32 +187,15 @@ def read_cell(store: Store, run: str, cell_id: str) -> tuple[Anatomy, list[Phase
     return anatomy, phases
 
 
-def _final_calls(store: Store, run: str, cell_id: str) -> list[Call]:
-    """The calls of the last attempt that was recorded, or else of the one under way."""
-    attempt = store.attempt(run, cell_id)
-    number = attempt.number if attempt else store.row(run, cell_id).attempts
-    return [call for call in store.calls.select(run, cell_id) if call.trace and call.trace.attempt == number]
-
-
-def _read(
-    store: Store, run: str, cell_id: str, on_prompt: Callable[[Call, wire.Prompt], None]
-) -> Iterator[PhaseConversation]:
-    """Holds one capture in memory at a time, and passes each prompt to `on_prompt`."""
-
-    def exchange(call: Call) -> Exchange:
-        found = Exchange(call.id, wire.Prompt(), wire.Message("assistant"))
-        if endpoint := wire.endpoint(call.method, call.path):
-            found = store.calls.capture(call.id).exchange(call, endpoint)
-        on_prompt(call, found.prompt)
-        return found
-
+def _model_calls(calls: Iterable[Call], attempt: int) -> dict[str, dict[str, Call]]:
+    """One attempt's calls that asked a model for a reply, by phase and id."""
     phases: dict[str, dict[str, Call]] = {}
-    for call in _final_calls(store, run, cell_id):
+    for call in calls:
         endpoint = wire.endpoint(call.method, call.path)
-        if call.trace and (call.usage or (endpoint and endpoint.billable and not endpoint.retrieves)):
+        generates = call.usage or (endpoint and endpoint.billable and not endpoint.retrieves)
+        if generates and call.trace and call.trace.attempt == attempt:
             phases.setdefault(call.trace.phase, {})[call.id] = call
-    for name, calls in phases.items():
-        yield PhaseConversation(name, wire.read_conversation(map(exchange, calls.values())), calls)
+    return phases
 
 
 def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Share, ...]]) -> TokenBreakdown:

@@ -34,7 +34,7 @@ class Pair:
     @classmethod
     def of(cls, a: Sample, b: Sample, names: tuple[str, str] | None = None) -> "Pair":
         shared = [task for task in a.tasks if task in b.tasks]
-        in_a, in_b = (np.fromiter(map(side.tasks.__getitem__, shared), np.intp, len(shared)) for side in (a, b))
+        in_a, in_b = (np.array([side.tasks[task] for task in shared], np.intp) for side in (a, b))
         return cls(a, b, names or (a.harness, b.harness), in_a, in_b)
 
 

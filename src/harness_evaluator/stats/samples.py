@@ -1,9 +1,8 @@
 """Rows, grouped into one sample per harness and reduced to a mean per task."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
 from functools import cache, cached_property
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,21 +45,18 @@ class Sample:
         self.killed = sum(row.exit_class is not None for row in rest)
         self.skipped = sum(row.exit_class is None and row.status == Status.SKIPPED for row in rest)
         self.unfinished = len(rest) - self.killed - self.skipped
-        self.scripted = any(map(attrgetter("scripted"), rows))
+        self.scripted = any(row.scripted for row in rows)
         self.redone = sum(bool(row.redone) for row in rows)
         task_ids = [row.task_id for row in self.results]
         self.tasks = {task: index for index, task in enumerate(sorted(set(task_ids)))}
-        self.task_of = np.fromiter(map(self.tasks.__getitem__, task_ids), np.intp, len(task_ids))
+        self.task_of = np.array([self.tasks[task] for task in task_ids], np.intp)
         self.repeats = np.bincount(self.task_of)
         self.passed = np.array([row.exit_class == "pass" for row in self.results], dtype=float)
         self.pass_rates = self.by_task(self.passed)
-        self._columns: dict[str, Floats] = {}
 
     def column(self, name: str) -> Floats:
         """One field of every result, with NaN for unknown."""
-        if name not in self._columns:
-            self._columns[name] = np.array(list(map(attrgetter(name), self.results)), dtype=float)
-        return self._columns[name]
+        return np.array([getattr(row, name) for row in self.results], dtype=float)
 
     def by_task(self, values: Floats) -> Floats:
         """Each task's mean over its known values; NaN for a task with none."""
@@ -92,9 +88,9 @@ class Sample:
         return int(lacking.sum())
 
     @cached_property
-    def settings(self) -> Counter[tuple[str | None, str | None]]:
-        """How often each served model and reasoning effort was seen on the wire."""
-        return Counter(map(attrgetter("served_model", "effort"), self.results))
+    def settings(self) -> set[tuple[str | None, str | None]]:
+        """Each served model and reasoning effort that was seen on the wire."""
+        return {(row.served_model, row.effort) for row in self.results}
 
 
 def read_samples(rows: Rows, without: Container[str] = ()) -> dict[BoardKey, list[Sample]]:

@@ -38,7 +38,7 @@ def print_leaderboards(rows: Iterable[Row]) -> None:
 def print_board(board: Board, *, in_full: bool = False) -> None:
     table, tasks = layouts.leaderboard(board), max(entry.tasks for entry in board.entries)
     title = f"{board.title} · {count(tasks, 'task')} · means per cell" if tasks else board.title
-    print_flat(table if in_full and tasks else table.select(layouts.BRIEF_LEADERBOARD), title)
+    print_flat(table if in_full and tasks else table.brief(layouts.BRIEF_LEADERBOARD), title)
     print_verdict(board)
 
 
@@ -70,7 +70,7 @@ def print_harnesses(anatomy: Sequence[HarnessAnatomy], *, in_full: bool = False)
     for board, group in by_board(measured):
         group.sort(key=lambda each: each.overhead_tokens or 0)
         table, title = layouts.overhead(group), f"{board} · tokens that each harness adds to every turn"
-        print_flat(table if in_full else table.select(layouts.BRIEF_OVERHEAD), title)
+        print_flat(table if in_full else table.brief(layouts.BRIEF_OVERHEAD), title)
         if in_full:
             sources = layouts.token_sources([each.harness for each in group], [each.mean for each in group])
             print_flat(sources, "Tokens and cost of a mean cell")
