@@ -21,6 +21,7 @@ from harness_evaluator.store import Store
 from harness_evaluator.store.totals import now
 
 FORMATS = ("html", "md", "json", "csv")
+BUFFER_BYTES = 2**20
 MAX_TASKS = 100
 MAX_CELLS = 1000
 """How much HTML and Markdown list. CSV and JSON hold everything."""
@@ -36,7 +37,7 @@ def write_report(store: Store, name: str, folder: Path, formats: Collection[str]
         except OSError as error:
             why = "is a file, not a folder" if folder.is_file() else f"cannot be written to: {error.strerror}"
             raise InputError(f"{folder}: {why}. Name another folder with --output.") from None
-        files = {kind: stack.enter_context(draft.open("wb")) for kind, draft in drafts.items()}
+        files = {kind: stack.enter_context(draft.open("wb", BUFFER_BYTES)) for kind, draft in drafts.items()}
         contents = _contents(store, run, paths)
         # The files are written in step, so that CSV and JSON can share one reading of the rows.
         for pieces in zip_longest(*contents.values(), fillvalue=b""):
