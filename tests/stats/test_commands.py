@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from harness_evaluator.cli import app, output
-from harness_evaluator.cli.views.boards import print_leaderboards
+from harness_evaluator.cli.views.results import print_leaderboards
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import ExitClass, Phase, StopReason, Verdict
 from harness_evaluator.store import Store
@@ -47,7 +47,7 @@ def test_the_leaderboard_fits_eighty_columns(capsys, monkeypatch):
 
 def test_a_leaderboard_loads_no_heavy_library():
     code = (
-        "import sys, harness_evaluator.cli.views.boards; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
+        "import sys, harness_evaluator.cli.views.results; print({'scipy', 'pandas', 'statsmodels'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
@@ -91,7 +91,7 @@ def test_a_task_that_changed_between_runs_is_left_out(journal, invoke):
     assert found["caveats"] == ["Left out, as changed between the runs: 1 task (t0)."]
 
 
-async def test_show_tells_the_story_and_text_stays_text(journal, invoke):
+async def test_show_gives_the_detail_and_text_stays_text(journal, invoke):
     cell = Recording(journal)
     await cell.call(Usage(cache_write_tokens=2000), text=HOSTILE, result=HOSTILE)
     cell.system = HOSTILE
@@ -126,6 +126,20 @@ def test_show_helps_to_find_a_cell(journal, invoke):
         invoke("show", "run", "t0")
     with pytest.raises(InputError, match="has no cell 'zzz'"):
         invoke("show", "run", "zzz")
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [
+        ({"verdict": Verdict(False, 0.0, "no_submission", rounds=0)}, "keeps no diff. The submitted files are in"),
+        ({"verdict": Verdict(False, 0.0, "wrong_approach")}, "This task keeps no diff.\n"),
+        ({"verdict": None, "exit_class": ExitClass.RETRYABLE_KILL}, "There is no diff."),
+        ({"diff_too_large": True}, "too large to keep"),
+    ],
+)
+def test_show_says_why_there_is_no_diff(journal, invoke, fields, said):
+    Recording(journal).end(False, **fields)
+    assert said in invoke("show", "run", "h__m")
 
 
 def test_predictions_have_one_file_for_each_harness_and_repeat(journal, invoke, tmp_path):

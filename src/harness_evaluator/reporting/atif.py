@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import orjson
-
 from harness_evaluator.config.files import replacing
 from harness_evaluator.records import JUDGE_PHASE, Call, Row
-from harness_evaluator.stats.anatomy import PhaseConversation, cell_conversation
+from harness_evaluator.reporting.text import to_json
+from harness_evaluator.stats.anatomy import PhaseConversation, read_cell
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Turn, Usage
@@ -26,13 +25,14 @@ def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Itera
         if found := trajectory(store, row):
             path = folder / f"{row.cell_id}.json"
             with replacing(path) as draft:
-                draft.write_bytes(orjson.dumps(found, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
+                draft.write_text(to_json(found, indent=2) + "\n")
             yield path
 
 
 def trajectory(store: Store, row: Row) -> Json | None:
     """The main thread of each phase in turn. Side calls are embedded trajectories, and count in the totals."""
-    phases = [phase for phase in cell_conversation(store, row.run_name, row.cell_id) if phase.name != JUDGE_PHASE]
+    _, conversations = read_cell(store, row.run_name, row.cell_id)
+    phases = [phase for phase in conversations if phase.name != JUDGE_PHASE]
     if not phases:
         return None
     session = f"{row.run_name}/{row.cell_id}"
@@ -150,7 +150,7 @@ def _results(step: Json) -> list[Json]:
 
 
 def _refer(steps: Sequence[Json], side: Thread, phase: PhaseConversation, name: str) -> None:
-    """Hang a side thread on the last step that began before it, or else on the first."""
+    """Refer to a side thread from the last step that began before it, or else from the first step."""
     began = phase.calls[side.turns[0].call_id].started_at
     own = [step for step in steps if "extra" in step]
     earlier = [step for step in own if phase.calls[step["extra"]["call_id"]].started_at <= began]
