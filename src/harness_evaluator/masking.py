@@ -24,11 +24,15 @@ class Secrets:
     """Masks each secret with as many asterisks, so that a reply keeps its length."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        spellings = {form for secret in secrets for form in (secret, secret.replace("/", "\\/"))}  # JSON allows both.
-        self._secrets = [form.encode(errors="replace") for form in spellings if len(form) >= SHORTEST_SECRET]
-        self._secrets.sort(key=len, reverse=True)
-        self._shortest = min(map(len, self._secrets), default=math.inf)
+        self._secrets: list[bytes] = []
         self._held = b""
+        self.add(secrets)
+
+    def add(self, secrets: Iterable[str]) -> None:
+        spellings = {form for secret in secrets for form in (secret, secret.replace("/", "\\/"))}  # JSON allows both.
+        added = [form.encode(errors="replace") for form in spellings if len(form) >= SHORTEST_SECRET]
+        self._secrets = sorted({*self._secrets, *added}, key=len, reverse=True)
+        self._shortest = min(map(len, self._secrets), default=math.inf)
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
@@ -44,7 +48,7 @@ class Secrets:
         return self.mask(text.encode(errors="replace")).decode()
 
     def mask_events(self, reply: bytes) -> bytes:
-        """A model that repeats a secret sends it a few characters to an event, and readers join those again."""
+        """Also masks a secret that a stream has split over several events, as when the model repeats it."""
         masked, pieces = bytearray(self.mask(reply)), defaultdict(list)
         for found in _STREAMED_TEXT.finditer(reply):
             pieces[found[1]].append(found.span(2))

@@ -80,7 +80,7 @@ class Rig:
     def outside_reaches(self):
         """For each call, what the gateway would refuse it for without `network: open`."""
         calls = [(wire.endpoint(each.method, each.path), each.body) for each in self.provider.requests]
-        return [wire.outside_reach(endpoint, body) for endpoint, body in calls if endpoint]
+        return [wire.screen_request(endpoint, body)[1] for endpoint, body in calls if endpoint]
 
     @property
     def served(self):

@@ -12,7 +12,7 @@ from mcp.server import MCPServer
 
 from harness_evaluator.adapters import Sampling
 from harness_evaluator.scripted import Fail, Say, Shell, UseTool, solve
-from harness_evaluator.wire.outside import _is_ordinary
+from harness_evaluator.wire.outside import read_ordinary
 from tests.adapters.rig import CHECK, DIFF, make, rig
 
 WEB_TOOL = re.compile(r"\b(google_)?web_?(search|fetch)\b", re.IGNORECASE)
@@ -53,7 +53,7 @@ async def test_a_whole_job(sandbox, name, api, model, editor):
     assert ("git apply" in str(last.body)) == (editor == "exec_command")
     assert not last.facts.hosted_tools
     assert not offers_the_web(name, last)
-    assert _is_ordinary(last.api, json.dumps(last.body).encode())  # Or each call waits for the full reading.
+    assert read_ordinary(last.api, json.dumps(last.body).encode())  # Or each call waits for the full reading.
     assert (result.usage == it.served) == (name != "opencode")  # It leaves out its title call.
 
 

@@ -11,6 +11,7 @@ from harness_evaluator.cli import app
 from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.gateway import Gateway
 from harness_evaluator.gateway.alone import PassthroughAuth
+from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import Trace
 from harness_evaluator.store import Store
@@ -88,8 +89,8 @@ class Rig:
     @asynccontextmanager
     async def alone(self, suffix="", **options):
         """Every provider is the fake one, so that no request can leave the machine."""
-        anyone = PassthroughAuth(self.store.calls, dict.fromkeys(Provider, self.provider.url + suffix))
-        async with Gateway(self.store.calls, anyone=anyone, **options) as self.gateway:
+        passthrough = PassthroughAuth(self.store.calls, dict.fromkeys(Provider, self.provider.url + suffix))
+        async with Gateway(self.store.calls, passthrough=passthrough, **options) as self.gateway:
             self.token = KEY
             yield
 
@@ -104,7 +105,7 @@ class Rig:
     @asynccontextmanager
     async def lease(self, cell="cell", cell_budget=None, url=None, **entry):
         model = ModelSpec(**{"name": SONNET, "provider": "anthropic"} | entry)
-        upstream = Upstream(model, KEY if model.key_variable else None, url or self.provider.url)
+        upstream = Upstream(model, KEY if backend_for(model).key_variable else None, url or self.provider.url)
         async with self.gateway.lease(Trace("run", cell, 1, "work"), upstream, cell_budget) as lease:
             self.token = lease.token
             yield lease

@@ -58,8 +58,8 @@ async def test_the_trace_id_comes_from_a_header_the_path_or_the_query(rig):
 
 
 async def test_each_request_goes_to_the_provider_whose_key_it_holds(rig):
-    anyone = PassthroughAuth(rig.store.calls, {name: f"{rig.provider.url}/{name}" for name in Provider})
-    async with Gateway(rig.store.calls, anyone=anyone) as rig.gateway:
+    passthrough = PassthroughAuth(rig.store.calls, {name: f"{rig.provider.url}/{name}" for name in Provider})
+    async with Gateway(rig.store.calls, passthrough=passthrough) as rig.gateway:
         for path in (MESSAGES, RESPONSES, GEMINI):
             await rig.ask(path, headers={})
         for headers in ({"Authorization": "Bearer sk-ant-oat"}, BEARER, {"x-goog-api-key": KEY}):

@@ -17,7 +17,8 @@ UNREADABLE = "a body that cannot be read as a JSON object"
 
 
 def reach(path, body):
-    return wire.outside_reach(wire.endpoint("POST", path), body if type(body) is bytes else json.dumps(body).encode())
+    body = body if type(body) is bytes else json.dumps(body).encode()
+    return wire.screen_request(wire.endpoint("POST", path), body)[1]
 
 
 def tools(*declared):
@@ -216,8 +217,25 @@ def test_a_body_that_cannot_be_read_is_named(body):
 
 
 def test_fetching_a_stored_response_needs_no_body():
-    assert wire.outside_reach(wire.endpoint("GET", "/v1/responses/resp_1"), b"") is None
+    assert wire.screen_request(wire.endpoint("GET", "/v1/responses/resp_1"), b"")[1] is None
 
 
 def test_a_name_is_shown_short_and_printable():
     assert reach(CHAT, tools({"type": "\x1b\ud83d" + "a" * 999})) == "the tool ??" + "a" * 78
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        *STAYING,
+        (MESSAGES, {"model": "m", "max_tokens": 9, "stream": True, "speed": "fast", "thinking": {"budget_tokens": 4}}),
+        (CHAT, {"max_tokens": 9, "n": 3, "stream": True, "reasoning_effort": "low", "service_tier": "flex"}),
+        (RESPONSES, {"previous_response_id": "r", **items(tools({"type": "code_interpreter"}), {"role": "user"})}),
+        (GEMINI, {"generationConfig": {"maxOutputTokens": 9}, **tools({"functionDeclarations": None})}),
+        (MESSAGES, b'{"max_tokens": 1, "tools": [{"name": "a"}], "max_tokens": 9000, "tools": []}'),
+        (MESSAGES, b'{"model": "m", "max_tokens": 9, "metadata": "\xff"}'),
+    ],
+)
+def test_screening_finds_the_same_cost_as_reading_alone(path, body):
+    endpoint, body = wire.endpoint("POST", path), body if type(body) is bytes else json.dumps(body).encode()
+    assert wire.screen_request(endpoint, body)[0] == wire.read_request(endpoint, body)

@@ -1,1 +1,1 @@
-"""Checks on the meter and on keys, by readings that do not rest on the gateway."""
+"""Checks the gateway's figures against independent sources, and checks that keys work."""

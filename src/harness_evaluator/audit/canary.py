@@ -9,6 +9,7 @@ from typing import Any
 import genai_prices
 from genai_prices.data_snapshot import get_snapshot
 
+from harness_evaluator.providers.rates import seller_of
 from harness_evaluator.records import Call, CallState
 from harness_evaluator.store.calls import CallLog
 from harness_evaluator.wire import Api, Usage, reread
@@ -123,11 +124,11 @@ def _token_figures(api: Api, ours: Usage, counts: Json) -> Iterator[Figure]:
 def _cost_figures(call: Call, api: Api) -> Iterator[Figure]:
     """The library's own arithmetic, for a call that one listed price covers with no surcharge of ours."""
     reading, usage = reread(api, call.raw_usage or {}), call.usage
-    if not usage or len(reading.parts) != 1 or not reading.parts[0].billed or reading.geo == "us":
-        return
-    if usage.cache_write_long_tokens and api is not Api.MESSAGES:
+    if not usage or len(reading.parts) != 1 or not reading.parts[0].billed:
         return
     provider_id, _, model_id = (call.priced_as or "").partition("/")
+    if seller_of(provider_id).surcharge(reading) != 1 or (usage.cache_write_long_tokens and api is not Api.MESSAGES):
+        return
     nested = genai_prices.Usage(
         input_tokens=usage.prompt_tokens,
         output_tokens=usage.output_tokens,

@@ -6,19 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from harness_evaluator import wire
-from harness_evaluator.config import AuthMode, ModelSpec, Provider, RunConfig
+from harness_evaluator.config import ModelSpec, Provider, RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.asking import CallError, post
-from harness_evaluator.gateway.signer import Signer
-from harness_evaluator.providers.errors import diagnose
+from harness_evaluator.providers import BACKENDS, backend_for, diagnose
+from harness_evaluator.providers.backend import Subscription
 from harness_evaluator.providers.upstream import upstream_for
 from harness_evaluator.records import Fault
 
-CHEAP_MODELS = (
-    ModelSpec(name="claude-haiku-5-5", provider=Provider.ANTHROPIC),
-    ModelSpec(name="gpt-6-luna", provider=Provider.OPENAI),
-    ModelSpec(name="gemini-3.5-flash-lite", provider=Provider.GOOGLE),
-)
 TIMEOUT_SECONDS = 60
 
 
@@ -35,9 +30,18 @@ async def check_keys(run: RunConfig | None, upstreams: Mapping[Provider, str]) -
     """The run's own models, or else a cheap model for each usual key variable that is set."""
     if run:
         models = [model for model in (*run.models, run.judge) if model and model.provider is not Provider.SCRIPTED]
-    elif not (models := [model for model in CHEAP_MODELS if os.environ.get(model.key_variable or "", "").strip()]):
-        return [KeyCheck(model.key_variable or "", model.name, False, "Not set.") for model in CHEAP_MODELS]
+    elif not (models := [model for model in _cheapest_models() if os.environ.get(_credential(model), "").strip()]):
+        return [KeyCheck(_credential(model), model.name, False, "Not set.") for model in _cheapest_models()]
     return await asyncio.gather(*(_check(model, upstreams) for model in models))
+
+
+def _cheapest_models() -> list[ModelSpec]:
+    names = {provider: backend.cheapest_model for provider, backend in BACKENDS.items()}
+    return [ModelSpec(name=name, provider=provider) for provider, name in names.items() if name]
+
+
+def _credential(model: ModelSpec) -> str:
+    return backend_for(model).key_variable or model.auth_mode
 
 
 async def _check(model: ModelSpec, upstreams: Mapping[Provider, str]) -> KeyCheck:
@@ -47,16 +51,17 @@ async def _check(model: ModelSpec, upstreams: Mapping[Provider, str]) -> KeyChec
         ok, detail = False, str(error)
     except CallError as error:
         ok, detail = False, f"The call {error}"
-    return KeyCheck(model.key_variable or model.auth_mode, model.name, ok, detail)
+    return KeyCheck(_credential(model), model.name, ok, detail)
 
 
 async def _try(model: ModelSpec, upstreams: Mapping[Provider, str]) -> tuple[bool, str]:
-    upstream, api = upstream_for(model), model.endpoint_apis[0]
-    if model.auth_mode is not AuthMode.API_KEY:  # A subscription is for its own harness, so no call is made.
-        Signer(upstream).sign([], api)
+    upstream, backend = upstream_for(model), backend_for(model)
+    if isinstance(backend, Subscription):  # A subscription is for its own harness, so no call is made.
+        backend.current_login()
         return True, "The login has not expired."
     upstream = replace(upstream, base_url=upstreams.get(model.provider, upstream.base_url))
-    reply = await post(upstream, wire.question(api, model.name, "Hi", max_tokens=1), TIMEOUT_SECONDS)
+    question = wire.question(backend.endpoint_apis[0], model.name, "Hi", max_tokens=1)
+    reply = await post(upstream, question, TIMEOUT_SECONDS)
     if reply.status == 200 and not reply.problem:
         return True, "Accepted."
     said = f"status {reply.status}: {reply.problem or 'no message'}"
@@ -64,6 +69,6 @@ async def _try(model: ModelSpec, upstreams: Mapping[Provider, str]) -> tuple[boo
     if diagnosis.fault in (Fault.KEY_REJECTED, Fault.ACCOUNT_STOPPED):
         return False, f"Rejected, with {said} {diagnosis.advice}".strip()
     # A provider checks the key first. Our own choice of model may have been retired, which is no fault of the key.
-    if reply.status == 429 or (reply.status == 404 and model in CHEAP_MODELS and reply.problem):
+    if reply.status == 429 or (reply.status == 404 and model in _cheapest_models() and reply.problem):
         return True, f"Accepted, but the call got {said}"
     return False, f"The call got {said}"

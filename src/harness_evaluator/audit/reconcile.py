@@ -1,28 +1,41 @@
-"""A whole run's figures, set against each harness's own count and each provider's books."""
+"""Compares a run's tokens with each harness's own count, and with each provider's usage report."""
 
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from urllib.parse import urlencode
 
-from harness_evaluator.audit.billing import ADMIN_VARIABLES, BillingError, fetch_billed
+import aiohttp
+
 from harness_evaluator.config import Provider
+from harness_evaluator.errors import HarnessEvaluatorError
+from harness_evaluator.gateway.client import open_session, send
 from harness_evaluator.gateway.self_report import BUCKETS, discrepancy_pct
-from harness_evaluator.providers.logins import fits_a_header
-from harness_evaluator.providers.upstream import BASE_URLS
+from harness_evaluator.masking import Secrets
+from harness_evaluator.providers import BACKENDS
+from harness_evaluator.providers.backend import ProviderRequest, Query, UsageApi, fits_a_header
 from harness_evaluator.records import Call
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import billable, cost_of, usage_of
 from harness_evaluator.wire import Usage
+from harness_evaluator.wire.fields import Json, error_message, load, mappings, string
 
 LAG_SECONDS = 15 * 60
 """Anthropic's report usually trails by five minutes. OpenAI states no figure."""
+MINUTE, DAY = 60, 86_400
+MAX_PAGES = 1000
+PAGE_SECONDS = 60
+
+
+class UsageApiError(HarnessEvaluatorError):
+    """A usage API could not be read."""
 
 
 @dataclass(slots=True)
 class Transparency:
-    """How much of what a harness used it tells its user. The token counts cover the cells with both figures."""
+    """How much of its token use a harness reports. The token counts cover the cells with both figures."""
 
     harness: str
     tier: str | None = None
@@ -46,6 +59,7 @@ class ProviderUsage:
     gateway_cost_usd: float | None
     billed: Usage | None = None
     billed_day_cost_usd: float | None = None
+    """For the whole UTC days around the run. No provider reports money more finely."""
     discrepancy_pct: float | None = None
     note: str = ""
 
@@ -74,67 +88,106 @@ def transparency(store: Store, run: str) -> list[Transparency]:
     return list(found.values())
 
 
-async def check_books(
+async def check_providers(
     store: Store, run: str, tolerance_pct: float, upstreams: Mapping[Provider, str], key_ids: Sequence[str] = ()
 ) -> list[ProviderUsage]:
     """`upstreams` replaces the address of a provider's usage API."""
     config = store.run(run).config
     entries = [entry for entry in (*config.get("models", ()), config.get("judge")) if entry]
-    calls: defaultdict[str, list[Call]] = defaultdict(list)
+    by_provider: defaultdict[Provider, list[Call]] = defaultdict(list)
     for call in billable(store.calls.select(run)):
-        calls[call.provider].append(call)
-    found = []
-    for name, its in calls.items():
-        provider, books = Provider(name), ProviderUsage(name, "not_checked", usage_of(its), cost_of(its))
-        books.note = _why_not(provider, [entry for entry in entries if entry["provider"] == name], upstreams)
-        if not books.note:
-            await _compare(books, its, upstreams.get(provider, BASE_URLS[provider]), tolerance_pct, key_ids)
-        found.append(books)
-    return found
+        by_provider[Provider(call.provider)].append(call)
+    reports = []
+    for provider, calls in by_provider.items():
+        backend, report = BACKENDS[provider], ProviderUsage(provider, "not_checked", usage_of(calls), cost_of(calls))
+        report.note = _why_not(provider, [entry for entry in entries if entry["provider"] == provider], upstreams)
+        if backend.usage_api and not report.note:
+            url = upstreams.get(provider, backend.url)
+            await _compare(report, calls, backend.usage_api, url, tolerance_pct, key_ids)
+        reports.append(report)
+    return reports
 
 
 def _why_not(provider: Provider, entries: list[dict[str, object]], upstreams: Mapping[Provider, str]) -> str:
-    if provider not in ADMIN_VARIABLES:
+    backend = BACKENDS[provider]
+    if not (api := backend.usage_api):
         return "There is no usage API to ask."
     if any(entry.get("auth_mode", "api_key") != "api_key" for entry in entries):
         return "The usage API does not show calls made on a subscription."
     if provider not in upstreams and any(entry.get("base_url") for entry in entries):
-        return (
-            f"The calls went to a base_url. If {provider} billed them, add --upstream {provider}={BASE_URLS[provider]}"
-        )
-    if not (key := _admin_key(provider)) or not fits_a_header(key):
-        return f"Set {ADMIN_VARIABLES[provider]} to an admin key, to compare with the provider's books."
+        return f"The calls went to a base_url. If {provider} billed them, add --upstream {provider}={backend.url}"
+    if not (key := _admin_key(api)) or not fits_a_header(key):
+        return f"Set {api.admin_variable} to an admin key, to compare with the provider's usage report."
     return ""
 
 
-def _admin_key(provider: Provider) -> str:
-    return os.environ.get(ADMIN_VARIABLES[provider], "").strip()
+def _admin_key(api: UsageApi) -> str:
+    return os.environ.get(api.admin_variable, "").strip()
 
 
 async def _compare(
-    books: ProviderUsage, calls: list[Call], url: str, tolerance_pct: float, key_ids: Sequence[str]
+    report: ProviderUsage, calls: list[Call], api: UsageApi, url: str, tolerance_pct: float, key_ids: Sequence[str]
 ) -> None:
-    provider, ours = Provider(books.provider), books.gateway or Usage()
     start = min(call.started_at for call in calls)
     end = max(call.started_at + (call.latency_ms or 0) / 1000 for call in calls)
-    # Anthropic's key ids start with "apikey_", and OpenAI's with "key_".
-    own_ids = [key_id for key_id in key_ids if key_id.startswith("apikey_") == (provider is Provider.ANTHROPIC)]
     try:
-        billed = await fetch_billed(provider, url, _admin_key(provider), (start, end), own_ids)
-    except BillingError as error:
-        books.status, books.note = "error", str(error)
+        theirs, report.billed_day_cost_usd = await _fetch(api, url, start, end, key_ids)
+    except UsageApiError as error:
+        report.status, report.note = "error", str(error)
         return
-    books.billed, books.billed_day_cost_usd = billed.usage, billed.day_cost_usd
-    books.discrepancy_pct = discrepancy_pct(ours, billed.usage)
-    behind = all(getattr(billed.usage, bucket) <= getattr(ours, bucket) for bucket in BUCKETS)
-    if books.discrepancy_pct <= tolerance_pct:
-        books.status = "reconciled"
+    ours = report.gateway or Usage()
+    report.billed, report.discrepancy_pct = theirs, discrepancy_pct(ours, theirs)
+    behind = all(getattr(theirs, bucket) <= getattr(ours, bucket) for bucket in BUCKETS)
+    if report.discrepancy_pct <= tolerance_pct:
+        report.status = "reconciled"
     elif behind and time.time() - end < LAG_SECONDS:
-        books.status, books.note = "lagging", "The provider's report trails by some minutes. Try again later."
+        report.status, report.note = "lagging", "The provider's report trails by some minutes. Try again later."
     else:
-        books.status = "discrepancy"
-        books.note = (
+        report.status = "discrepancy"
+        report.note = (
             "The provider shows less. Check that the admin key is of the same organisation."
             if behind
             else "The provider shows more. Other work may share the organisation: name the run's key with --key-id."
         )
+
+
+async def _fetch(api: UsageApi, url: str, start: float, end: float, key_ids: Sequence[str]) -> tuple[Usage, float]:
+    """The tokens in the whole minutes from `start` to `end`, and the dollars in the whole UTC days around them."""
+
+    def period(width: int) -> Query:
+        return api.period(int(start // width * width), int(end // width * width + width))
+
+    admin_key = _admin_key(api)
+    keys: Query = [("api_key_ids[]", key_id) for key_id in key_ids if api.owns(key_id)]
+    by_minute = [*period(MINUTE), ("bucket_width", "1m"), ("limit", 1440), *keys]
+    by_day = [*period(DAY), ("bucket_width", "1d"), ("limit", 31), *(keys if api.filters_costs else [])]
+    request = ProviderRequest(None, "GET", url.removesuffix("/v1"), "", api.headers(admin_key))
+    try:
+        async with open_session(PAGE_SECONDS) as session:
+            used = [api.usage(row) async for row in _rows(session, request, api.usage_path, by_minute)]
+            costs = [api.dollars(row) async for row in _rows(session, request, api.cost_path, by_day)]
+    except (aiohttp.ClientError, OSError, UsageApiError) as error:
+        raise UsageApiError(Secrets([admin_key]).mask_text(str(error) or "It did not answer in time.")) from None
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise UsageApiError("Its cost report has an amount in an unknown form.") from None
+    return sum(used, Usage()), sum(costs)
+
+
+async def _rows(
+    session: aiohttp.ClientSession, request: ProviderRequest, path: str, query: Query
+) -> AsyncIterator[Json]:
+    page: Query = []
+    for _ in range(MAX_PAGES):
+        async with send(session, replace(request, target=f"{path}?{urlencode(query + page)}")) as response:
+            document = load(await response.read())
+        if response.status != 200 or "data" not in document:
+            raise UsageApiError(f"{path}: status {response.status}: {error_message(document) or 'no report'}")
+        for bucket in mappings(document["data"]):
+            for row in mappings(bucket.get("results")):
+                yield row
+        if not document.get("has_more"):
+            return
+        previous, page = page, [("page", string(document.get("next_page")))]
+        if page == previous:
+            break
+    raise UsageApiError(f"{path}: its pages do not end.")

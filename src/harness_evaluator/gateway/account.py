@@ -1,23 +1,28 @@
-"""Whose calls they are: what a lease and a gateway that runs alone have in common."""
+"""An account says where its calls go, and who pays. A lease is one, and the standalone gateway has another."""
 
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Protocol
+from urllib.parse import unquote
 
 from aiohttp import web
 
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.credentials import Headers
 from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.masking import Secrets
+from harness_evaluator.providers.backend import Headers, ProviderRequest
 from harness_evaluator.providers.errors import Diagnosis
 from harness_evaluator.providers.prices import Prices
 from harness_evaluator.records import Call, Capture, Trace
-from harness_evaluator.wire import Endpoint, RequestFacts
+from harness_evaluator.wire import Endpoint, RequestFacts, read_request
 
 REMEMBERED_RESPONSES = 4096
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+KEY_PARAMETERS = ("key", "access_token")
+ACCOUNT_HEADERS = ("chatgpt-account-id", "openai-organization", "openai-project", "x-goog-user-project", "cookie")
+"""These choose which account pays, so an agent may not set them."""
 _HOP_HEADERS = frozenset(
     ("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer")
 ) | {"transfer-encoding", "upgrade", "host", "expect", "http2-settings"}
@@ -37,19 +42,17 @@ class Refusal(Exception):
         super().__init__(message)
         self.status = status
         self.detail = detail
-        """Stored in place of the message, which has to avoid whatever would make a harness try again."""
+        """Stored in place of the message. The message must avoid any word that makes a harness try again."""
 
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """Where one request goes, and with what."""
+    """Where one request goes, how it is priced, and what to mask in it."""
 
     provider: str
     prices: Prices
-    base_url: str
-    target: str
-    """The path and query that follow the base URL."""
-    headers: Headers
+    request: ProviderRequest
+    """Without its body, and not yet signed."""
     trace_id: str | None
     unstored: Secrets
     """Kept out of the database."""
@@ -75,16 +78,20 @@ class Account(ABC):
     def route(self, request: web.BaseRequest, endpoint: Endpoint | None) -> Route:
         """Raises `Refusal`."""
 
-    def screen(self, endpoint: Endpoint, body: bytes) -> None:  # noqa: B027
-        """Raises `Refusal` for a request that may not be forwarded."""
+    def screen(self, endpoint: Endpoint, body: bytes) -> tuple[RequestFacts, Refusal | None]:
+        """Read the request, and give the refusal if it may not be forwarded."""
+        return read_request(endpoint, body), None
 
-    @abstractmethod
     async def admit(self, call: Call, timing: Timing, facts: RequestFacts, request_bytes: int) -> float:
         """Wait until a billable call may start, and give the dollars reserved for it. Raises `Refusal`."""
+        return 0.0
 
-    @abstractmethod
-    async def charge(self, reserved_usd: float, spent_usd: float, *, in_vain: bool = False) -> None:
-        """`in_vain` is for a call that failed through no fault of the agent's."""
+    async def sign(self, route: Route, request: ProviderRequest) -> ProviderRequest:
+        """The request as it is sent. Any new secret joins the route's. Raises `Refusal`."""
+        return request
+
+    async def charge(self, reserved_usd: float, spent_usd: float, *, provider_failed: bool = False) -> None:  # noqa: B027
+        """Replace a call's reservation with what it spent."""
 
     def review(self, call: Call, cold_premium_usd: float) -> None:  # noqa: B027
         """Amend a call that has been priced, before it is stored."""
@@ -108,3 +115,17 @@ def end_to_end(headers: Headers, without: tuple[str, ...] = ()) -> Headers:
     return [
         (name, value) for name, value in headers if (low := name.lower()) not in _HOP_HEADERS and low not in without
     ]
+
+
+def offered_keys(request: web.BaseRequest) -> list[str]:
+    values = [value for name in KEY_HEADERS for value in request.headers.getall(name, ())]
+    if "?" in request.raw_path:
+        values += [value for name in KEY_PARAMETERS for value in request.query.getall(name, ())]
+    return [value.rpartition(" ")[2] for value in values]
+
+
+def without_parameters(target: str, names: Iterable[str]) -> str:
+    """A path and query without the named parameters. The rest keeps its spelling."""
+    path, _, query = target.partition("?")
+    kept = "&".join(pair for pair in query.split("&") if unquote(pair.partition("=")[0]) not in names)
+    return f"{path}?{kept}" if kept else path

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import aiohttp
 
 from harness_evaluator import wire
-from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.gateway.client import open_session, send
 from harness_evaluator.gateway.lease import ModelLease
 from harness_evaluator.gateway.server import Gateway
-from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.masking import Secrets
+from harness_evaluator.providers import backend_for
+from harness_evaluator.providers.backend import ProviderRequest
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import Call, Capture, Trace
 from harness_evaluator.wire.fields import Json, error_message, load
@@ -52,10 +52,10 @@ async def ask(
     upstream: Upstream, prompt: str, max_tokens: int, schema: Json | None = None, headers: Mapping[str, str] = {}
 ) -> wire.Answer:
     """A server that takes no `schema` is asked again without. Raises `CallError`."""
-    model, api = upstream.model, _api_for(upstream.model)
+    model, api = upstream.model, backend_for(upstream.model).question_api
     for form in (schema, None) if schema else (None,):
         question = wire.question(api, model.name, prompt, schema=form, max_tokens=max_tokens, effort=model.effort)
-        reply = await _post_patiently(upstream, question, headers)
+        reply = await _post_with_retries(upstream, question, headers)
         if not (reply.status in (400, 422) and NO_STRUCTURED_OUTPUT.search(reply.problem or "")):
             break
     if reply.status != 200 or reply.problem:
@@ -67,14 +67,15 @@ async def post(
     upstream: Upstream, question: wire.Question, seconds: float, headers: Mapping[str, str] = {}
 ) -> ProviderReply:
     """Raises `CallError` if no reply comes."""
-    signed, secrets = Signer(upstream).sign([*question.headers.items(), *headers.items()], question.endpoint.api)
-    path = upstream.path(question.endpoint)
+    backend, endpoint = upstream.backend(), question.endpoint
+    path, all_headers = backend.path(upstream.base_url, endpoint), [*question.headers.items(), *headers.items()]
+    request = await backend.prepare(
+        ProviderRequest(endpoint.api, "POST", upstream.base_url, path, all_headers, question.body)
+    )
+    secrets = Secrets(backend.secrets())
     try:
-        async with (
-            open_session(seconds) as session,
-            send(session, "POST", upstream.base_url, path, signed, question.body) as response,
-        ):
-            return ProviderReply(response.status, response.headers, Secrets(secrets).mask(await response.read()))
+        async with open_session(seconds) as session, send(session, request) as response:
+            return ProviderReply(response.status, response.headers, secrets.mask(await response.read()))
     except aiohttp.ClientPayloadError:  # Its text quotes a status that nobody sent.
         raise CallError("lost its connection before the reply ended.") from None
     except aiohttp.ClientError as error:
@@ -83,7 +84,7 @@ async def post(
         raise CallError(f"got no reply in {seconds:g} seconds.") from None
 
 
-async def _post_patiently(upstream: Upstream, question: wire.Question, headers: Mapping[str, str]) -> ProviderReply:
+async def _post_with_retries(upstream: Upstream, question: wire.Question, headers: Mapping[str, str]) -> ProviderReply:
     waits = iter(BACKOFF_SECONDS)
     while (reply := await post(upstream, question, TIMEOUT_SECONDS, headers)).is_busy:
         if (wait := next(waits, None)) is None:
@@ -91,11 +92,6 @@ async def _post_patiently(upstream: Upstream, question: wire.Question, headers: 
         asked = reply.headers.get("retry-after", "")
         await asyncio.sleep(min(float(asked), LONGEST_WAIT_SECONDS) if asked.isdecimal() else wait)
     return reply
-
-
-def _api_for(model: ModelSpec) -> wire.Api:
-    """Chat Completions is the API that OpenAI-style servers have in common."""
-    return wire.Api.CHAT if model.provider is Provider.OPENAI and not model.apis else model.endpoint_apis[0]
 
 
 @asynccontextmanager

@@ -11,15 +11,15 @@ class Ledger(Protocol):
     """What the gateway needs of a budget. On a cluster, a stand-in passes these on to the one `Budget`."""
 
     async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
-        """`in_vain_usd` is what the cell's failed calls have drawn since its last answer."""
+        """`in_vain_usd` is what the cell's failed calls have drawn since its last answered call."""
 
     async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None: ...
 
 
 class Budget:
-    """A call starts when its worst case fits beside those in flight, or alone while any money remains.
+    """If a call's worst case does not fit the remaining budget, it waits until no other call is in flight.
 
-    So only a call that is alone can pass the cap.
+    It is then sent, if any money remains. So spend passes the cap by at most one call.
     """
 
     def __init__(self, limit_usd: float | None = None, spent_usd: float = 0.0) -> None:

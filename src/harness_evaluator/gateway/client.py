@@ -3,12 +3,13 @@
 import io
 import ipaddress
 import urllib.request
-from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager
 from functools import lru_cache
 
 import aiohttp
 from yarl import URL
+
+from harness_evaluator.providers.backend import ProviderRequest
 
 CONNECT_SECONDS = 30
 NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError, ValueError)
@@ -27,21 +28,17 @@ def open_session(total_seconds: float | None = None) -> aiohttp.ClientSession:
 
 
 def send(
-    session: aiohttp.ClientSession,
-    method: str,
-    base_url: str,
-    target: str,
-    headers: Iterable[tuple[str, str]],
-    body: bytes | io.BytesIO = b"",
+    session: aiohttp.ClientSession, request: ProviderRequest
 ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
     """Redirects are not followed, because the key would go along."""
+    body = request.body if len(request.body) < 2**20 else io.BytesIO(request.body)  # A large one goes in pieces.
     return session.request(
-        method,
-        URL(base_url + target, encoded=True),
-        headers=[*headers, ("Accept-Encoding", "identity")],
+        request.method,
+        URL(request.base_url + request.target, encoded=True),
+        headers=[*request.headers, ("Accept-Encoding", "identity")],
         data=body or None,
         allow_redirects=False,
-        proxy=proxy_for(base_url),
+        proxy=proxy_for(request.base_url),
     )
 
 

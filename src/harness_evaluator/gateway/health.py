@@ -1,4 +1,4 @@
-"""How an attempt's calls have gone: whether the provider is to blame for its end, and what time was lost."""
+"""How an attempt's calls have gone: whether the provider caused it to end, and how much time was lost."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ Stop = tuple[StopReason, str]
 ANSWERS_TO_RECOVER = 2
 """After an overflow: the summary, and then one answer to the shorter conversation."""
 RETRY_SECONDS = 120
-"""How long after a failed call the harness is taken to be waiting, until its next call shows that it was."""
+"""With no next call yet, this much of the time after a failed call counts as waiting to retry."""
 LONGEST_STREAK_SECONDS = 900
 MOST_FAILURES = 200
 PAID_FAILURES = 3
@@ -41,8 +41,8 @@ def stop_for(call: Call, diagnosis: Diagnosis, reply: bytes) -> Stop:
 class Streak:
     stop: Stop
     drawn_usd: float
-    """With the whole reservation of a call that the harness hung up on, while that is still being read."""
-    is_in_vain: bool
+    """A call that the harness hung up on counts with its whole reservation while its reply is still being read."""
+    is_hopeless: bool
     """The retries have gone on for too long, or have cost more than starting again would."""
 
 
@@ -52,10 +52,10 @@ class _Watched:
     timing: Timing
     to_own_model: bool
     has_tools: bool
-    does_the_work: bool
-    """The attempt cannot go on without it, as it can without a title."""
+    is_essential: bool
+    """The attempt cannot go on without this call. A call for a title, for example, is not essential."""
     is_awaited: bool
-    """It does the work, or is of a harness that declares no tools. Such a one makes its calls in turn."""
+    """It is essential, or its harness declares no tools and so makes one call at a time."""
     stop: Stop | None = None
 
     @property
@@ -81,12 +81,12 @@ class Health:
     def began(self, call: Call, timing: Timing, request_bytes: int, *, to_own_model: bool, has_tools: bool) -> None:
         if has_tools and not self._conversation_bytes:
             for earlier in self._calls.values():
-                earlier.does_the_work = earlier.is_awaited = False
+                earlier.is_essential = earlier.is_awaited = False
         self._conversation_bytes = request_bytes if has_tools else self._conversation_bytes
-        # With no tools, it is the work of a harness that declares none, or a summary of the conversation.
-        does_the_work = has_tools or (to_own_model and request_bytes >= self._conversation_bytes / 2)
-        is_awaited = does_the_work or not self._conversation_bytes
-        self._calls[call.id] = _Watched(call, timing, to_own_model, has_tools, does_the_work, is_awaited)
+        # A large call with no tools is a summary of the conversation, or its harness never declares any.
+        is_essential = has_tools or (to_own_model and request_bytes >= self._conversation_bytes / 2)
+        is_awaited = is_essential or not self._conversation_bytes
+        self._calls[call.id] = _Watched(call, timing, to_own_model, has_tools, is_essential, is_awaited)
 
     def declared_tools(self, call: Call) -> bool:
         return call.id in self._calls and self._calls[call.id].has_tools
@@ -97,8 +97,8 @@ class Health:
         # Until the model has answered once, nothing that the agent did can be the cause.
         watched.stop = None if call.fault is Fault.MALFORMED and self.worked else stop
         answered = not call.fault and call.status == 200
-        is_of_use = answered and not watched.timing.failed
-        self._answered_usd += call.spend_usd if is_of_use else 0.0
+        is_useful = answered and not watched.timing.failed
+        self._answered_usd += call.spend_usd if is_useful else 0.0
         if not watched.to_own_model:
             return
         self.worked |= answered
@@ -107,16 +107,16 @@ class Health:
             self._overflow, self._answers_since_overflow = stop, 0
 
     def fault(self, *, says_finished: bool = False) -> Stop | None:
-        """What went wrong with the last call of the work, or else with the last one to the attempt's own model."""
+        """What went wrong with the last essential call, or else with the last one to the attempt's own model."""
         calls = [each for each in reversed(self._calls.values()) if not each.timing.refused]
-        work = next((each for each in calls if each.does_the_work), None)
+        work = next((each for each in calls if each.is_essential), None)
         if work and work.fault and not (says_finished and work.fault[0] is StopReason.CONTEXT_OVERFLOW):
             return work.fault
         own = next((each for each in calls if each.to_own_model), None)
         return own.fault if own and not says_finished else None
 
     def overflow(self) -> Stop | None:
-        """An overflow of the context that the harness has not got past, though its call for a summary went well."""
+        """A context overflow that the harness has not recovered from. A summary alone is no recovery."""
         return self._overflow if self._answers_since_overflow < ANSWERS_TO_RECOVER else None
 
     def streak(self) -> Streak | None:
@@ -135,7 +135,7 @@ class Health:
         return max((each.timing.silent_seconds for each in self._awaited()), default=0.0)
 
     def seconds_in_doubt(self) -> float:
-        """The silences of the calls in flight. Only their usage can tell whether the model was at work."""
+        """How long the calls in flight have been silent. Their usage will show whether the model was working."""
         in_flight = (each.timing for each in self._awaited() if not each.timing.ended)
         past = sum(silence.end - silence.start for timing in in_flight for silence in timing.silences)
         present = self.silence()
@@ -147,7 +147,7 @@ class Health:
         starts = [each.timing.asked for each in awaited]
 
         def until_retried(failed: _Watched, ended: float) -> float:
-            """A harness may do without another model than its own, and then has not waited for it."""
+            """When the wait for a retry ended. There was none if the harness went on without a side model's answer."""
             if (following := bisect_right(starts, ended)) == len(starts):
                 return min(present, ended + RETRY_SECONDS) if failed.to_own_model else ended
             same_model = awaited[following].call.request_model == failed.call.request_model

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -10,18 +9,27 @@ from aiohttp import web
 
 from harness_evaluator.config import CostMode
 from harness_evaluator.errors import InputError, StoreError
-from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route
+from harness_evaluator.gateway.account import (
+    ACCOUNT_HEADERS,
+    KEY_HEADERS,
+    KEY_PARAMETERS,
+    Account,
+    CallSink,
+    Refusal,
+    Route,
+    end_to_end,
+    without_parameters,
+)
 from harness_evaluator.gateway.budget import Ledger
-from harness_evaluator.gateway.credentials import KEY_PARAMETERS, without_parameters
 from harness_evaluator.gateway.health import Health, Stop, stop_for
-from harness_evaluator.gateway.signer import Signer
 from harness_evaluator.gateway.timing import Timing
 from harness_evaluator.masking import Secrets
+from harness_evaluator.providers.backend import ProviderRequest
 from harness_evaluator.providers.errors import Diagnosis
 from harness_evaluator.providers.prices import Prices
-from harness_evaluator.providers.upstream import Upstream, base_url_of
+from harness_evaluator.providers.upstream import Upstream, base_url_of, new_gateway_token
 from harness_evaluator.records import JUDGE_PHASE, WORK_PHASE, Call, CallState, Fault, StopReason, Trace
-from harness_evaluator.wire import Endpoint, RequestFacts, outside_reach
+from harness_evaluator.wire import Endpoint, RequestFacts, screen_request
 
 # Harnesses retry an error whose text holds a number like a status, or words like "limit" or "again".
 STOPPED = "This attempt was stopped, and gets no more model calls."
@@ -36,7 +44,7 @@ _SAFE_ENDING = re.compile(r"(/\w([\w.:@+-]|%3A|%40)*)+", re.ASCII)
 class LeaseTerms:
     network_open: bool = False
     is_probe: bool = False
-    """The attempt tries whether an outage is over. If it is not, the harness gets no retries."""
+    """This attempt tests whether an outage is over. If it is not, the harness gets no retries."""
     secrets: tuple[str, ...] = ()
     """The harness's own, to be kept out of the database."""
 
@@ -54,7 +62,7 @@ class ModelLease(Account):
         terms: LeaseTerms,
     ) -> None:
         super().__init__(log, on_call)
-        self.trace, self.token = trace, f"he-{secrets.token_hex(24)}"
+        self.trace, self.token = trace, new_gateway_token()
         self.calls: list[Call] = []
         """Those that have ended, in that order."""
         self.stopped = asyncio.Event()
@@ -63,16 +71,15 @@ class ModelLease(Account):
         self.kept_inside: str | None = None
         """Why a request that would have reached outside was refused."""
         self._terms, self._cell_id = terms, trace.cell_id
-        self._upstream, self.model = upstream, upstream.model
+        self.model, self._base_url, self._backend = upstream.model, upstream.base_url, upstream.backend()
         self._prices = Prices(base_url_of(self.model), self.model)
         self._prices.worst_case(RequestFacts(), 0)  # Loads the price list now, and not in the harness's time.
         self._pays = self.model.cost_mode is not CostMode.SUBSCRIPTION
         self._budgets = budgets if self._pays else {}
         suffix = {WORK_PHASE: "", JUDGE_PHASE: "__judge"}.get(trace.phase, f"__phase-{trace.phase}")
         self._trace_id = trace.cell_id + suffix
-        self._signer = Signer(upstream)
         self._first_calls: dict[str | None, str] = {}
-        self._named = False
+        self._entry_was_named = False
         self._turn_limit: int | None = None
         self._turns: set[str] = set()
 
@@ -91,30 +98,31 @@ class ModelLease(Account):
         if not endpoint and _PROBE.search(request.path):
             raise Refusal(404, "The gateway has nothing at this path.")
         if not endpoint or not self._allows(endpoint):
-            apis = " or ".join(self.model.endpoint_apis)
+            apis = " or ".join(self._backend.endpoint_apis)
             raise Refusal(403, f"This token is good only for calls to a model, through the {apis} API.")
-        if (request.charset or "utf-8").lower() not in ("utf-8", "utf8"):  # we would not read what the provider does
+        if (request.charset or "utf-8").lower() not in ("utf-8", "utf8"):  # The provider would read other text.
             raise Refusal(415, "The gateway takes JSON in UTF-8.")
         if self.stop:
             raise Refusal(402, SPENT if self.stop[0] in self._budgets else STOPPED)
-        try:
-            headers, real = self._signer.sign(list(request.headers.items()), endpoint.api)
-        except InputError as error:
-            self._halt(StopReason.LOGIN_EXPIRED, str(error))
-            raise Refusal(402, STOPPED) from None
-        path, _, query = request.raw_path.partition("?")
-        target = without_parameters(f"{self._upstream.path(endpoint, path)}?{query}", KEY_PARAMETERS)
-        provider, base_url, own = self.model.provider, self._upstream.base_url, self._terms.secrets
-        masking = Secrets([self.token, *real, *own]), Secrets(real), bool(own)
-        return Route(provider, self._prices, base_url, target, headers, self._trace_id, *masking)
+        base_url, (path, _, query) = self._base_url, request.raw_path.partition("?")
+        target = without_parameters(f"{self._backend.path(base_url, endpoint, path)}?{query}", KEY_PARAMETERS)
+        headers = end_to_end(list(request.headers.items()), KEY_HEADERS + ACCOUNT_HEADERS)
+        outgoing = ProviderRequest(endpoint.api, request.method, base_url, target, headers)
+        unstored = Secrets([self.token, *self._backend.secrets(), *self._terms.secrets])
+        model_may_repeat = bool(self._terms.secrets)
+        return Route(self.model.provider, self._prices, outgoing, self._trace_id, unstored, Secrets(), model_may_repeat)
 
-    def screen(self, endpoint: Endpoint, body: bytes) -> None:
-        if not self._terms.network_open and (reach := outside_reach(endpoint, body)):
-            self.kept_inside = f"The gateway refused a request with {reach}, as the run has no `network: open`."
-            raise Refusal(403, OUTSIDE, self.kept_inside)
+    def screen(self, endpoint: Endpoint, body: bytes) -> tuple[RequestFacts, Refusal | None]:
+        if self._terms.network_open:
+            return super().screen(endpoint, body)
+        facts, reach = screen_request(endpoint, body)
+        if not reach:
+            return facts, None
+        self.kept_inside = f"The gateway refused a request with {reach}, as the run has no `network: open`."
+        return facts, Refusal(403, OUTSIDE, self.kept_inside)
 
     async def admit(self, call: Call, timing: Timing, facts: RequestFacts, request_bytes: int) -> float:
-        self._named |= self._prices.is_entry(facts.model)
+        self._entry_was_named |= self._prices.is_entry(facts.model)
         if self._turn_limit is not None and self._is_main(call):
             if len(self._turns) >= self._turn_limit:
                 self._halt(StopReason.TURN_LIMIT, f"Stopped at the limit of {self._turn_limit} turns.")
@@ -126,9 +134,21 @@ class ModelLease(Account):
             await self._reserve(usd)
         return usd
 
-    async def charge(self, reserved_usd: float, spent_usd: float, *, in_vain: bool = False) -> None:
+    async def sign(self, route: Route, request: ProviderRequest) -> ProviderRequest:
+        try:
+            signed = await self._backend.prepare(request)
+        except InputError as error:
+            self._halt(StopReason.LOGIN_EXPIRED, str(error))
+            raise Refusal(402, STOPPED) from None
+        secrets = self._backend.secrets()
+        route.unstored.add(secrets)
+        route.unsent.add(secrets)
+        return signed
+
+    async def charge(self, reserved_usd: float, spent_usd: float, *, provider_failed: bool = False) -> None:
         for reason, budget in self._budgets.items() if reserved_usd or spent_usd else ():
-            spared = in_vain and reason is StopReason.CELL_BUDGET  # which would end in a result
+            # A cell that reaches its cap is graded, so the provider's failures must not count toward that cap.
+            spared = provider_failed and reason is StopReason.CELL_BUDGET
             await budget.settle(reserved_usd, 0.0 if spared else spent_usd, self._cell_id)
 
     def review(self, call: Call, cold_premium_usd: float) -> None:
@@ -153,11 +173,11 @@ class ModelLease(Account):
 
     def _allows(self, endpoint: Endpoint) -> bool:
         ours = not endpoint.retrieves or endpoint.ending.rpartition("/")[2] in self.responses
-        return ours and endpoint.api in self.model.endpoint_apis and bool(_SAFE_ENDING.fullmatch(endpoint.ending))
+        return ours and endpoint.api in self._backend.endpoint_apis and bool(_SAFE_ENDING.fullmatch(endpoint.ending))
 
     def _is_main(self, call: Call) -> bool:
-        """A harness may resolve the entry's name to another, and then side calls cannot be told apart."""
-        return self._prices.is_entry(call.request_model) or not self._named
+        """Until a call names the entry's model, all count as main calls: the harness may use another name for it."""
+        return self._prices.is_entry(call.request_model) or not self._entry_was_named
 
     async def _reserve(self, usd: float) -> None:
         held: list[Ledger] = []
@@ -180,7 +200,7 @@ class ModelLease(Account):
     def _learn(self, call: Call, endpoint: Endpoint, stop: Stop | None) -> None:
         ends_now = call.fault is Fault.ACCOUNT_STOPPED
         if stop and call.fault is Fault.KEY_REJECTED:
-            rejected = self._signer.rejected(call.status, stop[1])
+            rejected = self._backend.rejected(call.status, stop[1])
             stop, ends_now = rejected or (StopReason.PROVIDER_OUTAGE, stop[1]), bool(rejected)
         self.health.ended(call, stop)
         to_entry = self._prices.is_entry(call.request_model)
@@ -190,7 +210,7 @@ class ModelLease(Account):
             ends_now = to_entry and not endpoint.compacts
         if stop and ends_now:
             self._halt(*stop)
-        elif (streak := self.health.streak()) and streak.is_in_vain:
+        elif (streak := self.health.streak()) and streak.is_hopeless:
             self._halt(*streak.stop)
 
     def _halt(self, reason: StopReason, message: str) -> None:

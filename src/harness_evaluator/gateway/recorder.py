@@ -1,21 +1,22 @@
 """One call's record, from its reservation to its final cost."""
 
+import json
 import logging
 import math
 import os
 import time
 from collections.abc import Awaitable
 
-import orjson
-
 from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.account import Account, Refusal, Route
-from harness_evaluator.gateway.credentials import KEY_PARAMETERS, Headers, without_parameters
+from harness_evaluator.gateway.account import KEY_PARAMETERS, Account, Refusal, Route, without_parameters
 from harness_evaluator.gateway.timing import BYTES_PER_TOKEN, Timing
-from harness_evaluator.providers.errors import PASSING, Diagnosis, diagnose
+from harness_evaluator.providers import diagnose
+from harness_evaluator.providers.backend import Headers
+from harness_evaluator.providers.errors import PASSING, Diagnosis
 from harness_evaluator.providers.prices import UNSEEN_TOKENS
 from harness_evaluator.records import Call, CallState, Capture
+from harness_evaluator.wire.fields import load
 
 MAX_KEPT_BYTES = 64 * 2**20
 """Of a reply. The rest is relayed and metered, but not stored."""
@@ -24,26 +25,24 @@ logger = logging.getLogger(__name__)
 
 
 class CallRecorder:
-    def __init__(
-        self, account: Account, route: Route, method: str, endpoint: wire.Endpoint | None, body: bytes
-    ) -> None:
+    def __init__(self, account: Account, route: Route, endpoint: wire.Endpoint | None, body: bytes) -> None:
         self._account, self._route, self._endpoint, self._request = account, route, endpoint, body
-        self.facts = wire.read_request(endpoint, body) if endpoint else wire.RequestFacts()
+        self.facts, self._refusal = account.screen(endpoint, body) if endpoint else (wire.RequestFacts(), None)
         model, effort = self._label(self.facts.model), self._label(self.facts.effort)
         self.call = Call(
             f"{time.time_ns() // 1000:014x}{os.urandom(5).hex()}",  # In order of time, which keeps an index compact.
             account.trace,
             self._label(route.trace_id),
             route.provider,
-            endpoint.api if endpoint else None,
-            method,
-            route.unstored.mask_text(without_parameters(route.target, KEY_PARAMETERS)),
+            route.request.api,
+            route.request.method,
+            route.unstored.mask_text(without_parameters(route.request.target, KEY_PARAMETERS)),
             time.time(),
             request_model=model,
             model=model,
             effort=effort,
         )
-        self._billable = endpoint.billable and not endpoint.retrieves if endpoint else method == "POST"
+        self._billable = endpoint.billable and not endpoint.retrieves if endpoint else route.request.method == "POST"
         self._meter = wire.Meter(endpoint.api) if endpoint else None
         self._reply = bytearray()
         self._reserved = 0.0
@@ -59,8 +58,8 @@ class CallRecorder:
         return bool(self._meter and self._meter.has_ended)
 
     async def admit(self) -> None:
-        if self._endpoint:
-            self._account.screen(self._endpoint, self._request)
+        if self._refusal:
+            raise self._refusal
         if self._billable:
             self._reserved = await self._account.admit(self.call, self.timing, self.facts, len(self._request))
 
@@ -109,7 +108,7 @@ class CallRecorder:
         except Exception:  # As in `see`.
             logger.exception("A reply could not be metered.")
             await self._record(wire.Reading(), "The reply could not be metered.")
-        await self._account.charge(self._reserved, self.call.spend_usd, in_vain=self.timing.failed)
+        await self._account.charge(self._reserved, self.call.spend_usd, provider_failed=self.timing.failed)
         await self._replace_queued_call()
 
     async def keep(self, sent: Headers) -> None:
@@ -117,7 +116,7 @@ class CallRecorder:
         sent_headers, received = secrets.for_storage(sent), secrets.for_storage(self.received)
         reply = secrets.mask_events(reply) if self._route.model_may_repeat else secrets.mask(reply)
         capture = Capture(sent_headers, secrets.mask(self._request), received, reply)
-        # First, as the client has its reply by now, and a harness may end on it before a far store has answered.
+        # Tell the account first: the client has its reply, and the harness may exit before a remote store answers.
         self._account.ended(self.call, self._endpoint, reply, self._diagnosis)
         await self._store(self._account.log.keep(self.call, capture))
 
@@ -155,7 +154,7 @@ class CallRecorder:
         return diagnose(call.provider, call.status, self.received, bytes(self._reply))
 
     def _reasoning_done(self, reply_bytes: int) -> float:
-        """In tokens, as far as the start of the reply shows. Only in the Responses API may more follow an answer."""
+        """Reasoning tokens in the reply's first bytes. Output ends the reasoning, except in the Responses API."""
         if not self.call.api:
             return 0.0
         so_far = wire.read_reply(self.call.api, bytes(self._reply[:reply_bytes]))
@@ -179,7 +178,7 @@ class CallRecorder:
     def _has_output(self) -> bool:
         if not (self._meter and self.call.api):
             return True
-        if self._meter.has_output and not self._reply.lstrip().startswith(b"["):  # it takes any array for output
+        if self._meter.has_output and not self._reply.lstrip().startswith(b"["):  # The meter counts any array.
             return True
         reply = wire.read_reply(self.call.api, bytes(self._reply))
         return bool(reply.text or reply.reasoning or reply.tool_calls)
@@ -188,7 +187,7 @@ class CallRecorder:
         call, prices = self.call, self._route.prices
         cost = prices.cost(reading, call.request_model, call.started_at)
         call.usage = reading.usage
-        call.raw_usage = orjson.loads(self._route.unstored.mask(orjson.dumps(reading.raw))) if reading.usage else None
+        call.raw_usage = load(self._route.unstored.mask_text(json.dumps(reading.raw))) if reading.usage else None
         call.tool_calls, call.hosted_tool_calls = reading.tool_calls, reading.hosted_tool_calls
         call.cost_usd, call.priced_as = (cost.usd, cost.source) if cost else (None, None)
         call.output_cost_usd, call.cache_read_cost_usd = (
@@ -199,7 +198,7 @@ class CallRecorder:
         self._account.review(call, cost.cold_premium_usd if cost else 0.0)
 
     def _most_billed(self, reading: wire.Reading) -> float:
-        """For a call whose usage is not fully known. One that the provider broke off was billed no further."""
+        """The most that a call with incomplete usage may cost. If the provider broke it off, billing stopped there."""
         if self._given_up or not self.call.fault:
             return self._reserved
         tokens = len(self._request) // BYTES_PER_TOKEN + UNSEEN_TOKENS * self.facts.refers_back

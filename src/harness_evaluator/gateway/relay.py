@@ -2,18 +2,22 @@
 
 import asyncio
 import io
+import zlib
+from collections.abc import Callable
+from dataclasses import replace
 
 import aiohttp
+import zstandard
 from aiohttp import web
 
 from harness_evaluator import wire
-from harness_evaluator.gateway import codings
 from harness_evaluator.gateway.account import Account, Refusal, Route, end_to_end
 from harness_evaluator.gateway.client import NEVER_SENT, send
 from harness_evaluator.gateway.recorder import CallRecorder
 
 LINGER_SECONDS = 1.0
-"""For the last bytes of a reply that is already complete. They let its connection be used again."""
+"""How long to wait for the last bytes of a complete reply, so that its connection can be used again."""
+DECODING_ERRORS = (zlib.error, zstandard.ZstdError)
 
 
 def refusal_response(api: wire.Api | None, status: int, message: str) -> web.Response:
@@ -35,12 +39,13 @@ class Relay:
         plain: bytes,
     ) -> None:
         self.account = account
-        self._request, self._route, self._body = request, route, body
-        self._bill = CallRecorder(account, route, request.method, endpoint, plain)
-        self._sent = end_to_end(route.headers, ("content-length", "accept-encoding"))
-        if self._bill.facts.lacks_usage and (amended := wire.with_usage_requested(plain)):
-            self._body, self._sent = amended, end_to_end(self._sent, ("content-encoding",))
-            self._bill.call.usage_requested = True
+        self._request, self._route = request, route
+        self._recorder = CallRecorder(account, route, endpoint, plain)
+        headers = end_to_end(route.request.headers, ("content-length", "accept-encoding"))
+        if self._recorder.facts.lacks_usage and (amended := wire.with_usage_requested(plain)):
+            body, headers = amended, end_to_end(headers, ("content-encoding",))
+            self._recorder.call.usage_requested = True
+        self._outgoing = replace(route.request, headers=headers, body=body)
         self._response = web.StreamResponse()
         self._deadline: asyncio.Timeout | None = None
         self._admitted = self._abandoned = self._settled = False
@@ -48,42 +53,41 @@ class Relay:
     def abandon(self, seconds: float) -> None:
         """Nobody waits for the reply any more. Read on for at most `seconds`, to learn what it cost."""
         self._abandoned = True
-        self._bill.timing.client_left()
+        self._recorder.timing.client_left()
         if self._request.transport:
             self._request.transport.abort()  # A client that has stopped reading would hold up the meter.
         if not self._deadline or self._deadline.expired() or self._settled:
             return
         if not self._admitted:
             seconds = 0
-        elif self._bill.reply_has_ended:
+        elif self._recorder.reply_has_ended:
             seconds = min(seconds, LINGER_SECONDS)
         when = asyncio.get_running_loop().time() + seconds
         self._deadline.reschedule(min(when, self._deadline.when() or when))
 
     async def run(self, session: aiohttp.ClientSession) -> web.StreamResponse:
-        bill = self._bill
         try:
             await self._relay(session)
         except Refusal as refusal:
-            await bill.refuse(refusal)
-            self._response = refusal_response(bill.call.api, refusal.status, str(refusal))
+            await self._recorder.refuse(refusal)
+            self._response = refusal_response(self._recorder.call.api, refusal.status, str(refusal))
         except Exception as error:  # noqa: BLE001 - Whatever it is, the reservation has to be released.
             by_provider = not isinstance(error, TimeoutError) or isinstance(error, NEVER_SENT)
             await self._break_off(error, by_provider)
-        await bill.keep(list(self._request.headers.items()))
+        await self._recorder.keep(list(self._request.headers.items()))
         return self._response
 
     async def _relay(self, session: aiohttp.ClientSession) -> None:
         try:
             async with asyncio.timeout(0 if self._abandoned else None) as self._deadline:
-                await self._bill.admit()
+                await self._recorder.admit()
+                # After the wait for the budget, which a signature or a login may not outlast.
+                signed = await self.account.sign(self._route, self._outgoing)
                 if self._abandoned:
                     raise TimeoutError
                 self._admitted = True
-                await self._bill.open()
-                body = self._body if len(self._body) < 2**20 else io.BytesIO(self._body)
-                url = self._route.base_url, self._route.target
-                async with send(session, self._request.method, *url, self._sent, body) as upstream:
+                await self._recorder.open()
+                async with send(session, signed) as upstream:
                     await self._pass_on(upstream)
         except TimeoutError:
             if not self._admitted:
@@ -93,11 +97,11 @@ class Relay:
             self._deadline = None
 
     async def _pass_on(self, upstream: aiohttp.ClientResponse) -> None:
-        self._bill.call.status, self._bill.received = upstream.status, list(upstream.headers.items())
+        self._recorder.call.status, self._recorder.received = upstream.status, list(upstream.headers.items())
         coding, unsent = upstream.headers.get("Content-Encoding", ""), self._route.unsent
-        decode = codings.decoder(coding)
-        decoded = bool(coding and decode and unsent)  # A key can be masked only in plain bytes.
-        headers = end_to_end(self._bill.received, ("content-encoding", "content-length") if decoded else ())
+        decoder = _stream_decoder(coding)
+        decoded = bool(coding and decoder and unsent)  # A key can be masked only in plain bytes.
+        headers = end_to_end(self._recorder.received, ("content-encoding", "content-length") if decoded else ())
         self._response = web.StreamResponse(status=upstream.status, headers=unsent.mask_headers(headers))
         if not upstream.content.is_eof():  # Otherwise all of it is here, and the headers go with the body.
             await self._write(b"", last=False)
@@ -105,12 +109,12 @@ class Relay:
             piece = await upstream.content.readany()
             last = upstream.content.at_eof()
             try:
-                plain = decode(piece) if decode and piece else b""
-            except codings.FAULTS:
+                plain = decoder(piece) if decoder and piece else b""
+            except DECODING_ERRORS:
                 if decoded:
                     raise
-                decode, plain = None, b""
-            await self._bill.see(plain, last=last)
+                decoder, plain = None, b""
+            await self._recorder.see(plain, last=last)
             if last:
                 await self._settle()
             await self._write(unsent.mask_piece(plain if decoded else piece, last=last), last)
@@ -128,20 +132,51 @@ class Relay:
             self._settled = True
             if self._deadline and not self._deadline.expired():
                 self._deadline.reschedule(None)
-            await self._bill.settle(error, sent=sent)
+            await self._recorder.settle(error, sent=sent)
 
     async def _break_off(self, error: Exception, by_provider: bool) -> None:
         cause = self._route.unstored.mask_text(str(error) or type(error).__name__)
         if not by_provider:
-            self._bill.give_up()
+            self._recorder.give_up()
             await self._settle("The client left, and the reply did not end in time.")
-        elif self._bill.call.status:
+        elif self._recorder.call.status:
             closed = isinstance(error, aiohttp.ClientPayloadError)  # Its text quotes a status that nobody sent.
             await self._settle("The reply broke off." if closed else f"The reply broke off: {cause}")
         else:
             message = f"No reply from the provider: {cause}"
             await self._settle(message, sent=not isinstance(error, NEVER_SENT))
-            self._response = refusal_response(self._bill.call.api, 502, message)
+            self._response = refusal_response(self._recorder.call.api, 502, message)
             return
         if self._request.transport:
             self._request.transport.close()  # With no closing chunk, so that the client sees the break as we did.
+
+
+def _stream_decoder(coding: str) -> Callable[[bytes], bytes] | None:
+    """Decodes a stream piece by piece. None for a coding that we cannot read."""
+    match coding.strip().lower():
+        case "" | "identity":
+            return bytes
+        case "gzip" | "x-gzip" | "deflate":
+            return zlib.decompressobj(zlib.MAX_WBITS + 32).decompress
+        case "zstd":
+            return zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
+    return None
+
+
+def decode(coding: str, body: bytes, limit: int) -> bytes:
+    """A whole body, cut off soon after `limit` bytes. Empty if it cannot be read."""
+    try:
+        match coding.strip().lower():
+            case "" | "identity":
+                return body
+            case "gzip" | "x-gzip" | "deflate":
+                return zlib.decompressobj(zlib.MAX_WBITS + 32).decompress(body, limit + 1)
+            case "zstd":
+                reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+                plain = io.BytesIO()
+                while plain.tell() <= limit and plain.write(reader.read(2**18)):
+                    pass
+                return plain.getvalue()
+    except DECODING_ERRORS:
+        pass
+    return b""

@@ -1,4 +1,4 @@
-"""The HTTP server, and the life of a lease."""
+"""The HTTP server. It hands out leases, and passes each request to a relay."""
 
 import asyncio
 import logging
@@ -11,24 +11,22 @@ from aiohttp.http import HttpProcessingError
 
 from harness_evaluator import wire
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway import codings
-from harness_evaluator.gateway.account import Account, CallSink, Refusal
+from harness_evaluator.gateway.account import Account, CallSink, Refusal, offered_keys
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.gateway.client import open_session
-from harness_evaluator.gateway.credentials import offered_keys
 from harness_evaluator.gateway.lease import LeaseTerms, ModelLease
-from harness_evaluator.gateway.relay import Relay, refusal_response
+from harness_evaluator.gateway.relay import Relay, decode, refusal_response
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import Call, StopReason, Trace
 
 MAX_REQUEST_BYTES = 128 * 2**20
 DRAIN_SECONDS = 120.0
-"""How long a reply is read after its client has gone, for the sake of its usage."""
+"""How long a reply is still read after its client has gone, to learn its usage."""
 INTERRUPTED_DRAIN_SECONDS = 2.0
 
 
 class Gateway:
-    """Serves the holders of its leases. Given `anyone`, it also serves clients that bring their own key."""
+    """Serves the holders of its leases. Given `passthrough`, it also serves clients that bring their own key."""
 
     def __init__(
         self,
@@ -37,11 +35,11 @@ class Gateway:
         *,
         host: str = "127.0.0.1",
         port: int = 0,
-        anyone: Account | None = None,
+        passthrough: Account | None = None,
         drain_seconds: float = DRAIN_SECONDS,
     ) -> None:
         self.host, self.port = host, port
-        self._log, self._budget, self._anyone, self._drain_seconds = log, budget, anyone, drain_seconds
+        self._log, self._budget, self._passthrough, self._drain_seconds = log, budget, passthrough, drain_seconds
         self._leases: dict[str, ModelLease] = {}
         self._relays: dict[asyncio.Task[web.StreamResponse], Relay] = {}
 
@@ -63,7 +61,7 @@ class Gateway:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._anyone = None
+        self._passthrough = None
         try:
             await self._drain(None, INTERRUPTED_DRAIN_SECONDS)
         finally:
@@ -134,9 +132,9 @@ class Gateway:
         for key in offered_keys(request) if self._leases else ():
             if key in self._leases:
                 return self._leases[key]
-        if not self._anyone:
+        if not self._passthrough:
             raise Refusal(401, "The token is missing, or its attempt has ended.")
-        return self._anyone
+        return self._passthrough
 
 
 async def _read(request: web.BaseRequest) -> tuple[bytes, bytes]:
@@ -150,7 +148,7 @@ async def _read(request: web.BaseRequest) -> tuple[bytes, bytes]:
             pieces.append(piece)
             size += len(piece)
     body = b"".join(pieces)
-    plain = codings.decode(request.headers.get("Content-Encoding", ""), body, MAX_REQUEST_BYTES)
+    plain = decode(request.headers.get("Content-Encoding", ""), body, MAX_REQUEST_BYTES)
     if max(size, len(plain)) > MAX_REQUEST_BYTES:
         raise Refusal(413, f"The gateway takes requests of up to {MAX_REQUEST_BYTES >> 20} MiB.")
     return body, plain

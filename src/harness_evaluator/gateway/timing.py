@@ -7,10 +7,10 @@ from harness_evaluator.wire import Usage
 from harness_evaluator.wire.framing import is_keep_alive
 
 STALL_SECONDS = 5.0
-"""No shorter silence is a stall."""
+"""A shorter silence is never a stall."""
 SLOWEST_OUTPUT = 5
 SLOWEST_INPUT = 500
-"""Tokens a second. A silence that a model this slow could have needed is taken for work."""
+"""Tokens a second. A silence counts as work if a model this slow could have needed it."""
 FRAMING_BYTES = 400
 BYTES_PER_TOKEN = 4
 
@@ -46,8 +46,8 @@ class Timing:
     ended: float | None = None
     """When the reply ended, or else when the client left."""
     failed: bool = False
-    """By the provider's fault, so that all its time was in vain. A client that leaves in a silence is believed, until
-    the reply shows that the model was at work."""
+    """It failed by the provider's fault, so all its time is lost. That is assumed if the client leaves during a
+    silence, unless the rest of the reply shows that the model was working."""
     received_bytes: int = 0
     refused: bool = False
     """The gateway stopped it, for a limit of the run's."""

@@ -18,8 +18,6 @@ UNSEEN_TOKENS = 200_000
 """For a prompt that is not all in the request: stored history, or what a hosted tool fetches."""
 FASTEST_OUTPUT = 200
 """Tokens a second."""
-US_ONLY_FACTOR = 1.1
-"""Anthropic's surcharge for inference that stays in the United States. The list lacks it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +57,14 @@ class Prices:
         return cost.usd if cost else 0.0
 
     def worst_case(self, facts: RequestFacts, request_bytes: int) -> float:
-        """Every byte a token at the dearest input rate, and all the output that is allowed."""
+        """Counts each byte as a token at the highest input rate, plus all the output that the request allows."""
         unseen = UNSEEN_TOKENS if facts.refers_back or facts.hosted_tools else 0
         prompt = min(request_bytes + ADDED_TOKENS + unseen, MOST_PROMPT_TOKENS)
         if not (rates := self._expected_rates(facts, prompt)):
             return 0.0
         output = (facts.max_output_tokens or MOST_OUTPUT_TOKENS) * max(rates.output, rates.reasoning)
-        dearest = max(rates.input, rates.cache_read, rates.cache_write, rates.cache_write_long)
-        return (prompt * dearest + output) / 1e6 + rates.requests / 1e3
+        highest = max(rates.input, rates.cache_read, rates.cache_write, rates.cache_write_long)
+        return (prompt * highest + output) / 1e6 + rates.requests / 1e3
 
     def unreported(self, facts: RequestFacts, prompt: Usage, seconds: float) -> float:
         """What a call that the provider broke off may have cost: its prompt, and output for as long as it lasted."""
@@ -98,7 +96,7 @@ class Prices:
             rates = self._rates(name, when, usage.prompt_tokens, reading.service_tier, reading.speed) if name else None
             if not rates:
                 return None
-            factor = part.billed * (US_ONLY_FACTOR if reading.geo == "us" and rates.source != GIVEN else 1)
+            factor = part.billed * rates.seller.surcharge(reading)
             write = rates.cache_write_long if usage.cache_write_long_tokens else rates.cache_write
             usd += factor * (rates.prompt_cost(usage) + rates.output_cost(usage))
             output += factor * rates.output_cost(usage)

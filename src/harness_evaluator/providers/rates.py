@@ -6,14 +6,14 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from harness_evaluator.config import Price
+from harness_evaluator.providers import BACKENDS
+from harness_evaluator.providers.backend import Backend
 from harness_evaluator.wire import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
 GIVEN = "run file"
-OPENAI_LONG_WRITE = 2.5
-"""Times the input price, for a cache write that lasts twelve hours. The list lacks it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Rates:
     reasoning: float
     searches: float = 0.0
     requests: float = 0.0
+    seller: type[Backend] = Backend
+    """The provider whose list these rates are from."""
 
     def prompt_cost(self, usage: Usage) -> float:
         long = usage.cache_write_long_tokens
@@ -76,7 +78,8 @@ def _rates(listing: PriceListing, listed: dict[str, Any], prompt_tokens: int) ->
 
     fresh, output = rate("input_mtok"), rate("output_mtok")
     write = rate("cache_write_mtok", fresh)
-    long = fresh * OPENAI_LONG_WRITE if listing.provider == "openai" and write > fresh else write
+    seller = seller_of(listing.provider)
+    long = fresh * seller.long_cache_write if seller.long_cache_write and write > fresh else write
     return Rates(
         f"{listing.provider}/{listing.model.id}",
         fresh,
@@ -87,7 +90,12 @@ def _rates(listing: PriceListing, listed: dict[str, Any], prompt_tokens: int) ->
         rate("output_reasoning_mtok", output),
         rate("web_searches_kcount"),
         rate("requests_kcount"),
+        seller,
     )
+
+
+def seller_of(price_list: str) -> type[Backend]:
+    return next((backend for backend in BACKENDS.values() if backend.price_list == price_list), Backend)
 
 
 def plain_name(model: str) -> str:
@@ -97,7 +105,7 @@ def plain_name(model: str) -> str:
 
 @lru_cache(maxsize=1024)
 def find_listing(model: str, base_url: str) -> PriceListing | None:
-    """The model as that endpoint sells it, or else as its maker does."""
+    """The model's price at that endpoint, or else its maker's price."""
     from genai_prices.data_snapshot import get_snapshot  # It takes a third of a second to load.
 
     for name, url in ((model, base_url), (plain_name(model), base_url), (plain_name(model), None)):

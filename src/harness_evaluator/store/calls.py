@@ -1,14 +1,13 @@
 """Every call that the gateway has seen."""
 
 import asyncio
+import json
 import sqlite3
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
-
-import orjson
 
 from harness_evaluator.errors import StoreError
 from harness_evaluator.records import Call, CallState, Capture, Fault, Trace
@@ -102,7 +101,7 @@ class CallLog:
             self.on_record(call)
         trace = _trace(call.trace) if call.trace else (None,) * len(_TRACE)
         usage = _usage(call.usage) if call.usage else (None,) * len(_USAGE)
-        raw = orjson.dumps(call.raw_usage).decode() if call.raw_usage else None
+        raw = json.dumps(call.raw_usage) if call.raw_usage else None
         await self._write(_UPSERT, (call.id, *trace, *_plain(call), *usage, raw))
 
     async def keep(self, call: Call, capture: Capture) -> None:
@@ -147,6 +146,6 @@ def _call(row: tuple[Any, ...]) -> Call:
     values["api"] = values["api"] and Api(values["api"])
     values["state"] = CallState(values["state"])
     values["fault"] = values["fault"] and Fault(values["fault"])
-    values["raw_usage"] = values["raw_usage"] and orjson.loads(values["raw_usage"])
+    values["raw_usage"] = values["raw_usage"] and json.loads(values["raw_usage"])
     values["usage_requested"] = bool(values["usage_requested"])
     return Call(**values)

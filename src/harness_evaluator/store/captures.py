@@ -4,11 +4,11 @@ The start and the end that two requests share are only counted. What lies betwee
 call as its dictionary, so that it costs little when a cache marker moves, or something else changes far inside.
 """
 
+import json
 import sqlite3
 from dataclasses import dataclass
 from functools import cache
 
-import orjson
 import zstandard
 
 from harness_evaluator.records import Call, Capture
@@ -54,7 +54,7 @@ class CaptureWriter:
         base = closest if closest.depth < MAX_CHAIN else _Plain()
         start = _shared(base.request, request)
         end = min(_shared(base.request, request, at_end=True), len(base.request) - start, len(request) - start)
-        headers = orjson.dumps((capture.request_headers, capture.response_headers))
+        headers = json.dumps((capture.request_headers, capture.response_headers), separators=(",", ":")).encode()
         plain = _Plain(call.id, request, response, headers, base.depth + 1)
         packed = _pack(plain.middle(start, end), base.middle(start, end))
         if len(request) >= len(closest.request) and (base is not closest or len(packed) < len(request) // 10):
@@ -89,7 +89,7 @@ class CaptureReader:
             request = b"".join((old[:start], text[:middle_bytes], old[len(old) - end :]))
             plain = _Plain(row_id, request, text[middle_bytes:headers_at], text[headers_at:])
         self._recent = dict([*recent.items(), (call_id, plain)][-THREADS:])
-        sent, received = (tuple(map(tuple, headers)) for headers in orjson.loads(plain.headers))
+        sent, received = (tuple(map(tuple, headers)) for headers in json.loads(plain.headers))
         return Capture(sent, plain.request, received, plain.response)
 
 

@@ -9,6 +9,7 @@ from harness_evaluator.wire.apis import (
     read_reply as read_reply,
     read_request as read_request,
     reread as reread,
+    screen_request as screen_request,
 )
 from harness_evaluator.wire.chat import with_usage_requested as with_usage_requested
 from harness_evaluator.wire.conversation import (
@@ -19,7 +20,6 @@ from harness_evaluator.wire.conversation import (
 )
 from harness_evaluator.wire.history import Exchange as Exchange, Turn as Turn
 from harness_evaluator.wire.meter import Meter as Meter
-from harness_evaluator.wire.outside import outside_reach as outside_reach
 from harness_evaluator.wire.records import (
     Answer as Answer,
     Api,

@@ -1,13 +1,12 @@
 """Which API a call speaks, and the functions that hand it to that API's module."""
 
+import json
 import re
 from dataclasses import replace
 from functools import reduce
 from typing import Protocol
 
-import orjson
-
-from harness_evaluator.wire import chat, gemini, messages, responses
+from harness_evaluator.wire import chat, gemini, messages, outside, responses
 from harness_evaluator.wire.fields import Json, load, load_without
 from harness_evaluator.wire.framing import events
 from harness_evaluator.wire.records import Answer, Api, Endpoint, Message, Prompt, Question, Reading, RequestFacts, Stop
@@ -67,7 +66,18 @@ def endpoint(method: str, path: str) -> Endpoint | None:
 
 
 def read_request(endpoint: Endpoint, body: bytes) -> RequestFacts:
-    facts = DIALECTS[endpoint.api].read_request(load_without(body, PROMPT_MEMBERS))
+    return _facts(endpoint, load_without(body, PROMPT_MEMBERS))
+
+
+def screen_request(endpoint: Endpoint, body: bytes) -> tuple[RequestFacts, str | None]:
+    """As `read_request`, and a few words for what in it reaches outside, if anything. Most take a single parse."""
+    if (settings := outside.read_ordinary(endpoint.api, body)) is not None:
+        return _facts(endpoint, settings), outside.reach_in_path(endpoint)
+    return read_request(endpoint, body), outside.reach_in_path(endpoint) or outside.reach_in_body(endpoint, body)
+
+
+def _facts(endpoint: Endpoint, settings: Json) -> RequestFacts:
+    facts = DIALECTS[endpoint.api].read_request(settings)
     return replace(facts, model=endpoint.model, stream=endpoint.stream) if endpoint.model else facts
 
 
@@ -78,7 +88,7 @@ def reread(api: Api, raw: Json) -> Reading:
 
 def error_body(api: Api | None, status: int, message: str) -> bytes:
     """An error in the shape that the API's clients understand. With no API, one that all of them can show."""
-    return orjson.dumps(DIALECTS[api or Api.MESSAGES].error(status, _encodable(message)))
+    return _encode(DIALECTS[api or Api.MESSAGES].error(status, message))
 
 
 def read_prompt(api: Api, request_body: bytes) -> Prompt:
@@ -97,13 +107,13 @@ def question(
 
     OpenAI takes only a `schema` whose objects require all their properties and allow no others.
     """
-    path, request = DIALECTS[api].question(model, _encodable(prompt), schema, max_tokens)
+    path, request = DIALECTS[api].question(model, prompt, schema, max_tokens)
     if effort:
         *parents, key = EFFORT_AT[api]
         reduce(lambda place, parent: place.setdefault(parent, {}), parents, request)[key] = effort
     version = {"anthropic-version": "2023-06-01"} if api is Api.MESSAGES else {}
     found = endpoint("POST", path) or Endpoint(api)
-    return Question(path, found, {"content-type": "application/json", **version}, orjson.dumps(request))
+    return Question(path, found, {"content-type": "application/json", **version}, _encode(request))
 
 
 def read_answer(api: Api, body: bytes) -> Answer:
@@ -112,5 +122,5 @@ def read_answer(api: Api, body: bytes) -> Answer:
     return Answer(DIALECTS[api].read_reply(found).text, DIALECTS[api].read_stop(found))
 
 
-def _encodable(text: str) -> str:
-    return text.encode(errors="replace").decode()
+def _encode(document: Json) -> bytes:
+    return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")

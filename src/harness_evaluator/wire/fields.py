@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 import msgspec
-import orjson
 
 Json = dict[str, Any]
 
@@ -20,20 +19,20 @@ def load(body: bytes | bytearray | str) -> Json:
 
 
 def loads(body: bytes | bytearray | str) -> Any:
-    """Also takes what JavaScript and Python write and orjson refuses: half of an emoji, as "?", and NaN, as null."""
+    """Also takes two things that JavaScript and Python write: half of an emoji, as "?", and NaN, as null."""
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
+        return msgspec.json.decode(body)
+    except ValueError:
         text = body if isinstance(body, str) else body.decode(errors="replace")
         value = json.loads(text, parse_constant=lambda _: None)
-        return orjson.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+        return msgspec.json.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
 def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
     """As `load`, without the named members. Passing over a long history is three times as quick as reading it."""
     try:
         members = _MEMBERS.decode(body)
-        return {name: orjson.loads(memoryview(raw)) for name, raw in members.items() if name not in skipped}
+        return {name: msgspec.json.decode(raw) for name, raw in members.items() if name not in skipped}
     except (ValueError, RecursionError):
         return {name: value for name, value in load(body).items() if name not in skipped}
 
@@ -71,7 +70,7 @@ def count(value: Any) -> int:
 
 
 def dollars(value: Any) -> float | None:
-    return float(value) if type(value) in (int, float) and value >= 0 else None
+    return float(value) if type(value) in (int, float) and 0 <= value < 2**1000 else None
 
 
 def error_message(document: Json) -> str | None:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 import msgspec
 
+from harness_evaluator.wire.fields import Json, loads
 from harness_evaluator.wire.records import Api, Endpoint
 
 _CLOSED_TOOL = re.compile(
@@ -68,14 +69,16 @@ _INERT_IN_HISTORY = {
 }
 
 
-def outside_reach(endpoint: Endpoint, body: bytes) -> str | None:
+def reach_in_path(endpoint: Endpoint) -> str | None:
+    return next(_in_models(unquote(endpoint.model)), None) if endpoint.model else None
+
+
+def reach_in_body(endpoint: Endpoint, body: bytes) -> str | None:
     """A few words for what in the request reaches outside, such as "the tool web_search_20250305". Else None.
 
     `body` is the decoded body. One that cannot be read is named too, since the provider's parser may take it.
     """
-    if found := next(_in_models(unquote(endpoint.model or "")), None):
-        return found
-    if (endpoint.retrieves and not body) or _is_ordinary(endpoint.api, body):
+    if endpoint.retrieves and not body:
         return None
     try:
         request = json.loads(body.decode(), object_pairs_hook=tuple)
@@ -255,9 +258,24 @@ def _list_of(shape: Any) -> Any:
 _ORDINARY = {api: msgspec.json.Decoder(_ordinary_request(api)) for api in Api}
 
 
-def _is_ordinary(api: Api, body: bytes) -> bool:
+def read_ordinary(api: Api, body: bytes) -> Json | None:
+    """The settings and tools of a request that plainly reaches nothing. None if it needs the full reading."""
     try:
-        _ORDINARY[api].decode(body)
+        request = _ORDINARY[api].decode(body)
+        members = _given(request)
+        settings = {key: loads(bytes(value)) for key, value in members.items() if type(value) is msgspec.Raw}
     except (ValueError, RecursionError):
-        return False
-    return True
+        return None
+    settings |= {"model": request.model, "tools": _tools_of(request)}
+    if api is Api.RESPONSES and isinstance(request.input, list):  # There, an input item may declare tools too.
+        settings["input"] = [{"tools": _tools_of(item)} for item in request.input if item.tools]
+    return settings
+
+
+def _tools_of(holder: Any) -> list[Json]:
+    """Only each tool's keys and its type are read. Its other values stay unparsed."""
+    return [_given(tool) for tool in holder.tools or ()]
+
+
+def _given(shape: msgspec.Struct) -> Json:
+    return {key: value for key, value in msgspec.structs.asdict(shape).items() if value is not None}

@@ -1,5 +1,6 @@
 """The gateway on its own, the calls that it stored, and the checks on its figures."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -22,7 +23,7 @@ EitherDb = Annotated[Path | None, typer.Option("--db", help="The database. By de
 OneRun = Annotated[str | None, typer.Argument(metavar="[RUN]", help="Only this run's calls.")]
 Upstreams = Annotated[
     list[str] | None,
-    typer.Option("--upstream", metavar="PROVIDER=URL", help="Another address for anthropic, openai or google."),
+    typer.Option("--upstream", metavar="PROVIDER=URL", help="Another address for a provider, such as openai."),
 ]
 Tolerance = Annotated[
     float,
@@ -42,14 +43,15 @@ def gateway(
     import asyncio
 
     from harness_evaluator.cli.views import metering
-    from harness_evaluator.gateway.alone import serve_alone
+    from harness_evaluator.gateway.alone import serve_standalone
     from harness_evaluator.providers.upstream import parse_upstreams
     from harness_evaluator.store import Store
 
     upstreams, address = parse_upstreams(upstream or ()), "127.0.0.1" if host == "auto" else host
     with Store.open(db, create=True) as store:
         on_call = metering.print_call_line if verbose else None
-        asyncio.run(serve_alone(store.calls, address, port, upstreams, lambda url: metering.announce(url, db), on_call))
+        on_ready = partial(metering.announce, db=db)
+        asyncio.run(serve_standalone(store.calls, address, port, upstreams, on_ready, on_call))
 
 
 @commands.command()
@@ -102,15 +104,15 @@ def reconcile(
     """Check a run's tokens against the harnesses and providers."""
     import asyncio
 
-    from harness_evaluator.audit.reconcile import check_books, transparency
+    from harness_evaluator.audit.reconcile import check_providers, transparency
     from harness_evaluator.cli.views import checks
     from harness_evaluator.providers.upstream import parse_upstreams
 
     upstreams = parse_upstreams(upstream or ())
     with read_run(db, run, as_json) as (store, run):
-        books = asyncio.run(check_books(store, run, tolerance, upstreams, key_id or ()))
-        checks.print_reconciliation(run, transparency(store, run), books, as_json)
-    raise typer.Exit(1 if any(entry.failed for entry in books) else 0)
+        providers = asyncio.run(check_providers(store, run, tolerance, upstreams, key_id or ()))
+        checks.print_reconciliation(run, transparency(store, run), providers, as_json)
+    raise typer.Exit(1 if any(entry.failed for entry in providers) else 0)
 
 
 @commands.command()

@@ -48,17 +48,17 @@ def print_canary(report: "CanaryReport", db: Path, as_json: bool) -> None:
 
 
 def print_reconciliation(
-    run: str, harnesses: "Sequence[Transparency]", books: "Sequence[ProviderUsage]", as_json: bool
+    run: str, harnesses: "Sequence[Transparency]", providers: "Sequence[ProviderUsage]", as_json: bool
 ) -> None:
     if as_json:
-        output.print_json({"run_name": run, "harnesses": harnesses, "providers": books})
+        output.print_json({"run_name": run, "harnesses": harnesses, "providers": providers})
         return
     names = ("Harness", "Tier", "Cells", ">Metered", ">Reported", ">Widest gap", ">Calls left out")
     output.console.print(output.table(names, map(_transparency, harnesses), title="Tokens that each harness reports"))
     for entry in harnesses:
         if entry.unreported_calls:
             output.say(f"{entry.harness} left out: {_some(entry.unreported_calls)}", "dim")
-    for each in books:
+    for each in providers:
         output.say()
         gap = "" if each.discrepancy_pct is None else f", widest gap {each.discrepancy_pct:.2f}%"
         output.say(f"{each.provider}: {each.status.replace('_', ' ')}{gap}", "bold red" if each.failed else "bold")

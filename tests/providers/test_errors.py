@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness_evaluator.providers.errors import diagnose
+from harness_evaluator.providers import diagnose
 from tests.wire.replies import chunk, plain, start, stream, text
 
 

@@ -82,9 +82,9 @@ def reconcile(rig, monkeypatch):
 )
 async def test_every_page_is_read_in_each_providers_own_units(reconcile, provider, maker, header, asked):
     done = await reconcile(maker, "--json", "--key-id", "apikey_1", "--key-id", "key_2")
-    (books,), (harness,) = (json.loads(done.stdout)[part] for part in ("providers", "harnesses"))
-    assert (done.exit_code, books["status"], books["discrepancy_pct"]) == (0, "reconciled", 0)
-    assert books["billed_day_cost_usd"] == books["gateway_cost_usd"] == 2.5
+    (report,), (harness,) = (json.loads(done.stdout)[part] for part in ("providers", "harnesses"))
+    assert (done.exit_code, report["status"], report["discrepancy_pct"]) == (0, "reconciled", 0)
+    assert report["billed_day_cost_usd"] == report["gateway_cost_usd"] == 2.5
     first = provider.seen[0]
     assert asked in first.target and first.headers[header].endswith(ADMIN)
     assert first.target.endswith(f"limit=1440&api_key_ids%5B%5D={'apikey_1' if maker == 'anthropic' else 'key_2'}")
@@ -114,7 +114,7 @@ async def test_a_gap_fails_the_check_and_lag_is_told_apart(reconcile, pages, rec
         ("scripted", {}, "no usage API"),
     ],
 )
-async def test_books_that_cannot_be_checked_say_why(reconcile, provider, maker, options, said):
+async def test_a_provider_that_cannot_be_checked_says_why(reconcile, provider, maker, options, said):
     done = await reconcile(maker, **options)
     assert (done.exit_code, provider.seen) == (0, [])
     assert f"{maker}: not checked" in done.stdout and said in done.stdout and "cli left out: call" in done.stdout

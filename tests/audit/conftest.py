@@ -1,0 +1,3 @@
+from tests.gateway.conftest import provider, rig
+
+__all__ = ["provider", "rig"]
