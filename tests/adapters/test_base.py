@@ -7,11 +7,13 @@ from hypothesis import given, strategies as st
 from harness_evaluator.adapters import Session, Toolchain, files
 from harness_evaluator.adapters.events import TurnEvents
 from harness_evaluator.adapters.providers import choose_model
-from harness_evaluator.config import SandboxKind
+from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.errors import InputError, SetupError
+from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.sandbox import HOME, WORKSPACE, BoxSpec, choose
 from harness_evaluator.scripted import Say
 from tests.adapters.rig import FIVE, make, rig
+from tests.support import run_file
 
 OTHER_VERSION = "2.1.357"
 
@@ -53,6 +55,12 @@ def test_the_provider_is_always_one_that_leads_to_the_gateway(flag, model, chose
     assert choose_model(adapter.model, adapter.api, adapter.options) == chosen
 
 
+def test_an_unknown_option_stops_the_run_and_names_its_file(tmp_path):
+    path = run_file(tmp_path, harnesses=[{"name": "mine", "adapter": "noop", "config": {"colour": "red"}}])
+    with pytest.raises(InputError, match=f"^{path}: harness mine: config: No-op has no option 'colour'"):
+        make_plan(RunConfig.from_yaml(path), path)
+
+
 def test_what_has_no_effect_gets_a_notice():
     assert make("opencode", {"config": {"mode": "agent"}}).notices() == [
         "harness mine: config.mode has no effect on OpenCode."
@@ -68,6 +76,9 @@ def test_what_has_no_effect_gets_a_notice():
     ("name", "entry", "problem"),
     [
         ("claude-code", {"config": {"max_turn": 3}}, "Did you mean 'max_turns'"),
+        ("claude-code", {"config": {"disallowed_tools": "Bash"}}, "no option 'disallowed_tools'. Choose from: allowed"),
+        ("claude-code", {"config": {"mode": "agent"}}, "config: Claude Code has no option 'mode'.*remove the key"),
+        ("gemini", {"config": {"temperature": 0}}, "no option 'temperature'. There are none"),
         ("claude-code", {"config": {"max_turns": 0}}, "max_turns: should be greater"),
         ("codex", {"config": {"sandbox": "workspace-writ"}}, "Did you mean 'workspace-write'"),
         ("aider", {"config": {"extra_args": "--test-cmd 'make"}}, "extra_args: No closing quotation"),

@@ -3,7 +3,8 @@ import tomllib
 
 import pytest
 
-from harness_evaluator.adapters import get_adapter_class, list_adapters
+from harness_evaluator.adapters import get_adapter_class, list_adapters, register_adapter, registry
+from harness_evaluator.adapters.baselines import Noop, Oracle
 from harness_evaluator.errors import InputError
 from harness_evaluator.scripted import Say, ScriptedProvider
 from tests.adapters.rig import PAGE, doc_block, make
@@ -48,6 +49,14 @@ def test_a_broken_package_is_named_and_harms_no_other_adapter(tmp_path, monkeypa
 def test_other_harnesses_are_pointed_to_command(name):
     with pytest.raises(InputError, match=f"none for {name}.*`adapter: command`"):
         make(name)
+
+
+def test_a_name_is_found_in_any_letter_case(tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_registered", {})
+    register_adapter("MyCli", Noop)
+    install(tmp_path, "harness_evaluator.adapters", {"TheirCli": "harness_evaluator.adapters.baselines:Oracle"})
+    monkeypatch.syspath_prepend(tmp_path)
+    assert [get_adapter_class(name) for name in ("MyCli", "mycli", "TheirCli", "NOOP")] == [Noop, Noop, Oracle, Noop]
 
 
 def test_a_misspelt_name_gets_the_nearest():

@@ -1,9 +1,12 @@
 import codecs
+from pathlib import Path
 
 import pytest
 
 from harness_evaluator.config import Provider, RunConfig, SandboxKind, TaskDifficulty, TaskTrack
-from harness_evaluator.errors import InputError
+from harness_evaluator.config.ignored import IGNORED
+from harness_evaluator.errors import InputError, nearest
+from harness_evaluator.providers import backend_for
 from harness_evaluator.wire import Api
 
 CLEAN = """\
@@ -121,11 +124,50 @@ def test_keys_that_are_needless_here_get_a_notice_each(load):
     assert [notice.split()[0] for notice in notices] == ["gateway_port", "workdir", "docker_image"]
 
 
+def test_ignored_keys_of_entries_get_a_notice_and_are_not_stored():
+    harness = {"name": "a", "adapter": "noop", "Observability-Tier": "full"}
+    models = [{"name": name, "provider": "openai", "config": config} for name, config in (("a", {"n": 1}), ("b", {}))]
+    config = RunConfig(name="r", harnesses=[harness], models=models, tasks=["*"], run_as_user=None)
+    assert [line.partition(" is ignored")[0] for line in config.notices()] == ["observability_tier", "A model's config"]
+    assert not list(RunConfig.parse(config.model_dump(mode="json"), "stored").notices())
+
+
+def test_the_migration_page_names_all_that_is_ignored():
+    page = (Path(__file__).parents[2] / "docs" / "migrating.md").read_text()
+    assert [name for names in IGNORED.values() for name in names if f"{name}`" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "valid"),
+    [
+        *((typed, "allowed_tools") for typed in ("disallowed_tools", "DisalowedTools", "not_allowed_tools")),
+        *((typed, "allowed_tools") for typed in ("denied_tools", "blocked_tools", "excluded_tools")),
+        ("allowed_tools", "disallowed_tools"),
+        ("enabled", "disabled"),
+        ("min_turns", "max_turns"),
+        ("no-network", "network"),
+        ("exclude", "include"),
+        ("output_tokens", "input_tokens"),
+        ("dangerously_allow_permissions", "dangerously_skip_permissions"),
+    ],
+)
+def test_the_opposite_is_never_suggested(typed, valid):
+    assert nearest(typed, [valid]) == f"Choose from: {valid}."
+
+
+@pytest.mark.parametrize(
+    ("typed", "valid"),
+    [("disbaled", "disabled"), ("nop", "noop"), ("disk", "disk_mb"), ("inptu", "input"), ("descripton", "description")],
+)
+def test_a_typo_that_starts_like_a_negation_is_still_corrected(typed, valid):
+    assert nearest(typed, [valid]) == f"Did you mean {valid!r}?"
+
+
 def test_an_endpoint_and_filters_are_read_loosely(load):
     endpoint = "openai\n    base_url: http://127.0.0.1:4000/v1/\n    apis: [Anthropic-Messages, chat_completions]"
     config = load(CLEAN.replace("openai", endpoint) + "tracks: Open-Ended\ndifficulties: [EASY, hard]")
     assert config.models[0].provider is Provider.OPENAI
     assert config.models[0].base_url == "http://127.0.0.1:4000"
-    assert config.models[0].endpoint_apis == (Api.MESSAGES, Api.CHAT)
+    assert backend_for(config.models[0]).endpoint_apis == (Api.MESSAGES, Api.CHAT)
     assert config.tracks == (TaskTrack.OPEN_ENDED,)
     assert config.difficulties == (TaskDifficulty.EASY, TaskDifficulty.HARD)

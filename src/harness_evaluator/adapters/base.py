@@ -1,16 +1,16 @@
 """What every adapter shares."""
 
-import difflib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from harness_evaluator.adapters.files import combine, find_files, read_file, read_settings
 from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
 from harness_evaluator.config import AuthMode, HarnessSpec, ModelSpec
 from harness_evaluator.config.base import Spec, fold
-from harness_evaluator.config.entries import PROVIDER_APIS, vendor_of
-from harness_evaluator.errors import InputError
+from harness_evaluator.config.ignored import ignored_options
+from harness_evaluator.errors import InputError, nearest
+from harness_evaluator.providers import BACKENDS, backend_for, vendor_of
 from harness_evaluator.sandbox.base import HOME, Command, Completed, File, Progress, Sandbox, quiet
 from harness_evaluator.wire import Api
 
@@ -25,7 +25,7 @@ RESERVED_VARIABLES = {"HOME", "PATH", *(name for url, _, key in SDK_VARIABLES.va
 
 
 class BaseAdapter:
-    """One conversation with one harness. A subclass gives `info` and `get_command`, and overrides the rest at need."""
+    """One conversation with one harness. A subclass must define `info` and `get_command`."""
 
     info: ClassVar[AdapterInfo]
     Options: ClassVar[type[Spec]] = Spec
@@ -37,16 +37,13 @@ class BaseAdapter:
 
     def __init__(self, harness: HarnessSpec, model: ModelSpec) -> None:
         self.harness, self.model = harness, model
+        self.endpoint_apis = backend_for(model).endpoint_apis
         self.version = (harness.version or self.info.version) if self.info.version else None
         self.placed: list[str] = []
-        """The paths in the repository that hold no work of the agent's, such as the files that `attach` wrote."""
+        """The paths in the repository that are not the agent's work, such as the files that `attach` wrote."""
         self.ignored: list[str] = []
         """The settings of the session's `Sampling` that could not be applied."""
-        known = self.Options.model_fields
-        # Older run files hold keys that mean nothing here, so only one that looks like a typo is an error.
-        self._unused = [key for key in harness.config if not difflib.get_close_matches(fold(key), known, cutoff=0.8)]
-        config = {key: value for key, value in harness.config.items() if key not in self._unused}
-        self.options: Any = self.Options.parse(config, f"harness {harness.name}: config")
+        self.options: Any = self._read_options()
         if reserved := sorted(RESERVED_VARIABLES & harness.env.keys()):
             raise InputError(
                 f"harness {harness.name}: env: {reserved[0]} is set by the run. Remove it. "
@@ -58,11 +55,16 @@ class BaseAdapter:
         except InputError as error:
             raise InputError(f"harness {harness.name}: files: {error}") from None
 
+    @classmethod
+    def known_options(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of an entry's `config` that has an effect."""
+        return {key: value for key, value in config.items() if fold(key) in cls.Options.model_fields}
+
     @property
     def api(self) -> Api | None:
-        """The API that the harness will speak: the model's vendor's if both sides have it, else its own favourite."""
-        shared = [api for api in self.info.apis if api in self.model.endpoint_apis]
-        native = PROVIDER_APIS[vendor][0] if (vendor := vendor_of(self.model.name)) else None
+        """The API that the harness will speak: the model's vendor's if both sides have it, else the one it prefers."""
+        shared = [api for api in self.info.apis if api in self.endpoint_apis]
+        native = BACKENDS[vendor].apis[0] if (vendor := vendor_of(self.model.name)) else None
         return native if native in shared else next(iter(shared), None)
 
     def incompatibility(self) -> str | None:
@@ -70,15 +72,16 @@ class BaseAdapter:
         if not self.info.calls_model:
             return None
         if self.api is None:
-            ours, theirs = " or ".join(self.info.apis), " and ".join(self.model.endpoint_apis)
+            ours, theirs = " or ".join(self.info.apis), " and ".join(self.endpoint_apis)
             return f"{self.info.display_name} speaks the {ours} API, and the endpoint of {self.model.name} {theirs}"
         if self.model.auth_mode not in (AuthMode.API_KEY, *self.info.logins):
             return f"{self.info.display_name} cannot use a {self.model.auth_mode} login"
         return None
 
     def notices(self) -> list[str]:
-        """What the run file asks of this harness in vain."""
-        unused = [f"config.{key}" for key in self._unused]
+        """A line for each setting in the run file that has no effect on this harness."""
+        known = self.known_options(self.harness.config)
+        unused = [f"config.{key}" for key in self.harness.config if key not in known]
         if self.harness.version and not self.version:
             unused.append("version")
         if self.model.effort and self.info.calls_model and not self.applies("effort"):
@@ -108,7 +111,7 @@ class BaseAdapter:
         return result_of(done, error=exit_error(done) if done.exit_code else None, final_message=done.stdout.strip())
 
     async def cleanup(self) -> None:
-        """Release what the adapter holds outside the box. The box and its processes are the runner's to end."""
+        """Release what the adapter holds outside the box. The runner ends the box and its processes."""
 
     def get_command(self) -> list[str]:
         """The command line. The prompt comes on stdin."""
@@ -134,7 +137,7 @@ class BaseAdapter:
         return None if setting in self.ignored else getattr(self.session.sampling, setting)
 
     def path(self, place: str) -> str:
-        """What the harness calls a place such as `~/.config`."""
+        """The path under which the harness sees a place such as `~/.config`."""
         return self.session.box.path(self._locate(place))
 
     async def launch(
@@ -142,11 +145,23 @@ class BaseAdapter:
     ) -> Completed:
         session = self.session
         env = {**session.env, **self.get_env(), **self.harness.env}
-        argv = [str(argument) for argument in argv]  # An option may be an enum, whose class no container has.
+        argv = [str(argument) for argument in argv]  # A container could not unpickle an enum of ours.
         path = (*session.path, *session.toolchain.path)
         return await session.box.run(
             Command(argv, session.cwd, env, path, stdin.encode(errors="replace"), timeout, on_line)
         )
+
+    def _read_options(self) -> Spec:
+        """An unknown option is refused. If it were dropped, two arms that differ only by it would be the same."""
+        where, known = f"harness {self.harness.name}: config", self.known_options(self.harness.config)
+        for key in self.harness.config:
+            if key not in known and fold(key) not in ignored_options(self.harness.adapter):
+                hint = nearest(key, self.Options.model_fields)
+                raise InputError(
+                    f"{where}: {self.info.display_name} has no option {key!r}. {hint} "
+                    "Correct or remove the key. The harness's own settings go in `files` or `env`."
+                )
+        return self.Options.parse(known, where)
 
     def _locate(self, place: str) -> str:
         return HOME + place[1:] if place.startswith("~/") else f"{self.session.cwd}/{place}"
@@ -160,11 +175,11 @@ def result_of(done: Completed, **findings: Any) -> AdapterResult:
 
 
 def as_text(prompt: str) -> str:
-    """Harnesses take a prompt that starts with one of these marks for a command of their own."""
+    """Keep a harness from running a prompt that starts with / or ! as one of its own commands."""
     return f"Task: {prompt}" if prompt.lstrip().startswith(("/", "!")) else prompt
 
 
 def exit_error(done: Completed) -> str:
     """For a harness that ended early, and gave no reason in its events."""
-    last_words = done.stderr.strip()[-1000:]
-    return f"ended with exit code {done.exit_code}" + (f": {last_words}" if last_words else "")
+    stderr = done.stderr.strip()[-1000:]
+    return f"ended with exit code {done.exit_code}" + (f": {stderr}" if stderr else "")

@@ -23,7 +23,7 @@ class ShellCommand(BaseAdapter):
         env = {"HARNESS_EVALUATOR_MODEL": self.model.name}
         if self.model.effort:
             env["HARNESS_EVALUATOR_EFFORT"] = self.model.effort
-        for url, suffix, key in (SDK_VARIABLES[api] for api in self.model.endpoint_apis):
+        for url, suffix, key in (SDK_VARIABLES[api] for api in self.endpoint_apis):
             env |= {url: self.session.base_url + suffix, key: self.session.token}
         return env
 

@@ -27,12 +27,13 @@ _registered: dict[str, type[BaseAdapter]] = {}
 
 
 def register_adapter(name: str, cls: type[BaseAdapter]) -> None:
-    """Add an adapter to this process. A package adds one for good through the entry point group."""
+    """Add an adapter to this process. A package adds one permanently through the entry point group."""
     _registered[name.lower()] = cls
 
 
 def get_adapter_class(name: str) -> type[BaseAdapter] | None:
-    """None for an unknown name. Raises `InputError` if another package's adapter does not load."""
+    """Names match in any case. None for an unknown one. Raises `InputError` if a package's adapter does not load."""
+    name = name.lower()
     if name in _registered:
         return _registered[name]
     if name in BUILT_IN:
@@ -43,7 +44,7 @@ def get_adapter_class(name: str) -> type[BaseAdapter] | None:
         cls = resolve_name(target)
     except (ImportError, AttributeError) as error:
         raise InputError(
-            f"adapter {name!r} does not load from {target}: {error}. Mend or remove its package."
+            f"adapter {name!r} does not load from {target}: {error}. Fix or remove its package."
         ) from error
     if not (isinstance(cls, type) and issubclass(cls, BaseAdapter) and hasattr(cls, "info")):
         raise InputError(f"adapter {name!r}: {target} should be a subclass of BaseAdapter with an `info`.")

@@ -55,14 +55,14 @@ Strings = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
 
 
 class Choice(StrEnum):
-    """A closed set of words, accepted in any letter case."""
+    """A fixed set of words, accepted in any letter case."""
 
     @classmethod
     def parse(cls, value: object) -> Self:
         by_word = {fold(member): member for member in cls}
         if found := by_word.get(fold(str(value))):
             return found
-        # All are named, as the nearest may mean the opposite: `disabled` for `enabled`.
+        # There are few choices, so all of them are named after the nearest.
         words = [member.value for member in cls]
         hints = dict.fromkeys((nearest(str(value), words), nearest("", words)))
         raise InputError(f"unknown value {value!r}. {' '.join(hints)}")
@@ -95,7 +95,7 @@ class Spec(BaseModel):
 
     @classmethod
     def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
-        # Pydantic's own message for an enum neither forgives letter case nor offers the nearest word.
+        # Pydantic's own check of an enum is case-sensitive, and its message suggests no word.
         for field in cls.model_fields.values():
             optional = isinstance(field.annotation, UnionType)
             for kind in get_args(field.annotation) if optional else [field.annotation]:
@@ -123,7 +123,7 @@ class Spec(BaseModel):
 
 
 class Document(Spec):
-    """A mapping that other programs read too, so keys that mean nothing here are passed over."""
+    """A mapping that other programs read too, so unknown keys are ignored."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from harness_evaluator.config.base import Amount, Choice, Id, Spec, UserPath, fold, unknown
+from harness_evaluator.config.ignored import WithIgnoredKeys
 from harness_evaluator.wire import Api
 
 
@@ -17,6 +18,8 @@ class ObservabilityTier(Choice):
 
 
 class Provider(Choice):
+    """Each has its `Backend` in `providers.BACKENDS`."""
+
     ANTHROPIC = "anthropic"
     OPENAI = "openai"
     GOOGLE = "google"
@@ -71,7 +74,7 @@ Variable = Annotated[str, AfterValidator(_check_variable)]
 VariableValue = Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
 
 
-class HarnessSpec(Spec):
+class HarnessSpec(WithIgnoredKeys):
     """One harness under test. An adapter may appear under several names, to compare versions or set-ups."""
 
     name: Id
@@ -79,10 +82,11 @@ class HarnessSpec(Spec):
     version: Id | None = None
     config: dict[str, Any] = Field(default_factory=dict)
     files: dict[str, UserPath] = Field(default_factory=dict)
-    """Place in the sandbox (`~/...` for its home, otherwise in the repository) to a file or folder here."""
+    """Maps a path in the sandbox (`~/...` in its home, otherwise in the repository) to a file or folder here."""
     env: dict[Variable, VariableValue] = Field(default_factory=dict)
     docker_image: str | None = None
-    observability_tier: ObservabilityTier | None = None
+
+    ignored_in = "harness"
 
 
 class Price(Spec):
@@ -94,7 +98,7 @@ class Price(Spec):
     cache_write: Amount | None = None
 
 
-class ModelSpec(Spec):
+class ModelSpec(WithIgnoredKeys):
     """A model, and the endpoint that serves it."""
 
     name: str
@@ -108,7 +112,8 @@ class ModelSpec(Spec):
     credentials_path: UserPath | None = None
     cost_mode: CostMode = CostMode.PLATFORM
     role: ModelRole = ModelRole.IMPLEMENTATION
-    config: dict[str, Any] = Field(default_factory=dict)
+
+    ignored_in = "model"
 
     @property
     def endpoint_apis(self) -> tuple[Api, ...]:

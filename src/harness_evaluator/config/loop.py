@@ -13,7 +13,7 @@ class Thinking(Choice):
 
 
 class LoopSettings(Spec):
-    """How the cells of the judge-loop track run. A key that is left out leaves the matter to the task or harness."""
+    """How the cells of the judge-loop track run. For a key that is left out, the task or the harness decides."""
 
     max_rounds: Annotated[Count, Field(le=1000)] | None = None
     timeout_seconds: Count | None = None

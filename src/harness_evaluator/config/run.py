@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strings, UserPath, at_least_one, unique_names
 from harness_evaluator.config.entries import HarnessSpec, ModelSpec, Provider
+from harness_evaluator.config.ignored import WithIgnoredKeys, ignored_image, notice
 from harness_evaluator.config.limits import DEFAULTS, Defaults, Limits, own_limits
 from harness_evaluator.config.loop import LoopSettings
 from harness_evaluator.config.task import PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
@@ -15,20 +16,11 @@ from harness_evaluator.config.yaml_file import read_yaml
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
 DEFAULT_JUDGE = ModelSpec(name="claude-sonnet-5", provider=Provider.ANTHROPIC)
-RUNNER_IMAGE = "harness-evaluator-runner"
-
-NEEDLESS_KEYS = {
-    "gateway_host": "`run` starts its own gateway",
-    "gateway_port": "`run` starts its own gateway on a free port",
-    "gateway_db": "calls are stored with the results",
-    "workdir": "workspaces are temporary, and each cell's diff is stored",
-    "run_as_user": "containers always run as an unprivileged user",
-}
 
 
 def own_image(image: str | None) -> str | None:
-    """None for a published runner image, which older run files name. Ours is built on first need."""
-    return None if image and image.rpartition("/")[2].partition(":")[0] == RUNNER_IMAGE else image
+    """None for the other harness-evaluator's published image. Ours is built on first need."""
+    return None if ignored_image(image) else image
 
 
 class SandboxKind(Choice):
@@ -64,7 +56,7 @@ class TaskSample(Spec):
     seed: int = 0
 
 
-class RunConfig(Spec):
+class RunConfig(WithIgnoredKeys):
     """A matrix of harnesses, models, tasks and repeats, and how to run it."""
 
     name: Id
@@ -94,12 +86,7 @@ class RunConfig(Spec):
     executor: ExecutorKind = ExecutorKind.LOCAL
     results_db: UserPath = DEFAULT_DB
 
-    gateway_host: str | None = Field(None, exclude=True)
-    gateway_port: int | None = Field(None, exclude=True)
-    gateway_db: str | None = Field(None, exclude=True)
-    workdir: str | None = Field(None, exclude=True)
-    run_as_user: str | None = Field(None, exclude=True)
-
+    ignored_in = "run"
     _defaults: Defaults = PrivateAttr(DEFAULTS)
 
     @classmethod
@@ -122,14 +109,9 @@ class RunConfig(Spec):
         return self.agent_timeout_seconds or task.own_agent_seconds(phase) or self._defaults.agent_timeout_seconds
 
     def notices(self) -> Iterator[str]:
-        """A line for each key that is accepted but has no effect."""
-        for key, reason in NEEDLESS_KEYS.items():
-            if key in self.model_fields_set:
-                yield f"{key} is ignored: {reason}."
+        yield from super().notices()
         images = [self.docker_image, *(harness.docker_image for harness in self.harnesses)]
-        if any(image != own_image(image) for image in images):
-            yield f"docker_image {RUNNER_IMAGE} is ignored: the runner image is built here, if a container needs it."
-        if any(harness.observability_tier for harness in self.harnesses):
-            yield "observability_tier is ignored: each result records the tier that was observed."
-        if any(model.config for model in self.models):
-            yield "A model's config is ignored: each harness sends its own settings."
+        for name in filter(None, map(ignored_image, images)):
+            yield f"docker_image {notice('docker_image', name)}"
+        for entry in (*self.harnesses, *self.models):
+            yield from entry.notices()
