@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from harness_evaluator.adapters import Session, Toolchain, files
-from harness_evaluator.adapters.events import TurnEvents
-from harness_evaluator.adapters.providers import choose_model
+from harness_evaluator.adapters.events import TurnEvents, choose_model
 from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.orchestrator import make_plan

@@ -6,13 +6,33 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from harness_evaluator.adapters.base import BaseAdapter, as_text, exit_error, result_of
+from harness_evaluator.adapters.base import (
+    AdapterInfo,
+    AdapterResult,
+    BaseAdapter,
+    Session,
+    Toolchain,
+    as_text,
+    exit_error,
+    result_of,
+)
 from harness_evaluator.adapters.events import counts, flag
-from harness_evaluator.adapters.pypi import python_package
-from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.config.base import Spec
-from harness_evaluator.sandbox.base import HOME, File, Progress, Sandbox, quiet
+from harness_evaluator.sandbox.base import (
+    HOME,
+    TOOLS,
+    Box,
+    BoxSpec,
+    Command,
+    File,
+    Mount,
+    Progress,
+    Recipe,
+    Sandbox,
+    quiet,
+)
+from harness_evaluator.sandbox.steps import INSTALL_SECONDS, run_step
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import load, mapping
 
@@ -20,6 +40,7 @@ from harness_evaluator.wire.fields import load, mapping
 PROVIDERS = {Api.CHAT: ("openai", "/v1"), Api.MESSAGES: ("anthropic", ""), Api.GEMINI: ("gemini", "/v1beta")}
 FILES = ("message-file", "analytics-log", "llm-history-file", "chat-history-file", "input-history-file")
 """The options that name a file. Each is kept in ~/.aider, and so out of the repository."""
+INSTALL = 'uv venv --quiet --python "$1" venv && uv pip install --quiet --compile-bytecode --python venv -- "$2"'
 MAX_LOG_BYTES = 64 * 2**20
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)]
 
@@ -96,3 +117,20 @@ class Aider(BaseAdapter):
     def applies(self, setting: str) -> bool:
         """It sends a level over Chat Completions, and a budget in tokens over the others."""
         return setting == "effort" and (self.api is Api.CHAT) != str(self.model.effort).isdigit()
+
+
+async def python_package(
+    sandbox: Sandbox, name: str, version: str, python: str, image: str | None, on_progress: Progress
+) -> Toolchain:
+    """Install it once from PyPI, into `venv` in the toolchain's root. `python` is the range of versions it needs."""
+    root, request = f"{TOOLS}/pypi/{name.partition('[')[0]}", f"{name}=={version}"
+
+    async def fill(box: Box) -> None:
+        on_progress(f"Installing {name} {version}")
+        # Where the sandbox has no Python that suits, uv fetches one, which must outlast this box.
+        env = {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_DIR": box.path(f"{root}/python")}
+        command = Command(["sh", "-c", INSTALL, "sh", python, request], root, env, timeout=INSTALL_SECONDS)
+        await run_step(box, f"Could not install {request}: uv", command)
+
+    (volume,) = await sandbox.build(Recipe(f"pypi {request}", (root,), fill, BoxSpec(image=image)))
+    return Toolchain((Mount(volume, root),), (), version, root)

@@ -1,7 +1,6 @@
 """The ceiling and the floor of a leaderboard. Neither calls a model."""
 
-from harness_evaluator.adapters.base import BaseAdapter, result_of
-from harness_evaluator.adapters.records import AdapterInfo, AdapterResult
+from harness_evaluator.adapters.base import AdapterInfo, AdapterResult, BaseAdapter, result_of
 
 
 class Oracle(BaseAdapter):

@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
+from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
-from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import AuthMode
 from harness_evaluator.config.base import Count, Spec, Strings
 from harness_evaluator.wire import Api, Usage

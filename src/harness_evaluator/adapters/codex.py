@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import Field
 
+from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts
-from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import AuthMode
 from harness_evaluator.config.base import Choice, Spec
 from harness_evaluator.wire import Api, Usage

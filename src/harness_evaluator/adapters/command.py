@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from harness_evaluator.adapters.base import SDK_VARIABLES, BaseAdapter
-from harness_evaluator.adapters.records import AdapterInfo
+from harness_evaluator.adapters.base import SDK_VARIABLES, AdapterInfo, BaseAdapter
 from harness_evaluator.config.base import Spec
 from harness_evaluator.wire import Api
 

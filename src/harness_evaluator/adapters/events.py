@@ -1,14 +1,21 @@
-"""The base for a harness that reports in JSON lines. Its events say how a turn went; its exit code may mislead."""
+"""What the npm harnesses share. Their JSON events say how a turn went, since an exit code may mislead."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar
+from urllib.parse import urlsplit
 
-from harness_evaluator.adapters.base import BaseAdapter, as_text, exit_error, result_of
-from harness_evaluator.adapters.records import AdapterResult, Toolchain
+from harness_evaluator.adapters.base import AdapterResult, BaseAdapter, Toolchain, as_text, exit_error, result_of
+from harness_evaluator.config import ModelSpec
+from harness_evaluator.config.base import Spec
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import npm_package
-from harness_evaluator.wire import Usage
+from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, count, load
+
+EVERY_API = (Api.MESSAGES, Api.RESPONSES, Api.CHAT, Api.GEMINI)
+CUSTOM, OPENROUTER = "gateway", "openrouter"
+VENDORS = {Api.MESSAGES: "anthropic", Api.RESPONSES: "openai", Api.GEMINI: "google"}
+VERSIONS = {Api.MESSAGES: "/v1", Api.RESPONSES: "/v1", Api.CHAT: "/v1", Api.GEMINI: "/v1beta"}
 
 
 @dataclass(slots=True)
@@ -52,7 +59,7 @@ class EventAdapter(BaseAdapter):
         )
 
     def see(self, event: Json, turn: TurnEvents) -> None:
-        """Take note of one event. The agent can print to the same stream, so no member's type is certain."""
+        """Read one event. The agent can print to the same stream, so any member may have the wrong type."""
         raise NotImplementedError
 
     def add_usage(self, usage: Usage) -> None:
@@ -66,3 +73,19 @@ def counts(document: Json, *keys: str) -> list[int]:
 def flag(name: str, value: Any) -> list[str]:
     """An option and its value, or nothing if it has none."""
     return [] if value is None else [name, str(value)]
+
+
+class ModelOptions(Spec):
+    """For the harnesses that speak every API, and choose one by the name of a provider."""
+
+    model_flag: str = ""
+    """What the harness is given as its model: `provider/name`, or only the name."""
+
+
+def choose_model(model: ModelSpec, api: Api | None, options: ModelOptions) -> tuple[str, str]:
+    """The provider and the model, by the harness's names. A built-in provider brings its catalog and its caching."""
+    on_openrouter = urlsplit(model.base_url or "").hostname == "openrouter.ai"
+    provider = VENDORS.get(api or Api.CHAT, OPENROUTER if on_openrouter else CUSTOM)
+    if options.model_flag in ("", model.name) or options.model_flag.endswith(f"/{model.name}"):
+        return provider, model.name
+    return provider, options.model_flag.removeprefix(f"{provider}/")

@@ -16,7 +16,7 @@ MAX_BYTES = 64 * 2**20
 
 
 def find_files(files: Mapping[str, Path]) -> dict[str, Path]:
-    """Each file by its place: `~/...` in the home, otherwise in the repository. Folders are opened up."""
+    """Each file by its place: `~/...` in the home, otherwise in the repository. A folder stands for the files in it."""
     found: dict[str, Path] = {}
     size = 0
     for typed, source in files.items():
@@ -47,7 +47,7 @@ def read_settings(source: Path) -> dict[str, Any]:
 
 
 def combine(theirs: Any, ours: Any) -> Any:
-    """Both sets of settings. Where they give one key two plain values, ours holds."""
+    """Both sets of settings. Where both give a key a plain value, ours wins."""
     if isinstance(theirs, dict) and isinstance(ours, dict):
         return theirs | {key: combine(theirs.get(key), value) for key, value in ours.items()}
     if isinstance(theirs, list) and isinstance(ours, list):

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
-from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from harness_evaluator.adapters.base import AdapterInfo
+from harness_evaluator.adapters.events import EVERY_API, choose_model
 from harness_evaluator.adapters.pi import PiFamily
-from harness_evaluator.adapters.providers import EVERY_API, choose_model
-from harness_evaluator.adapters.records import AdapterInfo
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire.fields import given
 

@@ -3,9 +3,18 @@
 import json
 from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
-from harness_evaluator.adapters.providers import CUSTOM, EVERY_API, VERSIONS, ModelOptions, choose_model
-from harness_evaluator.adapters.records import AdapterInfo
+from harness_evaluator.adapters.base import AdapterInfo
+from harness_evaluator.adapters.events import (
+    CUSTOM,
+    EVERY_API,
+    VERSIONS,
+    EventAdapter,
+    ModelOptions,
+    TurnEvents,
+    choose_model,
+    counts,
+    flag,
+)
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
@@ -35,7 +44,7 @@ class OpenCode(EventAdapter):
 
     def get_env(self) -> dict[str, str]:
         return {
-            "OPENCODE_CONFIG_CONTENT": json.dumps(self._config()),  # OpenCode lays it over the team's own files.
+            "OPENCODE_CONFIG_CONTENT": json.dumps(self._config()),  # OpenCode applies it over the team's own files.
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
             **({} if self.session.network_open else {"OPENCODE_DISABLE_LSP_DOWNLOAD": "1"}),
@@ -47,7 +56,7 @@ class OpenCode(EventAdapter):
         effort, temperature, servers = self.model.effort, self.sampled("temperature"), self.session.mcp_servers
         # Declaring a model adds to what the catalog knows of it, if anything.
         model = given(temperature=None if temperature is None else True, reasoning=True if effort else None)
-        if effort and self.api in (Api.RESPONSES, Api.CHAT):  # OpenCode passes over a variant that it does not know.
+        if effort and self.api in (Api.RESPONSES, Api.CHAT):  # OpenCode ignores a variant that it does not know.
             forced = given(forceReasoning=True if self.api is Api.RESPONSES else None)
             model["variants"] = {effort: {"reasoningEffort": effort, **forced}}
         endpoint = {"baseURL": self.session.base_url + VERSIONS[self.api], "apiKey": self.session.token}

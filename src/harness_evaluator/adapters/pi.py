@@ -3,9 +3,18 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
-from harness_evaluator.adapters.providers import EVERY_API, OPENROUTER, VERSIONS, ModelOptions, choose_model
-from harness_evaluator.adapters.records import AdapterInfo, Session, Toolchain
+from harness_evaluator.adapters.base import AdapterInfo, Session, Toolchain
+from harness_evaluator.adapters.events import (
+    EVERY_API,
+    OPENROUTER,
+    VERSIONS,
+    EventAdapter,
+    ModelOptions,
+    TurnEvents,
+    choose_model,
+    counts,
+    flag,
+)
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import bun
@@ -89,7 +98,7 @@ class Pi(PiFamily):
     _declare = False
 
     async def attach(self, session: Session) -> None:
-        """Declaring a model would replace all that Pi knows of it. Left undeclared, it may pass for a similar one."""
+        """Declare the model only if Pi does not list it: Pi would guess a similar one. Declaring resets its facts."""
         await super().attach(session)
         listed = await self.launch([*self.under_bun("pi"), "--list-models"], "", timeout=120)
         known = {tuple(line.split()[:2]) for line in (listed.stdout + listed.stderr).splitlines()}

@@ -3,8 +3,7 @@
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
 
-from harness_evaluator.adapters.base import BaseAdapter
-from harness_evaluator.adapters.records import AdapterInfo
+from harness_evaluator.adapters.base import AdapterInfo, BaseAdapter
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import InputError, nearest
 

@@ -1,4 +1,4 @@
-"""A cap on spend that calls in parallel cannot break."""
+"""A cap on spend that holds when calls run in parallel."""
 
 import asyncio
 from collections import deque

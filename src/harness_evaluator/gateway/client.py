@@ -1,4 +1,4 @@
-"""How the gateway reaches a provider."""
+"""The HTTP client that reaches a provider."""
 
 import io
 import ipaddress

@@ -1,4 +1,4 @@
-"""One attempt's right to call one model."""
+"""A lease lets one attempt call one model, with a token in place of the real key."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""A harness's own token count, set against the gateway's."""
+"""Compares a harness's own token count with the gateway's."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

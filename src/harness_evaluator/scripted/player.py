@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from harness_evaluator.scripted import editing, listings
+from harness_evaluator.scripted import editing
 from harness_evaluator.scripted.steps import Break, Edit, Fail, Say, Script, Shell, UseTool, Wait
 from harness_evaluator.scripted.toolbox import MissingToolError, Toolbox, fill
 from harness_evaluator.wire import Message, Prompt, ToolCall
@@ -23,7 +23,7 @@ class Move:
 
 
 class Player:
-    """One script at one URL. It remembers only what no conversation can show, such as errors already served."""
+    """One script at one URL. It remembers only what the conversation does not show, such as errors already served."""
 
     def __init__(self, script: Script) -> None:
         self._script = tuple(script)
@@ -37,7 +37,7 @@ class Player:
         history = list(_turns(prompt))
         if self._is_side_call(prompt, is_first=not history):
             return Move(Say(json.dumps(fill(prompt.schema, {})) if prompt.schema else SIDE_TEXT))
-        is_agent = bool(prompt.tools) or listings.are_expected(prompt)
+        is_agent = bool(prompt.tools) or editing.expects_listings(prompt)
         if is_agent:
             self._seen_agent = True
         elif not history:
@@ -62,7 +62,7 @@ class Player:
         """A title, a summary, or a sub-agent that the script started."""
         if prompt.tools:
             return is_first and any(task in turn.text for task in self._delegated for turn in prompt.messages)
-        if listings.are_expected(prompt):
+        if editing.expects_listings(prompt):
             return False
         if any(TITLE_REQUEST.search(turn.text) for turn in prompt.messages if turn.role == "system"):
             return True
@@ -85,7 +85,7 @@ class Player:
             try:
                 match step:
                     case Say() if unsaid:
-                        yield from listings.say(step.text, unsaid, prompt)
+                        yield from editing.say_listings(step.text, unsaid, prompt)
                         unsaid = ""
                     case Say():
                         yield step
@@ -95,7 +95,7 @@ class Player:
                         yield from tools.shell(command)
                     case Edit(diff) if prompt.tools:
                         yield from editing.apply(diff, tools)
-                    case Edit(diff) if listings.are_expected(prompt):
+                    case Edit(diff) if editing.expects_listings(prompt):
                         unsaid += diff
                     case UseTool(name, arguments) if prompt.tools:
                         yield from tools.use(name, arguments)
@@ -114,5 +114,5 @@ def _turns(prompt: Prompt) -> Iterator[tuple[Message, Message]]:
 
 def _shows(turn: Message, action: ToolCall | Say) -> bool:
     if isinstance(action, Say):
-        return not turn.tool_calls and action.text.partition(listings.HEADING)[0].strip() in turn.text
+        return not turn.tool_calls and action.text.partition(editing.LISTINGS_HEADING)[0].strip() in turn.text
     return any(made.name.lower() == action.name.lower() for made in turn.tool_calls)

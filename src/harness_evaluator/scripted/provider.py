@@ -11,7 +11,7 @@ import zstandard
 from aiohttp import web
 
 from harness_evaluator import wire
-from harness_evaluator.scripted import replies, tokens
+from harness_evaluator.scripted import replies
 from harness_evaluator.scripted.player import Player
 from harness_evaluator.scripted.steps import Break, Fail, Say, Script
 
@@ -44,7 +44,7 @@ class ScriptedProvider:
     def __init__(self, *, keep_requests: bool = False) -> None:
         self.requests: list[Received] = []
         self._keep_requests = keep_requests
-        self._scripts: dict[str, tuple[Player, tokens.PromptCache]] = {}
+        self._scripts: dict[str, tuple[Player, replies.PromptCache]] = {}
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_REQUEST_BYTES)
@@ -63,7 +63,7 @@ class ScriptedProvider:
     def serve(self, script: Script) -> str:
         """The base URL, without `/v1`, at which `script` is played in all four APIs."""
         url = f"{self._origin}/{secrets.token_hex(8)}"
-        self._scripts[url] = Player(script), tokens.PromptCache()
+        self._scripts[url] = Player(script), replies.PromptCache()
         return url
 
     def forget(self, url: str) -> None:
@@ -93,7 +93,9 @@ class ScriptedProvider:
         if not prompt.messages:
             return _error(api, Fail(400, message="The request is not JSON, or has no messages."))
         if not endpoint.billable:
-            return web.Response(body=replies.token_count(api, tokens.count(prompt)), content_type="application/json")
+            return web.Response(
+                body=replies.token_count(api, replies.count_tokens(prompt)), content_type="application/json"
+            )
         move = player.move(prompt)
         await asyncio.sleep(move.delay)
         if isinstance(move.action, Fail):
@@ -113,7 +115,7 @@ class ScriptedProvider:
 
 
 def _reply(
-    api: wire.Api, model: str, prompt: wire.Prompt, action: wire.ToolCall | Say | Break, cache: tokens.PromptCache
+    api: wire.Api, model: str, prompt: wire.Prompt, action: wire.ToolCall | Say | Break, cache: replies.PromptCache
 ) -> replies.Reply:
     if isinstance(action, wire.ToolCall):
         usage = cache.usage(api, model, prompt, wire.Message("assistant", tool_calls=(action,)))

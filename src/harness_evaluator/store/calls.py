@@ -15,21 +15,6 @@ from harness_evaluator.store import captures
 from harness_evaluator.store.connection import connect, store_error
 from harness_evaluator.wire import Api, Usage
 
-SCHEMA = f"""
-CREATE TABLE calls (
-    id TEXT NOT NULL UNIQUE, run_name TEXT, cell_id TEXT, attempt INTEGER, phase TEXT,
-    trace_id TEXT, provider TEXT NOT NULL, api TEXT, method TEXT NOT NULL, path TEXT NOT NULL,
-    started_at REAL NOT NULL, state TEXT NOT NULL, status INTEGER, request_model TEXT, model TEXT, effort TEXT,
-    cost_usd REAL, output_cost_usd REAL, cache_read_cost_usd REAL,
-    cold_premium_usd REAL NOT NULL, spend_usd REAL NOT NULL, latency_ms REAL, first_token_ms REAL,
-    tool_calls INTEGER NOT NULL, hosted_tool_calls INTEGER NOT NULL, error TEXT, response_id TEXT, priced_as TEXT,
-    usage_requested INTEGER NOT NULL,
-    input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
-    reasoning_tokens INTEGER, cache_write_long_tokens INTEGER, raw_usage TEXT
-);
-CREATE INDEX calls_by_cell ON calls (run_name, cell_id) WHERE run_name IS NOT NULL;
-{captures.SCHEMA}"""
-
 _TRACE = [each.name for each in fields(Trace)]
 _USAGE = [each.name for each in fields(Usage)]
 _PLAIN = [each.name for each in fields(Call) if each.name not in ("id", "trace", "usage", "raw_usage")]
@@ -113,7 +98,7 @@ class CallLog:
             self._writer = None
 
     async def _write(self, sql: str, values: tuple[object, ...]) -> None:
-        """What is written in one turn of the event loop shares a transaction. The first to wake up commits it."""
+        """What is written in one turn of the event loop shares a transaction. The first writer to resume commits it."""
         batch = self._batch
         batch.statements.append((sql, values))
         await asyncio.sleep(0)

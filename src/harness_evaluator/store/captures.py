@@ -13,13 +13,6 @@ import zstandard
 
 from harness_evaluator.records import Call, Capture
 
-SCHEMA = """
-CREATE TABLE captures (
-    call_id TEXT PRIMARY KEY, base_id TEXT, same_start INTEGER NOT NULL, same_end INTEGER NOT NULL,
-    middle_bytes INTEGER NOT NULL, response_bytes INTEGER NOT NULL,
-    packed BLOB NOT NULL -- one zstd frame: the middle of the request, the response, and the headers as JSON
-);
-"""
 INSERT = "INSERT INTO captures VALUES (?, ?, ?, ?, ?, ?, ?)"
 MAX_CHAIN = 100
 """How many captures have to be unpacked, at most, to read one."""

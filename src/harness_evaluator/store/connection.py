@@ -1,4 +1,4 @@
-"""How SQLite is opened, and how its faults are told."""
+"""How SQLite is opened, and how its errors are reported."""
 
 import os
 import shutil

@@ -4,7 +4,6 @@ import sqlite3
 from pathlib import Path
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.store import calls
 
 APPLICATION_ID = int.from_bytes(b"HEvl", "big")
 
@@ -79,6 +78,23 @@ CREATE TABLE attempts (
     record BLOB NOT NULL, -- JSON, compressed with zstd
     PRIMARY KEY (run_name, cell_id, number)
 );
+CREATE TABLE calls (
+    id TEXT NOT NULL UNIQUE, run_name TEXT, cell_id TEXT, attempt INTEGER, phase TEXT,
+    trace_id TEXT, provider TEXT NOT NULL, api TEXT, method TEXT NOT NULL, path TEXT NOT NULL,
+    started_at REAL NOT NULL, state TEXT NOT NULL, status INTEGER, request_model TEXT, model TEXT, effort TEXT,
+    cost_usd REAL, output_cost_usd REAL, cache_read_cost_usd REAL,
+    cold_premium_usd REAL NOT NULL, spend_usd REAL NOT NULL, latency_ms REAL, first_token_ms REAL,
+    tool_calls INTEGER NOT NULL, hosted_tool_calls INTEGER NOT NULL, error TEXT, response_id TEXT, priced_as TEXT,
+    usage_requested INTEGER NOT NULL,
+    input_tokens INTEGER, output_tokens INTEGER, cache_read_tokens INTEGER, cache_write_tokens INTEGER,
+    reasoning_tokens INTEGER, cache_write_long_tokens INTEGER, raw_usage TEXT
+);
+CREATE INDEX calls_by_cell ON calls (run_name, cell_id) WHERE run_name IS NOT NULL;
+CREATE TABLE captures (
+    call_id TEXT PRIMARY KEY, base_id TEXT, same_start INTEGER NOT NULL, same_end INTEGER NOT NULL,
+    middle_bytes INTEGER NOT NULL, response_bytes INTEGER NOT NULL,
+    packed BLOB NOT NULL -- one zstd frame: the middle of the request, the response, and the headers as JSON
+);
 """
 
 
@@ -89,7 +105,7 @@ def check_format(connection: sqlite3.Connection, path: Path, *, create: bool) ->
     ).fetchone()
     if not tables and not application and create:
         connection.execute("PRAGMA journal_mode = WAL")
-        script = ";".join((SCHEMA, calls.SCHEMA, *MIGRATIONS, f"PRAGMA application_id = {APPLICATION_ID}"))
+        script = ";".join((SCHEMA, *MIGRATIONS, f"PRAGMA application_id = {APPLICATION_ID}"))
         _apply(connection, script, FORMAT_VERSION)
         return FORMAT_VERSION
     if application != APPLICATION_ID:

@@ -55,7 +55,7 @@ def is_partial(calls: Sequence[Call]) -> bool:
 
 
 def usage_of(calls: Sequence[Call]) -> Usage | None:
-    """The calls' tokens; None if some may have been billed and none told its usage."""
+    """The calls' tokens; None if some may have been billed and none reported its usage."""
     known = [call.usage for call in calls if call.usage]
     return sum(known, Usage()) if known or not billable(calls) else None
 

@@ -8,9 +8,18 @@ from typing import Protocol
 
 from harness_evaluator.wire import chat, gemini, messages, outside, responses
 from harness_evaluator.wire.fields import Json, load, load_without
-from harness_evaluator.wire.framing import events
-from harness_evaluator.wire.records import Answer, Api, Endpoint, Message, Prompt, Question, Reading, RequestFacts, Stop
-from harness_evaluator.wire.tally import Markers, Tally
+from harness_evaluator.wire.framing import Markers, Tally, events
+from harness_evaluator.wire.records import (
+    Answer,
+    Api,
+    Endpoint,
+    FinishReason,
+    Message,
+    Prompt,
+    Question,
+    Reading,
+    RequestFacts,
+)
 
 
 class Dialect(Protocol):
@@ -24,7 +33,7 @@ class Dialect(Protocol):
     def read_usage(self, raw: Json, /) -> Reading: ...
     def read_prompt(self, request: Json, /) -> Prompt: ...
     def read_reply(self, events: list[Json], /) -> Message: ...
-    def read_stop(self, events: list[Json], /) -> Stop: ...
+    def read_stop(self, events: list[Json], /) -> FinishReason: ...
     def question(self, model: str, prompt: str, schema: Json | None, max_tokens: int, /) -> tuple[str, Json]: ...
     def error(self, status: int, message: str, /) -> Json: ...
 

@@ -5,8 +5,8 @@ import re
 
 from harness_evaluator.wire import openai
 from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, load, mapping, mappings, string, text_of
-from harness_evaluator.wire.records import Message, Prompt, Reading, RequestFacts, Stop, Tool, ToolCall
-from harness_evaluator.wire.tally import Markers, Tally
+from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
 MARKERS = Markers(
     every=(b'"name"', b'"error"', b"[DONE]"),
@@ -46,7 +46,7 @@ def with_usage_requested(body: bytes) -> bytes | None:
     if "stream_options" not in request:  # Spliced in, so that every other byte stays as the client wrote it.
         return body.rstrip()[:-1] + b',"stream_options":{"include_usage":true}}'
     options = mapping(request["stream_options"]) | {"include_usage": True}
-    try:  # Read again, as `load` mends the text, and the provider is to get it as it was.
+    try:  # Read again, as `load` repairs the text, and the provider must get it unchanged.
         return json.dumps(json.loads(body) | {"stream_options": options}, separators=(",", ":")).encode()
     except (ValueError, RecursionError):
         return None
@@ -123,7 +123,7 @@ def read_reply(events: list[Json]) -> Message:
     return _assistant([mapping(choice.get("delta") or choice.get("message")) for choice in _first_choices(events)])
 
 
-def read_stop(events: list[Json]) -> Stop:
+def read_stop(events: list[Json]) -> FinishReason:
     choices = _first_choices(events)
     reasons = [choice.get("finish_reason") for choice in choices]
     if "content_filter" in reasons or any(at(each.get("delta") or each.get("message"), "refusal") for each in choices):

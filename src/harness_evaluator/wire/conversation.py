@@ -55,7 +55,7 @@ def read_conversation(exchanges: Iterable[Exchange]) -> Conversation:
 
 
 def conversation_of(history: CallChain) -> Conversation:
-    """The same, of a history that may still be growing."""
+    """As `read_conversation`, for a chain that may still be growing."""
     purposes = dict.fromkeys(_retries(history.links), Purpose.RETRY)
     links = [link for link in history.links if link not in purposes]
     main = _main_line(links)
@@ -83,7 +83,7 @@ def _thread(purpose: Purpose, links: Sequence[ChainLink]) -> Thread:
 
 
 def _retries(links: Sequence[ChainLink]) -> Iterator[ChainLink]:
-    """The calls that led nowhere, and that a later one made again from the same point."""
+    """The calls that no other continued, and that a later call repeated from the same point."""
     points: set[ChainLink] = set()
     requests: set[object] = set()
     for link in reversed(links):
@@ -98,7 +98,7 @@ def _retries(links: Sequence[ChainLink]) -> Iterator[ChainLink]:
 
 
 def _main_line(links: Sequence[ChainLink]) -> list[ChainLink]:
-    """From the first call that declares tools to the last that continues it, and on through each fresh start."""
+    """The calls from the first that declares tools to the last that continues it, and the same after each restart."""
     working = [link for link in links if link.tools] or [link for link in links if _purpose(link) is Purpose.OTHER]
     roots: dict[ChainLink, ChainLink] = {}
     for link in links:
@@ -124,7 +124,7 @@ def _is_aside(link: ChainLink, end: ChainLink) -> bool:
 
 
 def _starts_afresh(root: ChainLink, end: ChainLink, previous: ChainLink) -> bool:
-    """A sub-agent differs: it starts on a tool call, has other tools, or is outlived by the main thread."""
+    """False for a sub-agent, which follows a tool call, has other tools, or ends before the main thread does."""
     same_tools = {tool.name for tool in root.tools} <= {tool.name for tool in end.tools}
     delegated = bool(root.tools and previous.turn.reply.tool_calls)
     return root.position > end.position and same_tools and not delegated
@@ -158,7 +158,7 @@ def _asks_for_text(link: ChainLink) -> bool:
 
 
 def _purpose(link: ChainLink) -> Purpose:
-    """Of a branch, from its first call."""
+    """The purpose of the branch that starts with this call."""
     if link.tools:
         return Purpose.SUB_AGENT if link.continued or not link.parent else Purpose.OTHER
     opening = link.turn.messages[0].text[:500] if link.turn.messages else ""

@@ -1,4 +1,4 @@
-"""Reading JSON that nobody has checked: a member of the wrong type counts as missing."""
+"""Reading untrusted JSON: a member of the wrong type counts as missing."""
 
 import json
 from typing import Any
@@ -29,7 +29,7 @@ def loads(body: bytes | bytearray | str) -> Any:
 
 
 def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
-    """As `load`, without the named members. Passing over a long history is three times as quick as reading it."""
+    """As `load`, without the named members. Skipping a long history is three times as quick as reading it."""
     try:
         members = _MEMBERS.decode(body)
         return {name: msgspec.json.decode(raw) for name, raw in members.items() if name not in skipped}
@@ -38,7 +38,7 @@ def load_without(body: bytes, skipped: tuple[str, ...]) -> Json:
 
 
 def given(**settings: Any) -> Json:
-    """Those of the settings that have a value."""
+    """The settings that are not None."""
     return {name: value for name, value in settings.items() if value is not None}
 
 

@@ -5,8 +5,18 @@ import re
 from urllib.parse import quote
 
 from harness_evaluator.wire.fields import Json, at, count, label, mapping, mappings, string, text_of
-from harness_evaluator.wire.records import Message, Part, Prompt, Reading, RequestFacts, Stop, Tool, ToolCall, Usage
-from harness_evaluator.wire.tally import Markers, Tally
+from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.records import (
+    FinishReason,
+    Message,
+    Part,
+    Prompt,
+    Reading,
+    RequestFacts,
+    Tool,
+    ToolCall,
+    Usage,
+)
 
 MARKERS = Markers(
     every=(b'"functionCall"', b'Reason"', b'"error"', b'"groundingMetadata"', b'"executableCode"'),
@@ -147,7 +157,7 @@ def read_reply(events: list[Json]) -> Message:
     return _assistant([part for each in _first_candidates(events) for part in mappings(at(each, "content", "parts"))])
 
 
-def read_stop(events: list[Json]) -> Stop:
+def read_stop(events: list[Json]) -> FinishReason:
     reasons = [candidate.get("finishReason") for candidate in _first_candidates(events)]
     if any(reason in REFUSALS for reason in reasons) or any(at(e, "promptFeedback", "blockReason") for e in events):
         return "refused"

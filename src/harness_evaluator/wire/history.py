@@ -111,7 +111,7 @@ class CallChain:
 
 
 def _marks(reply: Message) -> Iterator[Hashable]:
-    """Ways to know a reply again, the surest first. Harnesses tidy arguments, and Gemini's calls may have no ids."""
+    """Keys that identify a reply, the most reliable first. Harnesses reformat arguments; Gemini may send no ids."""
     text, names = "".join(reply.text.split()), tuple(call.name for call in reply.tool_calls)
     yield from (call.id for call in reply.tool_calls if call.id not in ("", call.name))
     if names:

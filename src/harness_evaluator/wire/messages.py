@@ -5,8 +5,18 @@ from collections import defaultdict
 from dataclasses import replace
 
 from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, mapping, mappings, string, text_of
-from harness_evaluator.wire.records import Message, Part, Prompt, Reading, RequestFacts, Stop, Tool, ToolCall, Usage
-from harness_evaluator.wire.tally import Markers, Tally
+from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.records import (
+    FinishReason,
+    Message,
+    Part,
+    Prompt,
+    Reading,
+    RequestFacts,
+    Tool,
+    ToolCall,
+    Usage,
+)
 
 MARKERS = Markers(
     every=(b'"message_', b'block_start"', b'"error"'),
@@ -184,7 +194,7 @@ def read_reply(events: list[Json]) -> Message:
     return _assistant(blocks)
 
 
-def read_stop(events: list[Json]) -> Stop:
+def read_stop(events: list[Json]) -> FinishReason:
     reasons = [event.get("stop_reason") or at(event, "delta", "stop_reason") for event in events]
     if "refusal" in reasons:
         return "refused"

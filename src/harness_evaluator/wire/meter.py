@@ -4,19 +4,18 @@ from dataclasses import replace
 
 from harness_evaluator.wire.apis import DIALECTS
 from harness_evaluator.wire.fields import Json, error_message, load
-from harness_evaluator.wire.framing import LEADING, array_events, event_data
+from harness_evaluator.wire.framing import LEADING, Tally, array_events, event_data
 from harness_evaluator.wire.records import Api, Reading
-from harness_evaluator.wire.tally import Tally
 
 MAX_EVENT_BYTES = 32 * 2**20
-"""An event or a plain reply larger than this is passed over, and usage inside it stays unknown."""
+"""An event or a plain reply larger than this is skipped, and usage inside it stays unknown."""
 BATCH_BYTES = 64 * 2**10
 """Searching many events at once costs far less than looking at each as it comes."""
 LONGEST_MARKER = 32
 
 
 class Meter:
-    """Feed it a reply's decoded bytes, cut anywhere, then call `finish`. No bytes make it raise."""
+    """Feed it a reply's decoded bytes, cut anywhere, then call `finish`. It never raises, whatever the bytes."""
 
     def __init__(self, api: Api) -> None:
         self.has_output = False

@@ -23,7 +23,7 @@ class Usage:
     reasoning_tokens: int = 0
     """The part of the output that was reasoning."""
     cache_write_long_tokens: int = 0
-    """The part of the cache writes that has the provider's longer, dearer lifetime."""
+    """The part of the cache writes that has the provider's longer, more expensive lifetime."""
 
     @property
     def prompt_tokens(self) -> int:
@@ -117,7 +117,7 @@ class RequestFacts:
     lacks_usage: bool = False
     """A chat stream that will report no usage unless `with_usage_requested` amends it."""
     refers_back: bool = False
-    """Part of the prompt is kept by the provider, so the request's size says nothing of it."""
+    """Part of the prompt is kept by the provider, so the request's size does not show it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,7 +154,7 @@ class Reading:
     """The provider's message, from an error body or from inside a stream."""
 
 
-Stop = Literal["finished", "refused", "cut_off"]
+FinishReason = Literal["finished", "refused", "cut_off"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,4 +170,4 @@ class Question:
 @dataclass(frozen=True, slots=True)
 class Answer:
     text: str
-    stop: Stop
+    stop: FinishReason

@@ -16,8 +16,8 @@ from harness_evaluator.wire.fields import (
     string,
     text_of,
 )
-from harness_evaluator.wire.records import Message, Prompt, Reading, RequestFacts, Stop, Tool, ToolCall
-from harness_evaluator.wire.tally import Markers, Tally
+from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
 MARKERS = Markers(
     every=(b'item.done"', b'"usage"', b'"error"', b'"response.completed"'),
@@ -168,7 +168,7 @@ def read_reply(events: list[Json]) -> Message:
     return _assistant(_output(events))
 
 
-def read_stop(events: list[Json]) -> Stop:
+def read_stop(events: list[Json]) -> FinishReason:
     response = _last_response(events)
     refused = any(part.get("refusal") for item in _output(events) for part in mappings(item.get("content")))
     if refused or at(response, "incomplete_details", "reason") == "content_filter":

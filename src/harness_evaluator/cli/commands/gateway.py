@@ -83,12 +83,12 @@ def calls(
 def canary(run: OneRun = None, db: EitherDb = None, tolerance: Tolerance = 1.0, as_json: Json = False) -> None:
     """Check stored tokens and costs against an independent reading. It sends nothing."""
     from harness_evaluator.audit.canary import run_canary
-    from harness_evaluator.cli.views import checks
+    from harness_evaluator.cli.views import metering
     from harness_evaluator.store import Store
 
     with Store.read(db or _latest_db()) as store:
         report = run_canary(store.calls, tolerance, run and store.run(run).name)
-    checks.print_canary(report, store.path, as_json)
+    metering.print_canary(report, store.path, as_json)
     raise typer.Exit(0 if report.passed else 1)
 
 
@@ -105,13 +105,13 @@ def reconcile(
     import asyncio
 
     from harness_evaluator.audit.reconcile import check_providers, transparency
-    from harness_evaluator.cli.views import checks
+    from harness_evaluator.cli.views import metering
     from harness_evaluator.providers.upstream import parse_upstreams
 
     upstreams = parse_upstreams(upstream or ())
     with read_run(db, run, as_json) as (store, run):
         providers = asyncio.run(check_providers(store, run, tolerance, upstreams, key_id or ()))
-        checks.print_reconciliation(run, transparency(store, run), providers, as_json)
+        metering.print_reconciliation(run, transparency(store, run), providers, as_json)
     raise typer.Exit(1 if any(entry.failed for entry in providers) else 0)
 
 
@@ -125,13 +125,13 @@ def check_keys(
     import asyncio
 
     from harness_evaluator.audit import key_check
-    from harness_evaluator.cli.views import checks
+    from harness_evaluator.cli.views import metering
     from harness_evaluator.config import RunConfig
     from harness_evaluator.providers.upstream import parse_upstreams
 
     run = RunConfig.from_yaml(config) if config else None
     results = asyncio.run(key_check.check_keys(run, parse_upstreams(upstream or ())))
-    checks.print_key_checks(results, as_json)
+    metering.print_key_checks(results, as_json)
     raise typer.Exit(0 if all(result.ok for result in results) else 1)
 
 
