@@ -1,6 +1,6 @@
 """The keys and flags of the other harness-evaluator that are accepted and have no effect. See docs/migrating.md."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 from pydantic import ModelWrapValidatorHandler, PrivateAttr, model_validator
@@ -54,6 +54,11 @@ class WithIgnoredKeys(Spec):
 
 def notice(place: str, name: str) -> str:
     return f"{name} is ignored: {IGNORED[place][name]}."
+
+
+def flag_notices(values: Mapping[str, object]) -> list[str]:
+    """A line for each of these flags that was given."""
+    return [notice("flags", flag) for flag, value in values.items() if value is not None]
 
 
 def ignored_options(adapter: str) -> set[str]:

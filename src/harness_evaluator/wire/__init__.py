@@ -25,7 +25,6 @@ from harness_evaluator.wire.records import (
     Api,
     Endpoint as Endpoint,
     Message as Message,
-    Part as Part,
     Prompt as Prompt,
     Question as Question,
     Reading as Reading,
