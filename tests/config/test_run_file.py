@@ -36,7 +36,7 @@ def test_defaults(load):
     assert (config.repeats, config.parallel_runs, config.budget_usd, config.sandbox) == (5, 1, None, SandboxKind.AUTO)
     assert config.harnesses[0].version == "1.10"
     assert config.models[0].name == "vendor/model:free"
-    assert config.models[0].key_variable == "OPENAI_API_KEY"
+    assert backend_for(config.models[0]).key_variable == "OPENAI_API_KEY"
     assert list(config.notices()) == []
 
 
