@@ -117,6 +117,8 @@ class BaseAdapter:
     """The keys of the entry's `config`."""
     settings_files: ClassVar[tuple[str, ...]] = ()
     """The places that `get_settings` may write to."""
+    system_prompt_file: ClassVar[str | None] = None
+    """Where `attach` writes the session's system prompt, if it has one."""
 
     session: Session
 
@@ -183,7 +185,10 @@ class BaseAdapter:
         asked = [name for name in session.sampling.__slots__ if getattr(session.sampling, name) is not None]
         self.ignored = [name for name in asked if not self.applies(name)]
         files = {place: read_file(source) for place, source in self._files.items()}
-        for place, ours in self.get_settings().items():
+        settings = dict(self.get_settings())
+        if self.system_prompt_file and (prompt := self.sampled("system_prompt")):
+            settings[self.system_prompt_file] = prompt
+        for place, ours in settings.items():
             merged = combine(self.team_settings.get(place), ours)
             text = ours if isinstance(ours, str) else json.dumps(merged, indent=2, ensure_ascii=False, default=str)
             files[place] = File(text.encode(errors="replace"))
@@ -224,6 +229,9 @@ class BaseAdapter:
     def path(self, place: str) -> str:
         """The path under which the harness sees a place such as `~/.config`."""
         return self.session.box.path(self._locate(place))
+
+    def system_prompt_path(self) -> str | None:
+        return self.path(self.system_prompt_file) if self.system_prompt_file and self.sampled("system_prompt") else None
 
     async def launch(
         self, argv: list[str], stdin: str, timeout: float | None, on_line: Callable[[bytes], None] | None = None

@@ -1,7 +1,6 @@
 """Anthropic's Claude Code."""
 
 import json
-from typing import Any
 
 from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
@@ -10,7 +9,6 @@ from harness_evaluator.config.base import Count, Spec, Strings
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, label, mapping, string
 
-SYSTEM_PROMPT = "~/.claude/system-prompt.md"
 EFFORTS = ("low", "medium", "high", "xhigh", "max")
 TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -25,6 +23,7 @@ class ClaudeCode(EventAdapter):
         logins=(AuthMode.CLAUDE_OAUTH,),
     )
     package = "@anthropic-ai/claude-code"
+    system_prompt_file = "~/.claude/system-prompt.md"
 
     class Options(Spec):
         max_turns: Count | None = None
@@ -44,7 +43,7 @@ class ClaudeCode(EventAdapter):
             *flag("--allowed-tools", ",".join(self.options.allowed_tools) or None),
             *flag("--disallowed-tools", None if self.session.network_open else "WebSearch,WebFetch"),
             *flag("--mcp-config", json.dumps({"mcpServers": servers}) if servers else None),
-            *flag("--system-prompt-file", self.path(SYSTEM_PROMPT) if self.sampled("system_prompt") else None),
+            *flag("--system-prompt-file", self.system_prompt_path()),
             *flag("--resume", self.conversation),
         ]
 
@@ -62,10 +61,6 @@ class ClaudeCode(EventAdapter):
         if (temperature := self.sampled("temperature")) is not None:
             env["CLAUDE_CODE_EXTRA_BODY"] = json.dumps({"temperature": temperature})
         return env
-
-    def get_settings(self) -> dict[str, dict[str, Any] | str]:
-        prompt = self.sampled("system_prompt")
-        return {SYSTEM_PROMPT: prompt} if prompt else {}
 
     def applies(self, setting: str) -> bool:
         return setting != "effort" or self.model.effort in EFFORTS

@@ -14,7 +14,6 @@ from harness_evaluator.config.base import Choice, Spec
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
-SYSTEM_PROMPT = "~/.codex/system-prompt.md"
 TOKENS = ("input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens", "reasoning_output_tokens")
 
 
@@ -36,6 +35,7 @@ class Codex(EventAdapter):
         logins=(AuthMode.CODEX_CHATGPT,),
     )
     package = "@openai/codex"
+    system_prompt_file = "~/.codex/system-prompt.md"
 
     class Options(Spec):
         sandbox: Policy = Policy.FULL_ACCESS
@@ -71,18 +71,15 @@ class Codex(EventAdapter):
             **self.options.config_overrides,
             **{f"mcp_servers.{name}": {"url": url, "required": True} for name, url in servers.items()},
             **({} if self.session.network_open else {"web_search": "disabled", "features.apps": False}),
-            **given(
-                model_reasoning_effort=self.model.effort,
-                model_instructions_file=self.path(SYSTEM_PROMPT) if self.sampled("system_prompt") else None,
-            ),
+            **given(model_reasoning_effort=self.model.effort, model_instructions_file=self.system_prompt_path()),
         }
 
     def get_env(self) -> dict[str, str]:
         return {"OPENAI_API_KEY": self.session.token} if self.model.auth_mode is AuthMode.API_KEY else {}
 
     def get_settings(self) -> dict[str, dict[str, Any] | str]:
-        login = None if self.model.auth_mode is AuthMode.API_KEY else _placeholder_login(self.session.token)
-        return given(**{"~/.codex/auth.json": login, SYSTEM_PROMPT: self.sampled("system_prompt")})
+        has_key = self.model.auth_mode is AuthMode.API_KEY
+        return {} if has_key else {"~/.codex/auth.json": _placeholder_login(self.session.token)}
 
     def applies(self, setting: str) -> bool:
         return setting in ("effort", "system_prompt")

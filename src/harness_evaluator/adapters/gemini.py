@@ -8,7 +8,7 @@ from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
-SETTINGS, SYSTEM_PROMPT = "~/.gemini/settings.json", "~/.gemini/system-prompt.md"
+SETTINGS = "~/.gemini/settings.json"
 
 
 class Gemini(EventAdapter):
@@ -21,6 +21,7 @@ class Gemini(EventAdapter):
         observability_tier=ObservabilityTier.FULL,
     )
     package = "@google/gemini-cli"
+    system_prompt_file = "~/.gemini/system-prompt.md"
     settings_files = (SETTINGS,)
 
     def get_command(self) -> list[str]:
@@ -31,8 +32,7 @@ class Gemini(EventAdapter):
         ]
 
     def get_env(self) -> dict[str, str]:
-        prompt = self.path(SYSTEM_PROMPT) if self.sampled("system_prompt") else None
-        return super().get_env() | given(GEMINI_SYSTEM_MD=prompt)
+        return super().get_env() | given(GEMINI_SYSTEM_MD=self.system_prompt_path())
 
     def get_settings(self) -> dict[str, dict[str, Any] | str]:
         generation = given(temperature=self.sampled("temperature"), thinkingConfig=self._thinking())
@@ -46,7 +46,7 @@ class Gemini(EventAdapter):
             "mcpServers": {server: {"httpUrl": url} for server, url in self.session.mcp_servers.items()},
             "modelConfigs": {"customOverrides": [override] if generation else []},
         }
-        return {SETTINGS: settings, **given(**{SYSTEM_PROMPT: self.sampled("system_prompt")})}
+        return {SETTINGS: settings}
 
     def _thinking(self) -> Json | None:
         if not ((effort := self.model.effort) and self.applies("effort")):

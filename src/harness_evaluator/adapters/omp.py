@@ -48,5 +48,4 @@ class Omp(PiFamily):
             MODELS: self.models_file(models=[given(id=name, reasoning=True if self.effort else None)]),
             CONFIG: config,
             MCP: {"mcpServers": servers},
-            **given(**{self.system_prompt_file: self.sampled("system_prompt")}),
         }

@@ -1,7 +1,6 @@
 """OpenCode."""
 
 import json
-from typing import Any
 
 from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.adapters.events import (
@@ -19,8 +18,6 @@ from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
-SYSTEM_PROMPT = "~/.config/opencode/system-prompt.md"
-
 
 class OpenCode(EventAdapter):
     info = AdapterInfo(
@@ -32,6 +29,7 @@ class OpenCode(EventAdapter):
         observability_tier=ObservabilityTier.FULL,
     )
     package = "opencode-ai"
+    system_prompt_file = "~/.config/opencode/system-prompt.md"
     Options = ModelOptions
 
     def get_command(self) -> list[str]:
@@ -61,7 +59,7 @@ class OpenCode(EventAdapter):
             model["variants"] = {effort: {"reasoningEffort": effort, **forced}}
         endpoint = {"baseURL": self.session.base_url + VERSIONS[self.api], "apiKey": self.session.token}
         library = "@ai-sdk/openai-compatible" if provider == CUSTOM else None
-        prompt = f"{{file:{self.path(SYSTEM_PROMPT)}}}" if self.sampled("system_prompt") else None
+        prompt = f"{{file:{path}}}" if (path := self.system_prompt_path()) else None
         return {
             "autoupdate": False,
             "share": "disabled",
@@ -70,9 +68,6 @@ class OpenCode(EventAdapter):
             "mcp": {server: {"type": "remote", "url": url, "oauth": False} for server, url in servers.items()},
             "agent": {"build": given(temperature=temperature, prompt=prompt)},
         }
-
-    def get_settings(self) -> dict[str, dict[str, Any] | str]:
-        return given(**{SYSTEM_PROMPT: self.sampled("system_prompt")})
 
     def applies(self, setting: str) -> bool:
         return setting != "thinking"

@@ -1,7 +1,7 @@
 """Pi, and what OMP has inherited from it."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 from harness_evaluator.adapters.base import AdapterInfo, Session, Toolchain
 from harness_evaluator.adapters.events import (
@@ -36,7 +36,6 @@ class PiFamily(EventAdapter):
     """Both run under Bun, which spares the user a recent Node."""
 
     Options = ModelOptions
-    system_prompt_file: ClassVar[str]
 
     async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         harness = await super().prepare(sandbox, image, on_progress)
@@ -51,7 +50,7 @@ class PiFamily(EventAdapter):
         return [
             *(*self.under_bun(self.info.name), "--print", "--mode", "json", "--model", f"{provider}/{name}"),
             *flag("--thinking", "off" if self.sampled("thinking") == "disabled" else self.effort),
-            *flag("--system-prompt", self.path(self.system_prompt_file) if self.sampled("system_prompt") else None),
+            *flag("--system-prompt", self.system_prompt_path()),
             *(["--continue"] if self.conversation else []),
         ]
 
@@ -124,7 +123,6 @@ class Pi(PiFamily):
             ),
             SETTINGS: {"defaultProjectTrust": "always"},
             MCP: {"mcpServers": {server: {"url": url, "exposure": "direct"} for server, url in servers.items()}},
-            **given(**{self.system_prompt_file: self.sampled("system_prompt")}),
         }
 
     def applies(self, setting: str) -> bool:

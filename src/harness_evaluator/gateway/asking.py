@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import aiohttp
 
 from harness_evaluator import wire
+from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import HarnessEvaluatorError
 from harness_evaluator.gateway.client import open_session, send
 from harness_evaluator.gateway.lease import ModelLease
@@ -52,7 +53,7 @@ async def ask(
     upstream: Upstream, prompt: str, max_tokens: int, schema: Json | None = None, headers: Mapping[str, str] = {}
 ) -> wire.Answer:
     """A server that takes no `schema` is asked again without. Raises `CallError`."""
-    model, api = upstream.model, backend_for(upstream.model).question_api
+    model, api = upstream.model, _api_for(upstream.model)
     for form in (schema, None) if schema else (None,):
         question = wire.question(api, model.name, prompt, schema=form, max_tokens=max_tokens, effort=model.effort)
         reply = await _post_with_retries(upstream, question, headers)
@@ -92,6 +93,12 @@ async def _post_with_retries(upstream: Upstream, question: wire.Question, header
         asked = reply.headers.get("retry-after", "")
         await asyncio.sleep(min(float(asked), LONGEST_WAIT_SECONDS) if asked.isdecimal() else wait)
     return reply
+
+
+def _api_for(model: ModelSpec) -> wire.Api:
+    """Of OpenAI's two APIs, Chat Completions is the one that all servers of that style have."""
+    apis = backend_for(model).endpoint_apis
+    return wire.Api.CHAT if not model.apis and apis[:2] == (wire.Api.RESPONSES, wire.Api.CHAT) else apis[0]
 
 
 @asynccontextmanager

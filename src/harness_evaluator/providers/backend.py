@@ -73,11 +73,6 @@ class Backend:
         return self.model.apis or self.apis
 
     @property
-    def question_api(self) -> Api:
-        """The API for our own questions, such as a judge's."""
-        return self.endpoint_apis[0]
-
-    @property
     def key_variable(self) -> str | None:
         return self.default_key_variable and (self.model.api_key_env or self.default_key_variable)
 

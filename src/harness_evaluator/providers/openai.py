@@ -103,11 +103,6 @@ class OpenAI(Backend):
     subscription = ChatGptSubscription
     usage_api = OpenAIUsageApi()
 
-    @property
-    def question_api(self) -> Api:
-        """Chat Completions is the API that OpenAI-style servers have in common."""
-        return self.model.apis[0] if self.model.apis else Api.CHAT
-
     @classmethod
     def pass_through(cls, base_url: str | None, endpoint: Endpoint | None, target: str) -> tuple[str, str]:
         if target.startswith("/codex/"):

@@ -5,11 +5,10 @@ import time
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from harness_evaluator.wire import Api, Message, Prompt, Tool, ToolCall, Usage
+from harness_evaluator.wire.fields import Json
 
-Json = dict[str, Any]
 PIECE = 64
 """Characters in each event of a stream."""
 BYTES_PER_TOKEN = 4

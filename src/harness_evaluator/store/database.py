@@ -139,11 +139,8 @@ class Store:
         return [read_row(found) for found in self.connection.execute(sql, [run, status])]
 
     def harnesses(self, run: str) -> tuple[str, ...]:
-        """In name order. Each step is one look-up in an index, where DISTINCT would read every cell."""
-        sql, names = "SELECT min(harness) FROM cells WHERE run_name = ? AND harness > ?", [""]
-        while following := self.connection.execute(sql, [run, names[-1]]).fetchone()[0]:
-            names.append(following)
-        return tuple(names[1:])
+        found = self.connection.execute("SELECT DISTINCT harness FROM cells WHERE run_name = ? ORDER BY harness", [run])
+        return tuple(name for (name,) in found)
 
     def rows(self, run: str, query: RowQuery = EVERY_ROW) -> list[Row]:
         return [read_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
