@@ -1,18 +1,18 @@
-"""What every adapter shares."""
+"""What every adapter shares: `BaseAdapter`, and the records that go into it and come out."""
 
-import difflib
 import json
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from harness_evaluator.adapters.files import combine, find_files, read_file, read_settings
-from harness_evaluator.adapters.records import AdapterInfo, AdapterResult, Session, Toolchain
-from harness_evaluator.config import AuthMode, HarnessSpec, ModelSpec
+from harness_evaluator.config import AuthMode, HarnessSpec, ModelSpec, ObservabilityTier, TaskSpec
 from harness_evaluator.config.base import Spec, fold
-from harness_evaluator.config.entries import PROVIDER_APIS, vendor_of
-from harness_evaluator.errors import InputError
-from harness_evaluator.sandbox.base import HOME, Command, Completed, File, Progress, Sandbox, quiet
-from harness_evaluator.wire import Api
+from harness_evaluator.config.ignored import ignored_options
+from harness_evaluator.errors import InputError, nearest
+from harness_evaluator.providers import BACKENDS, backend_for, vendor_of
+from harness_evaluator.sandbox.base import HOME, Box, Command, Completed, File, Mount, Progress, Sandbox, quiet
+from harness_evaluator.wire import Api, Usage
 
 # For each API: the variable that its SDKs take their address from, what they expect it to end in, and the key's.
 SDK_VARIABLES = {
@@ -24,29 +24,113 @@ SDK_VARIABLES = {
 RESERVED_VARIABLES = {"HOME", "PATH", *(name for url, _, key in SDK_VARIABLES.values() for name in (url, key))}
 
 
+@dataclass(frozen=True, slots=True)
+class AdapterInfo:
+    name: str
+    display_name: str
+    description: str
+    apis: tuple[Api, ...] = ()
+    """The wire APIs that the harness speaks, the one it prefers first."""
+    version: str | None = None
+    """The release that is installed unless the run file asks for another. None if there is nothing to install."""
+    logins: tuple[AuthMode, ...] = ()
+    """The subscriptions that it can use through the gateway."""
+    observability_tier: ObservabilityTier = ObservabilityTier.PARTIAL
+    """The highest tier that a result can record. Only an open-source harness can be `full`."""
+    tolerance_pct: float = 1.0
+    """How far its own token count may be from the gateway's before that is a discrepancy."""
+    runs_commands: bool = True
+    """Whether its model can run a command unattended, as it must to submit in a judge loop."""
+
+    @property
+    def calls_model(self) -> bool:
+        return bool(self.apis)
+
+
+@dataclass(frozen=True, slots=True)
+class Toolchain:
+    """An installed harness."""
+
+    mounts: tuple[Mount, ...] = ()
+    path: tuple[str, ...] = ()
+    """Folders that join the agent's PATH."""
+    version: str | None = None
+    root: str = ""
+    """Where the harness is, once mounted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """Settings that replace the harness's own. None leaves it as shipped."""
+
+    temperature: float | None = None
+    thinking: Literal["disabled", "adaptive"] | None = None
+    system_prompt: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Session:
+    """Where one conversation takes place."""
+
+    box: Box
+    toolchain: Toolchain
+    cwd: str
+    base_url: str = ""
+    """The gateway as the box sees it, with no /v1."""
+    token: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    path: Sequence[str] = ()
+    """The task's own folders, searched before the toolchain's."""
+    network_open: bool = False
+    task: TaskSpec | None = None
+    apply: Callable[[str], Awaitable[None]] | None = None
+    """Applies a diff to the repository in the box."""
+    solution_script: str | None = None
+    """For a task whose reference is not a diff: shell commands that solve it."""
+    mcp_servers: Mapping[str, str] = field(default_factory=dict)
+    """The URL of each streamable HTTP server, by name, as the box sees it."""
+    sampling: Sampling = Sampling()
+
+
+@dataclass(frozen=True, slots=True)
+class AdapterResult:
+    exit_code: int = 0
+    stdout: str = ""
+    stderr: str = ""
+    timed_out: bool = False
+    duration_ms: float = 0.0
+    out_of_memory: bool = False
+    error: str | None = None
+    """Why the harness did not finish its turn, in its own words where it gave any."""
+    turn_limit: bool = False
+    final_message: str = ""
+    usage: Usage | None = None
+    """The harness's own count, for the conversation so far."""
+    out_of_disk: bool = False
+
+
 class BaseAdapter:
-    """One conversation with one harness. A subclass gives `info` and `get_command`, and overrides the rest at need."""
+    """One conversation with one harness. A subclass must define `info` and `get_command`."""
 
     info: ClassVar[AdapterInfo]
     Options: ClassVar[type[Spec]] = Spec
     """The keys of the entry's `config`."""
     settings_files: ClassVar[tuple[str, ...]] = ()
     """The places that `get_settings` may write to."""
+    system_prompt_file: ClassVar[str | None] = None
+    """Where `attach` writes the session's system prompt, if it has one."""
 
     session: Session
 
     def __init__(self, harness: HarnessSpec, model: ModelSpec) -> None:
         self.harness, self.model = harness, model
+        self.endpoint_apis = backend_for(model).endpoint_apis
         self.version = (harness.version or self.info.version) if self.info.version else None
         self.placed: list[str] = []
-        """The paths in the repository that hold no work of the agent's, such as the files that `attach` wrote."""
+        """The paths in the repository that are not the agent's work, such as the files that `attach` wrote."""
         self.ignored: list[str] = []
         """The settings of the session's `Sampling` that could not be applied."""
-        known = self.Options.model_fields
-        # Older run files hold keys that mean nothing here, so only one that looks like a typo is an error.
-        self._unused = [key for key in harness.config if not difflib.get_close_matches(fold(key), known, cutoff=0.8)]
-        config = {key: value for key, value in harness.config.items() if key not in self._unused}
-        self.options: Any = self.Options.parse(config, f"harness {harness.name}: config")
+        self.options: Any = self._read_options()
         if reserved := sorted(RESERVED_VARIABLES & harness.env.keys()):
             raise InputError(
                 f"harness {harness.name}: env: {reserved[0]} is set by the run. Remove it. "
@@ -58,11 +142,16 @@ class BaseAdapter:
         except InputError as error:
             raise InputError(f"harness {harness.name}: files: {error}") from None
 
+    @classmethod
+    def known_options(cls, config: Mapping[str, Any]) -> dict[str, Any]:
+        """The part of an entry's `config` that has an effect."""
+        return {key: value for key, value in config.items() if fold(key) in cls.Options.model_fields}
+
     @property
     def api(self) -> Api | None:
-        """The API that the harness will speak: the model's vendor's if both sides have it, else its own favourite."""
-        shared = [api for api in self.info.apis if api in self.model.endpoint_apis]
-        native = PROVIDER_APIS[vendor][0] if (vendor := vendor_of(self.model.name)) else None
+        """The API that the harness will speak: the model's vendor's if both sides have it, else the one it prefers."""
+        shared = [api for api in self.info.apis if api in self.endpoint_apis]
+        native = BACKENDS[vendor].apis[0] if (vendor := vendor_of(self.model.name)) else None
         return native if native in shared else next(iter(shared), None)
 
     def incompatibility(self) -> str | None:
@@ -70,15 +159,16 @@ class BaseAdapter:
         if not self.info.calls_model:
             return None
         if self.api is None:
-            ours, theirs = " or ".join(self.info.apis), " and ".join(self.model.endpoint_apis)
+            ours, theirs = " or ".join(self.info.apis), " and ".join(self.endpoint_apis)
             return f"{self.info.display_name} speaks the {ours} API, and the endpoint of {self.model.name} {theirs}"
         if self.model.auth_mode not in (AuthMode.API_KEY, *self.info.logins):
             return f"{self.info.display_name} cannot use a {self.model.auth_mode} login"
         return None
 
     def notices(self) -> list[str]:
-        """What the run file asks of this harness in vain."""
-        unused = [f"config.{key}" for key in self._unused]
+        """A line for each setting in the run file that has no effect on this harness."""
+        known = self.known_options(self.harness.config)
+        unused = [f"config.{key}" for key in self.harness.config if key not in known]
         if self.harness.version and not self.version:
             unused.append("version")
         if self.model.effort and self.info.calls_model and not self.applies("effort"):
@@ -95,7 +185,10 @@ class BaseAdapter:
         asked = [name for name in session.sampling.__slots__ if getattr(session.sampling, name) is not None]
         self.ignored = [name for name in asked if not self.applies(name)]
         files = {place: read_file(source) for place, source in self._files.items()}
-        for place, ours in self.get_settings().items():
+        settings = dict(self.get_settings())
+        if self.system_prompt_file and (prompt := self.sampled("system_prompt")):
+            settings[self.system_prompt_file] = prompt
+        for place, ours in settings.items():
             merged = combine(self.team_settings.get(place), ours)
             text = ours if isinstance(ours, str) else json.dumps(merged, indent=2, ensure_ascii=False, default=str)
             files[place] = File(text.encode(errors="replace"))
@@ -108,7 +201,7 @@ class BaseAdapter:
         return result_of(done, error=exit_error(done) if done.exit_code else None, final_message=done.stdout.strip())
 
     async def cleanup(self) -> None:
-        """Release what the adapter holds outside the box. The box and its processes are the runner's to end."""
+        """Release what the adapter holds outside the box. The runner ends the box and its processes."""
 
     def get_command(self) -> list[str]:
         """The command line. The prompt comes on stdin."""
@@ -134,19 +227,34 @@ class BaseAdapter:
         return None if setting in self.ignored else getattr(self.session.sampling, setting)
 
     def path(self, place: str) -> str:
-        """What the harness calls a place such as `~/.config`."""
+        """The path under which the harness sees a place such as `~/.config`."""
         return self.session.box.path(self._locate(place))
+
+    def system_prompt_path(self) -> str | None:
+        return self.path(self.system_prompt_file) if self.system_prompt_file and self.sampled("system_prompt") else None
 
     async def launch(
         self, argv: list[str], stdin: str, timeout: float | None, on_line: Callable[[bytes], None] | None = None
     ) -> Completed:
         session = self.session
         env = {**session.env, **self.get_env(), **self.harness.env}
-        argv = [str(argument) for argument in argv]  # An option may be an enum, whose class no container has.
+        argv = [str(argument) for argument in argv]  # A container could not unpickle an enum of ours.
         path = (*session.path, *session.toolchain.path)
         return await session.box.run(
             Command(argv, session.cwd, env, path, stdin.encode(errors="replace"), timeout, on_line)
         )
+
+    def _read_options(self) -> Spec:
+        """An unknown option is refused. If it were dropped, two arms that differ only by it would be the same."""
+        where, known = f"harness {self.harness.name}: config", self.known_options(self.harness.config)
+        for key in self.harness.config:
+            if key not in known and fold(key) not in ignored_options(self.harness.adapter):
+                hint = nearest(key, self.Options.model_fields)
+                raise InputError(
+                    f"{where}: {self.info.display_name} has no option {key!r}. {hint} "
+                    "Correct or remove the key. The harness's own settings go in `files` or `env`."
+                )
+        return self.Options.parse(known, where)
 
     def _locate(self, place: str) -> str:
         return HOME + place[1:] if place.startswith("~/") else f"{self.session.cwd}/{place}"
@@ -160,11 +268,11 @@ def result_of(done: Completed, **findings: Any) -> AdapterResult:
 
 
 def as_text(prompt: str) -> str:
-    """Harnesses take a prompt that starts with one of these marks for a command of their own."""
+    """Keep a harness from running a prompt that starts with / or ! as one of its own commands."""
     return f"Task: {prompt}" if prompt.lstrip().startswith(("/", "!")) else prompt
 
 
 def exit_error(done: Completed) -> str:
     """For a harness that ended early, and gave no reason in its events."""
-    last_words = done.stderr.strip()[-1000:]
-    return f"ended with exit code {done.exit_code}" + (f": {last_words}" if last_words else "")
+    stderr = done.stderr.strip()[-1000:]
+    return f"ended with exit code {done.exit_code}" + (f": {stderr}" if stderr else "")

@@ -4,8 +4,7 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
-from harness_evaluator.adapters.base import SDK_VARIABLES, BaseAdapter
-from harness_evaluator.adapters.records import AdapterInfo
+from harness_evaluator.adapters.base import SDK_VARIABLES, AdapterInfo, BaseAdapter
 from harness_evaluator.config.base import Spec
 from harness_evaluator.wire import Api
 
@@ -23,7 +22,7 @@ class ShellCommand(BaseAdapter):
         env = {"HARNESS_EVALUATOR_MODEL": self.model.name}
         if self.model.effort:
             env["HARNESS_EVALUATOR_EFFORT"] = self.model.effort
-        for url, suffix, key in (SDK_VARIABLES[api] for api in self.model.endpoint_apis):
+        for url, suffix, key in (SDK_VARIABLES[api] for api in self.endpoint_apis):
             env |= {url: self.session.base_url + suffix, key: self.session.token}
         return env
 

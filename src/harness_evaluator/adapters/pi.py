@@ -1,11 +1,20 @@
 """Pi, and what OMP has inherited from it."""
 
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
-from harness_evaluator.adapters.events import EventAdapter, TurnEvents, counts, flag
-from harness_evaluator.adapters.providers import EVERY_API, OPENROUTER, VERSIONS, ModelOptions, choose_model
-from harness_evaluator.adapters.records import AdapterInfo, Session, Toolchain
+from harness_evaluator.adapters.base import AdapterInfo, Session, Toolchain
+from harness_evaluator.adapters.events import (
+    EVERY_API,
+    OPENROUTER,
+    VERSIONS,
+    EventAdapter,
+    ModelOptions,
+    TurnEvents,
+    choose_model,
+    counts,
+    flag,
+)
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.npm import bun
@@ -27,7 +36,6 @@ class PiFamily(EventAdapter):
     """Both run under Bun, which spares the user a recent Node."""
 
     Options = ModelOptions
-    system_prompt_file: ClassVar[str]
 
     async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         harness = await super().prepare(sandbox, image, on_progress)
@@ -42,7 +50,7 @@ class PiFamily(EventAdapter):
         return [
             *(*self.under_bun(self.info.name), "--print", "--mode", "json", "--model", f"{provider}/{name}"),
             *flag("--thinking", "off" if self.sampled("thinking") == "disabled" else self.effort),
-            *flag("--system-prompt", self.path(self.system_prompt_file) if self.sampled("system_prompt") else None),
+            *flag("--system-prompt", self.system_prompt_path()),
             *(["--continue"] if self.conversation else []),
         ]
 
@@ -89,7 +97,7 @@ class Pi(PiFamily):
     _declare = False
 
     async def attach(self, session: Session) -> None:
-        """Declaring a model would replace all that Pi knows of it. Left undeclared, it may pass for a similar one."""
+        """Declare the model only if Pi does not list it: Pi would guess a similar one. Declaring resets its facts."""
         await super().attach(session)
         listed = await self.launch([*self.under_bun("pi"), "--list-models"], "", timeout=120)
         known = {tuple(line.split()[:2]) for line in (listed.stdout + listed.stderr).splitlines()}
@@ -115,7 +123,6 @@ class Pi(PiFamily):
             ),
             SETTINGS: {"defaultProjectTrust": "always"},
             MCP: {"mcpServers": {server: {"url": url, "exposure": "direct"} for server, url in servers.items()}},
-            **given(**{self.system_prompt_file: self.sampled("system_prompt")}),
         }
 
     def applies(self, setting: str) -> bool:

@@ -4,22 +4,15 @@ The start and the end that two requests share are only counted. What lies betwee
 call as its dictionary, so that it costs little when a cache marker moves, or something else changes far inside.
 """
 
+import json
 import sqlite3
 from dataclasses import dataclass
 from functools import cache
 
-import orjson
 import zstandard
 
 from harness_evaluator.records import Call, Capture
 
-SCHEMA = """
-CREATE TABLE captures (
-    call_id TEXT PRIMARY KEY, base_id TEXT, same_start INTEGER NOT NULL, same_end INTEGER NOT NULL,
-    middle_bytes INTEGER NOT NULL, response_bytes INTEGER NOT NULL,
-    packed BLOB NOT NULL -- one zstd frame: the middle of the request, the response, and the headers as JSON
-);
-"""
 INSERT = "INSERT INTO captures VALUES (?, ?, ?, ?, ?, ?, ?)"
 MAX_CHAIN = 100
 """How many captures have to be unpacked, at most, to read one."""
@@ -54,7 +47,7 @@ class CaptureWriter:
         base = closest if closest.depth < MAX_CHAIN else _Plain()
         start = _shared(base.request, request)
         end = min(_shared(base.request, request, at_end=True), len(base.request) - start, len(request) - start)
-        headers = orjson.dumps((capture.request_headers, capture.response_headers))
+        headers = json.dumps((capture.request_headers, capture.response_headers), separators=(",", ":")).encode()
         plain = _Plain(call.id, request, response, headers, base.depth + 1)
         packed = _pack(plain.middle(start, end), base.middle(start, end))
         if len(request) >= len(closest.request) and (base is not closest or len(packed) < len(request) // 10):
@@ -89,7 +82,7 @@ class CaptureReader:
             request = b"".join((old[:start], text[:middle_bytes], old[len(old) - end :]))
             plain = _Plain(row_id, request, text[middle_bytes:headers_at], text[headers_at:])
         self._recent = dict([*recent.items(), (call_id, plain)][-THREADS:])
-        sent, received = (tuple(map(tuple, headers)) for headers in orjson.loads(plain.headers))
+        sent, received = (tuple(map(tuple, headers)) for headers in json.loads(plain.headers))
         return Capture(sent, plain.request, received, plain.response)
 
 
