@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from harness_evaluator import wire
+from harness_evaluator.adapters.self_report import compare_self_report
 from harness_evaluator.audit.canary import run_canary
-from harness_evaluator.gateway import compare_self_report
 from harness_evaluator.records import Call, CallState
 from harness_evaluator.wire import Usage
 from tests.gateway.rig import KEY, invoke

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 import pytest
 from aiohttp import web
 
+from harness_evaluator.adapters.self_report import compare_self_report
 from harness_evaluator.config import RunConfig, TaskTrack
-from harness_evaluator.gateway import compare_self_report
 from harness_evaluator.records import Attempt, Call, CallState, Cell, ExitClass, StopReason, Trace
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.wire import Usage

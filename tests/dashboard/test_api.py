@@ -14,7 +14,7 @@ from harness_evaluator.dashboard.selection import Links, Sort
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Cell
 from harness_evaluator.store import Store
-from harness_evaluator.store.tally import tally
+from harness_evaluator.store.totals import tally
 from tests.reporting.runs import patchy
 
 

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from harness_evaluator.cli import app
 from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.gateway import Gateway
-from harness_evaluator.gateway.alone import PassthroughAuth
+from harness_evaluator.gateway.standalone import PassthroughAuth
 from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import Trace

@@ -12,7 +12,7 @@ import pytest
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import Gateway
-from harness_evaluator.gateway.alone import PassthroughAuth
+from harness_evaluator.gateway.standalone import PassthroughAuth
 from harness_evaluator.providers.upstream import parse_upstreams
 from harness_evaluator.store import Store
 from tests.gateway.rig import KEY, REQUEST, invoke, until

@@ -9,8 +9,7 @@ from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import Budget
-from harness_evaluator.providers.prices import Prices, require_price
-from harness_evaluator.providers.rates import PriceListing
+from harness_evaluator.providers.prices import PriceListing, Prices, require_price
 from harness_evaluator.wire import Api, RequestFacts, Usage
 from tests.wire.replies import GPT, REPLIES, SONNET, close, message, start, stream
 

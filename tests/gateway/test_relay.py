@@ -12,7 +12,7 @@ import zstandard
 from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway import Budget
-from harness_evaluator.gateway.client import proxy_for
+from harness_evaluator.providers.client import proxy_for
 from harness_evaluator.wire import Usage
 from tests.gateway.rig import BREAK, REQUEST, until
 from tests.wire.replies import CHAT, SONNET, close, message, plain, start, stream, text

@@ -89,7 +89,7 @@ def test_an_interrupt_stops_the_worker_and_leaves_a_summary(tmp_path, number):
         ("--model gpt-5.5", "--api-key-env: OPENAI_API_KEY is not set"),
         ("--base-url nowhere", "--base-url: expected an address"),
         ("--budget-usd -1", "--budget-usd: should be greater"),
-        ("--thinking enabled", "--thinking: unknown value 'enabled'. Did you mean 'disabled'? Choose from: adaptive"),
+        ("--thinking enabled", "--thinking: unknown value 'enabled'. Choose from: adaptive"),
         ("--sandbox jail", "--sandbox: unknown value 'jail'"),
         ("--system-prompt missing.md", "missing.md: cannot be read: No such file"),
         ("--runs-dir library/sums/README.md", "--runs-dir: cannot make"),

@@ -12,6 +12,7 @@ from harness_evaluator.orchestrator import make_plan, plan
 from harness_evaluator.orchestrator.execution import holding
 from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.scripted import Say
+from harness_evaluator.store import Store
 from tests.agents import ASK, model_at
 from tests.support import FIX, command, new_file, run, run_file, tiny_task
 
@@ -144,3 +145,12 @@ async def test_a_release_that_pins_a_newer_harness_or_judge_strands_no_run(tmp_p
     stored = await run(tmp_path, harnesses=harnesses, repeats=2)
     assert [(row.harness_version, row.exit_class) for row in stored.rows] == [("1.0.0", "pass")] * 2
     assert {call.model for call in stored.calls()} == {"claude-sonnet-5"}
+
+
+async def test_a_run_stored_with_an_unknown_option_resumes_once_it_is_removed(tmp_path):
+    (first,) = (await run(tmp_path, harnesses=[FIXER | {"config": FIXER["config"] | {"output_format": "text"}}])).rows
+    with Store.open(RunConfig.from_yaml(run_file(tmp_path)).results_db) as store, store.connection as connection:
+        for table, column in (("runs", "config"), ("meanings", "facts")):  # An earlier release stored any option.
+            connection.execute(f"UPDATE {table} SET {column} = replace({column}, 'output_format', 'colour')")
+    stored = await run(tmp_path, harnesses=[FIXER], repeats=2)
+    assert len(stored.rows) == 2 and first in stored.rows

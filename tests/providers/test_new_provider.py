@@ -9,9 +9,9 @@ import pytest
 
 from harness_evaluator.config import ModelSpec, Provider
 from harness_evaluator.gateway import Budget, Gateway
-from harness_evaluator.gateway.asking import CallError, ask
 from harness_evaluator.providers import BACKENDS
 from harness_evaluator.providers.backend import Backend
+from harness_evaluator.providers.client import CallError, ask
 from harness_evaluator.providers.errors import ANY, NO_CREDIT
 from harness_evaluator.providers.upstream import upstream_for
 from harness_evaluator.records import Trace
@@ -61,7 +61,7 @@ async def call_through_gateway(db, budget):
             gateway.lease(Trace("r", "c", 1, "work"), upstream) as lease,
         ):
             try:
-                answer = (await ask(gateway.entrance(lease), "Hi", 100)).text
+                answer = (await ask(gateway.as_upstream(lease), "Hi", 100)).text
             except CallError as error:
                 answer = str(error)
         (call,) = store.calls.select()

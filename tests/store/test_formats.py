@@ -14,7 +14,7 @@ import pytest
 from harness_evaluator.reporting.report import write_report
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.tally import tally
+from harness_evaluator.store.totals import tally
 from tests.support import PROGRAM, require_program
 
 HERE = Path(__file__).parent

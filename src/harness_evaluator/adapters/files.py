@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from harness_evaluator.config.files import read_bytes, read_json
-from harness_evaluator.config.yaml_file import read_yaml
+from harness_evaluator.config.files import read_bytes, read_json, read_yaml
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.base import File
 

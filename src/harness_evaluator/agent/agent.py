@@ -8,15 +8,16 @@ from typing import TypeVar
 
 from harness_evaluator.adapters import Session, Toolchain, create_adapter
 from harness_evaluator.adapters.command import ShellCommand
+from harness_evaluator.adapters.self_report import compare_self_report
 from harness_evaluator.agent.instructions import read_instructions, rewrite
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.preparation import CachedInputs, Environment, Preparation
 from harness_evaluator.agent.prompting import PromptOutcome, send_prompt
 from harness_evaluator.config import ModelRole, Network, ObservabilityTier, Provider
-from harness_evaluator.config.entries import PROVIDER_APIS
 from harness_evaluator.config.secrets import secrets_of
-from harness_evaluator.gateway import Budget, Gateway, ModelLease, compare_self_report
+from harness_evaluator.gateway import Budget, Gateway, ModelLease
 from harness_evaluator.gateway.lease import LeaseTerms
+from harness_evaluator.providers import BACKENDS
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import JUDGE_PHASE, WORK_PHASE, Attempt, Call, Conditions, Phase, StopReason
 from harness_evaluator.sandbox import BoxSpec
@@ -56,7 +57,7 @@ class Worker:
         """The job's judge as it is reached through the gateway, which records its calls under the cell."""
         assert job.judge
         async with self.lease(job, JUDGE_PHASE, job.judge, script) as lease:
-            yield self.gateway.entrance(lease), lease
+            yield self.gateway.as_upstream(lease), lease
 
 
 def plays_our_script(upstream: Upstream) -> bool:
@@ -166,7 +167,7 @@ class Agent:
         return Conditions(
             adapter=job.harness.adapter,
             api=adapter.api,
-            translated=adapter.api is not None and adapter.api not in PROVIDER_APIS[model.provider],
+            translated=adapter.api is not None and adapter.api not in BACKENDS[model.provider].apis,
             scripted=any(model.provider is Provider.SCRIPTED for model in models),
             cost_mode=model.cost_mode,
             sandbox=self.prepared.sandbox.name,
@@ -180,7 +181,7 @@ class Agent:
         made = [call for call in self.calls if call.usage]
         if not made or any(call.api == self.conditions.api for call in made):
             return self.conditions
-        api, native = made[0].api, PROVIDER_APIS[Provider(made[0].provider)]
+        api, native = made[0].api, BACKENDS[Provider(made[0].provider)].apis
         return replace(self.conditions, api=api, translated=api not in native)
 
     def _observed_tier(self) -> ObservabilityTier:

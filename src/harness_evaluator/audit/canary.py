@@ -9,7 +9,7 @@ from typing import Any
 import genai_prices
 from genai_prices.data_snapshot import get_snapshot
 
-from harness_evaluator.providers.rates import seller_of
+from harness_evaluator.providers.prices import seller_of
 from harness_evaluator.records import Call, CallState
 from harness_evaluator.store.calls import CallLog
 from harness_evaluator.wire import Api, Usage, reread

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec, Provider, RunConfig
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway.asking import CallError, post
 from harness_evaluator.providers import BACKENDS, backend_for, diagnose
 from harness_evaluator.providers.backend import Subscription
+from harness_evaluator.providers.client import CallError, post
 from harness_evaluator.providers.upstream import upstream_for
 from harness_evaluator.records import Fault
 

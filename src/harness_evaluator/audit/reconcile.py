@@ -9,13 +9,13 @@ from urllib.parse import urlencode
 
 import aiohttp
 
+from harness_evaluator.adapters.self_report import BUCKETS, discrepancy_pct
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import HarnessEvaluatorError
-from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.self_report import BUCKETS, discrepancy_pct
 from harness_evaluator.masking import Secrets
 from harness_evaluator.providers import BACKENDS
 from harness_evaluator.providers.backend import ProviderRequest, Query, UsageApi, fits_a_header
+from harness_evaluator.providers.client import open_session, send
 from harness_evaluator.records import Call
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import billable, cost_of, usage_of

@@ -42,25 +42,8 @@ class ModelRole(Choice):
     REVIEW = "review"
 
 
-PROVIDER_APIS = {
-    Provider.ANTHROPIC: (Api.MESSAGES,),
-    Provider.OPENAI: (Api.RESPONSES, Api.CHAT),
-    Provider.GOOGLE: (Api.GEMINI,),
-    Provider.SCRIPTED: tuple(Api),
-}
-KEY_VARIABLES = {
-    Provider.ANTHROPIC: "ANTHROPIC_API_KEY",
-    Provider.OPENAI: "OPENAI_API_KEY",
-    Provider.GOOGLE: "GEMINI_API_KEY",
-}
 LOGIN_PROVIDERS = {AuthMode.CLAUDE_OAUTH: Provider.ANTHROPIC, AuthMode.CODEX_CHATGPT: Provider.OPENAI}
-VENDORS = {Provider.ANTHROPIC: r"claude-", Provider.OPENAI: r"gpt-|o\d|codex-", Provider.GOOGLE: r"gemini-"}
 API_SYNONYMS = {"anthropic": Api.MESSAGES, "chat_completions": Api.CHAT, "google": Api.GEMINI}
-
-
-def vendor_of(model: str) -> Provider | None:
-    """Whose model it is, where the start of its name tells."""
-    return next((vendor for vendor, start in VENDORS.items() if re.match(start, model, re.IGNORECASE)), None)
 
 
 def _check_variable(name: str) -> str:
@@ -114,20 +97,6 @@ class ModelSpec(WithIgnoredKeys):
     role: ModelRole = ModelRole.IMPLEMENTATION
 
     ignored_in = "model"
-
-    @property
-    def endpoint_apis(self) -> tuple[Api, ...]:
-        """The wire APIs that the endpoint speaks."""
-        if self.auth_mode is AuthMode.CODEX_CHATGPT:
-            return (Api.RESPONSES,)
-        return self.apis or PROVIDER_APIS[self.provider]
-
-    @property
-    def key_variable(self) -> str | None:
-        """The variable that holds the key, or None where no key is needed."""
-        if self.provider is Provider.SCRIPTED or self.auth_mode is not AuthMode.API_KEY:
-            return None
-        return self.api_key_env or KEY_VARIABLES[self.provider]
 
     @field_validator("name")
     @classmethod

@@ -8,11 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr
 
 from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strings, UserPath, at_least_one, unique_names
 from harness_evaluator.config.entries import HarnessSpec, ModelSpec, Provider
+from harness_evaluator.config.files import read_yaml
 from harness_evaluator.config.ignored import WithIgnoredKeys, ignored_image, notice
 from harness_evaluator.config.limits import DEFAULTS, Defaults, Limits, own_limits
-from harness_evaluator.config.loop import LoopSettings
 from harness_evaluator.config.task import PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
-from harness_evaluator.config.yaml_file import read_yaml
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
 DEFAULT_JUDGE = ModelSpec(name="claude-sonnet-5", provider=Provider.ANTHROPIC)
@@ -47,6 +46,24 @@ class Instructions(Choice):
 class ExecutorKind(Choice):
     LOCAL = "local"
     RAY = "ray"
+
+
+class Thinking(Choice):
+    DISABLED = "disabled"
+    ADAPTIVE = "adaptive"
+
+
+class LoopSettings(Spec):
+    """How the cells of the judge-loop track run. For a key that is left out, the task or the harness decides."""
+
+    max_rounds: Annotated[Count, Field(le=1000)] | None = None
+    timeout_seconds: Count | None = None
+    max_turns_per_round: Count | None = None
+    temperature: Annotated[Amount, Field(le=2)] | None = None
+    thinking: Thinking | None = None
+    system_prompt: str | None = None
+    runs_dir: UserPath | None = None
+    """Where run folders go. By default, beside the database."""
 
 
 class TaskSample(Spec):

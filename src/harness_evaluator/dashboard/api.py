@@ -15,7 +15,7 @@ from harness_evaluator.reporting.exports import EXPORT_COLUMNS, csv_lines, json_
 from harness_evaluator.reporting.report import leaderboards_by_model
 from harness_evaluator.reporting.text import to_json
 from harness_evaluator.store import Store
-from harness_evaluator.store.tally import tally
+from harness_evaluator.store.totals import tally
 
 MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
 LINES_PER_CHUNK = 200

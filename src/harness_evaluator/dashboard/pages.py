@@ -18,7 +18,7 @@ from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Board
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation, read_cell
 from harness_evaluator.store import RowQuery, Store
-from harness_evaluator.store.tally import tally
+from harness_evaluator.store.totals import tally
 from harness_evaluator.wire import ToolCall
 
 TABS = ("results", "tasks", "anatomy", "failures", "reproduce")

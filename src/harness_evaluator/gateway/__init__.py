@@ -2,7 +2,6 @@
 
 from harness_evaluator.gateway.budget import Budget as Budget
 from harness_evaluator.gateway.lease import ModelLease as ModelLease
-from harness_evaluator.gateway.self_report import compare_self_report as compare_self_report
 from harness_evaluator.gateway.server import Gateway as Gateway
 
 __all__: list[str] = []

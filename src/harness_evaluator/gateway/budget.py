@@ -10,8 +10,8 @@ ROUNDING_USD = 1e-9
 class Ledger(Protocol):
     """What the gateway needs of a budget. On a cluster, a stand-in passes these on to the one `Budget`."""
 
-    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
-        """`in_vain_usd` is what the cell's failed calls have drawn since its last answered call."""
+    async def reserve(self, usd: float, cell_id: str = "", failed_usd: float = 0.0) -> bool:
+        """`failed_usd` is what the cell's failed calls have drawn since its last answered call."""
 
     async def settle(self, reserved_usd: float, spent_usd: float, cell_id: str = "") -> None: ...
 
@@ -32,7 +32,7 @@ class Budget:
     def exhausted(self) -> bool:
         return self.limit_usd is not None and self.spent_usd >= self.limit_usd - ROUNDING_USD
 
-    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
+    async def reserve(self, usd: float, cell_id: str = "", failed_usd: float = 0.0) -> bool:
         """Wait, first come first served, until `usd` is set aside. False once the money is gone."""
         answer: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
         self._queue.append((usd, answer))

@@ -18,11 +18,11 @@ from harness_evaluator import wire
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route, end_to_end, offered_keys
 from harness_evaluator.gateway.budget import Ledger
-from harness_evaluator.gateway.client import NEVER_SENT, open_session, send
 from harness_evaluator.gateway.lease import LeaseTerms, ModelLease
 from harness_evaluator.gateway.recorder import CallRecorder
+from harness_evaluator.providers.client import NEVER_SENT, open_session, send
 from harness_evaluator.providers.upstream import Upstream
-from harness_evaluator.records import Call, StopReason, Trace
+from harness_evaluator.records import Call, Capture, StopReason, Trace
 
 MAX_REQUEST_BYTES = 128 * 2**20
 DRAIN_SECONDS = 120.0
@@ -103,7 +103,7 @@ class Gateway:
         if lease.failure:
             raise lease.failure
 
-    def entrance(self, lease: ModelLease) -> Upstream:
+    def as_upstream(self, lease: ModelLease) -> Upstream:
         """The lease's model, as this machine reaches it through the gateway."""
         return Upstream(lease.model, lease.token, f"http://{self.host}:{self.port}")
 
@@ -333,3 +333,16 @@ def _decode(coding: str, body: bytes, limit: int) -> bytes:
     except DECODING_ERRORS:
         pass
     return b""
+
+
+@asynccontextmanager
+async def metered(upstream: Upstream, purpose: str) -> AsyncIterator[tuple[Upstream, ModelLease]]:
+    """The same model behind a gateway, for calls that belong to no run. They are priced, and then forgotten."""
+    async with Gateway(_Unstored()) as gateway, gateway.lease(Trace(purpose, purpose, 1, purpose), upstream) as lease:
+        yield gateway.as_upstream(lease), lease
+
+
+class _Unstored:
+    async def record(self, call: Call) -> None: ...
+
+    async def keep(self, call: Call, capture: Capture) -> None: ...

@@ -6,8 +6,8 @@ import tempfile
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from harness_evaluator.config.entries import KEY_VARIABLES
 from harness_evaluator.errors import SandboxError
+from harness_evaluator.providers import BACKENDS
 from harness_evaluator.sandbox import cache_dir, probe
 from harness_evaluator.sandbox.process import ask
 
@@ -39,7 +39,7 @@ async def check_machine() -> list[MachineCheck]:
         await _node(needed=on_host),
         await _program("npm", "npm", needed=on_host),
         _disk(),
-        *map(_key, KEY_VARIABLES.values()),
+        *map(_key, filter(None, (backend.default_key_variable for backend in BACKENDS.values()))),
         _ray(),
     ]
 

@@ -13,7 +13,7 @@ from harness_evaluator.orchestrator.plan import Plan, error_context
 from harness_evaluator.records import Attempt
 from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
-from harness_evaluator.store.connection import reserve_room
+from harness_evaluator.store.schema import reserve_room
 
 
 class Executor(Protocol):

@@ -4,7 +4,7 @@ import math
 
 from harness_evaluator.config import ModelSpec, RunConfig
 from harness_evaluator.orchestrator.observer import Observer
-from harness_evaluator.providers.rates import plain_name
+from harness_evaluator.providers.prices import plain_name
 from harness_evaluator.records import Call, CallState, Fault
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.wording import dollars, duration

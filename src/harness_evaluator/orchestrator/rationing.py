@@ -19,7 +19,7 @@ LONGEST_HOLD_SECONDS = 60
 class _UnderWay:
     rank: int
     spent_usd: float = 0.0
-    in_vain_usd: float = 0.0
+    failed_usd: float = 0.0
 
 
 class RationedBudget(Budget):
@@ -45,10 +45,10 @@ class RationedBudget(Budget):
         """Whether the money should last for the cells under way, and so many more."""
         return self._lasts_for(self._under_way.values(), more_cells * self._typical_usd)
 
-    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
+    async def reserve(self, usd: float, cell_id: str = "", failed_usd: float = 0.0) -> bool:
         if cell := self._under_way.get(cell_id):
-            cell.in_vain_usd = in_vain_usd
-        if in_vain_usd and self._outage_is_too_expensive(usd):
+            cell.failed_usd = failed_usd
+        if failed_usd and self._outage_is_too_expensive(usd):
             return False
         if self._must_give_way(cell_id):
             with suppress(TimeoutError):
@@ -64,7 +64,7 @@ class RationedBudget(Budget):
 
     def _outage_is_too_expensive(self, retry_usd: float) -> bool:
         """One or two calls that fail are no outage, however small the budget is."""
-        drawn = sum(cell.in_vain_usd for cell in self._under_way.values())
+        drawn = sum(cell.failed_usd for cell in self._under_way.values())
         return self.limit_usd is not None and drawn > max(self.limit_usd * BUDGET_SHARE, 2 * retry_usd)
 
     def _must_give_way(self, cell_id: str) -> bool:

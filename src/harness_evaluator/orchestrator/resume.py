@@ -8,22 +8,23 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+from harness_evaluator.adapters import get_adapter_class
 from harness_evaluator.adapters.files import find_files
 from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, RunConfig, TaskSpec
 from harness_evaluator.config.base import Spec
 from harness_evaluator.config.limits import Defaults
-from harness_evaluator.config.loop import LoopSettings
-from harness_evaluator.config.run import own_image
+from harness_evaluator.config.run import LoopSettings, own_image
 from harness_evaluator.config.secrets import secrets_of
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import track_named
-from harness_evaluator.gateway.client import is_loopback
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.backlog import Block, block_of
 from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.providers import backend_for
+from harness_evaluator.providers.client import is_loopback
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.records import Status, StopReason
 from harness_evaluator.sandbox.npm import EXACT_VERSION
@@ -107,6 +108,8 @@ def _changes(history: StoredProgress, before: list[Fingerprint], now: list[Finge
         # A task's facts are left out where they are not set, so one that has appeared is a change too.
         for key in {**old.facts, **facts} if old.kind == "task" else old.facts:
             was, value = _without_unset(old.facts.get(key)), _without_unset(facts.get(key))
+            if key == "config" and old.kind == "harness" and (adapter := get_adapter_class(old.facts["adapter"])):
+                was, value = adapter.known_options(was), adapter.known_options(value)  # The others had no effect.
             raised = key == "cell_budget_usd" and was is not None and (value is None or value > was)
             if value != was and not (raised and not history.hit_cell_budget):
                 hashed = old.kind == "task" or key in ("env", "files")
@@ -140,7 +143,7 @@ def _harness_facts(harness: HarnessSpec, version: str | None) -> dict[str, Any]:
 
 def _model_facts(model: ModelSpec) -> dict[str, Any]:
     facts = model.model_dump(mode="json", include={"provider", "base_url", "effort", "auth_mode", "cost_mode"})
-    facts["apis"] = sorted(model.endpoint_apis)
+    facts["apis"] = sorted(backend_for(model).endpoint_apis)
     if model.base_url and is_loopback(urlsplit(model.base_url).hostname or ""):
         facts["base_url"] = "(this machine)"  # a local server may come back on another port
     with suppress(InputError):  # a model that had no price may be given one

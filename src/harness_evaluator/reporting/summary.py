@@ -13,7 +13,7 @@ from harness_evaluator.records import Conditions, ExitClass, Row, Run, Status, S
 from harness_evaluator.stats import Board, boards
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.tally import CellCounts, tally
+from harness_evaluator.store.totals import CellCounts, tally
 
 EXPLANATIONS = {
     "partial": "Some of the tests or criteria were met.",

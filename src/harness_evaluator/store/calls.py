@@ -12,7 +12,7 @@ from typing import Any
 from harness_evaluator.errors import StoreError
 from harness_evaluator.records import Call, CallState, Capture, Fault, Trace
 from harness_evaluator.store import captures
-from harness_evaluator.store.connection import connect, store_error
+from harness_evaluator.store.schema import connect, store_error
 from harness_evaluator.wire import Api, Usage
 
 _TRACE = [each.name for each in fields(Trace)]

@@ -15,8 +15,15 @@ from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.records import Attempt, Row, Run, Status
 from harness_evaluator.store.calls import CallLog
-from harness_evaluator.store.connection import connect, is_writable, store_error
-from harness_evaluator.store.schema import FORMAT_VERSION, check_format, foreign, migrate
+from harness_evaluator.store.schema import (
+    FORMAT_VERSION,
+    check_format,
+    connect,
+    foreign,
+    is_writable,
+    migrate,
+    store_error,
+)
 from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))

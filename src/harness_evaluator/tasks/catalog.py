@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.config.base import in_home
+from harness_evaluator.config.files import read_yaml
 from harness_evaluator.config.run import TaskSample
 from harness_evaluator.config.task import TaskFile
-from harness_evaluator.config.yaml_file import read_yaml
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.tasks.bundle import bundle_task, is_bundle
 

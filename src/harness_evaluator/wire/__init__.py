@@ -14,11 +14,12 @@ from harness_evaluator.wire.apis import (
 from harness_evaluator.wire.chat import with_usage_requested as with_usage_requested
 from harness_evaluator.wire.conversation import (
     Conversation as Conversation,
+    Exchange as Exchange,
     Purpose as Purpose,
     Thread as Thread,
+    Turn as Turn,
     read_conversation as read_conversation,
 )
-from harness_evaluator.wire.history import Exchange as Exchange, Turn as Turn
 from harness_evaluator.wire.meter import Meter as Meter
 from harness_evaluator.wire.records import (
     Answer as Answer,

@@ -1,7 +1,7 @@
 import pytest
 
-from harness_evaluator.gateway import asking
 from harness_evaluator.orchestrator import schedule
+from harness_evaluator.providers import client
 from harness_evaluator.scripted import ScriptedProvider
 
 
@@ -13,5 +13,5 @@ async def provider():
 
 @pytest.fixture(autouse=True)
 def no_backoff(monkeypatch):
-    monkeypatch.setattr(asking, "BACKOFF_SECONDS", (0, 0))
+    monkeypatch.setattr(client, "BACKOFF_SECONDS", (0, 0))
     monkeypatch.setattr(schedule, "BACKOFF_SECONDS", (0,))

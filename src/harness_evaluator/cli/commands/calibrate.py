@@ -35,10 +35,10 @@ def calibrate(
 
     from harness_evaluator.cli import output
     from harness_evaluator.cli.views.calibration import print_anchors, print_summary
-    from harness_evaluator.config.entries import vendor_of
     from harness_evaluator.config.files import write_json
     from harness_evaluator.config.run import DEFAULT_JUDGE, RunConfig
     from harness_evaluator.evaluator.open_ended import calibration, rubric
+    from harness_evaluator.providers import vendor_of
 
     if task and not calibration_file:
         raise InputError("--task: the bundled anchors answer a task of their own. Name yours with --calibration-file.")

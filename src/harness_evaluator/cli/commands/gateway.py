@@ -43,7 +43,7 @@ def gateway(
     import asyncio
 
     from harness_evaluator.cli.views import metering
-    from harness_evaluator.gateway.alone import serve_standalone
+    from harness_evaluator.gateway.standalone import serve_standalone
     from harness_evaluator.providers.upstream import parse_upstreams
     from harness_evaluator.store import Store
 

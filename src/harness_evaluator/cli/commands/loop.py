@@ -57,7 +57,7 @@ def loop(
     parallel: Annotated[int, typer.Option(min=1, max=256, help="Tasks to run at once.")] = 4,
     db: Db = DEFAULT_DB,
     as_json: Json = False,
-    agent_runtime: Annotated[str, typer.Option(hidden=True)] = "source",
+    agent_runtime: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Let a harness submit to a judge, hear back, and try again."""
     from harness_evaluator.cli import output
@@ -65,11 +65,14 @@ def loop(
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.base import fold
     from harness_evaluator.config.files import read_text
+    from harness_evaluator.config.ignored import flag_notices
     from harness_evaluator.tasks.bundle import find_bundles
     from harness_evaluator.tasks.catalog import BUNDLED
 
-    if agent_runtime != "source":
+    if agent_runtime not in (None, "source"):
         raise InputError(f"--agent-runtime: there is no {agent_runtime} runtime. Choose a harness with --harness.")
+    for line in flag_notices({"--agent-runtime": agent_runtime}):
+        output.warn(line, "notice", "cyan")
     if command and (harness or "command").lower() != "command":
         raise InputError(f"--command: it takes the place of --harness {harness}. Give only one of them.")
     endpoint = _endpoint(model, provider, base_url) | {"apis": api, "api_key_env": api_key_env, "auth_mode": auth_mode}
@@ -107,7 +110,7 @@ def loop(
 
 
 def _endpoint(model: str, provider: str | None, base_url: str | None) -> dict[str, Any]:
-    from harness_evaluator.config.entries import vendor_of
+    from harness_evaluator.providers import vendor_of
 
     if model.lower() == SCRIPTED:
         model, provider = DEFAULT_MODEL, provider or SCRIPTED

@@ -39,6 +39,7 @@ def run(
     """Run a matrix of harnesses, models and tasks, or resume it."""
     from harness_evaluator.cli import output
     from harness_evaluator.config import RunConfig
+    from harness_evaluator.config.ignored import flag_notices
 
     config = RunConfig.from_yaml(file)
 
@@ -49,8 +50,9 @@ def run(
     plan = make_plan(config, file)
     for notice in plan.notices:
         output.warn(notice, "notice", "cyan")
-    if (check_gateway, auto_gateway, gateway_log) != (None, None, None):
-        output.warn("The gateway flags are ignored: `run` starts its own gateway.", "notice", "cyan")
+    ignored = {"--check-gateway": check_gateway, "--auto-gateway": auto_gateway, "--gateway-log": gateway_log}
+    for line in flag_notices(ignored):
+        output.warn(line, "notice", "cyan")
     if dry_run:
         from harness_evaluator.cli.views.dry_run import print_dry_run
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter, Sampling
 from harness_evaluator.config import ModelSpec
-from harness_evaluator.config.loop import LoopSettings, Thinking
+from harness_evaluator.config.run import LoopSettings, Thinking
 from harness_evaluator.wire import Api
 from harness_evaluator.wire.fields import at, load
 

@@ -10,8 +10,7 @@ from harness_evaluator import wire
 from harness_evaluator.evaluator.judge_loop.run_folder import Trajectory
 from harness_evaluator.gateway.account import CallSink
 from harness_evaluator.records import Call, CallState, Capture
-from harness_evaluator.wire.conversation import Purpose, conversation_of
-from harness_evaluator.wire.history import CallChain, Turn
+from harness_evaluator.wire.conversation import CallChain, Purpose, Turn, conversation_of
 
 log = logging.getLogger(__name__)
 

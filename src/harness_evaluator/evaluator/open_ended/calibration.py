@@ -20,7 +20,7 @@ from harness_evaluator.errors import InputError, JudgeError, nearest
 from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
 from harness_evaluator.evaluator.open_ended.reply import scripted_reply
 from harness_evaluator.evaluator.open_ended.rubric import exact, rubric_of, success_of
-from harness_evaluator.gateway.asking import metered
+from harness_evaluator.gateway.server import metered
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.scripted import Say, ScriptedProvider
 from harness_evaluator.store.totals import cost_of
@@ -168,8 +168,8 @@ async def _score(judge: FrozenJudge, task: TaskSpec, rubric: Rubric, anchor: Anc
 
 async def measure_metered(upstream: Upstream, task: TaskSpec, anchors: Sequence[Anchor]) -> Calibration:
     """`measure` through a gateway, which gives the cost. Raises `JudgeError` if the key or the model is rejected."""
-    async with _served(upstream, task) as served, metered(served, "calibration") as (entrance, lease):
-        found = await measure(FrozenJudge.at(entrance), task, rubric_of(task), anchors)
+    async with _served(upstream, task) as served, metered(served, "calibration") as (proxied, lease):
+        found = await measure(FrozenJudge.at(proxied), task, rubric_of(task), anchors)
     if lease.stop and found.mean_absolute_error is None:
         raise JudgeError(lease.stop[1])
     scripted = upstream.model.provider is Provider.SCRIPTED

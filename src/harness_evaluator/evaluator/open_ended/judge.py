@@ -9,8 +9,9 @@ from harness_evaluator.config.run import DEFAULT_JUDGE
 from harness_evaluator.errors import InputError, JudgeError
 from harness_evaluator.evaluator.open_ended.prompt import JudgeVersion, excerpt, render, schema_in
 from harness_evaluator.evaluator.open_ended.reply import JudgeResult, read_result
-from harness_evaluator.gateway.alone import TRACE_HEADER
-from harness_evaluator.gateway.asking import CallError, ask
+from harness_evaluator.gateway.standalone import TRACE_HEADER
+from harness_evaluator.providers import backend_for
+from harness_evaluator.providers.client import CallError, ask
 from harness_evaluator.providers.upstream import Upstream, base_url_of
 
 MAX_OUTPUT_TOKENS = 16_000
@@ -88,7 +89,7 @@ class FrozenJudge:
         return answer.text
 
     def _upstream(self) -> Upstream:
-        variable = self._entry.key_variable
+        variable = backend_for(self._entry).key_variable
         key = (self.api_key or os.environ.get(variable or "", "")).strip()
         if not key and not self.gateway_url:
             raise JudgeError(f"The judge has no key. Set {variable}, or pass api_key.")

@@ -30,8 +30,8 @@ class DriverLink:
         self._unsent: asyncio.Queue[Request] = asyncio.Queue()
         self._answers: dict[int, asyncio.Future[Any]] = {}
 
-    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
-        answer = self._ask("reserve", usd, cell_id, in_vain_usd)
+    async def reserve(self, usd: float, cell_id: str = "", failed_usd: float = 0.0) -> bool:
+        answer = self._ask("reserve", usd, cell_id, failed_usd)
         try:
             return bool(await asyncio.shield(answer))
         except asyncio.CancelledError:
@@ -83,8 +83,8 @@ class NodeLedger:
         self._unsettled_usd = 0.0
         """What the stored calls have drawn, and the budget has not yet been told of."""
 
-    async def reserve(self, usd: float, cell_id: str = "", in_vain_usd: float = 0.0) -> bool:
-        if granted := await self._budget.reserve(usd, cell_id, in_vain_usd):
+    async def reserve(self, usd: float, cell_id: str = "", failed_usd: float = 0.0) -> bool:
+        if granted := await self._budget.reserve(usd, cell_id, failed_usd):
             self._reservations.append(usd)
         return granted
 

@@ -8,11 +8,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from harness_evaluator.config import ModelSpec, TaskSpec
-from harness_evaluator.config.entries import vendor_of
 from harness_evaluator.diffs import added_lines
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway import ModelLease
-from harness_evaluator.gateway.asking import CallError, ask, metered
+from harness_evaluator.gateway.server import metered
+from harness_evaluator.providers import vendor_of
+from harness_evaluator.providers.client import CallError, ask
 from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.sandbox import File
 from harness_evaluator.store.totals import cost_of
@@ -238,5 +239,5 @@ def _quotes_fix(ticket: str, task: TaskSpec) -> bool:
 
 @asynccontextmanager
 async def open_writer(upstream: Upstream) -> AsyncIterator[TicketWriter]:
-    async with metered(upstream, "tickets") as (entrance, lease):
-        yield TicketWriter(entrance, lease)
+    async with metered(upstream, "tickets") as (proxied, lease):
+        yield TicketWriter(proxied, lease)

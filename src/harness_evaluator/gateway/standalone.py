@@ -23,8 +23,7 @@ from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.masking import Secrets
 from harness_evaluator.providers import BACKENDS
 from harness_evaluator.providers.backend import ProviderRequest
-from harness_evaluator.providers.prices import Prices
-from harness_evaluator.providers.rates import find_listing
+from harness_evaluator.providers.prices import Prices, find_listing
 from harness_evaluator.records import Call
 from harness_evaluator.wire import Api, Endpoint
 

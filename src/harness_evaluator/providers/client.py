@@ -1,32 +1,80 @@
-"""A single question of our own to a model: for a judge's scores, for a ticket, or to try a key."""
+"""The HTTP client that reaches a provider, and our own questions to a model: a judge's, a ticket's, a key check's."""
 
 import asyncio
+import io
+import ipaddress
 import re
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import urllib.request
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from functools import lru_cache
 
 import aiohttp
+from yarl import URL
 
 from harness_evaluator import wire
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.errors import HarnessEvaluatorError
-from harness_evaluator.gateway.client import open_session, send
-from harness_evaluator.gateway.lease import ModelLease
-from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.masking import Secrets
 from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.backend import ProviderRequest
 from harness_evaluator.providers.upstream import Upstream
-from harness_evaluator.records import Call, Capture, Trace
 from harness_evaluator.wire.fields import Json, error_message, load
 
+CONNECT_SECONDS = 30
 TIMEOUT_SECONDS = 900
 BACKOFF_SECONDS = (1, 2)
 LONGEST_WAIT_SECONDS = 60
 NO_STRUCTURED_OUTPUT = re.compile(
     r"response_format|output_config\.format|json_schema|(structured |)output format", re.IGNORECASE
 )
+NEVER_SENT = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError, ValueError)
+"""Faults that come before the provider has the request, so that nothing can have been billed."""
+
+
+def open_session(total_seconds: float | None = None) -> aiohttp.ClientSession:
+    """It adds nothing to a request, and by default has no timeout once connected: a model may think for a long time."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(total=total_seconds, sock_connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        skip_auto_headers=("User-Agent", "Accept", "Content-Type"),
+        auto_decompress=False,
+    )
+
+
+def send(
+    session: aiohttp.ClientSession, request: ProviderRequest
+) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+    """Redirects are not followed, because the key would go along."""
+    body = request.body if len(request.body) < 2**20 else io.BytesIO(request.body)  # A large one goes in pieces.
+    return session.request(
+        request.method,
+        URL(request.base_url + request.target, encoded=True),
+        headers=[*request.headers, ("Accept-Encoding", "identity")],
+        data=body or None,
+        allow_redirects=False,
+        proxy=proxy_for(request.base_url),
+    )
+
+
+@lru_cache(maxsize=256)
+def proxy_for(base_url: str) -> str | None:
+    """What HTTPS_PROXY, HTTP_PROXY and NO_PROXY say, except that loopback is always reached directly."""
+    url = URL(base_url)
+    if is_loopback(url.host or "") or urllib.request.proxy_bypass(url.host_port_subcomponent or ""):
+        return None
+    proxy = urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 class CallError(HarnessEvaluatorError):
@@ -99,16 +147,3 @@ def _api_for(model: ModelSpec) -> wire.Api:
     """Of OpenAI's two APIs, Chat Completions is the one that all servers of that style have."""
     apis = backend_for(model).endpoint_apis
     return wire.Api.CHAT if not model.apis and apis[:2] == (wire.Api.RESPONSES, wire.Api.CHAT) else apis[0]
-
-
-@asynccontextmanager
-async def metered(upstream: Upstream, purpose: str) -> AsyncIterator[tuple[Upstream, ModelLease]]:
-    """The same model behind a gateway, for calls that belong to no run. They are priced, and then forgotten."""
-    async with Gateway(_Unstored()) as gateway, gateway.lease(Trace(purpose, purpose, 1, purpose), upstream) as lease:
-        yield gateway.entrance(lease), lease
-
-
-class _Unstored:
-    async def record(self, call: Call) -> None: ...
-
-    async def keep(self, call: Call, capture: Capture) -> None: ...
