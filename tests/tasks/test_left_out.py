@@ -10,7 +10,7 @@ import pytest
 
 from harness_evaluator.config import SandboxKind
 from harness_evaluator.sandbox import File, choose
-from harness_evaluator.tasks import walk
+from harness_evaluator.tasks import left_out
 from harness_evaluator.tasks.changes import Change, collect, compare, files_of
 from harness_evaluator.tasks.left_out import MAX_NAMES
 from harness_evaluator.tasks.snapshot import prepare_snapshot
@@ -100,8 +100,8 @@ async def test_a_vendored_tree_of_small_sources_does_not_crowd_out_a_larger_fix(
 
 
 async def test_the_listing_ends_early_and_still_finds_deep_work(work, monkeypatch):
-    monkeypatch.setattr(walk, "MAX_NEW_ENTRIES", 300)
-    monkeypatch.setattr(walk, "FOLDERS_ALWAYS_OPENED", 0)
+    monkeypatch.setattr(left_out, "MAX_NEW_ENTRIES", 300)
+    monkeypatch.setattr(left_out, "FOLDERS_ALWAYS_OPENED", 0)
     folder, snapshot = await work("for n in $(seq 100); do " + touch("out/$n/%g", 30) + "; done")
     write(folder, {"pkg/a/b/c/d/e.py": "z\n"})
     opened, scandir = [], os.scandir
@@ -113,8 +113,8 @@ async def test_the_listing_ends_early_and_still_finds_deep_work(work, monkeypatc
 
 
 async def test_tracked_files_are_found_in_a_folder_that_is_too_full_to_read(work, monkeypatch):
-    monkeypatch.setattr(walk, "MAX_ENTRIES", 10)
-    monkeypatch.setattr(walk, "MAX_CHANGED_FILES", 10)
+    monkeypatch.setattr(left_out, "MAX_ENTRIES", 10)
+    monkeypatch.setattr(left_out, "MAX_CHANGED_FILES", 10)
     folder, snapshot = await work(touch("docs/%g.html", 500) + "; echo b > docs/a.txt")
     change = compare(folder, snapshot)
     assert files_of(snapshot, change.diff)["docs/a.txt"].content == b"b\n"

@@ -22,9 +22,8 @@ from harness_evaluator.sandbox.base import HOME, TOOLS, BoxSpec, Command, Comple
 from harness_evaluator.sandbox.cache import cache_dir
 from harness_evaluator.sandbox.cgroups import ControlGroup
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
-from harness_evaluator.sandbox.process import SHELL, Launcher, supervise
+from harness_evaluator.sandbox.process import SHELL, Launcher, kill_matching, supervise
 from harness_evaluator.sandbox.relay import relay
-from harness_evaluator.sandbox.strays import kill_matching
 from harness_evaluator.sandbox.tools import SYSTEM_FOLDERS, SYSTEM_PATH, Tools, in_system
 
 _ISOLATION = (

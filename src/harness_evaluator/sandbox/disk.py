@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness_evaluator.sandbox.space import DiskEntry, Space, capacity, free_space, walk
-from harness_evaluator.sandbox.trim import Resource, trim
+from harness_evaluator.sandbox.space import DiskEntry, Resource, Space, capacity, free_space, trim, walk
 
 _RESOURCES: tuple[Resource, ...] = ("bytes", "inodes")
 _FULL_BELOW = Space(2**16, 4)
@@ -35,7 +34,7 @@ _last_seen_full: dict[int, float] = {}
 
 
 @dataclass(frozen=True, slots=True)
-class Territory:
+class WritableArea:
     """Where a box writes."""
 
     disk: Path
@@ -69,11 +68,11 @@ class DiskReport:
 class DiskMeter:
     """One box's use of the disk. Make it before the box's folders are filled, and call `settle` after."""
 
-    def __init__(self, territory: Territory, limit_mb: int | None) -> None:
-        self.territory, self.limit = territory, limit_mb and limit_mb * 2**20
-        self.device = territory.disk.stat().st_dev
-        self.free_at_first = free_space(territory.disk)
-        self.notable = _NOTABLE.least(Space(*(each // 10 for each in capacity(territory.disk))))
+    def __init__(self, area: WritableArea, limit_mb: int | None) -> None:
+        self.area, self.limit = area, limit_mb and limit_mb * 2**20
+        self.device = area.disk.stat().st_dev
+        self.free_at_first = free_space(area.disk)
+        self.notable = _NOTABLE.least(Space(*(each // 10 for each in capacity(area.disk))))
         self.first = self.usage = Space()
         self.count_seconds = 0.0
         self.fills = 0
@@ -83,23 +82,23 @@ class DiskMeter:
     def settle(self) -> None:
         """What the box holds now was given to it, and does not count toward its limit."""
         began, size = time.monotonic(), 0
-        for entry in walk(self.territory.folders):
+        for entry in walk(self.area.folders):
             self._first_sizes[hash(entry.path)] = entry.facts.st_size
             size += entry.space.bytes if self._counts(entry) else 0
         self.first = self.usage = Space(size, len(self._first_sizes))
-        self.count_seconds = 1.0 if self.territory.image else time.monotonic() - began
+        self.count_seconds = 1.0 if self.area.image else time.monotonic() - began
 
     def first_size(self, path: str) -> int | None:
         return self._first_sizes.get(hash(path))
 
     def entries(self, *, unlock: bool) -> Iterator[DiskEntry]:
-        territory = self.territory
-        if territory.image:
-            return filter(self._counts, walk([territory.image, *territory.private_disks]))
-        return walk([*territory.folders, *territory.private_disks], unlock=unlock)
+        area = self.area
+        if area.image:
+            return filter(self._counts, walk([area.image, *area.private_disks]))
+        return walk([*area.folders, *area.private_disks], unlock=unlock)
 
     def _counts(self, entry: DiskEntry) -> bool:
-        return not self.territory.image or entry.facts.st_ctime >= self._born
+        return not self.area.image or entry.facts.st_ctime >= self._born
 
 
 class DiskWatch:
@@ -109,11 +108,11 @@ class DiskWatch:
     """
 
     def __init__(self, meter: DiskMeter, room: Space, stop: Callable[[], object]) -> None:
-        self._meter, self._territory, self._room, self._stop = meter, meter.territory, room, stop
+        self._meter, self._area, self._room, self._stop = meter, meter.area, room, stop
         self._reserve = _RESERVE.least(Space(*(each // 10 for each in room))).most(_FULL_BELOW)
         self._fills_before = meter.fills
-        self._free = self._lowest = free_space(self._territory.disk)
-        self._private_free = [free_space(disk) for disk in self._territory.private_disks]
+        self._free = self._lowest = free_space(self._area.disk)
+        self._private_free = [free_space(disk) for disk in self._area.private_disks]
         self._began = self._read_at = self._counted_at = time.monotonic()
         self._taken = Space()  # by anyone, since the last count
         self._exhausted: Resource | None = None
@@ -175,13 +174,13 @@ class DiskWatch:
         return min(max(seconds, _SHORTEST_SECONDS), _LONGEST_SECONDS)
 
     def _read(self) -> None:
-        before, self._free = self._free, free_space(self._territory.disk)
-        private_before, self._private_free = self._private_free, list(map(free_space, self._territory.private_disks))
+        before, self._free = self._free, free_space(self._area.disk)
+        private_before, self._private_free = self._private_free, list(map(free_space, self._area.private_disks))
         earlier, self._read_at = self._read_at, time.monotonic()
         for then, now in zip([before, *private_before], [self._free, *self._private_free], strict=True):
             self._taken = self._taken.plus(then.minus(now))
         self._lowest = self._lowest.least(self._free)
-        shared = [self._free, *map(free_space, self._territory.other_disks)]
+        shared = [self._free, *map(free_space, self._area.other_disks)]
         if _is_full(self._free):
             _last_seen_full[self._meter.device] = self._read_at
         self._was_full |= any(map(_is_full, shared)) or _last_seen_full.get(self._meter.device, 0) >= self._began
@@ -209,7 +208,7 @@ class DiskWatch:
 
     def _count(self, *, unlock: bool) -> None:
         meter, began, size, number = self._meter, time.monotonic(), 0, 0
-        if not self._territory.folders:
+        if not self._area.folders:
             return
         self._taken = Space()
         for number, entry in enumerate(meter.entries(unlock=unlock), 1):
@@ -243,7 +242,7 @@ class DiskWatch:
         """Whether nothing but this box's own files takes up much of the room, and a fair part is free."""
         figures = zip(self._free, self._meter.usage, self._room, self._meter.notable, strict=True)
         enough = all(free >= notable and free + own >= _FILLERS_SHARE * room for free, own, room, notable in figures)
-        return enough and bool(self._territory.folders)
+        return enough and bool(self._area.folders)
 
 
 def _is_full(free: Space) -> bool:

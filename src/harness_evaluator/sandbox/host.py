@@ -17,16 +17,16 @@ from harness_evaluator.sandbox import files, volumes
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, cache_dir, digest, folder_lock, scratch, sweep_scratch
 from harness_evaluator.sandbox.cgroups import ControlGroup, Direct, Systemd, find_cgroups, wanted
-from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, Territory
+from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, WritableArea
 from harness_evaluator.sandbox.memory import memory_events
-from harness_evaluator.sandbox.process import Commands
+from harness_evaluator.sandbox.process import RunningCommands
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.tools import Tools
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class BoxFolder:
     folder: Path
     writable: bool
 
@@ -36,10 +36,10 @@ class HostBox(ABC):
 
     def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, disk: SharedDisk) -> None:
         self.root, self.spec, self.group, self.disk = root, spec, group, disk
-        self.places: dict[PurePosixPath, Place] = {}
+        self.places: dict[PurePosixPath, BoxFolder] = {}
         self.env: dict[str, str] = {}
         self.building = False
-        self.commands = Commands()
+        self.commands = RunningCommands()
 
     @abstractmethod
     def path(self, name: str) -> str: ...
@@ -47,37 +47,37 @@ class HostBox(ABC):
     @abstractmethod
     async def execute(self, command: Command, killed: asyncio.Future[None]) -> Completed: ...
 
-    def furnish(self, filling: Mapping[str, Path]) -> None:
+    def provision(self, filling: Mapping[str, Path]) -> None:
         """Make the box's folders. `filling` holds those that a build writes straight into the cache."""
         self.building = bool(filling)
         for name in (WORKSPACE, HOME, "/tmp"):
-            self.places[PurePosixPath(name)] = Place(self.root / posixpath.basename(name), writable=True)
+            self.places[PurePosixPath(name)] = BoxFolder(self.root / posixpath.basename(name), writable=True)
             (self.root / posixpath.basename(name)).mkdir()
-        self.places |= {PurePosixPath(name): Place(folder, writable=True) for name, folder in filling.items()}
+        self.places |= {PurePosixPath(name): BoxFolder(folder, writable=True) for name, folder in filling.items()}
         for mount in sorted(dict.fromkeys(self.spec.mounts), key=lambda mount: len(mount.at)):
             at, source = PurePosixPath(mount.at), _folder_of(mount.source)
             if not mount.copy:
-                self.places[at] = Place(source, writable=False)
+                self.places[at] = BoxFolder(source, writable=False)
                 continue
             if not ((found := self.locate(mount.at)) and found[0].writable):
-                self.places[at] = Place(self.root / f"copy-{len(self.places)}", writable=True)
+                self.places[at] = BoxFolder(self.root / f"copy-{len(self.places)}", writable=True)
                 self.places[at].folder.mkdir()
             place, parts = self._writable(mount.at)
             with files.opened(place.folder, parts, create=True):
                 files.copy_tree(source, place.folder.joinpath(*parts))
 
-    def locate(self, name: str) -> tuple[Place, tuple[str, ...]] | None:
+    def locate(self, name: str) -> tuple[BoxFolder, tuple[str, ...]] | None:
         """The innermost place that holds `name`, and the way from there."""
         path = PurePosixPath(posixpath.normpath(posixpath.join(WORKSPACE, name)))
         at = next((at for at in (path, *path.parents) if at in self.places), None)
         return (self.places[at], path.relative_to(at).parts) if at else None
 
-    def nested(self) -> list[tuple[Path, tuple[str, ...], Place]]:
+    def nested(self) -> list[tuple[Path, tuple[str, ...], BoxFolder]]:
         """Each place that lies in a writable one: the outer folder, the way from there, and the place."""
         outers = ((self.locate(str(at.parent)), at.name, place) for at, place in self.places.items())
         return [(out[0].folder, (*out[1], name), place) for out, name, place in outers if out and out[0].writable]
 
-    def _writable(self, name: str) -> tuple[Place, tuple[str, ...]]:
+    def _writable(self, name: str) -> tuple[BoxFolder, tuple[str, ...]]:
         if not ((found := self.locate(name)) and found[0].writable):
             raise SandboxError(f"{name} is not in a writable folder of the sandbox.")
         return found
@@ -173,14 +173,14 @@ class HostSandbox(ABC):
             stack.enter_context(self.disk.holding_a_box())
             root = await stack.enter_async_context(scratch(self.prefix))
             stack.enter_context(folder_lock(root, shared=True))
-            territory = Territory(root, other_disks=[cache_dir()]) if filling else Territory(root, [root])
-            meter = DiskMeter(territory, spec.limits.disk_mb)
+            area = WritableArea(root, other_disks=[cache_dir()]) if filling else WritableArea(root, [root])
+            meter = DiskMeter(area, spec.limits.disk_mb)
             self.disk.saw_free(meter.free_at_first)
             group, ungrouped = ControlGroup(), await self._ungrouped(spec.limits)
             if limits := {name: value for name, value in wanted(spec.limits).items() if name not in ungrouped}:
                 group = await stack.enter_async_context((await self._find_cgroups()).group(root.name, limits))
             box = self.new_box(root, spec, group)
-            await in_thread(box.furnish, filling or {})
+            await in_thread(box.provision, filling or {})
             await in_thread(meter.settle)
             box.meter = meter
             yield box

@@ -17,8 +17,7 @@ from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import BoxSpec, Command, Completed, File
 from harness_evaluator.sandbox.cgroups import ControlGroup
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
-from harness_evaluator.sandbox.process import SHELL, Launcher, supervise
-from harness_evaluator.sandbox.strays import kill_matching
+from harness_evaluator.sandbox.process import SHELL, Launcher, kill_matching, supervise
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 
 # Inherited by all that a command starts, so that a daemon can be found after it has left its process group.
@@ -41,8 +40,8 @@ class LocalBox(HostBox):
         super().__init__(root, spec, group, sandbox.disk)
         self.tools = sandbox.tools
 
-    def furnish(self, filling: Mapping[str, Path]) -> None:
-        super().furnish(filling)
+    def provision(self, filling: Mapping[str, Path]) -> None:
+        super().provision(filling)
         for outer, parts, place in self.nested():
             files.write(outer, parts, File(bytes(place.folder), symlink=True))
         (self.root / "bin").mkdir()

@@ -1,18 +1,88 @@
-"""Runs one command through whatever program enters a box, and holds it to its time and output limits."""
+"""Runs a command in a box: starts it, caps its time and output, and kills all that it started."""
 
 import asyncio
 import errno
 import os
+import re
 import shlex
+import signal
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from harness_evaluator.concurrency import uninterrupted
 from harness_evaluator.errors import InputError, SandboxError
-from harness_evaluator.sandbox.base import Command, Completed
-from harness_evaluator.sandbox.output import Output
+from harness_evaluator.sandbox.base import MAX_OUTPUT_BYTES, Command, Completed
 from harness_evaluator.suspension import Stopwatch
+
+MAX_LINE_BYTES = 16 * 2**20
+
+
+class _Capped:
+    """The head and the tail of a stream."""
+
+    def __init__(self) -> None:
+        self.kept = bytearray()
+        self.total = 0
+
+    def add(self, data: bytes) -> None:
+        self.total += len(data)
+        self.kept += data
+        if len(self.kept) > 2 * MAX_OUTPUT_BYTES:
+            del self.kept[MAX_OUTPUT_BYTES // 2 : -MAX_OUTPUT_BYTES // 2]
+
+    def text(self) -> str:
+        if self.total <= MAX_OUTPUT_BYTES:
+            return self.kept.decode(errors="replace")
+        half = MAX_OUTPUT_BYTES // 2
+        marker = f"\n[... {self.total - 2 * half:,} bytes left out ...]\n".encode()
+        return (self.kept[:half] + marker + self.kept[-half:]).decode(errors="replace")
+
+
+class _Lines:
+    """Splits a stream into lines, and cuts each at `MAX_LINE_BYTES`."""
+
+    def __init__(self, on_line: Callable[[bytes], None]) -> None:
+        self.on_line = on_line
+        self.partial = bytearray()
+
+    def add(self, data: bytes) -> None:
+        first, *rest = data.split(b"\n")
+        self.partial += first[: MAX_LINE_BYTES - len(self.partial)]
+        if rest:
+            lines, self.partial = [bytes(self.partial), *rest[:-1]], bytearray(rest[-1])
+            for line in lines:
+                self.on_line(line)
+
+
+class CommandOutput:
+    def __init__(self, on_line: Callable[[bytes], None] | None) -> None:
+        self.stdout, self.stderr = _Capped(), _Capped()
+        self.lines = _Lines(on_line) if on_line else None
+        self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        """Completes if `on_line` raises."""
+
+    def add_stdout(self, data: bytes) -> None:
+        self.stdout.add(data)
+        self._split(data)
+
+    def end_stdout(self) -> None:
+        if self.lines and self.lines.partial:
+            self._split(b"\n")
+
+    def check(self) -> None:
+        if self.failed.done():
+            raise self.failed.result()
+
+    def _split(self, data: bytes) -> None:
+        if self.lines and not self.failed.done():
+            try:
+                self.lines.add(data)
+            except Exception as error:  # noqa: BLE001 - `check` raises it; the event loop would only log it
+                self.failed.set_result(error)
+
 
 # The first line of stdin says what to run, which keeps the box's variables off every command line of the host,
 # and out of the environment of the program that enters the box.
@@ -77,7 +147,7 @@ class _Process(asyncio.SubprocessProtocol):
     """Unlike asyncio's own, tells the exit from the end of output, which a daemon can hold off for ever."""
 
     def __init__(self, on_line: Callable[[bytes], None] | None) -> None:
-        self.output, self.preamble = Output(on_line), b""
+        self.output, self.preamble = CommandOutput(on_line), b""
         loop = asyncio.get_running_loop()
         self.started, self.exited, self.drained = (loop.create_future() for _ in range(3))
 
@@ -115,7 +185,7 @@ class Launcher:
     fds: Sequence[int] = ()
 
 
-class Commands:
+class RunningCommands:
     """The commands in progress in one box."""
 
     def __init__(self) -> None:
@@ -138,14 +208,14 @@ class Commands:
                 killed.set_result(None)
 
 
-async def supervise(entrance: Launcher, command: Command, killed: asyncio.Future[None]) -> Completed:
+async def supervise(launcher: Launcher, command: Command, killed: asyncio.Future[None]) -> Completed:
     stdin = _script_line(_launch_script(command)) + command.stdin
     stopwatch = Stopwatch()
     transport, process = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Process(command.on_line),
-        *entrance.argv,
-        env=entrance.env,
-        pass_fds=entrance.fds,
+        *launcher.argv,
+        env=launcher.env,
+        pass_fds=launcher.fds,
         start_new_session=True,
     )
     output = process.output
@@ -157,7 +227,7 @@ async def supervise(entrance: Launcher, command: Command, killed: asyncio.Future
         in_time = await stopwatch.wait([process.exited, output.failed, killed], command.timeout)
         seconds = stopwatch.seconds
     finally:
-        await uninterrupted(_finish(entrance, transport, process))
+        await uninterrupted(_finish(launcher, transport, process))
     output.check()
     exit_code = transport.get_returncode()
     if not process.started.done() or exit_code is None:
@@ -166,13 +236,30 @@ async def supervise(entrance: Launcher, command: Command, killed: asyncio.Future
     return Completed(exit_code, output.stdout.text(), output.stderr.text(), seconds, timed_out=not in_time)
 
 
-async def _finish(entrance: Launcher, transport: asyncio.SubprocessTransport, process: _Process) -> None:
+async def _finish(launcher: Launcher, transport: asyncio.SubprocessTransport, process: _Process) -> None:
     try:
         # A command that is still on its way in would start after the killing.
         either = [process.started, process.exited]
         await asyncio.wait(either, timeout=PATIENCE_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        await entrance.end(transport.get_pid(), process.exited.done())
+        await launcher.end(transport.get_pid(), process.exited.done())
         await asyncio.wait([process.exited], timeout=PATIENCE_SECONDS)
         await asyncio.wait([process.drained], timeout=5)
     finally:
         transport.close()
+
+
+async def kill_matching(fact: Literal["environ", "cmdline"], pattern: str) -> None:
+    """Until none is left. It finds none on macOS, which has no /proc."""
+    wanted = re.compile(os.fsencode(pattern), re.DOTALL)
+    while _kill_once(fact, wanted):
+        await asyncio.sleep(0.005)
+
+
+def _kill_once(fact: str, wanted: re.Pattern[bytes]) -> bool:
+    found = False
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if wanted.search((process / fact).read_bytes()):
+                os.kill(int(process.name), signal.SIGKILL)
+                found = True
+    return found

@@ -18,14 +18,14 @@ from harness_evaluator.tasks.left_out import (
     MAX_CHANGED_FILES,
     MAX_DIFF_BYTES,
     ChangedFile,
+    ChangeSize,
     LeftOut,
-    Load,
     leave_out,
+    list_work,
     names_of,
 )
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.trees import Tree, write_files
-from harness_evaluator.tasks.walk import list_work
 
 TOO_LARGE = (
     f"The change is too large to grade. The limits are a diff of {MAX_DIFF_BYTES >> 20} MB, "
@@ -91,9 +91,9 @@ def compare(folder: Path, snapshot: Snapshot, exclude: Collection[str] = ()) -> 
         return kept
 
     kept = fitting(changed)
-    if Load.of(kept).fits:
+    if ChangeSize.of(kept).fits:
         kept = fitting(_estimated(folder, tree, kept))
-    while Load.of(kept).fits:
+    while ChangeSize.of(kept).fits:
         diff = make_diff(
             tree, {file.path: None if file.after is None else read_file(folder, file.path) for file in kept}
         )
@@ -118,7 +118,7 @@ def _changed_files(
 
 def _estimated(folder: Path, tree: Tree, files: list[ChangedFile]) -> list[ChangedFile]:
     """With a low estimate of what each adds to the diff."""
-    if Load.of(files).file_bytes <= MAX_DIFF_BYTES:
+    if ChangeSize.of(files).file_bytes <= MAX_DIFF_BYTES:
         return files
     # A file that was only moved adds next to nothing.
     moved = {file.before for file in files if file.after is None} & {

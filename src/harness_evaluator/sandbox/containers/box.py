@@ -27,8 +27,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
 from harness_evaluator.sandbox.containers.link import ContainerLink
 from harness_evaluator.sandbox.disk import DiskReport
 from harness_evaluator.sandbox.memory import MemoryEvents
-from harness_evaluator.sandbox.output import Output
-from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul
+from harness_evaluator.sandbox.process import PATIENCE_SECONDS, CommandOutput, RunningCommands, refuse_nul
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.space import Space, capacity, free_space
 from harness_evaluator.suspension import Stopwatch
@@ -48,7 +47,7 @@ class ContainerBox:
         """`places` says which folders are writable. The innermost counts."""
         self.link, self.name, self.places, self.disk = link, name, places, disk
         self.env = {"LANG": "C.UTF-8", **env, "HOME": HOME, "TMPDIR": "/tmp"}
-        self.commands = Commands()
+        self.commands = RunningCommands()
         self.ports: dict[int, int] = {}
 
     async def provision(self, plan: Provision, folders: list[Path]) -> None:
@@ -71,7 +70,7 @@ class ContainerBox:
         env = {**self.env, **command.env}
         env["PATH"] = ":".join([*command.path, env["PATH"]])
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
-        output, stopwatch, blame_disk = Output(command.on_line), Stopwatch(), self.disk.begin_command()
+        output, stopwatch, blame_disk = CommandOutput(command.on_line), Stopwatch(), self.disk.begin_command()
         request = RunCommand(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
         with self.commands.track() as killed:
             async with self.link.request(request) as stream:
@@ -132,7 +131,7 @@ def _absolute(name: str) -> PurePosixPath:
     return PurePosixPath(posixpath.normpath(posixpath.join(WORKSPACE, name)))
 
 
-async def _outcome(stream: Stream, output: Output) -> _Outcome:
+async def _outcome(stream: Stream, output: CommandOutput) -> _Outcome:
     while not (message := await stream.receive()).startswith(OUTCOME):
         (output.add_stdout if message.startswith(STDOUT) else output.stderr.add)(message[1:])
     output.end_stdout()

@@ -10,8 +10,7 @@ from typing import Any, Self
 
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.sandbox.cgroups import CONTROLLERS
-from harness_evaluator.sandbox.output import MAX_LINE_BYTES
-from harness_evaluator.sandbox.process import ask, fault
+from harness_evaluator.sandbox.process import MAX_LINE_BYTES, ask, fault
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 _COLOUR = re.compile(r"\x1b\[\d*m")

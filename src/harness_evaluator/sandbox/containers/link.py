@@ -21,8 +21,8 @@ from harness_evaluator.sandbox.process import fault
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 
 KIT = f"{TOOLS}/kit"
-_GUEST = ("archive", "channel", "requests", "commands", "provision", "agent")
-_SHARED = ("files", "space", "trim", "disk", "memory")
+_GUEST = ("archive", "channel", "requests", "agent")
+_SHARED = ("files", "space", "disk", "memory")
 _MODULES = (
     *(f"harness_evaluator.sandbox.{name}" for name in _SHARED),
     *(f"{__package__}.guest.{name}" for name in _GUEST),
@@ -70,7 +70,7 @@ class ContainerLink:
         self.channel = Channel(process.stdout, self.stdin.transport, first_number=1)
         # Twice over, since the container may open a stream before the last one has finished closing here.
         self.serving = asyncio.create_task(self.channel.serve(self._connect, 2 * MAX_CONNECTIONS * len(ports)))
-        self.complaint = asyncio.create_task(_last_words(process.stderr))
+        self.complaint = asyncio.create_task(_stderr_tail(process.stderr))
 
     @asynccontextmanager
     async def request(self, request: Request) -> AsyncIterator[Stream]:
@@ -105,7 +105,7 @@ class ContainerLink:
         return self.process.returncode == 0
 
 
-async def _last_words(stderr: asyncio.StreamReader) -> str:
+async def _stderr_tail(stderr: asyncio.StreamReader) -> str:
     kept = b""
     while data := await stderr.read(2**16):
         kept = (kept + data)[-2000:]

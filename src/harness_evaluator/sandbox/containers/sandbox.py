@@ -10,18 +10,85 @@ from pathlib import Path, PurePosixPath
 
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.sandbox.base import Box, BoxSpec, Command, Mount, Progress, Recipe, Volume
+from harness_evaluator.sandbox.base import (
+    HOME,
+    TOOLS,
+    WORKSPACE,
+    Box,
+    BoxSpec,
+    Command,
+    Mount,
+    Progress,
+    Recipe,
+    Volume,
+)
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, digest, sweep_scratch
 from harness_evaluator.sandbox.cgroups import wanted
 from harness_evaluator.sandbox.containers.box import ContainerBox
 from harness_evaluator.sandbox.containers.engine import Engine
+from harness_evaluator.sandbox.containers.guest.requests import Provision
 from harness_evaluator.sandbox.containers.images import Image, Images
-from harness_evaluator.sandbox.containers.layout import Layout
 from harness_evaluator.sandbox.containers.link import KIT, start
 from harness_evaluator.sandbox.containers.volumes import CACHE, Volumes
+from harness_evaluator.sandbox.process import refuse_nul
+from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.shortage import SharedDisk
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
+
+
+class MountPlan:
+    """No folder of the host is ever mounted: its content is sent, into the box or into a volume of the box's own."""
+
+    def __init__(self, box_name: str, spec: BoxSpec, filling: Mapping[str, Volume]) -> None:
+        self.box_name, self.spec, self.filling = box_name, spec, filling
+        self.volumes = {at: (volume.name, "rw") for at, volume in filling.items()}
+        self.places = {PurePosixPath(at): True for at in (WORKSPACE, HOME, "/tmp", *filling)}
+        self.cached: list[str] = []
+        self.own_volumes: list[str] = []
+        self.uploads: dict[str, Path] = {}
+        self.copies: list[tuple[str | Path, str]] = []
+        for index, mount in enumerate(sorted(dict.fromkeys(spec.mounts), key=lambda mount: len(mount.at))):
+            self._add(mount, index)
+
+    def _add(self, mount: Mount, index: int) -> None:
+        at, source, staging = PurePosixPath(mount.at), mount.source, f"{TOOLS}/mounts/{index}"
+        if isinstance(source, Path) and not source.is_dir():
+            raise SandboxError(f"Cannot mount {source}: there is no such folder.")
+        if not (mount.copy and next((self.places[outer] for outer in at.parents if outer in self.places), False)):
+            self.places[at] = mount.copy
+        if isinstance(source, Volume):
+            self.cached.append(staging if mount.copy else mount.at)
+            self.volumes[self.cached[-1]] = (source.name, "ro")
+        if mount.copy:
+            self.copies.append((staging if isinstance(source, Volume) else source, mount.at))
+        elif isinstance(source, Path):
+            self.own_volumes.append(name := f"{self.box_name}-{index}")
+            self.volumes |= {staging: (name, "rw"), mount.at: (name, "ro")}
+            self.uploads[staging] = source
+
+    def options(self) -> list[str]:
+        refuse_nul(*self.volumes)
+        return [f"--volume={name}:{at}:{mode},nocopy" for at, (name, mode) in self.volumes.items()]
+
+    def folders_to_send(self) -> list[Path]:
+        return [*self.uploads.values(), *(source for source, _ in self.copies if isinstance(source, Path))]
+
+    def plan(self, user: str | None) -> Provision:
+        return Provision(
+            user=user,
+            home=HOME,
+            folders=tuple(str(at) for at, writable in self.places.items() if writable),
+            mount_points=tuple(self.volumes),
+            cached=tuple(self.cached),
+            filling=tuple(self.filling),
+            uploads=tuple(self.uploads),
+            copies=tuple((source if isinstance(source, str) else None, at) for source, at in self.copies),
+            ports=self.spec.ports,
+            most_connections=MAX_CONNECTIONS,
+            disk_mb=self.spec.limits.disk_mb,
+        )
+
 
 # For the first process alone, which gives them all up before any command runs.
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "SETPCAP")
@@ -54,7 +121,7 @@ class Containers:
         if not image.is_runner:
             spec = replace(spec, mounts=(*spec.mounts, Mount(await self._kit(spec.image), KIT)))
         name = self.prefix + secrets.token_hex(6)
-        layout = Layout(name, spec, filling)
+        layout = MountPlan(name, spec, filling)
         capabilities = _CAPABILITIES + (_ROOT_CAPABILITIES if spec.as_image_user else ())
         options = [
             *("--user=0:0", "--cap-drop=ALL", *(f"--cap-add={capability}" for capability in capabilities)),
