@@ -114,7 +114,7 @@ async def test_the_listing_ends_early_and_still_finds_deep_work(work, monkeypatc
 
 async def test_tracked_files_are_found_in_a_folder_that_is_too_full_to_read(work, monkeypatch):
     monkeypatch.setattr(left_out, "MAX_ENTRIES", 10)
-    monkeypatch.setattr(left_out, "MAX_CHANGED_FILES", 10)
+    monkeypatch.setattr(left_out, "MAX_NAMES_PER_FOLDER", 20)
     folder, snapshot = await work(touch("docs/%g.html", 500) + "; echo b > docs/a.txt")
     change = compare(folder, snapshot)
     assert files_of(snapshot, change.diff)["docs/a.txt"].content == b"b\n"

@@ -9,6 +9,7 @@ import typer
 
 from harness_evaluator import __version__
 from harness_evaluator.cli.commands import (
+    cache,
     calibrate,
     cells,
     gateway,
@@ -48,7 +49,7 @@ def _options(
     """Find out which coding harness to use with a model, on work like yours, and what it costs."""
 
 
-for _module in (setup, run, results, stats, cells, pages, tasks, sources, loop, calibrate, gateway):
+for _module in (setup, run, results, stats, cells, pages, tasks, sources, loop, calibrate, gateway, cache):
     app.add_typer(_module.commands)
 app.command()(version)
 

@@ -1,6 +1,6 @@
 """The contract of every sandbox. It never assumes that host and sandbox share a path or a network."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +16,14 @@ MAX_OUTPUT_BYTES = 2**20
 NOT_RUNNABLE = (126, 127)
 """What a shell exits with when it cannot run a command."""
 MAX_DOWNLOAD_BYTES = 2**31
+HARNESS_LABEL = "harness-"
 
 Progress = Callable[[str], None]
-"""Hears of each step that takes time, such as an installation."""
+"""Is called with a line for each slow step, such as an installation."""
 
 
 def quiet(text: str) -> None:
-    """The `Progress` that tells nobody."""
+    """A `Progress` that does nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,7 +39,7 @@ class Mount:
     """A volume, or a folder of the host. Neither is ever changed by a box."""
     at: str
     copy: bool = False
-    """Give the box a private, writable copy. Otherwise the mount is read-only."""
+    """Give the box a private, writable copy, or an overlay that acts as one. Otherwise the mount is read-only."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,10 +113,14 @@ class Box(Protocol):
     async def read(self, name: str, limit: int) -> bytes | None:
         """A regular file's content; None if it is missing, a link, or larger than `limit` bytes."""
 
-    def download(self, folder: str) -> AbstractAsyncContextManager[Path]:
+    async def unchanged(self, folder: str, paths: Collection[str]) -> set[str]:
+        """Those files, relative to a copied mount, that are still as the box got them. No file is read."""
+
+    def download(self, folder: str, omit: Collection[str] = ()) -> AbstractAsyncContextManager[Path]:
         """The folder on the host, for as long as the context lasts. Its content is untrusted: follow no link.
 
-        A container sends `MAX_DOWNLOAD_BYTES` at most. Past that, its largest files keep only their size.
+        The paths in `omit` are not needed, and may be missing. A container sends `MAX_DOWNLOAD_BYTES` at most. Past
+        that, its largest files keep only their size.
         """
 
 
@@ -124,7 +129,7 @@ class Recipe:
     """How to fill folders once, so that later boxes can mount them."""
 
     key: str
-    """Tells this content from any other. The sandbox adds its platform and image."""
+    """Identifies the content. The sandbox adds its platform and image."""
     folders: tuple[str, ...]
     """Writable and empty at the start; each becomes a volume, to be mounted at the same place."""
     fill: Callable[[Box], Awaitable[None]]
@@ -132,6 +137,11 @@ class Recipe:
     spec: BoxSpec = field(default_factory=BoxSpec)
     in_runner: bool = False
     """Fill in the runner image, for the platform of `spec.image`. A task's image has only the tools it came with."""
+
+    @property
+    def label(self) -> str:
+        """Starts the names of its volumes, so that `cache prune` can keep the programs that came from a registry."""
+        return HARNESS_LABEL if self.key.startswith(("npm ", "pypi ")) else ""
 
 
 class Sandbox(Protocol):

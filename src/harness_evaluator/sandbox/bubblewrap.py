@@ -29,7 +29,7 @@ from harness_evaluator.sandbox.tools import SYSTEM_FOLDERS, SYSTEM_PATH, Tools, 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"),
     *("--cap-drop", "ALL", "--new-session", "--die-with-parent"),
-    # When the first process ends, the kernel kills the others before bwrap hears of it.
+    # When the first process ends, the kernel kills the others before bwrap exits.
     "--as-pid-1",
 )
 _ETC = (
@@ -47,6 +47,7 @@ _OWN_ETC = {
 
 class Bubblewrap(HostSandbox):
     name = "bubblewrap"
+    has_mounts = True
 
     def __init__(self, owner: str, tools: Tools, hidden: Sequence[Path] = ()) -> None:
         super().__init__(owner, tools)
@@ -89,7 +90,8 @@ class BubblewrapBox(HostBox):
             stack.callback(os.close, info)
             stack.callback(os.close, info_writer)
             os.set_blocking(info, False)
-            argv = [*self.group.launcher, self.sandbox.program, *self._options(), "--info-fd", str(info_writer), "--"]
+            argv = [*self.group.launcher, *(self.overlay.launcher if self.overlay else ())]
+            argv += [self.sandbox.program, *self._options(), "--info-fd", str(info_writer), "--"]
             fds = [info_writer]
             if self.spec.ports and not self.spec.network:
                 hand_over, fd = await stack.enter_async_context(relay(self.sandbox.tools.python, self.spec.ports))
@@ -123,18 +125,19 @@ class BubblewrapBox(HostBox):
         if self.building:
             options += ["--ro-bind", uv.find_uv_bin(), f"{TOOLS}/bin/uv"]
         for at, place in sorted(self.places.items()):
-            options += ["--bind" if place.writable else "--ro-bind", str(place.folder), str(at)]
+            folder = self.overlay.mount_point if self.overlay and place.folder == self.overlay.view else place.folder
+            options += ["--bind" if place.writable else "--ro-bind", str(folder), str(at)]
         return [*options, "--remount-ro", "/"]
 
 
 def _find_prlimit() -> str | None:
-    """From Linux 5.14, a limit on processes counts those of one user namespace. It needs no rights, but spares root."""
+    """From Linux 5.14, the limit on processes counts one user namespace. Anyone may set it, but root is exempt."""
     version = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
     return shutil.which("prlimit", path="/usr/bin:/bin") if os.getuid() and version >= (5, 14) else None
 
 
 def _system_options(tools: Tools, private: Sequence[Path]) -> list[str]:
-    """Shows the system's folders and the tools, but for the private paths that lie among them."""
+    """Mounts the system's folders and the tools, and hides any private path inside them."""
     options = []
     for link in filter(Path.is_symlink, SYSTEM_FOLDERS):
         options += ["--symlink", str(link.readlink()), str(link)]

@@ -1,10 +1,13 @@
-"""The host's folders: the cache, where builders take turns, and scratch space."""
+"""Where the cache is, the locks of the processes that share it, and scratch folders."""
 
 import asyncio
 import fcntl
+import functools
 import hashlib
 import os
+import secrets
 import tempfile
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
@@ -18,6 +21,8 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox.files import remove
 
 ANY_BOX = "harness-evaluator-"
+RUNS_LOCK = "locks/runs"
+_STALE_SECONDS = 24 * 3600
 
 
 def cache_dir() -> Path:
@@ -30,13 +35,26 @@ def _default_cache() -> Path:
 
 
 def make_cache() -> Path:
-    """It holds users' code, so it is its owner's alone. A folder that the user made and named is left as it is."""
+    """It holds users' code, so only its owner may read it. A folder that the user made and named keeps its mode."""
     folder = cache_dir()
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if folder == _default_cache():
         with suppress(PermissionError):  # it is another user's, or its file system has no modes
             folder.chmod(0o700)
+    _announce_run(folder / RUNS_LOCK)
     return folder
+
+
+@functools.cache
+def _announce_run(lock: Path) -> None:
+    """Tell `cache prune` since when this process has used the cache.
+
+    Byte N of the file stands for second N. The process holds a shared lock from now to the end of time, until it exits.
+    """
+    lock.parent.mkdir(exist_ok=True)
+    opened = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
+    with suppress(OSError):  # the file system has no such locks
+        fcntl.lockf(opened, fcntl.LOCK_SH, 0, int(time.time()) - 2)  # its clock may lag
 
 
 def check_cache() -> None:
@@ -65,7 +83,7 @@ def lock_file(name: str) -> Path:
 
 @asynccontextmanager
 async def locked(name: str) -> AsyncIterator[None]:
-    """Exclude other tasks and other processes. A holder that dies lets go."""
+    """Exclude other tasks and other processes. The lock is released if its holder dies."""
     lock = filelock.FileLock(lock_file(name), blocking=False)
     while True:
         try:
@@ -101,6 +119,21 @@ async def scratch(prefix: str, parent: Path | None = None) -> AsyncIterator[Path
         yield folder
     finally:
         await in_thread(remove, folder)
+
+
+@contextmanager
+def draft_folder() -> Iterator[Path]:
+    """A temporary folder on the cache's disk. Also clears those that killed processes left a day ago."""
+    (parent := make_cache() / "scratch").mkdir(exist_ok=True)
+    for stale in parent.glob("[0-9a-f]" * 20):
+        with suppress(OSError):
+            if time.time() - stale.stat().st_mtime > _STALE_SECONDS:
+                remove(stale)
+    (folder := parent / secrets.token_hex(10)).mkdir()
+    try:
+        yield folder
+    finally:
+        remove(folder)
 
 
 def scratch_disks() -> tuple[Path, Path]:

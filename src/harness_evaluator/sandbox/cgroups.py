@@ -46,7 +46,7 @@ class Direct:
         self.enforced = set(self.parents)
 
     async def discover(self) -> None:
-        """The right to write is not enough where a security module or a container has the last word."""
+        """Try each limit, since a security module or a container may refuse a folder that looks writable."""
         for limit in sorted(self.parents):  # cpus first, as every group has that one
             try:
                 async with self.group(_trial_name(), {limit: _TRIAL_LIMITS[limit]}) as group:

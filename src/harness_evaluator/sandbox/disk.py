@@ -6,9 +6,11 @@ which costs next to nothing. It counts the box's files only when enough space ha
 Containers run this module too, so it imports only its neighbours and the standard library.
 """
 
+import os
+import stat
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,18 +20,18 @@ _RESOURCES: tuple[Resource, ...] = ("bytes", "inodes")
 _FULL_BELOW = Space(2**16, 4)
 # A box is stopped with this much left, or a tenth of the room if that is less, so that others can still write.
 _RESERVE = Space(512 * 2**20, 50_000)
-# A box that has added less than this, and less than a tenth of the disk, only met a disk that was nearly full.
+# A box that has added less than this, and less than a tenth of the disk, is not blamed: the disk was nearly full.
 _NOTABLE = Space(256 * 2**20, 50_000)
 # A box that holds less of the room than this might have fitted, had it been alone.
 _FILLERS_SHARE = 0.75
-# Faster than a disk fills, in a second. Free space is read twice in the time that this would take to use it up.
+# More than any box can write in a second. Free space is read twice in the time that this rate would need to use it up.
 _FASTEST = Space(4 * 2**30, 500_000)
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.001, 0.1
 _TIGHT_BYTES = 256 * 2**20
 _QUICK_COUNT_SECONDS = 0.05
 _FREEING_SECONDS = 2
 
-# By device. Threads take turns, so what one watch sees is all that the others may learn of that moment.
+# By device. A disk may be full so briefly that only one watch sees it, so the watches share what they saw.
 _last_seen_full: dict[int, float] = {}
 
 
@@ -40,13 +42,13 @@ class WritableArea:
     disk: Path
     """A folder on the disk that it shares with other boxes."""
     folders: Sequence[Path] = ()
-    """Those that count as its own. A box with none, such as an installation, is never held to blame."""
+    """The folders that count as its own. A box with none, such as an installation, is never blamed."""
     other_disks: Sequence[Path] = ()
-    """Shared ones that must not be full either."""
+    """Other shared disks, which must not be full either."""
     private_disks: Sequence[Path] = ()
-    """Those that no other box can fill. They count as its own folders."""
+    """Disks that no other box can fill. They count as its own folders."""
     image: Path | None = None
-    """The root of an image that it may change. What is newer than the box counts there."""
+    """The root of an image that the box may change. Files there count if they are newer than the box."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +61,14 @@ class DiskReport:
     """How many of its files were then removed."""
     was_full: bool = False
     may_have_been_full: bool = False
-    """It was filling, and was emptied before the next reading, which came late."""
+    """The disk was filling, the next reading came late, and by then the space was free again."""
     was_tight: bool = False
-    """It had so little room that it could have been filled and emptied unseen."""
+    """The disk had so little room that it could have been filled and emptied unseen."""
     has_room_again: bool = False
 
 
 class DiskMeter:
-    """One box's use of the disk. Make it before the box's folders are filled, and call `settle` after."""
+    """What one box started with, and what it has added. Make it before the box is filled, and `settle` it after."""
 
     def __init__(self, area: WritableArea, limit_mb: int | None) -> None:
         self.area, self.limit = area, limit_mb and limit_mb * 2**20
@@ -77,19 +79,46 @@ class DiskMeter:
         self.count_seconds = 0.0
         self.fills = 0
         self._born = time.time() - 1  # a file system's clock may lag
-        self._first_sizes: dict[int, int] = {}  # by the path's hash, which takes far less memory
+        # Both by the path's hash, which takes far less memory.
+        self._first_sizes: dict[int, int] = {}
+        self._first_stamps: dict[int, int] = {}
 
     def settle(self) -> None:
         """What the box holds now was given to it, and does not count toward its limit."""
         began, size = time.monotonic(), 0
         for entry in walk(self.area.folders):
             self._first_sizes[hash(entry.path)] = entry.facts.st_size
+            self._first_stamps[hash(entry.path)] = _stamp(entry.facts)
             size += entry.space.bytes if self._counts(entry) else 0
         self.first = self.usage = Space(size, len(self._first_sizes))
         self.count_seconds = 1.0 if self.area.image else time.monotonic() - began
 
     def first_size(self, path: str) -> int | None:
         return self._first_sizes.get(hash(path))
+
+    def unchanged(self, folder: Path, paths: Collection[str]) -> set[str]:
+        """Those files below the folder that are as the box got them, and whose folders have not been replaced."""
+        in_place = {"": True}
+
+        def is_in_place(path: str) -> bool:
+            if path not in in_place:
+                parent = path.rpartition("/")[0]
+                in_place[path] = is_in_place(parent) and self.is_unchanged(f"{folder}/{path}", is_folder=True)
+            return in_place[path]
+
+        reachable = (path for path in paths if is_in_place(path.rpartition("/")[0]))
+        return {path for path in reachable if self.is_unchanged(f"{folder}/{path}", is_folder=False)}
+
+    def is_unchanged(self, path: str, *, is_folder: bool) -> bool:
+        """For a folder, this says nothing about its content."""
+        try:
+            facts = os.lstat(path)
+        except OSError:
+            return False
+        return stat.S_ISDIR(facts.st_mode) == is_folder and self._first_stamps.get(hash(path)) == _stamp(facts)
+
+    def bytes_of(self, entry: DiskEntry) -> int:
+        return entry.facts.st_blocks * 512
 
     def entries(self, *, unlock: bool) -> Iterator[DiskEntry]:
         area = self.area
@@ -99,6 +128,13 @@ class DiskMeter:
 
     def _counts(self, entry: DiskEntry) -> bool:
         return not self.area.image or entry.facts.st_ctime >= self._born
+
+
+def _stamp(facts: os.stat_result) -> int:
+    """Changes with any write to a file. A program can set a file's mtime back, but not its ctime."""
+    if stat.S_ISDIR(facts.st_mode):
+        return facts.st_ino
+    return hash((facts.st_ino, facts.st_mode, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
 
 
 class DiskWatch:
@@ -145,7 +181,7 @@ class DiskWatch:
         return DiskReport(filled, trimmed, self._was_full, self._may_have_been_full, self._was_tight, self._has_room())
 
     def _wait_for_room(self) -> None:
-        """A file with no name gives its space back only some time after its process was killed."""
+        """A deleted file that was still open frees its space some time after its process is killed."""
         deadline = time.monotonic() + _FREEING_SECONDS
         while not self._has_room() and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -212,7 +248,7 @@ class DiskWatch:
             return
         self._taken = Space()
         for number, entry in enumerate(meter.entries(unlock=unlock), 1):
-            size += entry.facts.st_blocks * 512
+            size += meter.bytes_of(entry)
             if number % 256 == 0:
                 self._read()
         self._counted_at = time.monotonic()

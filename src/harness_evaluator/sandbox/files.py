@@ -3,6 +3,7 @@
 Containers run this module too, so it imports only the standard library.
 """
 
+import io
 import os
 import shutil
 import stat
@@ -31,7 +32,7 @@ def _mode(name: str, parent: int | None) -> int:
 
 
 def _enter(name: str, parent: int | None) -> int:
-    """Open a folder, taking back the owner's rights to it if the agent gave them up."""
+    """Open a folder, and restore the owner's permissions if the agent removed them."""
     mode = _mode(name, parent)
     if stat.S_ISDIR(mode) and mode & stat.S_IRWXU != stat.S_IRWXU:
         with suppress(OSError, NotImplementedError, ValueError):
@@ -41,7 +42,7 @@ def _enter(name: str, parent: int | None) -> int:
 
 @contextmanager
 def opened(base: Path, parts: Sequence[str], *, create: bool = False) -> Iterator[int]:
-    """A folder below `base`. With `create`, whatever is not a folder on the way there gives way to one."""
+    """A folder below `base`. With `create`, anything on the way that is not a folder is replaced with one."""
     folder = os.open(base, _FOLDER)
     try:
         for name in parts:
@@ -101,20 +102,29 @@ def read(base: Path, parts: Sequence[str], limit: int) -> bytes | None:
 
 
 def copy_tree(source: Path, target: Path) -> None:
-    """A writable copy. Unlike `shutil.copytree`, stops at the first error and keeps its number."""
+    """A writable copy, with the files' times. Unlike `shutil.copytree`, raises the first error with its errno."""
     target.mkdir(parents=True, exist_ok=True)
     with os.scandir(source) as entries:
         for entry in entries:
-            copy = target / entry.name
             if entry.is_symlink():
-                copy.symlink_to(Path(entry).readlink())
+                (target / entry.name).symlink_to(os.readlink(entry))  # noqa: PTH115 - Path would tidy the target
             elif entry.is_dir():
-                copy_tree(Path(entry), copy)
+                copy_tree(Path(entry), target / entry.name)
             elif entry.is_file():
-                shutil.copyfile(entry, copy)
-                facts = entry.stat()
-                copy.chmod(facts.st_mode & 0o777 | 0o600)
-                os.utime(copy, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+                _copy_file(entry.path, f"{target}/{entry.name}")
+
+
+def _copy_file(source: str, target: str) -> None:
+    """With few system calls, since each box without an overlay copies the whole repository."""
+    with io.FileIO(source) as original, io.FileIO(target, "w") as copy:
+        facts, copied = os.fstat(original.fileno()), 0
+        # Where the file system can, this shares the blocks. It is missing on macOS, and refused between some disks.
+        with suppress(AttributeError, OSError):
+            copied = os.copy_file_range(original.fileno(), copy.fileno(), facts.st_size)
+        if copied < facts.st_size:
+            shutil.copyfile(source, target)
+        os.fchmod(copy.fileno(), facts.st_mode & 0o777 | 0o600)
+        os.utime(copy.fileno(), ns=(facts.st_atime_ns, facts.st_mtime_ns))
 
 
 def remove(name: str | Path, parent: int | None = None) -> None:

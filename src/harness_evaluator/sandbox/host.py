@@ -5,7 +5,7 @@ import platform
 import posixpath
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -13,12 +13,14 @@ from pathlib import Path, PurePosixPath
 from harness_evaluator.concurrency import Once, in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.sandbox import files, volumes
+from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, cache_dir, digest, folder_lock, scratch, sweep_scratch
+from harness_evaluator.sandbox.cached import CachedFolder, entry_of, fill_several, share_files
 from harness_evaluator.sandbox.cgroups import ControlGroup, Direct, Systemd, find_cgroups, wanted
 from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, WritableArea
 from harness_evaluator.sandbox.memory import memory_events
+from harness_evaluator.sandbox.overlay import Overlay, OverlayMeter, is_worthwhile, mounted, overlays_work
 from harness_evaluator.sandbox.process import RunningCommands
 from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
@@ -27,6 +29,8 @@ from harness_evaluator.sandbox.tools import Tools
 
 @dataclass(frozen=True, slots=True)
 class BoxFolder:
+    """The host's folder behind one of a box's paths."""
+
     folder: Path
     writable: bool
 
@@ -39,6 +43,7 @@ class HostBox(ABC):
         self.places: dict[PurePosixPath, BoxFolder] = {}
         self.env: dict[str, str] = {}
         self.building = False
+        self.overlay: Overlay | None = None
         self.commands = RunningCommands()
 
     @abstractmethod
@@ -56,24 +61,31 @@ class HostBox(ABC):
         self.places |= {PurePosixPath(name): BoxFolder(folder, writable=True) for name, folder in filling.items()}
         for mount in sorted(dict.fromkeys(self.spec.mounts), key=lambda mount: len(mount.at)):
             at, source = PurePosixPath(mount.at), _folder_of(mount.source)
+            if not source.is_dir():
+                raise SandboxError(f"Cannot mount {source}: there is no such folder.")
             if not mount.copy:
-                self.places[at] = BoxFolder(source, writable=False)
-                continue
-            if not ((found := self.locate(mount.at)) and found[0].writable):
-                self.places[at] = BoxFolder(self.root / f"copy-{len(self.places)}", writable=True)
-                self.places[at].folder.mkdir()
-            place, parts = self._writable(mount.at)
-            with files.opened(place.folder, parts, create=True):
-                files.copy_tree(source, place.folder.joinpath(*parts))
+                self.places[at] = BoxFolder(source.resolve(), writable=False)
+            elif self.overlay:
+                self.places[at] = BoxFolder(self.overlay.view, writable=True)
+            else:
+                self._copy(source, mount.at)
+
+    def _copy(self, source: Path, at: str) -> None:
+        if not ((found := self.locate(at)) and found[0].writable):
+            (folder := self.root / f"copy-{len(self.places)}").mkdir()
+            self.places[PurePosixPath(at)] = BoxFolder(folder, writable=True)
+        place, parts = self._writable(at)
+        with files.opened(place.folder, parts, create=True):
+            files.copy_tree(source, place.folder.joinpath(*parts))
 
     def locate(self, name: str) -> tuple[BoxFolder, tuple[str, ...]] | None:
-        """The innermost place that holds `name`, and the way from there."""
+        """The innermost folder that holds `name`, and the rest of the path."""
         path = PurePosixPath(posixpath.normpath(posixpath.join(WORKSPACE, name)))
         at = next((at for at in (path, *path.parents) if at in self.places), None)
         return (self.places[at], path.relative_to(at).parts) if at else None
 
     def nested(self) -> list[tuple[Path, tuple[str, ...], BoxFolder]]:
-        """Each place that lies in a writable one: the outer folder, the way from there, and the place."""
+        """Each folder that is mounted in a writable one: the outer folder, the path from there, and the inner one."""
         outers = ((self.locate(str(at.parent)), at.name, place) for at, place in self.places.items())
         return [(out[0].folder, (*out[1], name), place) for out, name, place in outers if out and out[0].writable]
 
@@ -125,25 +137,30 @@ class HostBox(ABC):
         found = self.locate(name)
         return await in_thread(files.read, found[0].folder, found[1], limit) if found else None
 
+    async def unchanged(self, folder: str, paths: Collection[str]) -> set[str]:
+        found = self._real_folder(folder)
+        return await in_thread(self.meter.unchanged, found, paths) if found else set()
+
     @asynccontextmanager
-    async def download(self, folder: str) -> AsyncIterator[Path]:
-        found = self.locate(folder)
-        if found and files.is_folder(found[0].folder, found[1]):
-            yield found[0].folder.joinpath(*found[1])
+    async def download(self, folder: str, omit: Collection[str] = ()) -> AsyncIterator[Path]:
+        if found := self._real_folder(folder):
+            yield found
         else:
             async with scratch(f"{self.root.name}-") as empty:
                 yield empty
 
+    def _real_folder(self, name: str) -> Path | None:
+        """The folder on the host. None if it is missing, or is reached through a link."""
+        found = self.locate(name)
+        return found[0].folder.joinpath(*found[1]) if found and files.is_folder(found[0].folder, found[1]) else None
+
 
 def _folder_of(source: Volume | Path) -> Path:
-    folder = volumes.folder_of(source) if isinstance(source, Volume) else source
-    if not folder.is_dir():
-        raise SandboxError(f"Cannot mount {folder}: there is no such folder.")
-    return folder.resolve()
+    return cache_dir() / "volumes" / source.name if isinstance(source, Volume) else source
 
 
 async def _count_boxes() -> int:
-    """Those that are open, and not those that a killed process left."""
+    """The open boxes of every process. Those that a killed process left do not count."""
     count = 0
     for folder in Path(tempfile.gettempdir()).glob(f"{ANY_BOX}*/"):
         with folder_lock(folder, shared=False) as is_unused:
@@ -154,6 +171,8 @@ async def _count_boxes() -> int:
 class HostSandbox(ABC):
     name: str
     runs_images = False
+    has_mounts: bool
+    """A box has mounts of its own, so it can have an overlay, and cannot write to the cache."""
 
     def __init__(self, owner: str, tools: Tools) -> None:
         self.prefix = box_prefix(owner)
@@ -167,27 +186,37 @@ class HostSandbox(ABC):
     @asynccontextmanager
     async def open(self, spec: BoxSpec, filling: Mapping[str, Path] | None = None) -> AsyncIterator[HostBox]:
         async with AsyncExitStack() as stack:
-            for mount in spec.mounts:
-                if isinstance(mount.source, Volume):
-                    stack.enter_context(volumes.in_use(mount.source))
+            for entry in filter(None, (entry_of(_folder_of(mount.source)) for mount in spec.mounts)):
+                stack.enter_context(folder_lock(entry, shared=True))
             stack.enter_context(self.disk.holding_a_box())
             root = await stack.enter_async_context(scratch(self.prefix))
             stack.enter_context(folder_lock(root, shared=True))
-            area = WritableArea(root, other_disks=[cache_dir()]) if filling else WritableArea(root, [root])
-            meter = DiskMeter(area, spec.limits.disk_mb)
+            lower = await self._to_overlay(spec)
+            overlay = await stack.enter_async_context(mounted(lower, root / "overlay")) if lower else None
+            area, limit = WritableArea(root, [root]), spec.limits.disk_mb
+            if filling:
+                area = WritableArea(root, other_disks=[cache_dir()])
+            meter = OverlayMeter(area, limit, overlay) if overlay else DiskMeter(area, limit)
             self.disk.saw_free(meter.free_at_first)
             group, ungrouped = ControlGroup(), await self._ungrouped(spec.limits)
             if limits := {name: value for name, value in wanted(spec.limits).items() if name not in ungrouped}:
                 group = await stack.enter_async_context((await self._find_cgroups()).group(root.name, limits))
             box = self.new_box(root, spec, group)
+            box.meter, box.overlay = meter, overlay
             await in_thread(box.provision, filling or {})
             await in_thread(meter.settle)
-            box.meter = meter
             yield box
+
+    async def _to_overlay(self, spec: BoxSpec) -> Path | None:
+        """The folder to lay the box over. It must be in the cache, since any other may change while the box is open."""
+        copied = [_folder_of(mount.source) for mount in spec.mounts if mount.copy]
+        if not (self.has_mounts and len(copied) == 1 and entry_of(copied[0]) and is_worthwhile(copied[0])):
+            return None
+        return copied[0] if await self._once("overlays", lambda: overlays_work(self.prefix)) else None
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
         machine = (platform.system(), platform.machine(), platform.libc_ver(), self.tools.python, self.tools.node)
-        key = digest(self.name, machine, recipe.key, recipe.folders)
+        key = recipe.label + digest(self.name, machine, recipe.key, recipe.folders)
 
         async def fill(folders: Sequence[Path]) -> None:
             (downloads := cache_dir() / "downloads").mkdir(exist_ok=True)
@@ -195,11 +224,15 @@ class HostSandbox(ABC):
             async with self.open(replace(recipe.spec, network=True), filling) as box:
                 box.env = await pass_settings(box)
                 await recipe.fill(box)
+            if self.has_mounts and not recipe.label:  # harnesses are large, and have little in common
+                for folder in folders:
+                    await in_thread(share_files, folder)
 
-        return await volumes.find_or_fill(key, len(recipe.folders), fill)
+        folders = await fill_several(cache_dir() / "volumes" / key, len(recipe.folders), fill)
+        return tuple(Volume(f"{folder.parent.name}/{folder.name}") for folder in folders)
 
     async def is_intact(self, volume: Volume) -> bool:
-        return await in_thread(volumes.is_intact, volume)
+        return await in_thread(CachedFolder(_folder_of(volume)).is_intact)
 
     async def build_image(self, folder: Path) -> str:
         raise SetupError(f"{folder} describes an image, which {self.name} cannot run. Set `sandbox: docker`.")
@@ -211,7 +244,7 @@ class HostSandbox(ABC):
         return await self._ungrouped(limits)
 
     async def _ungrouped(self, limits: Limits) -> tuple[str, ...]:
-        """Those that are set, but that no control group can hold."""
+        """The limits that are set, but that no control group can enforce."""
         return tuple([name for name in wanted(limits) if name not in (await self._find_cgroups()).enforced])
 
     async def sweep(self) -> None:

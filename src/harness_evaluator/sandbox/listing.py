@@ -40,7 +40,7 @@ def _is_whole(path: str, size: int) -> bool:
     try:
         return os.lstat(path).st_size >= size
     except FileNotFoundError:
-        return "__pycache__" in path.split("/")[-2:]  # Python does without these, but not with half of one
+        return "__pycache__" in path.split("/")[-2:]  # Python copes with missing bytecode, but not truncated bytecode
 
 
 def _main(action: str, *folders: str) -> None:

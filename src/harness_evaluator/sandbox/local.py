@@ -26,6 +26,7 @@ _MARK = "HARNESS_EVALUATOR_BOX"
 
 class Local(HostSandbox):
     name = "local"
+    has_mounts = False
 
     def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox:
         return LocalBox(root, spec, group, self)

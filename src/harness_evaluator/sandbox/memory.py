@@ -1,4 +1,4 @@
-"""Whether the kernel killed a process for want of memory, and whose want it was.
+"""Whether the kernel killed a process to free memory, and whether the box or the machine had run out.
 
 Containers run this module too, so it imports only the standard library.
 """

@@ -108,7 +108,7 @@ def _script_line(script: str) -> bytes:
 def _launch_script(command: Command) -> str:
     steps = [f"export {shlex.quote(f'{name}={value}')}" for name, value in command.env.items()]
     steps += [f'export PATH={shlex.quote(folder)}:"$PATH"' for folder in reversed(command.path)]
-    # If nobody hears this, the host died too early to take the box with it.
+    # If this write fails, the host died before the box was tied to it, and the box must end by itself.
     steps += [f"printf {shlex.quote(STARTED)} >&2 || exit"]
     steps += [f"cd {shlex.quote(command.cwd)} || exit 126", "unset OLDPWD"]
     # The shell stays, to collect orphans. Its own remarks, such as "Killed", are no part of the output.
@@ -117,7 +117,7 @@ def _launch_script(command: Command) -> str:
 
 
 def fault(message: str) -> SandboxError:
-    """The error for a program's complaint. A full disk is given as its cause, so that a run can tell."""
+    """The error for a program's message. If the disk was full, its cause is ENOSPC, which a run looks for."""
     error = SandboxError(message.strip())
     if "no space left on device" in message.lower():
         error.__cause__ = OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -144,7 +144,7 @@ async def ask(argv: Sequence[str], *, timeout: float | None = PATIENCE_SECONDS) 
 
 
 class _Process(asyncio.SubprocessProtocol):
-    """Unlike asyncio's own, tells the exit from the end of output, which a daemon can hold off for ever."""
+    """Reports the exit apart from the end of output, since a daemon can keep the pipes open for ever."""
 
     def __init__(self, on_line: Callable[[bytes], None] | None) -> None:
         self.output, self.preamble = CommandOutput(on_line), b""

@@ -51,11 +51,11 @@ class SharedDisk:
 
         async def judge(done: Completed, report: DiskReport) -> Completed:
             alone = began_alone and opened == self._opened
-            # Anything can print these words, so they only back up what was measured, or ask for another try.
+            # Any program can print this message. So it never blames a box by itself, and at most causes another try.
             complains = report.was_tight and _NO_SPACE.lower() in (done.stdout + done.stderr).lower()
             was_full = report.was_full or (report.may_have_been_full and complains)
             in_doubt = not alone and (report.may_have_been_full or complains)
-            # Any program may fill a disk for a moment. So a box that was not caught is blamed only the second time.
+            # Another program may have filled the disk briefly. Without a count that proves it, blame only a repeat.
             suspect = alone and self._has_been_full and was_full and report.has_room_again
             self._has_been_full |= was_full or in_doubt or report.filled
             if report.filled or (suspect and await self._count_boxes() <= 1):

@@ -102,7 +102,7 @@ _CROWDED_ENTRIES = 100
 
 
 def trim(entries: Iterable[DiskEntry], first_size: Callable[[str], int | None], resource: Resource, added: int) -> int:
-    """Take back most of what was `added` of the resource, and return the number of files that this took.
+    """Free most of what was `added` of the resource, and return the number of files removed or cut back.
 
     `first_size` is None for a path that the box did not start with. What looks least like work goes first: large
     files, then the entries of crowded folders, and only then others. In each group, the newest go first.

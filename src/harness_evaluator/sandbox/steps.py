@@ -7,7 +7,7 @@ INSTALL_SECONDS = 1800
 
 
 async def run_step(box: Box, name: str, command: Command) -> None:
-    """Raises `SetupError`, with a sentence that starts with `name`, and the command's last words."""
+    """Raises `SetupError`, with a sentence that starts with `name`, and the end of the command's output."""
     done = await box.run(command)
     if done.exit_code or done.timed_out:
         how = f"took over {command.timeout:g} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"

@@ -1,8 +1,8 @@
-"""What an agent changed, told by comparing files with the snapshot. What it did with git has no bearing."""
+"""What an agent changed, found by comparing its files with the snapshot. What it did with git does not matter."""
 
 import posixpath
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -56,16 +56,17 @@ class Change:
 
 
 async def collect(box: Box, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
-    """The box's repository against the snapshot, but for the files and folders in `exclude`."""
-    async with box.download(snapshot.cwd) as folder:
-        change = await in_thread(compare, folder, snapshot, exclude)
-        if await _fetch_hollow(box, snapshot, folder, change.diff):
-            change = await in_thread(compare, folder, snapshot, exclude)
+    """The box's repository against the snapshot, without the files and folders in `exclude`."""
+    unchanged = await box.unchanged(snapshot.cwd, snapshot.tree.tracked)
+    async with box.download(snapshot.cwd, omit={".git", *unchanged}) as folder:
+        change = await in_thread(compare, folder, snapshot, exclude, unchanged)
+        if await _fetch_missing_content(box, snapshot, folder, change.diff):
+            change = await in_thread(compare, folder, snapshot, exclude, unchanged)
         return change
 
 
-async def _fetch_hollow(box: Box, snapshot: Snapshot, folder: Path, diff: str) -> bool:
-    """Beside much output, a container sends files as zeros of their size. Gives whether the diff had any of those."""
+async def _fetch_missing_content(box: Box, snapshot: Snapshot, folder: Path, diff: str) -> bool:
+    """Past its download limit, a container sends files as zeros. Fetch any in the diff, and say if there were some."""
     changed = await in_thread(files_of, snapshot, diff) if "\nGIT binary patch\n" in diff else {}
     fetched = False
     for path, file in changed.items():
@@ -77,13 +78,15 @@ async def _fetch_hollow(box: Box, snapshot: Snapshot, folder: Path, diff: str) -
     return fetched
 
 
-def compare(folder: Path, snapshot: Snapshot, exclude: Collection[str] = ()) -> Change:
-    """Sizes decide first, and then samples, so that what is left out is seldom read."""
+def compare(
+    folder: Path, snapshot: Snapshot, exclude: Collection[str] = (), unchanged: Set[str] = frozenset()
+) -> Change:
+    """`unchanged` files are not looked at. Sizes and samples decide what to leave out, so that it need not be read."""
     tree = snapshot.tree
-    # What the task asks for is no litter, even where the repository ignores it.
+    # A file that the task asks for is kept, even if the repository ignores it.
     named = map(posixpath.normpath, (*snapshot.task.expected_files, *task_files(snapshot, "solution_patch")))
     asked = set(filter(is_storable, named))
-    changed, left_out = _changed_files(folder, tree, asked, {path.rstrip("/") for path in exclude})
+    changed, left_out = _changed_files(folder, tree, asked, {path.rstrip("/") for path in exclude}, unchanged)
 
     def fitting(files: list[ChangedFile]) -> list[ChangedFile]:
         kept, dropped = leave_out(files, tree.folders, asked)
@@ -104,12 +107,14 @@ def compare(folder: Path, snapshot: Snapshot, exclude: Collection[str] = ()) -> 
 
 
 def _changed_files(
-    folder: Path, tree: Tree, asked: set[str], exclude: Collection[str]
+    folder: Path, tree: Tree, asked: set[str], exclude: Collection[str], unchanged: Set[str]
 ) -> tuple[list[ChangedFile], list[LeftOut]]:
-    """Those that could be listed, and what could not."""
-    sizes, unlisted = list_work(folder, tree.tracked | asked, exclude)
+    """The changed files, and the parts of the folder that were too large to list."""
+    sizes, unlisted = list_work(folder, tree.tracked | asked, exclude, unchanged)
     new = sizes.keys() - tree.tracked
-    touched = {path for path in tree.tracked if path not in sizes or not tree.holds(path, folder, sizes[path])}
+    touched = {
+        path for path in tree.tracked - unchanged if path not in sizes or not tree.holds(path, folder, sizes[path])
+    }
     unignored = tree.unignored({*new, *(part.path for part in unlisted)})
     paths = sorted(path for path in touched | (new & asked) | (new & unignored) if not within(path, exclude))
     changed = [ChangedFile(path, tree.size_of(path), sizes.get(path)) for path in paths]
@@ -117,7 +122,7 @@ def _changed_files(
 
 
 def _estimated(folder: Path, tree: Tree, files: list[ChangedFile]) -> list[ChangedFile]:
-    """With a low estimate of what each adds to the diff."""
+    """The files, each with a low estimate of what it adds to the diff."""
     if ChangeSize.of(files).file_bytes <= MAX_DIFF_BYTES:
         return files
     # A file that was only moved adds next to nothing.
@@ -137,7 +142,7 @@ def _estimated(folder: Path, tree: Tree, files: list[ChangedFile]) -> list[Chang
 
 
 def _measured(files: list[ChangedFile], diff: str) -> list[ChangedFile]:
-    """With what each did add to the diff. Renames belong to no one file, so all share them."""
+    """The files, each with what it added to the diff. The bytes of renames are spread over all of them."""
     sizes = sizes_in(diff)
     unclaimed = len(diff.encode()) - sum(sizes.get(file.path, 0) for file in files)
     share = -(-unclaimed // len(files))

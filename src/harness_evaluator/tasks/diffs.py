@@ -8,34 +8,22 @@ import shutil
 import string
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 
 from harness_evaluator.sandbox.base import File
-from harness_evaluator.tasks.cached import draft_folder
 from harness_evaluator.tasks.folders import parents
-from harness_evaluator.tasks.git import GitError, commit_stream, git, names, unbatch
-from harness_evaluator.tasks.trees import Tree, lay_out
+from harness_evaluator.tasks.git import GitError, bare_repository, commit_stream, git, names, unbatch
+from harness_evaluator.tasks.trees import Tree
 
 Files = Mapping[str, File | None]
 """Changes to a tree, by path. None is a deletion."""
 
-_BARE = "[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\nfsync = none\n[fastimport]\nunpackLimit = 0\n"
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _INDEX_LINE = re.compile(rb"^index \w+\.\.(\w+).*\n", re.MULTILINE)
 _HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _LINE_LENGTHS = " " + string.ascii_uppercase + string.ascii_lowercase
 _SUBMODULE = "160000"
-
-
-@contextmanager
-def _borrowing(tree: Tree) -> Iterator[Path]:
-    """Borrows the tree's objects. New ones, such as hidden tests, stay here and so out of every box."""
-    with draft_folder() as folder:
-        lay_out(folder, _BARE, {"objects/info/alternates": f"{tree.folder / '.git/objects'}\n"})
-        yield folder
 
 
 def make_diff(tree: Tree, changes: Files) -> str:
@@ -45,7 +33,7 @@ def make_diff(tree: Tree, changes: Files) -> str:
     deletions_first = sorted(changes.items(), key=lambda change: change[1] is not None)
     # Git cannot apply a diff in which a link is renamed and a folder takes its place.
     renames = "--no-renames" if parents(changes) & changes.keys() else "-M100%"
-    with _borrowing(tree) as store:
+    with bare_repository(tree.folder) as store:
         git(store, "fast-import", "--quiet", stdin=commit_stream("work", deletions_first, tree.commit))
         diff = git(store, "diff-tree", "-p", "--binary", "--full-index", renames, tree.commit, "work")
     contents = {_object_id(file.content): file.content for file in changes.values() if file}
@@ -74,7 +62,7 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
     """The files as the diff leaves them. Raises `GitError` if it does not apply."""
     if not diff.strip():
         return {}
-    with _borrowing(tree) as store:
+    with bare_repository(tree.folder) as store:
         shutil.copyfile(tree.folder / ".git/index", store / "index")
         apply = ("apply", "--cached", "--whitespace=nowarn", *["--recount"] * _undercounts(diff))
         try:
@@ -91,7 +79,7 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
 
 
 def _undercounts(diff: str) -> bool:
-    """Whether a hunk has more changes than its header says. Git would drop them without a word."""
+    """Whether a hunk has more changes than its header says. Git would drop them silently."""
     old = new = 0
     in_hunk = False
     for line, following in pairwise([*diff.split("\n"), ""]):

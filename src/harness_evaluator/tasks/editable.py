@@ -1,6 +1,6 @@
 """Runs in a box after set-up, under the task's own Python (3.6 or later), and is never imported.
 
-Makes whatever was installed from the repository follow each box's copy of it, and hold nothing of this commit.
+Makes each install of the repository editable, so that it imports each box's own files and keeps none of this commit's.
 """
 
 import json

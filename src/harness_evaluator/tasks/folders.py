@@ -22,7 +22,7 @@ ARTIFACTS = (
     *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/dist/*.whl", "/dist/*.tar.gz"),
     *("*.o", ".DS_Store", ".*.sw[op]", "nohup.out"),
 )
-# A virtual environment and a build cache say what they are, whatever they are named.
+# These files mark a virtual environment and a build cache, whatever the folder is named.
 _ARTIFACT_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
 
 
@@ -52,8 +52,13 @@ def is_storable(path: str) -> bool:
 
 
 def list_files(root: Path, *, keep: Container[str] = (), artifacts: bool = False) -> dict[str, int]:
-    """The size of each file and link. Leaves out git's own folders and, unless kept, folders of litter."""
-    sizes: dict[str, int] = {}
+    """The size of each file and link. Skips `.git`, and folders of build artifacts that are not in `keep`."""
+    return {path: facts.st_size for path, facts in stat_files(root, keep=keep, artifacts=artifacts)}
+
+
+def stat_files(
+    root: Path, *, keep: Container[str] = (), artifacts: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
     waiting, seen = [""], 0
     while waiting:
         folder = waiting.pop()
@@ -65,13 +70,12 @@ def list_files(root: Path, *, keep: Container[str] = (), artifacts: bool = False
                 if artifacts or path in keep or not is_artifact_folder(Path(entry)):
                     waiting.append(f"{path}/")
             elif entry.is_symlink() or entry.is_file():
-                sizes[path] = entry.stat(follow_symlinks=False).st_size
-    return sizes
+                yield path, entry.stat(follow_symlinks=False)
 
 
 def entries_of(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """But for git's own."""
-    _regain(folder, os.R_OK | os.X_OK, stat.S_IRUSR | stat.S_IXUSR)
+    """The folder's entries, without those that git cannot store."""
+    _restore_access(folder, os.R_OK | os.X_OK, stat.S_IRUSR | stat.S_IXUSR)
     with os.scandir(folder) as entries:
         for entry in entries:
             if not is_gits_own(entry.name, is_link=entry.is_symlink()):
@@ -93,12 +97,12 @@ def read_file(root: Path, path: str, limit: int = -1) -> File:
     mode = file.lstat().st_mode
     if stat.S_ISLNK(mode):
         return File(os.readlink(bytes(file)), symlink=True)  # noqa: PTH115 - Path would tidy the target
-    _regain(file, os.R_OK, stat.S_IRUSR)
+    _restore_access(file, os.R_OK, stat.S_IRUSR)
     with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
         return File(stream.read(limit), executable=bool(mode & stat.S_IXUSR))
 
 
-def _regain(path: Path, access: int, bits: int) -> None:
+def _restore_access(path: Path, access: int, bits: int) -> None:
     """An agent may have taken away the owner's right to read."""
     if not os.access(path, access):
         path.chmod(path.lstat().st_mode | bits)

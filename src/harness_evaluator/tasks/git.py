@@ -3,16 +3,19 @@
 import errno
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox.base import File
+from harness_evaluator.sandbox.cache import draft_folder
 
 AUTHOR, EMAIL = "Developer", "developer@example.com"
 LINK, EXECUTABLE, PLAIN = b"120000", b"100755", b"100644"
 
+_BARE = "[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\nfsync = none\n[fastimport]\nunpackLimit = 0\n"
 _NO_SETTINGS = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
@@ -20,7 +23,7 @@ _NO_SETTINGS = {
     "GIT_DEFAULT_REF_FORMAT": "files",
     "LC_ALL": "C",
 }
-# Inherited from a hook or a shell, these would turn git on another repository than the one it is given.
+# Inherited from a hook or a shell, these would point git at a repository other than the one it is given.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _FULL_DISK = {
     os.strerror(errno.ENOSPC): errno.ENOSPC,
@@ -55,11 +58,27 @@ def _run(folder: Path, arguments: Sequence[str], stdin: bytes, env: Mapping[str,
     except FileNotFoundError:
         raise SetupError("git is missing. Install it: sudo apt-get install git") from None
     if done.returncode not in ok:
-        for words, full in _FULL_DISK.items():  # which is no fault of the task's
+        for words, full in _FULL_DISK.items():  # a full disk is not the task's fault
             if words.encode() in done.stderr:
                 raise OSError(full, os.strerror(full), str(folder))
         raise GitError(done.stderr.decode(errors="replace").strip()[-2000:])
     return done.stdout
+
+
+def lay_out(git_dir: Path, config: str, more: Mapping[str, str]) -> None:
+    """Make what `git init` makes, without its samples and without starting a process."""
+    for name in ("objects/info", "objects/pack", "refs", "info"):
+        (git_dir / name).mkdir(parents=True)
+    for name, text in {"HEAD": "ref: refs/heads/main\n", "config": config, **more}.items():
+        (git_dir / name).write_text(text)
+
+
+@contextmanager
+def bare_repository(borrowing: Path | None = None) -> Iterator[Path]:
+    """A temporary one. It can read the objects of `borrowing`, but new ones, such as hidden tests, never go there."""
+    with draft_folder() as folder:
+        lay_out(folder, _BARE, {"objects/info/alternates": f"{borrowing}/.git/objects\n"} if borrowing else {})
+        yield folder
 
 
 def names(output: bytes) -> list[str]:

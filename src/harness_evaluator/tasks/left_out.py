@@ -37,13 +37,13 @@ MAX_NAMES = 20
 MAX_NAME_CHARACTERS = 200
 
 _FEW = 5
-"""Up to so many files of a family are weighed one by one."""
+"""In a family of at most this many files, each file is kept or left out by itself."""
 _CROWD = 100
-"""Past so many new names of one kind in a folder, they are taken to be random."""
+"""More new names of one suffix than this, in one folder, are taken to be generated at random."""
 _OUTLIER = 20
-"""A file that weighs so many times its family's median is weighed alone."""
+"""A file this many times the size of its family's median is kept or left out by itself."""
 _WORK_DISCOUNT = 20
-"""Source, and what lies in a folder that the task asks for, each count for so many times less."""
+"""The weight of source files is divided by this, and so is that of files in a folder that the task asks for."""
 _COUNTER = re.compile(r"[0-9a-f][0-9a-f-]{7,}|\d[\d_:.-]*(?<=\d)")
 _SOURCE = re.compile(
     r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|s?css|go|rs|rb|php|java|kts?|scala|cs|swift|[ch](pp)?|cc|exs?|hs|lua|sh|sql"
@@ -107,7 +107,7 @@ def kind_of(name: str) -> str:
 def leave_out(
     files: list[ChangedFile], old_folders: Container[str], asked: Container[str]
 ) -> tuple[list[ChangedFile], list[LeftOut]]:
-    """Those that stay, and the others. What is `asked` for stays even if it does not fit."""
+    """The files that are kept, and those left out. What is `asked` for is kept even if it does not fit."""
     if ChangeSize.of(files).fits:
         return files, []
     kept, left_out = [file for file in files if file.path in asked], list[LeftOut]()
@@ -129,7 +129,7 @@ def leave_out(
 
 
 class _NewPaths:
-    """How the new files and folders lie."""
+    """The names of the new files and folders, by the folder that holds them."""
 
     def __init__(self, files: Iterable[ChangedFile], old_folders: Container[str]) -> None:
         self._old_folders = old_folders
@@ -180,7 +180,7 @@ def _families(
 
 
 def names_of(left_out: Sequence[LeftOut], kept: Iterable[str], old_folders: frozenset[str]) -> tuple[str, ...]:
-    """A new folder of which nothing stays is one name, unless it held a single file."""
+    """A new folder that is left out whole is named once, unless it held a single file."""
     if not left_out:
         return ()
     staying = old_folders | parents(kept)
@@ -195,7 +195,7 @@ def names_of(left_out: Sequence[LeftOut], kept: Iterable[str], old_folders: froz
 
 
 def few_names(names: Iterable[str]) -> tuple[str, ...]:
-    """`MAX_NAMES` at most. The deepest give way to their folder's pattern, and the last to a bare `*`."""
+    """At most `MAX_NAMES`. The deepest names become `folder/*` first, and any that still do not fit become `*`."""
 
     def depth(name: str) -> int:
         return name.removesuffix("/*").rstrip("/").count("/")
@@ -213,12 +213,13 @@ def _printable(name: str) -> str:
 
 
 MAX_NEW_ENTRIES = 50_000
-"""Past so many new files and folders, no further new folder is opened."""
+"""After this many new files and folders, no further new folder is opened."""
+MAX_NAMES_PER_FOLDER = 2 * MAX_CHANGED_FILES
 FOLDERS_ALWAYS_OPENED = 200
-"""Or else output in the repository's own folders would keep a new package from being seen."""
+"""This many new folders are opened anyway, so that output in existing folders cannot hide a new package."""
 
 _Pattern = tuple[int, str]
-"""How wide it is, and its text. Names that are all digits have the text `*` too."""
+"""Its width (see `_patterns`) and its text. The text is not enough: an all-digit name has the shape `*`."""
 
 
 class Listing(NamedTuple):
@@ -227,30 +228,30 @@ class Listing(NamedTuple):
     unlisted: list[LeftOut]
 
 
-def list_work(root: Path, known: Collection[str], exclude: Container[str]) -> Listing:
-    """The `known` files are always found. Leaves out git's own folders and new folders of litter."""
-    return _Walk(root, known, exclude).run()
+def list_work(root: Path, known: Collection[str], exclude: Container[str], unchanged: Container[str]) -> Listing:
+    """The `known` files are always listed, unless `unchanged`. Skips `.git`, and new folders of build artifacts."""
+    return _Walk(root, known, exclude, unchanged).run()
 
 
 class _Walk:
-    def __init__(self, root: Path, known: Collection[str], exclude: Container[str]) -> None:
-        self.root, self.exclude, self.found = root, exclude, Listing({}, [])
+    def __init__(self, root: Path, known: Collection[str], exclude: Container[str], unchanged: Container[str]) -> None:
+        self.root, self.exclude, self.unchanged, self.found = root, exclude, unchanged, Listing({}, [])
         self.known_folders = parents(known)
         self.known_names: defaultdict[str, set[str]] = defaultdict(set)
         for folder, slash, name in (path.rpartition("/") for path in {*known, *self.known_folders}):
             self.known_names[folder + slash].add(name)
         self.waiting: list[tuple[int, int, str]] = [(0, 1, "")]
-        """A heap of folders: the turn, the sprawl and the path. Known folders come first."""
+        """A heap of folders, as priority, sprawl and path. Known folders have priority 0, and come first."""
         self.entries_left, self.names_left = MAX_NEW_ENTRIES, MAX_ENTRIES
         self.new_folders_opened = 0
 
     def run(self) -> Listing:
         while self.waiting:
-            turn, sprawl, folder = heapq.heappop(self.waiting)
-            if turn and self.entries_left <= 0 and self.new_folders_opened >= FOLDERS_ALWAYS_OPENED:
+            priority, sprawl, folder = heapq.heappop(self.waiting)
+            if priority and self.entries_left <= 0 and self.new_folders_opened >= FOLDERS_ALWAYS_OPENED:
                 self._leave_folder(folder)
             else:
-                self.new_folders_opened += bool(turn)
+                self.new_folders_opened += bool(priority)
                 self._list(folder, sprawl)
         return self.found
 
@@ -261,7 +262,7 @@ class _Walk:
         sprawl *= sum(name.endswith("/") for name in new)
         for name in (*known, *new):
             path = folder + name.rstrip("/")
-            if name not in known and within(path, self.exclude):
+            if path in self.unchanged or (name not in known and within(path, self.exclude)):
                 continue
             if name not in known and len(os.fsencode(path)) > MAX_PATH_BYTES:
                 self.found.unlisted.append(LeftOut(path, f"{folder}*"))
@@ -277,13 +278,13 @@ class _Walk:
         elif stat.S_ISDIR(facts.st_mode) and path in self.known_folders:
             heapq.heappush(self.waiting, (0, 1, f"{path}/"))
         elif stat.S_ISDIR(facts.st_mode) and not is_artifact_folder(self.root / path):
-            # A folder's own size grows with its entries. So small ones with few siblings, as work has, come first.
+            # A folder's own size grows with its entries. Small ones with few siblings, as work has, go first.
             heapq.heappush(self.waiting, (sprawl * max(facts.st_size, 1), sprawl, f"{path}/"))
 
     def _new_names(self, folder: str, known: Container[str]) -> list[str]:
         """A folder's name ends with a slash. Of more than a change can hold, the most common patterns are dropped."""
         names, dropped = list[str](), set[_Pattern]()
-        most = 2 * MAX_CHANGED_FILES if self.entries_left > 0 else MAX_CHANGED_FILES // 20
+        most = MAX_NAMES_PER_FOLDER if self.entries_left > 0 else MAX_NAMES_PER_FOLDER // 40
         entries = (entry for entry in entries_of(self.root / folder) if entry.name not in known)
         for entry in islice(entries, max(self.names_left, most)):
             self.names_left -= 1

@@ -2,7 +2,11 @@
 
 import hashlib
 import os
+import threading
+import time
+from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
@@ -10,14 +14,16 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import BoxSpec, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
-from harness_evaluator.sandbox.cache import cache_dir, digest, locked
-from harness_evaluator.tasks.cached import draft_folder, replace_folder
+from harness_evaluator.sandbox.cache import cache_dir, digest, draft_folder, locked
 from harness_evaluator.tasks.encoding import stored_digest
-from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file
-from harness_evaluator.tasks.git import GitError, git, list_blobs, names, read_blobs, users_git
-from harness_evaluator.tasks.trees import Tree, cached_tree, lay_out, make_tree, write_files
+from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file, stat_files
+from harness_evaluator.tasks.git import GitError, bare_repository, git, list_blobs, names, read_blobs, users_git
+from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 _FILES_PER_READ = 2000
+# By folder: a digest of its files' names and times, and the digest of its content at that time.
+_folder_digests: dict[Path, tuple[str, str]] = {}
+_folder_locks: defaultdict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
 class _UnreadableError(GitError):
@@ -45,10 +51,28 @@ def identify(task: TaskSpec) -> str:
         return f"{task.repo_url} {task.repo_commit} {task.repo_dir}"
     if is_git(path):
         return _resolve(path, task)
+    with _folder_locks[path.resolve()]:
+        return _folder_digest(path.resolve(), _task_files(task, path))
+
+
+def _folder_digest(folder: Path, withheld: Collection[str]) -> str:
+    """The files are read again only if one of them has been touched since the last call."""
+    began = time.time()
+    found = {name: facts for name, facts in sorted(stat_files(folder)) if name not in withheld}
+    stamp = digest([(name, f.st_ino, f.st_mode, f.st_size, f.st_mtime_ns, f.st_ctime_ns) for name, f in found.items()])
+    if (known := _folder_digests.get(folder)) and known[0] == stamp:
+        return known[1]
     content = hashlib.sha256()
-    for name in sorted(list_files(path).keys() - _task_files(task, path)):
-        content.update(stored_digest(name, read_file(path, name)).encode())
+    for name in found:
+        content.update(stored_digest(name, read_file(folder, name)).encode())
+    if not any(_is_recent(facts, began) for facts in found.values()):
+        _folder_digests[folder] = stamp, content.hexdigest()
     return content.hexdigest()
+
+
+def _is_recent(facts: os.stat_result, now: float) -> bool:
+    """Whether another edit could get the same time. Some file systems record only whole seconds."""
+    return now - facts.st_ctime < (0.05 if facts.st_ctime_ns % 10**9 else 2)
 
 
 def _empty(folder: Path) -> Collection[str]:
@@ -97,13 +121,16 @@ def _from_url(task: TaskSpec, url: str, on_progress: Progress) -> Tree:
     on_progress(f"Cloning the repository of {task.id}")
     with draft_folder() as work:
         users_git(work, "clone", "--quiet", "--bare", "--", url, "clone")
-        replace_folder(clone, work / "clone")
+        clone.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):
+            clone.rename(work / "replaced")
+        (work / "clone").rename(clone)
     return _from_clone(task, url, clone)
 
 
 def _succeeds(clone: Path, *arguments: str) -> bool:
     try:
-        # Named, or else git would take a repository that the cache lies in for a clone that has lost its HEAD.
+        # Without --git-dir, a clone that has lost its HEAD would pass for any repository that the cache lies in.
         users_git(clone, "--git-dir=.", *arguments)
     except GitError:
         return False
@@ -165,7 +192,6 @@ def _indexed(index: Path) -> set[str]:
     """The paths in another repository's index, read without its settings."""
     if not index.is_file() or os.path.realpath(index) != str(index.parents[1].resolve() / ".git/index"):
         return set()
-    with draft_folder() as work:
-        lay_out(work, "[core]\nbare = true\n", {})
+    with bare_repository() as work:
         (work / "index").write_bytes(index.read_bytes())
         return set(names(git(work, "ls-files", "-z")))

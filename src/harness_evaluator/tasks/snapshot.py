@@ -1,27 +1,65 @@
-"""Where every cell of a task starts: its repository, as one commit, and its dependencies."""
+"""Where every cell of a task starts: its repository as one commit, and what its set-up installed.
 
-from collections.abc import Sequence
+The set-up runs once, in a box with a network.
+"""
+
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
-from harness_evaluator.errors import SetupError
-from harness_evaluator.sandbox import WORKSPACE, Box, Command, Mount, Sandbox
-from harness_evaluator.sandbox.base import Progress, quiet
+from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
+from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.npm import bun
-from harness_evaluator.sandbox.steps import require_images
+from harness_evaluator.sandbox.steps import require_images, run_step
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.cached import DamagedError, are_intact
-from harness_evaluator.tasks.dependencies import mentions
-from harness_evaluator.tasks.environment import ENVIRONMENT, PYTHON_PROGRAMS, build_environment
-from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.tasks.dependencies import inputs, mentions
+from harness_evaluator.tasks.folders import list_files, read_file
+from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 REPOSITORY = f"{WORKSPACE}/repo"
+ENVIRONMENT = f"{TOOLS}/env"
+_PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|uv"
+
+_SOURCE = f"{TOOLS}/source"
+_REMOVED = f"{ENVIRONMENT}/removed.json"
+_OWN_STEP_SECONDS = 900
+# In a task's own image, the environment uses the image's packages and pip. An image with no Python gets none.
+_MAKE_VENV = """
+if [ -z "$1" ] && command -v uv >/dev/null; then
+    exec uv venv -q --seed --allow-existing --no-project --no-config --python "$(command -v python3)" "$VIRTUAL_ENV"
+fi
+python=$(command -v python3 || command -v python) || exit 0
+"$python" -m venv --system-site-packages --without-pip "$VIRTUAL_ENV"
+for pip in pip pip3; do
+    printf '#!/bin/sh\\nexec python -m pip "$@"\\n' > "$VIRTUAL_ENV/bin/$pip"
+    chmod +x "$VIRTUAL_ENV/bin/$pip"
+done
+"""
+# Lets grading's probes be found even by a command that sets PYTHONPATH for itself.
+_FIND_PROBES = """
+for site in "$VIRTUAL_ENV"/lib/python*/site-packages; do
+    [ ! -d "$site" ] || echo 'import os, sys; sys.path[:0] = filter(None, [os.getenv("HARNESS_EVALUATOR_PROBES")])' \\
+        > "$site/probes.pth"
+done
+"""
+_ADD_PYTEST = """
+python -c 'import pytest' 2>/dev/null && exit
+if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=8,<10'; else pip install pytest; fi
+"""
+_RUN_SCRIPT = 'exec "$(command -v bash || echo sh)" -ec "$1"'
+_FOLLOW_REPOSITORY = '[ ! -x "$VIRTUAL_ENV/bin/python" ] || RELOCATE="$1" exec "$VIRTUAL_ENV/bin/python" -I -'
+_EDITABLE = Path(__file__).with_name("editable.py")
 
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    """Holds neither the hidden tests nor the reference in anything that it mounts."""
+    """Nothing that it mounts holds the hidden tests or the reference."""
 
     task: TaskSpec
     image: str | None
@@ -46,7 +84,7 @@ class Snapshot:
         return (Mount(self.tree.folder, self.cwd, copy=True), *self.tools)
 
     async def is_intact(self, sandbox: Sandbox) -> bool:
-        """Whether the cache still holds all of it. Once it is not, it never is again: prepare another."""
+        """Whether the cache still holds all of it. A damaged snapshot is never repaired, so prepare another."""
         return await are_intact(sandbox, self.tools, self.tree.cached)
 
     async def require_intact(self, sandbox: Sandbox) -> None:
@@ -66,8 +104,6 @@ async def prepare_snapshot(
     sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Progress = quiet
 ) -> Snapshot:
     """The task's snapshot, built now unless it is cached. The task's own image wins over `image`."""
-    if task.final_state:
-        raise SetupError(f"task {task.id}: it is graded by its container's final state, which only a run has.")
     if task.docker_image:
         require_images(sandbox, task.id)
     tree = await repositories.export(sandbox, task, on_progress)
@@ -75,9 +111,95 @@ async def prepare_snapshot(
     if mentions(task, tree, "bunx?"):
         package = await bun(sandbox, snapshot.image, on_progress=on_progress)
         snapshot = replace(snapshot, tools=(package.mount,), programs=(*task.path, package.bin))
-    python = mentions(task, tree, PYTHON_PROGRAMS)
+    python = mentions(task, tree, _PYTHON_PROGRAMS)
     if not (task.setup_script or (python and not task.docker_image)):
         return snapshot
     snapshot = replace(snapshot, programs=(f"{ENVIRONMENT}/bin", *snapshot.programs), python=python)
-    environment = await build_environment(sandbox, snapshot, on_progress)
-    return replace(snapshot, tree=environment.tree, tools=(*snapshot.tools, environment.mount))
+    return await _set_up(sandbox, snapshot, on_progress)
+
+
+async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Snapshot:
+    """`bare` is the task's snapshot before set-up."""
+    task, source = bare.task, bare.tree
+    script = task.setup_script or ""
+    pytest = not task.docker_image and mentions(task, source, r"py\.?test")
+
+    async def fill(box: Box) -> None:
+        on_progress(f"Setting up {task.id}")
+        if script:
+            await _step(box, bare, "copying the repository", 'cp -RPp "$1/." .', box.path(_SOURCE))
+        if bare.python:
+            await _step(box, bare, "making a virtual environment", _MAKE_VENV, task.docker_image or "")
+            await _step(box, bare, "making a virtual environment", _FIND_PROBES)
+        if script:
+            await _step(box, bare, "setup_script", _RUN_SCRIPT, script, seconds=task.timeout_seconds)
+        if pytest:
+            await _step(box, bare, "installing pytest", _ADD_PYTEST)
+        if script and bare.python:
+            moved = "yes" if box.path(bare.cwd) != bare.cwd else ""
+            await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, moved, stdin=_EDITABLE.read_bytes())
+        if script:
+            await _keep_what_changed(box, bare)
+
+    depends_on = script and await in_thread(inputs, script, source)
+    ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes())
+    steps = (ours, script, bare.python, pytest, bool(task.docker_image))
+    key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs)}"
+    mounts = (*bare.tools, Mount(source.folder, _SOURCE)) if script else bare.tools
+    installed, left = await sandbox.build(Recipe(key, (ENVIRONMENT, bare.cwd), fill, BoxSpec(bare.image, mounts)))
+    mount = Mount(installed, ENVIRONMENT)
+    tree = await _tree_after_set_up(sandbox, bare, mount, left) if script else source
+    return replace(bare, tree=tree, tools=(*bare.tools, mount))
+
+
+async def _step(
+    box: Box,
+    bare: Snapshot,
+    name: str,
+    script: str,
+    *arguments: str,
+    stdin: bytes = b"",
+    seconds: int = _OWN_STEP_SECONDS,
+) -> None:
+    command = bare.command(box, ["sh", "-ec", script, "sh", *arguments], timeout=seconds)
+    env = {**command.env, "UV_COMPILE_BYTECODE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    env["UV_PROJECT_ENVIRONMENT"] = box.path(ENVIRONMENT)
+    await run_step(box, f"task {bare.task.id}: {name}", replace(command, env=env, stdin=stdin))
+
+
+async def _keep_what_changed(box: Box, bare: Snapshot) -> None:
+    """Delete the files that set-up left as they were. They belong to this commit, and others may share the volume."""
+
+    def compare(folder: Path) -> tuple[list[str], list[str]]:
+        before, after = list_files(bare.tree.folder, artifacts=True), list_files(folder, artifacts=True)
+        same = [path for path in before.keys() & after if read_file(folder, path) == read_file(bare.tree.folder, path)]
+        return same, sorted(before.keys() - after)
+
+    async with box.download(bare.cwd) as folder:
+        same, removed = await in_thread(compare, folder)
+    gone: dict[str, File | None] = dict.fromkeys(f"{bare.cwd}/{path}" for path in [".git", *same])
+    await box.write(gone | {_REMOVED: File(json.dumps(removed).encode())})
+
+
+async def _tree_after_set_up(sandbox: Sandbox, bare: Snapshot, installed: Mount, left: Volume) -> Tree:
+    source, key = bare.tree, (bare.tree.key, sandbox.name, left.name)
+    if tree := await in_thread(cached_tree, key):
+        return tree
+    spec = BoxSpec(bare.image, (installed, Mount(left, _SOURCE)))
+    async with sandbox.open(spec) as box, box.download(_SOURCE) as products:
+        removed = set(json.loads(await box.read(_REMOVED, 2**26) or b"[]"))
+        made = {
+            path
+            for path in await in_thread(partial(list_files, products, artifacts=True))
+            if "__pycache__/" not in path
+        }
+
+        def fill(folder: Path) -> Collection[str]:
+            kept = list_files(source.folder, artifacts=True).keys() - removed
+            write_files(folder, ((path, read_file(source.folder, path)) for path in kept))
+            write_files(folder, ((path, read_file(products, path)) for path in made))
+            for empty in () if source.tracked else ("src", "tests"):
+                (folder / empty).mkdir(exist_ok=True)
+            return source.tracked
+
+        return await in_thread(make_tree, key, fill, made)

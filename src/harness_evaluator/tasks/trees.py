@@ -1,20 +1,52 @@
-"""Repositories of one commit, kept in the host's cache. Boxes get copies, so these can be trusted."""
+"""Repositories of one commit, kept in the host's cache. No box can write to them, so they can be trusted.
 
+Trees share the files that they have in common, and git's packs of those files. A tree never holds any other object.
+"""
+
+import hashlib
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping
+import shutil
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.sandbox.cache import cache_dir, digest
-from harness_evaluator.tasks.cached import CachedFolder, draft_folder, fill_once, find_intact
+from harness_evaluator.sandbox.cached import (
+    CachedFolder,
+    fill_once,
+    find_intact,
+    remove_unless_mounted,
+    remove_unshared,
+    share,
+    share_files,
+    shared_file,
+)
 from harness_evaluator.tasks.folders import ARTIFACTS, list_files, parents, read_file, within
-from harness_evaluator.tasks.git import AUTHOR, EMAIL, commit_stream, git, names
+from harness_evaluator.tasks.git import AUTHOR, EMAIL, bare_repository, commit_stream, git, lay_out, names
 
-_CONFIG = f"[core]\n\trepositoryformatversion = 0\n\tbare = false\n[user]\n\tname = {AUTHOR}\n\temail = {EMAIL}\n"
+# A box's files have other inodes and ctimes than the index records. If git compared those, it would read every file.
+# Without `gc.auto`, an agent's first commit would repack the repository.
+_CONFIG = f"""\
+[core]
+\trepositoryformatversion = 0
+\tbare = false
+\tcheckStat = minimal
+\ttrustctime = false
+[gc]
+\tauto = 0
+[user]
+\tname = {AUTHOR}
+\temail = {EMAIL}
+"""
+_FILES_PER_PACK = 64
+"""On average, in a repository that this does not give more than `_MOST_PACKS`."""
+_MOST_PACKS = 128
+_OWN_PACK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
@@ -26,7 +58,8 @@ class Tree:
 
     @property
     def key(self) -> str:
-        return self.folder.parent.name
+        """The same for each fill of this tree."""
+        return self.folder.parent.name.partition("-")[0]
 
     @cached_property
     def commit(self) -> str:
@@ -47,7 +80,7 @@ class Tree:
         return self.size_of(path) == size and read_file(root, path) == self.read(path)
 
     def unignored(self, paths: Iterable[str]) -> set[str]:
-        """Those that are neither litter nor named by this tree's .gitignore files. An agent's have no say."""
+        """The paths that are neither build artifacts nor in this tree's .gitignore files. An agent's do not count."""
         paths = set(paths)
         links = {folder for folder in parents(paths) if os.path.islink(self.folder / folder)}  # noqa: PTH114
         # Git refuses to answer for a path beyond a link, and reads a leading colon as magic.
@@ -58,30 +91,35 @@ class Tree:
         return paths - {path.removeprefix("./") for path in names(ignored)}
 
 
-def _home_of(key: object) -> Path:
-    return cache_dir() / "trees" / digest(key, ARTIFACTS, _CONFIG, "listed")
+def _key_path(key: object) -> Path:
+    return cache_dir() / "trees" / digest(key, ARTIFACTS, _CONFIG)
 
 
+@lru_cache(maxsize=16)
 def _tree_in(cached: CachedFolder) -> Tree:
     return Tree(cached.path, frozenset(names(git(cached.path, "ls-files", "-z"))), cached)
 
 
 def cached_tree(key: object) -> Tree | None:
     """None if there is none, or it is damaged."""
-    cached = find_intact(_home_of(key))
+    cached = find_intact(_key_path(key))
     return _tree_in(cached) if cached else None
 
 
-def make_tree(key: object, fill: Callable[[Path], Collection[str]]) -> Tree:
-    """The tree of this key. Unless it is cached, `fill` writes its files, and names those tracked even if ignored."""
-    return _tree_in(fill_once(_home_of(key), lambda draft: _commit(draft, fill(draft))))
+def make_tree(key: object, fill: Callable[[Path], Collection[str]], built: Set[str] = frozenset()) -> Tree:
+    """The tree of this key. Unless it is cached, `fill` writes its files, and returns those to track even if ignored.
+
+    The `built` files, and all that are not tracked, get later times than the others.
+    """
+    return _tree_in(fill_once(_key_path(key), lambda folder: _commit(folder, fill(folder), built)))
 
 
 def discard(tree: Tree, made_since: float) -> None:
-    """Take it out of the cache, unless it was there before that time, and so may serve others."""
-    with draft_folder() as work, suppress(FileNotFoundError):
-        if tree.folder.parent.stat().st_mtime >= made_since:
-            tree.folder.parent.rename(work / "discarded")
+    """Remove it from the cache, unless it was there before that time, and so may serve others."""
+    with suppress(FileNotFoundError):
+        if tree.cached and tree.cached.listing.stat().st_mtime >= made_since:
+            remove_unless_mounted(tree.folder.parent)
+            remove_unshared()
 
 
 def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:
@@ -89,20 +127,55 @@ def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:
         files.write(folder, path.split("/"), file)
 
 
-def lay_out(git_dir: Path, config: str, more: Mapping[str, str]) -> None:
-    """What `git init` makes, less its samples and the time it takes."""
-    for name in ("objects/info", "refs", "info"):
-        (git_dir / name).mkdir(parents=True)
-    for name, text in {"HEAD": "ref: refs/heads/main\n", "config": config, **more}.items():
-        (git_dir / name).write_text(text)
-
-
-def _commit(folder: Path, forced: Collection[str]) -> None:
+def _commit(folder: Path, forced: Collection[str], built: Set[str]) -> None:
     lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(ARTIFACTS) + "\n"})
-    present = list_files(folder, keep=parents(forced)).keys()
-    tracked = (present & forced) | Tree(folder, frozenset()).unignored(present - forced)
+    sizes = list_files(folder, keep=parents(forced))
+    tracked = (sizes.keys() & forced) | Tree(folder, frozenset()).unignored(sizes.keys() - forced)
+    shared_names = share_files(folder, backdated=tracked - built)
+    for group in _pack_groups({path: sizes[path] for path in tracked & shared_names.keys()}):
+        _add_pack(folder, group, digest([shared_names[path] for path in group]))
+    # This makes one more pack, of the objects that are in no shared one.
     stream = commit_stream("main", ((path, read_file(folder, path)) for path in sorted(tracked)))
-    # One pack is quicker to copy into each box than many loose objects.
     settings = ("-c", "fastimport.unpackLimit=0", "-c", "core.logAllRefUpdates=false", "-c", "core.protectNTFS=false")
     git(folder, *settings, "fast-import", "--quiet", stdin=stream)
     git(folder, *settings, "read-tree", "main")
+    git(folder, *settings, "update-index", "-q", "--refresh")
+
+
+def _pack_groups(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    """Runs of neighbouring files. A run ends by its last path's hash, so a commit changes only the runs it touches."""
+    per_pack = max(_FILES_PER_PACK, 2 ** (len(sizes) // _MOST_PACKS).bit_length())
+    group = []
+    for path in sorted(sizes):
+        if sizes[path] >= _OWN_PACK_BYTES:
+            yield [path]
+            continue
+        group.append(path)
+        if zlib.crc32(os.fsencode(path)) % per_pack == 0:
+            yield group
+            group = []
+
+
+def _add_pack(folder: Path, paths: list[str], name: str) -> None:
+    """Give the repository a pack of exactly these files: the shared one if it is sound, or else a new one."""
+    pack, index = (folder / f".git/objects/pack/pack-{name}{suffix}" for suffix in (".pack", ".idx"))
+    shared_names = {file: digest(file.name) for file in (pack, index)}
+    with suppress(OSError):
+        for file, shared_name in shared_names.items():
+            file.hardlink_to(shared_file(shared_name))
+        if _is_sound(pack.read_bytes(), index.read_bytes()):
+            return
+    contents = (read_file(folder, path).content for path in paths)
+    with bare_repository() as work:
+        git(work, "fast-import", "--quiet", stdin=b"".join(b"blob\ndata %d\n%s\n" % (len(c), c) for c in contents))
+        for file, shared_name in shared_names.items():
+            (made,) = work.glob(f"objects/pack/*{file.suffix}")
+            file.unlink(missing_ok=True)  # it may be a link to a damaged one
+            shutil.copy(made, file)
+            share(file, shared_name)
+
+
+def _is_sound(pack: bytes, index: bytes) -> bool:
+    """Each ends with its own SHA-1, and the index has the pack's before that."""
+    whole = all(hashlib.sha1(data[:-20], usedforsecurity=False).digest() == data[-20:] for data in (pack, index))
+    return whole and index[-40:-20] == pack[-20:]

@@ -12,7 +12,7 @@ from harness_evaluator.tasks.changes import Change, compare
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 
 _WORK = f"{TOOLS}/work"
-# Only the objects and the names of commits are borrowed: the folder's hooks and settings are not even read in the box.
+# Git uses only the folder's objects and refs. Its hooks and settings are never read, even in the box.
 _CHECK_OUT = """
 export GIT_DIR="$TMPDIR/git" GIT_WORK_TREE="$PWD"
 (unset GIT_WORK_TREE; git init --quiet --bare --template=)

@@ -5,8 +5,9 @@ import io
 import json
 import posixpath
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
+from itertools import compress
 from pathlib import Path, PurePosixPath
 
 from harness_evaluator.concurrency import in_thread, uninterrupted
@@ -19,6 +20,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
     OUTCOME,
     STDOUT,
     Download,
+    FindUnchanged,
     Provision,
     Read,
     RunCommand,
@@ -108,14 +110,21 @@ class ContainerBox:
             await stream.receive_file(content := io.BytesIO(), limit)
         return content.getvalue() if found else None
 
+    async def unchanged(self, folder: str, paths: Collection[str]) -> set[str]:
+        request = FindUnchanged(_absolute(folder).parts[1:], tuple(paths))
+        async with self.link.request(request) as stream:
+            await stream.receive_file(flags := io.BytesIO(), len(paths))
+        return set(compress(request.paths, flags.getvalue()))
+
     @asynccontextmanager
-    async def download(self, folder: str) -> AsyncIterator[Path]:
+    async def download(self, folder: str, omit: Collection[str] = ()) -> AsyncIterator[Path]:
         # Each disk on the way holds the files twice, packed and not.
         parent = _roomiest(2 * MAX_DOWNLOAD_BYTES)
         room = min(capacity(parent).bytes, self.disk.room.bytes) // 3
+        request = Download(_absolute(folder).parts[1:], frozenset(omit), MAX_DOWNLOAD_BYTES, room)
         async with scratch(f"{self.name}-", parent) as copy:
             with tempfile.TemporaryFile(dir=parent) as packed:
-                async with self.link.request(Download(_absolute(folder).parts[1:], MAX_DOWNLOAD_BYTES, room)) as stream:
+                async with self.link.request(request) as stream:
                     await stream.receive_file(packed, 2 * MAX_DOWNLOAD_BYTES)  # with room for the names
                 if packed.peek(1):
                     await in_thread(archive.unpack, packed, copy)
@@ -145,4 +154,4 @@ async def _finish(stream: Stream, reading: asyncio.Task[_Outcome]) -> None:
             await stream.send(b"kill")
         await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
     if not reading.cancel():
-        reading.exception()  # seen, in case the caller is cancelled and never asks
+        reading.exception()  # or asyncio logs it, if the caller is cancelled and never asks

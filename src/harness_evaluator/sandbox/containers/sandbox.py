@@ -176,7 +176,7 @@ class Containers:
             if (done := await box.run(Command(["cp", "-a", f"{KIT}/.", "/kit"]))).exit_code:
                 raise SetupError(f"Could not copy {KIT} from the runner image: {done.stderr}")
 
-        if image not in self._kits:  # to look it over takes a container, which is too much for every box
+        if image not in self._kits:  # checking it takes a container, which is too slow to do for every box
             (self._kits[image],) = await self.build(Recipe("kit", ("/kit",), fill, BoxSpec(image), in_runner=True))
         return self._kits[image]
 
@@ -193,7 +193,7 @@ class Containers:
                 box.env |= await pass_settings(box)
                 await recipe.fill(box)
 
-        key = digest(image.id, image.platform, recipe.key, recipe.folders)
+        key = recipe.label + digest(image.id, image.platform, recipe.key, recipe.folders)
         return await self.volumes.find_or_fill(key, len(recipe.folders), fill, image.platform)
 
     async def is_intact(self, volume: Volume) -> bool:

@@ -33,6 +33,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
     STDERR,
     STDOUT,
     Download,
+    FindUnchanged,
     Provision,
     Read,
     Request,
@@ -49,7 +50,7 @@ _FILLED = stat.S_ISVTX
 
 async def provision(plan: Provision, stream: Stream) -> None:
     for volume in map(Path, plan.cached):
-        # For a volume that has been removed, the engine quietly makes a new one.
+        # If the volume has been removed, the engine silently makes an empty one.
         if volume.stat().st_mode & _FILLED == 0 and not any(volume.iterdir()):
             raise FileNotFoundError("a cached volume has been removed from the engine. Run again to rebuild it")
     uid, gid = _agent(plan.home) if plan.user is None else _image_user(plan.user)
@@ -152,7 +153,7 @@ class GuestCommands:
         try:
             exit_code, was_stopped = await self._run(request, stream, no_room)
         finally:
-            report = watch.finish()  # not in a thread, for which a daemon may have left no process id
+            report = watch.finish()  # not in a thread: a daemon may have used up the process limit
         events = _memory_events().since(events)
         if was_stopped:
             events = events._replace(machine_kills=0)
@@ -172,7 +173,7 @@ class GuestCommands:
             os.killpg(pid, signal.SIGKILL)
         exit_code = await exited
         del self.running[pid]
-        # Nothing tells whose a daemon is. While another command runs it is spared, and may hold the pipes open.
+        # We cannot tell which command started a daemon. So it lives while any runs, and may hold the pipes open.
         patience = 1 if self.running else None
         while not self.running and self._reap():
             with suppress(ProcessLookupError):
@@ -256,7 +257,7 @@ def _memory_events() -> MemoryEvents:
 
 _ROOT = Path("/")
 # A changed file that is larger than this is left out of a diff by its size alone.
-_STRAY_BYTES = 100 * 2**20
+_HUGE_BYTES = 100 * 2**20
 
 
 class GuestAgent:
@@ -290,12 +291,17 @@ class GuestAgent:
             case Download():
                 with tempfile.TemporaryFile(dir="/tmp") as archive:
                     if files.is_folder(_ROOT, request.parts):
-                        pack(_ROOT.joinpath(*request.parts), archive, functools.partial(self._goes_hollow, request))
+                        size_only = functools.partial(self._sends_size_only, request)
+                        pack(_ROOT.joinpath(*request.parts), archive, size_only, request.omit)
                     await stream.send_file(archive)
+            case FindUnchanged():
+                paths = request.paths if files.is_folder(_ROOT, request.parts) else ()
+                unchanged = self.meter.unchanged(_ROOT.joinpath(*request.parts), paths)
+                await stream.send_file(io.BytesIO(bytes(path in unchanged for path in request.paths)))
 
-    def _goes_hollow(self, request: Download, path: Path, size: int, total: int) -> bool:
-        stray = size > _STRAY_BYTES and size != self.meter.first_size(str(path))
-        return total > request.limit or (stray and total > request.room)
+    def _sends_size_only(self, request: Download, path: Path, size: int, total: int) -> bool:
+        is_huge_change = size > _HUGE_BYTES and size != self.meter.first_size(str(path))
+        return total > request.limit or (is_huge_change and total > request.room)
 
     def _listen(self, port: int, plan: Provision) -> int:
         """Returns the number that the host's `port` has here. Its own may be taken, if the network is the host's."""

@@ -4,23 +4,28 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from harness_evaluator.sandbox import files
 
-# A file that is sent without its content. The link's name holds its size.
-_HOLLOW = tarfile.CONTTYPE
+# A file that is sent without its content. The member's link name holds its size.
+_SIZE_ONLY = tarfile.CONTTYPE
 
 
-def pack(folder: Path, target: IO[bytes], hollow: Callable[[Path, int, int], bool] | None = None) -> None:
-    """The smallest files go first. `hollow` is given each one's path and size, and the total size so far."""
+def pack(
+    folder: Path,
+    target: IO[bytes],
+    size_only: Callable[[Path, int, int], bool] | None = None,
+    omit: Container[str] = (),
+) -> None:
+    """The smallest files go first. `size_only` is given each one's path and size, and the total size so far."""
     total = 0
     with tarfile.open(fileobj=target, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for path, facts in sorted(_walk(folder), key=lambda entry: entry[1].st_size):
-            member = tarfile.TarInfo(str(path.relative_to(folder)))
+        for name, facts in sorted(_walk(folder, omit), key=lambda entry: entry[1].st_size):
+            path, member = folder / name, tarfile.TarInfo(name)
             member.mode, member.mtime = facts.st_mode & 0o777, int(facts.st_mtime)
             total += facts.st_size if stat.S_ISREG(facts.st_mode) else 0
             with suppress(PermissionError, FileNotFoundError):
@@ -30,8 +35,8 @@ def pack(folder: Path, target: IO[bytes], hollow: Callable[[Path, int, int], boo
                 elif stat.S_ISLNK(facts.st_mode):
                     member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)  # noqa: PTH115 - verbatim
                     archive.addfile(member)
-                elif stat.S_ISREG(facts.st_mode) and hollow and hollow(path, facts.st_size, total):
-                    member.type, member.linkname = _HOLLOW, str(facts.st_size)
+                elif stat.S_ISREG(facts.st_mode) and size_only and size_only(path, facts.st_size, total):
+                    member.type, member.linkname = _SIZE_ONLY, str(facts.st_size)
                     archive.addfile(member)
                 elif stat.S_ISREG(facts.st_mode):
                     member.size = facts.st_size
@@ -39,16 +44,17 @@ def pack(folder: Path, target: IO[bytes], hollow: Callable[[Path, int, int], boo
                         archive.addfile(member, content)
 
 
-def _walk(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+def _walk(folder: Path, omit: Container[str]) -> Iterator[tuple[str, os.stat_result]]:
     """Leaves out what cannot be reached."""
-    waiting = [folder]
+    waiting = [""]
     while waiting:
-        with suppress(OSError):
-            for path in waiting.pop().iterdir():
-                facts = path.lstat()
-                if stat.S_ISDIR(facts.st_mode):
-                    waiting.append(path)
-                yield path, facts
+        parent = waiting.pop()
+        with suppress(OSError), os.scandir(folder / parent) as entries:
+            for entry in entries:
+                if (name := parent + entry.name) not in omit:
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(f"{name}/")
+                    yield name, entry.stat(follow_symlinks=False)
 
 
 def unpack(source: IO[bytes], folder: Path) -> None:
@@ -65,5 +71,5 @@ def unpack(source: IO[bytes], folder: Path) -> None:
             elif member.isfile() and (content := archive.extractfile(member)):
                 with files.created(folder, parts, executable=bool(member.mode & stat.S_IXUSR)) as copy:
                     shutil.copyfileobj(content, copy)
-                    copy.truncate(int(member.linkname) if member.type == _HOLLOW else None)
+                    copy.truncate(int(member.linkname) if member.type == _SIZE_ONLY else None)
                     os.utime(copy.fileno(), (member.mtime, member.mtime))

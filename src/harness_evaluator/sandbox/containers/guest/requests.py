@@ -58,9 +58,18 @@ class Read:
 @dataclass(frozen=True, slots=True)
 class Download:
     parts: tuple[str, ...]
+    omit: frozenset[str]
     limit: int
     room: int
-    """What the disks on the way can hold. Past it, large files that the box did not start with go hollow too."""
+    """What the disks on the way can hold. Past it, large files that the box did not start with lose their content."""
 
 
-Request = Provision | RunCommand | Write | Read | Download
+@dataclass(frozen=True, slots=True)
+class FindUnchanged:
+    """The reply has a byte for each path, which is 1 if the file is unchanged."""
+
+    parts: tuple[str, ...]
+    paths: tuple[str, ...]
+
+
+Request = Provision | RunCommand | Write | Read | Download | FindUnchanged
