@@ -5,6 +5,9 @@ import subprocess
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.sandbox import BoxSpec
 
+MANY = {f"p{folder}/{n}.py": f"VALUE = '{folder}-{n:02}'\n" for folder in range(8) for n in range(60)}
+"""Enough files for an overlay, and for several packs."""
+
 
 def write(folder, files):
     folder.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,6 @@ The cache folder may hold other files. So only names of the exact shapes that we
 import fcntl
 import re
 import shutil
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -61,6 +60,7 @@ _IN_ENGINE = (
 )
 # Earlier releases named their scratch folders as any Python program does. One of these tells that it is ours.
 _IN_OLD_SCRATCH = ("draft", "replaced", "discarded", "clone/HEAD", "objects/info/alternates")
+_END_OF_TIME = 2**40
 _SIZE = re.compile(r"([\d.]+)([kMGT]?)B")
 
 
@@ -85,8 +85,8 @@ class CacheReport:
 
 
 async def cache_info(*, containers: bool) -> CacheReport:
-    with _runs() as used_since:
-        in_use = used_since(time.time())
+    with _runs() as used_at:
+        in_use = used_at(_END_OF_TIME)
     engines, unreachable = await _engines(containers)
     sizes = _host_sizes()
     for place, engine in engines.items():
@@ -99,13 +99,13 @@ async def cache_info(*, containers: bool) -> CacheReport:
 async def prune_cache(*, keep_harnesses: bool, containers: bool) -> CacheReport:
     """Remove all that no run in progress may need, and report what is left."""
     before, kept = await cache_info(containers=containers), [CacheKind.HARNESSES] * keep_harnesses
-    with _runs() as used_since:
-        is_idle = not used_since(time.time())
+    with _runs() as used_at:
+        is_idle = not used_at(_END_OF_TIME)
         for path, kind in list(_host_items()):
             # Only entries record when they were last used. Of the rest, a run in progress may need anything.
             is_entry = path.parent.name in ("trees", "bundles", "volumes")
             with suppress(FileNotFoundError):
-                if kind not in kept and (is_idle or (is_entry and not used_since(path.stat().st_mtime))):
+                if kind not in kept and (is_idle or (is_entry and not used_at(path.stat().st_mtime))):
                     (remove_unless_mounted if path.is_dir() else files.remove)(path)
         remove_unshared()
         for engine in (await _engines(containers and is_idle))[0].values():
@@ -118,9 +118,9 @@ async def prune_cache(*, keep_harnesses: bool, containers: bool) -> CacheReport:
 
 @contextmanager
 def _runs() -> Iterator[Callable[[float], bool]]:
-    """Yields a test of whether a process that is still running already used the cache at a given time.
+    """Yields a function that tells whether a live process had begun to use the cache by a given time.
 
-    Once the test finds none at the present time, no process can start using the cache until the context ends.
+    It tries to lock `RUNS_LOCK` up to that time. So if it finds none at all, new runs wait until the context ends.
     """
     if cache_dir().exists() and not cache_dir().is_dir():
         raise InputError(f"{cache_dir()} is not a folder. Name the cache's folder in HARNESS_EVALUATOR_CACHE.")
@@ -129,14 +129,14 @@ def _runs() -> Iterator[Callable[[float], bool]]:
         return
     with (cache_dir() / RUNS_LOCK).open("r+b") as lock:
 
-        def used_since(moment: float) -> bool:
+        def used_at(moment: float) -> bool:
             try:
-                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, int(moment) + 1)
+                fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB, int(moment) + 1)
             except (BlockingIOError, PermissionError):
                 return True
             return False
 
-        yield used_since
+        yield used_at
 
 
 def _host_items() -> Iterator[tuple[Path, CacheKind]]:

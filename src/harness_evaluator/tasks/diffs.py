@@ -1,7 +1,6 @@
 """From changed files to a git diff and back. Git works in a bare scratch repository, with no attributes to obey."""
 
 import base64
-import hashlib
 import os
 import re
 import shutil
@@ -13,7 +12,7 @@ from itertools import pairwise
 
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.tasks.folders import parents
-from harness_evaluator.tasks.git import GitError, bare_repository, commit_stream, git, names, unbatch
+from harness_evaluator.tasks.git import GitError, bare_repository, commit_stream, git, names, object_id, unbatch
 from harness_evaluator.tasks.trees import Tree
 
 Files = Mapping[str, File | None]
@@ -36,12 +35,8 @@ def make_diff(tree: Tree, changes: Files) -> str:
     with bare_repository(tree.folder) as store:
         git(store, "fast-import", "--quiet", stdin=commit_stream("work", deletions_first, tree.commit))
         diff = git(store, "diff-tree", "-p", "--binary", "--full-index", renames, tree.commit, "work")
-    contents = {_object_id(file.content): file.content for file in changes.values() if file}
+    contents = {object_id(file.content): file.content for file in changes.values() if file}
     return "".join(_as_text(section, contents) for section in _SECTION.split(diff))
-
-
-def _object_id(content: bytes) -> bytes:
-    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest().encode()
 
 
 def _as_text(section: bytes, contents: Mapping[bytes, bytes]) -> str:

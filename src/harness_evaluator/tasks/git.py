@@ -1,9 +1,10 @@
 """The host's git. It runs on our own repositories and on the user's, and never on one that an agent has touched."""
 
 import errno
+import hashlib
 import os
 import subprocess
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -86,16 +87,28 @@ def names(output: bytes) -> list[str]:
     return [os.fsdecode(name) for name in output.split(b"\0")[:-1]]
 
 
-def commit_stream(branch: str, changes: Iterable[tuple[str, File | None]], parent: str | None = None) -> bytes:
-    """A commit for `git fast-import`, which stores bytes as they are, whatever any .gitattributes says."""
+def object_id(content: bytes) -> bytes:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest().encode()
+
+
+def commit_stream(
+    branch: str, changes: Iterable[tuple[str, File | None]], parent: str | None = None, stored: Container[str] = ()
+) -> bytes:
+    """A commit for `git fast-import`, which stores bytes as they are, whatever any .gitattributes says.
+
+    The repository already has the content of the `stored` paths.
+    """
     parts = [f"commit refs/heads/{branch}\ncommitter {AUTHOR} <{EMAIL}> 1700000000 +0000\ndata 6\nStart\n".encode()]
     parts += [f"from {parent}\n".encode()] if parent else []
     for path, file in changes:
         name = b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
         if file is None:
             parts.append(b"D %s\n" % name)
+            continue
+        mode = LINK if file.symlink else EXECUTABLE if file.executable else PLAIN
+        if path in stored:
+            parts.append(b"M %s %s %s\n" % (mode, object_id(file.content), name))
         else:
-            mode = LINK if file.symlink else EXECUTABLE if file.executable else PLAIN
             parts += [b"M %s inline %s\ndata %d\n" % (mode, name, len(file.content)), file.content, b"\n"]
     return b"".join(parts)
 

@@ -19,7 +19,7 @@ from harness_evaluator.sandbox.steps import require_images, run_step
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.cached import DamagedError, are_intact
 from harness_evaluator.tasks.dependencies import inputs, mentions
-from harness_evaluator.tasks.folders import list_files, read_file
+from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 REPOSITORY = f"{WORKSPACE}/repo"
@@ -173,7 +173,8 @@ async def _keep_what_changed(box: Box, bare: Snapshot) -> None:
     def compare(folder: Path) -> tuple[list[str], list[str]]:
         before, after = list_files(bare.tree.folder, artifacts=True), list_files(folder, artifacts=True)
         same = [path for path in before.keys() & after if read_file(folder, path) == read_file(bare.tree.folder, path)]
-        return same, sorted(before.keys() - after)
+        untouched_folders = parents(same) - parents(after.keys() - same)
+        return [*same, *untouched_folders], sorted(before.keys() - after)
 
     async with box.download(bare.cwd) as folder:
         same, removed = await in_thread(compare, folder)

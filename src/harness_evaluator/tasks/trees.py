@@ -132,10 +132,12 @@ def _commit(folder: Path, forced: Collection[str], built: Set[str]) -> None:
     sizes = list_files(folder, keep=parents(forced))
     tracked = (sizes.keys() & forced) | Tree(folder, frozenset()).unignored(sizes.keys() - forced)
     shared_names = share_files(folder, backdated=tracked - built)
-    for group in _pack_groups({path: sizes[path] for path in tracked & shared_names.keys()}):
+    groups = list(_pack_groups({path: sizes[path] for path in tracked & shared_names.keys()}))
+    for group in groups:
         _add_pack(folder, group, digest([shared_names[path] for path in group]))
+    contents = ((path, read_file(folder, path)) for path in sorted(tracked))
     # This makes one more pack, of the objects that are in no shared one.
-    stream = commit_stream("main", ((path, read_file(folder, path)) for path in sorted(tracked)))
+    stream = commit_stream("main", contents, stored={path for group in groups for path in group})
     settings = ("-c", "fastimport.unpackLimit=0", "-c", "core.logAllRefUpdates=false", "-c", "core.protectNTFS=false")
     git(folder, *settings, "fast-import", "--quiet", stdin=stream)
     git(folder, *settings, "read-tree", "main")
