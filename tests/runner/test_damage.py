@@ -1,5 +1,8 @@
 """Damage to the cache in the middle of a run fails no cell."""
 
+import os
+import subprocess
+
 import pytest
 
 from harness_evaluator.adapters import Toolchain
@@ -7,9 +10,11 @@ from harness_evaluator.adapters.command import ShellCommand
 from harness_evaluator.config import RunConfig
 from harness_evaluator.orchestrator import Observer, execute, make_plan
 from harness_evaluator.sandbox import File, Mount, Recipe, files
+from harness_evaluator.sandbox.bubblewrap import BubblewrapBox
 from tests.loop.rig import SUBMIT, answer, bundle
 from tests.runner.faults import RIGHT, WRONG
-from tests.support import Stored, command, run, run_file
+from tests.support import FIX, IN_SHELL, Stored, command, require, run, run_file, tiny_task
+from tests.tasks.projects import MANY, write
 
 pytestmark = pytest.mark.usefixtures("one_retry")
 SET_UP = {
@@ -133,3 +138,19 @@ async def test_a_loop_played_beside_damage_is_played_again(tmp_path, cache):
     damage = once(tmp_path, f"rm {cache}/bundles/*/files/public/README.md; {answer(41)}")
     agent = command("agent", f"{answer(42)}; {damage}; {SUBMIT}")
     assert endings(await run(tmp_path, harnesses=[agent], sandbox="local")) == [("pass", 2)]
+
+
+@pytest.mark.parametrize("what", ["tree", "everything"])
+async def test_damage_under_an_overlay_gives_no_fail(tmp_path, cache, monkeypatch, what):
+    require(os.getuid() == 0, "root, to mount an overlay")
+    tiny_task(tmp_path, **IN_SHELL)
+    write(tmp_path / "library/repos/tiny", {**MANY, "work.sh": FIX})
+    execute_command, damaged = BubblewrapBox.execute, []
+
+    async def damaging(box, command, killed):
+        if box.overlay and "sh work.sh" in " ".join(command.argv) and not damaged:
+            damaged.append(subprocess.run(DAMAGE[what].replace("CACHE", str(cache)), shell=True, check=True))
+        return await execute_command(box, command, killed)
+
+    monkeypatch.setattr(BubblewrapBox, "execute", damaging)
+    assert endings(await run(tmp_path, harnesses=[command("agent", "sh work.sh; true")])) == [("pass", 2)]
