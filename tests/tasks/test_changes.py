@@ -125,15 +125,15 @@ async def test_no_change_in_a_repository_with_history(sandbox, snapshot):
     assert await ask(sandbox, snapshot, "git status --short; git rev-list --all --count") == "1"
 
 
-async def test_litter_stays_out(sandbox, snapshot):
-    litter = "__pycache__/a.pyc b.pyc .pytest_cache/v node_modules/new/i.js env/pyvenv.cfg env/lib/a.py a.egg-info/P"
-    litter += " target/CACHEDIR.TAG target/a build/lib/a.py .coverage debug.log out/a .claude/settings.json"
-    script = f'for f in {litter} build/step.py; do mkdir -p "$(dirname $f)"; echo x > $f; done; mkfifo pipe; rm run.sh'
+async def test_build_artifacts_stay_out(sandbox, snapshot):
+    built = "__pycache__/a.pyc b.pyc .pytest_cache/v node_modules/new/i.js env/pyvenv.cfg env/lib/a.py a.egg-info/P"
+    built += " target/CACHEDIR.TAG target/a build/lib/a.py .coverage debug.log out/a .claude/settings.json"
+    script = f'for f in {built} build/step.py; do mkdir -p "$(dirname $f)"; echo x > $f; done; mkfifo pipe; rm run.sh'
     change = await change_of(sandbox, snapshot, script, exclude=(".claude", "run.sh"))
     assert list(files_of(snapshot, change.diff)) == ["build/step.py"]
 
 
-async def test_a_file_that_the_task_asks_for_is_never_litter(sandbox, tmp_path):
+async def test_a_file_that_the_task_asks_for_is_never_a_build_artifact(sandbox, tmp_path):
     task = task_on(write(tmp_path, FILES), solution_patch=new_file("out/a", "x"), expected_files=["b.log"])
     snapshot = await prepare_snapshot(sandbox, task)
     change = await change_of(sandbox, snapshot, "mkdir out; echo x | tee out/a b.log c.log")
