@@ -8,6 +8,7 @@ own `--overlay` makes, but there `git mv` and rename(2) fail on every folder of 
 """
 
 import asyncio
+import functools
 import os
 import shutil
 import stat
@@ -98,7 +99,9 @@ async def overlays_work(prefix: str) -> bool:
     return False
 
 
+@functools.cache
 def is_worthwhile(folder: Path) -> bool:
+    """For a folder of the cache, which never changes."""
     size = Space()
     for entry in walk([folder]):
         size = size.plus(entry.space)

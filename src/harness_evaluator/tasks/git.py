@@ -68,7 +68,7 @@ def _run(folder: Path, arguments: Sequence[str], stdin: bytes, env: Mapping[str,
 
 def lay_out(git_dir: Path, config: str, more: Mapping[str, str]) -> None:
     """Make what `git init` makes, without its samples and without starting a process."""
-    for name in ("objects/info", "objects/pack", "refs", "info"):
+    for name in ("objects/info", "refs", "info"):
         (git_dir / name).mkdir(parents=True)
     for name, text in {"HEAD": "ref: refs/heads/main\n", "config": config, **more}.items():
         (git_dir / name).write_text(text)

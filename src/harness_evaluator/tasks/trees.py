@@ -129,6 +129,7 @@ def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:
 
 def _commit(folder: Path, forced: Collection[str], built: Set[str]) -> None:
     lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(ARTIFACTS) + "\n"})
+    (folder / ".git/objects/pack").mkdir()
     sizes = list_files(folder, keep=parents(forced))
     tracked = (sizes.keys() & forced) | Tree(folder, frozenset()).unignored(sizes.keys() - forced)
     shared_names = share_files(folder, backdated=tracked - built)
