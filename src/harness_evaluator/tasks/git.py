@@ -1,18 +1,22 @@
 """The host's git. It runs on our own repositories and on the user's, and never on one that an agent has touched."""
 
 import errno
+import hashlib
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox.base import File
+from harness_evaluator.sandbox.cache import draft_folder
 
 AUTHOR, EMAIL = "Developer", "developer@example.com"
 LINK, EXECUTABLE, PLAIN = b"120000", b"100755", b"100644"
 
+_BARE = "[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\nfsync = none\n[fastimport]\nunpackLimit = 0\n"
 _NO_SETTINGS = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
@@ -20,7 +24,7 @@ _NO_SETTINGS = {
     "GIT_DEFAULT_REF_FORMAT": "files",
     "LC_ALL": "C",
 }
-# Inherited from a hook or a shell, these would turn git on another repository than the one it is given.
+# Inherited from a hook or a shell, these would point git at a repository other than the one it is given.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
 _FULL_DISK = {
     os.strerror(errno.ENOSPC): errno.ENOSPC,
@@ -55,11 +59,27 @@ def _run(folder: Path, arguments: Sequence[str], stdin: bytes, env: Mapping[str,
     except FileNotFoundError:
         raise SetupError("git is missing. Install it: sudo apt-get install git") from None
     if done.returncode not in ok:
-        for words, full in _FULL_DISK.items():  # which is no fault of the task's
+        for words, full in _FULL_DISK.items():  # a full disk is not the task's fault
             if words.encode() in done.stderr:
                 raise OSError(full, os.strerror(full), str(folder))
         raise GitError(done.stderr.decode(errors="replace").strip()[-2000:])
     return done.stdout
+
+
+def lay_out(git_dir: Path, config: str, more: Mapping[str, str]) -> None:
+    """Make what `git init` makes, without its samples and without starting a process."""
+    for name in ("objects/info", "refs", "info"):
+        (git_dir / name).mkdir(parents=True)
+    for name, text in {"HEAD": "ref: refs/heads/main\n", "config": config, **more}.items():
+        (git_dir / name).write_text(text)
+
+
+@contextmanager
+def bare_repository(borrowing: Path | None = None) -> Iterator[Path]:
+    """A temporary one. It can read the objects of `borrowing`, but new ones, such as hidden tests, never go there."""
+    with draft_folder() as folder:
+        lay_out(folder, _BARE, {"objects/info/alternates": f"{borrowing}/.git/objects\n"} if borrowing else {})
+        yield folder
 
 
 def names(output: bytes) -> list[str]:
@@ -67,16 +87,28 @@ def names(output: bytes) -> list[str]:
     return [os.fsdecode(name) for name in output.split(b"\0")[:-1]]
 
 
-def commit_stream(branch: str, changes: Iterable[tuple[str, File | None]], parent: str | None = None) -> bytes:
-    """A commit for `git fast-import`, which stores bytes as they are, whatever any .gitattributes says."""
+def object_id(content: bytes) -> bytes:
+    return hashlib.sha1(b"blob %d\0%s" % (len(content), content), usedforsecurity=False).hexdigest().encode()
+
+
+def commit_stream(
+    branch: str, changes: Iterable[tuple[str, File | None]], parent: str | None = None, stored: Container[str] = ()
+) -> bytes:
+    """A commit for `git fast-import`, which stores bytes as they are, whatever any .gitattributes says.
+
+    The repository already has the content of the `stored` paths.
+    """
     parts = [f"commit refs/heads/{branch}\ncommitter {AUTHOR} <{EMAIL}> 1700000000 +0000\ndata 6\nStart\n".encode()]
     parts += [f"from {parent}\n".encode()] if parent else []
     for path, file in changes:
         name = b'"%s"' % os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
         if file is None:
             parts.append(b"D %s\n" % name)
+            continue
+        mode = LINK if file.symlink else EXECUTABLE if file.executable else PLAIN
+        if path in stored:
+            parts.append(b"M %s %s %s\n" % (mode, object_id(file.content), name))
         else:
-            mode = LINK if file.symlink else EXECUTABLE if file.executable else PLAIN
             parts += [b"M %s inline %s\ndata %d\n" % (mode, name, len(file.content)), file.content, b"\n"]
     return b"".join(parts)
 

@@ -5,8 +5,9 @@ import io
 import json
 import posixpath
 import tempfile
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
+from itertools import compress
 from pathlib import Path, PurePosixPath
 
 from harness_evaluator.concurrency import in_thread, uninterrupted
@@ -19,6 +20,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
     OUTCOME,
     STDOUT,
     Download,
+    FindUnchanged,
     Provision,
     Read,
     RunCommand,
@@ -27,8 +29,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
 from harness_evaluator.sandbox.containers.link import ContainerLink
 from harness_evaluator.sandbox.disk import DiskReport
 from harness_evaluator.sandbox.memory import MemoryEvents
-from harness_evaluator.sandbox.output import Output
-from harness_evaluator.sandbox.process import PATIENCE_SECONDS, Commands, refuse_nul
+from harness_evaluator.sandbox.process import PATIENCE_SECONDS, CommandOutput, RunningCommands, refuse_nul
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.space import Space, capacity, free_space
 from harness_evaluator.suspension import Stopwatch
@@ -48,7 +49,7 @@ class ContainerBox:
         """`places` says which folders are writable. The innermost counts."""
         self.link, self.name, self.places, self.disk = link, name, places, disk
         self.env = {"LANG": "C.UTF-8", **env, "HOME": HOME, "TMPDIR": "/tmp"}
-        self.commands = Commands()
+        self.commands = RunningCommands()
         self.ports: dict[int, int] = {}
 
     async def provision(self, plan: Provision, folders: list[Path]) -> None:
@@ -71,7 +72,7 @@ class ContainerBox:
         env = {**self.env, **command.env}
         env["PATH"] = ":".join([*command.path, env["PATH"]])
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
-        output, stopwatch, blame_disk = Output(command.on_line), Stopwatch(), self.disk.begin_command()
+        output, stopwatch, blame_disk = CommandOutput(command.on_line), Stopwatch(), self.disk.begin_command()
         request = RunCommand(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
         with self.commands.track() as killed:
             async with self.link.request(request) as stream:
@@ -109,14 +110,21 @@ class ContainerBox:
             await stream.receive_file(content := io.BytesIO(), limit)
         return content.getvalue() if found else None
 
+    async def unchanged(self, folder: str, paths: Collection[str]) -> set[str]:
+        request = FindUnchanged(_absolute(folder).parts[1:], tuple(paths))
+        async with self.link.request(request) as stream:
+            await stream.receive_file(flags := io.BytesIO(), len(paths))
+        return set(compress(request.paths, flags.getvalue()))
+
     @asynccontextmanager
-    async def download(self, folder: str) -> AsyncIterator[Path]:
+    async def download(self, folder: str, omit: Collection[str] = ()) -> AsyncIterator[Path]:
         # Each disk on the way holds the files twice, packed and not.
         parent = _roomiest(2 * MAX_DOWNLOAD_BYTES)
         room = min(capacity(parent).bytes, self.disk.room.bytes) // 3
+        request = Download(_absolute(folder).parts[1:], frozenset(omit), MAX_DOWNLOAD_BYTES, room)
         async with scratch(f"{self.name}-", parent) as copy:
             with tempfile.TemporaryFile(dir=parent) as packed:
-                async with self.link.request(Download(_absolute(folder).parts[1:], MAX_DOWNLOAD_BYTES, room)) as stream:
+                async with self.link.request(request) as stream:
                     await stream.receive_file(packed, 2 * MAX_DOWNLOAD_BYTES)  # with room for the names
                 if packed.peek(1):
                     await in_thread(archive.unpack, packed, copy)
@@ -132,7 +140,7 @@ def _absolute(name: str) -> PurePosixPath:
     return PurePosixPath(posixpath.normpath(posixpath.join(WORKSPACE, name)))
 
 
-async def _outcome(stream: Stream, output: Output) -> _Outcome:
+async def _outcome(stream: Stream, output: CommandOutput) -> _Outcome:
     while not (message := await stream.receive()).startswith(OUTCOME):
         (output.add_stdout if message.startswith(STDOUT) else output.stderr.add)(message[1:])
     output.end_stdout()
@@ -146,4 +154,4 @@ async def _finish(stream: Stream, reading: asyncio.Task[_Outcome]) -> None:
             await stream.send(b"kill")
         await asyncio.wait([reading], timeout=PATIENCE_SECONDS)
     if not reading.cancel():
-        reading.exception()  # seen, in case the caller is cancelled and never asks
+        reading.exception()  # or asyncio logs it, if the caller is cancelled and never asks
