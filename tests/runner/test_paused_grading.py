@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness_evaluator.testing import pauses
+from harness_evaluator.testing import control
 from tests.loop.rig import JUDGE, SUBMIT, answer, bundle
 from tests.runner.faults import RIGHT
 from tests.support import Stored, command, run, run_file
@@ -58,7 +58,7 @@ def test_in_validation(tmp_path, faults):
 
 
 async def test_tests_that_are_suspended_every_time_give_nothing_but_a_pass(monkeypatch):
-    monkeypatch.setattr(pauses, "Stopwatch", lambda: SimpleNamespace(suspensions=[(0, 2)]))
-    assert await pauses.unpaused(lambda: asyncio.sleep(0, "pass"), "pass".__eq__) == "pass"
-    with pytest.raises(pauses.SuspendedError):
-        await pauses.unpaused(lambda: asyncio.sleep(0, "fail"), "pass".__eq__)
+    monkeypatch.setattr(control, "Stopwatch", lambda: SimpleNamespace(suspensions=[(0, 2)]))
+    assert await control.unpaused(lambda: asyncio.sleep(0, "pass"), "pass".__eq__) == "pass"
+    with pytest.raises(control.SuspendedError):
+        await control.unpaused(lambda: asyncio.sleep(0, "fail"), "pass".__eq__)

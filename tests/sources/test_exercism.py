@@ -3,8 +3,7 @@ import json
 import pytest
 from hypothesis import example, given, strategies as st
 
-from harness_evaluator.sources.importers import exercism
-from harness_evaluator.sources.importers.base import import_entries, make_task
+from harness_evaluator.sources.importers import exercism, import_entries, make_task
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
 from tests.sources.project import write

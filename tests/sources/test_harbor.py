@@ -7,8 +7,7 @@ from harness_evaluator.evaluator.tracks import track_of, validate
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.cluster import archives
 from harness_evaluator.sandbox import File, choose
-from harness_evaluator.sources.importers import harbor
-from harness_evaluator.sources.importers.base import import_entries
+from harness_evaluator.sources.importers import harbor, import_entries
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
 from tests.engines import BARE_IMAGE

@@ -3,8 +3,7 @@ import json
 import pytest
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers import swebench
-from harness_evaluator.sources.importers.base import import_entries
+from harness_evaluator.sources.importers import import_entries, swebench
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
 from tests.sources.project import write

@@ -4,10 +4,11 @@ import subprocess
 import pytest
 from hypothesis import given, settings, strategies as st
 
+from harness_evaluator.diffs import added_lines
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.changes import Change, apply, collect, files_of
-from harness_evaluator.tasks.diffs import added_lines, make_diff, read_diff
+from harness_evaluator.tasks.diffs import make_diff, read_diff
 from harness_evaluator.tasks.folders import list_files, read_file
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.support import new_file

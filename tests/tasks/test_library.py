@@ -5,8 +5,8 @@ from collections import Counter
 
 import pytest
 
+from harness_evaluator.diffs import added_lines
 from harness_evaluator.tasks.catalog import load_library
-from harness_evaluator.tasks.diffs import added_lines
 from tests.evaluator.agents import NOTES
 from tests.support import cli, command, require_program, run
 

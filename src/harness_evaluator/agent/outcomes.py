@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from harness_evaluator.errors import HarnessEvaluatorError, SandboxError, SetupError, StoreError
 from harness_evaluator.records import Attempt, ExitClass, StopReason, Verdict
-from harness_evaluator.testing.pauses import SuspendedError
+from harness_evaluator.testing.control import SuspendedError
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,15 +11,12 @@ from harness_evaluator import __version__
 from harness_evaluator.cli.commands import (
     cache,
     calibrate,
-    cells,
     gateway,
     loop,
-    pages,
     results,
     run,
     setup,
     sources,
-    stats,
     tasks,
 )
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
@@ -49,7 +46,7 @@ def _options(
     """Find out which coding harness to use with a model, on work like yours, and what it costs."""
 
 
-for _module in (setup, run, results, stats, cells, pages, tasks, sources, loop, calibrate, gateway, cache):
+for _module in (setup, run, results, tasks, sources, loop, calibrate, gateway, cache):
     app.add_typer(_module.commands)
 app.command()(version)
 

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness_evaluator.cli.runs import read_run as read_run
 from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""The routes for programs: JSON, and"""
+"""The routes for programs: JSON, and exports."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -12,6 +13,7 @@ from jinja2 import Environment, PackageLoader
 from harness_evaluator.dashboard.api import attachment
 from harness_evaluator.dashboard.selection import Links, Selected, Selection
 from harness_evaluator.dashboard.source import Database
+from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Status
 from harness_evaluator.reporting.rendering import html_environment
 from harness_evaluator.reporting.text import plain
@@ -60,7 +62,7 @@ class CellDetail:
 @cache
 def environment() -> Environment:
     made = html_environment(PackageLoader("harness_evaluator.dashboard"))
-    made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": diff_lines}
+    made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": styled_diff}
     made.tests["within"] = within
     made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES, "TABS": TABS}
     for name in made.list_templates(["html"]):
@@ -100,17 +102,14 @@ def arguments(call: ToolCall) -> str:
     )
 
 
-def diff_lines(diff: str) -> list[tuple[str, str]]:
+def styled_diff(diff: str) -> list[tuple[str, str]]:
     """The first lines, each with its class in the style sheet."""
-    lines, in_hunk = [], False
-    for line in diff.removesuffix("\n").split("\n", MAX_DIFF_LINES)[:MAX_DIFF_LINES]:
-        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff "))
-        if line.startswith("index ") and not in_hunk:
-            continue
-        kinds = {"+": "added", "-": "removed", "@": "hunk"} if in_hunk else {}
-        kind = "file" if line.startswith("diff ") else kinds.get(line[:1], "" if in_hunk else "muted")
-        lines.append((kind, line.removesuffix("\r")[:1000] + "…" * (len(line) > 1001)))
-    return lines
+    classes = {LineKind.CONTEXT: "", LineKind.OTHER: "muted"}
+    return [
+        (classes.get(kind, kind.value), text.removesuffix("\r")[:1000] + "…" * (len(text) > 1001))
+        for kind, text, _ in islice(diff_lines(diff), MAX_DIFF_LINES)
+        if not (kind is LineKind.OTHER and text.startswith("index "))
+    ]
 
 
 @router.get("/")

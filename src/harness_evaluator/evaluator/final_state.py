@@ -31,8 +31,14 @@ from harness_evaluator.scripted import Say, Shell
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import list_files, read_file
-from harness_evaluator.testing.control import FAILED, Breakdown, BrokenControlError, limit_reached
-from harness_evaluator.testing.pauses import SuspendedError, unpaused
+from harness_evaluator.testing.control import (
+    FAILED,
+    Breakdown,
+    BrokenControlError,
+    SuspendedError,
+    limit_reached,
+    unpaused,
+)
 from harness_evaluator.testing.reports import MAX_REPORT_BYTES, TestStatus
 from harness_evaluator.testing.scoring import ErrorClass, head_and_tail
 

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from harness_evaluator.diffs import Hunk as Hunk, split_files, split_hunks
+from harness_evaluator.diffs import Hunk, split_files, split_hunks
 
 _PLAIN_HEADER = re.compile(
     r"(diff --git .*\n)?(new file mode 100644\n)?(index .*\n)?"

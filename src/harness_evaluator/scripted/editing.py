@@ -5,6 +5,7 @@ import re
 from collections.abc import Generator
 from dataclasses import replace
 
+from harness_evaluator.diffs import Hunk
 from harness_evaluator.scripted import diffs
 from harness_evaluator.scripted.diffs import FileChange
 from harness_evaluator.scripted.steps import Say
@@ -70,7 +71,7 @@ def _by_line_numbers(
     return change if _failed((yield call(editor, input="\n".join(rows) + "\n"))) else None
 
 
-def _replacement(tool: Tool, path: dict[str, str], hunk: diffs.Hunk) -> ToolCall | None:
+def _replacement(tool: Tool, path: dict[str, str], hunk: Hunk) -> ToolCall | None:
     old, new = hunk.before, hunk.after
     if not {"edits", "old_string", "oldString"} & properties(tool.parameters).keys():
         return None

@@ -8,9 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
+from harness_evaluator.diffs import sizes_in
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, File
-from harness_evaluator.tasks.diffs import Files, make_diff, read_diff, sizes_in
+from harness_evaluator.tasks.diffs import Files, make_diff, read_diff
 from harness_evaluator.tasks.folders import is_storable, parents, read_file, within
 from harness_evaluator.tasks.git import GitError
 from harness_evaluator.tasks.left_out import (

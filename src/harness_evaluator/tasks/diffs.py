@@ -1,15 +1,13 @@
 """From changed files to a git diff and back. Git works in a bare scratch repository, with no attributes to obey."""
 
 import base64
-import os
 import re
 import shutil
 import string
 import zlib
-from collections import Counter
 from collections.abc import Mapping
-from itertools import pairwise
 
+from harness_evaluator.diffs import undercounts
 from harness_evaluator.sandbox.base import File
 from harness_evaluator.tasks.folders import parents
 from harness_evaluator.tasks.git import GitError, bare_repository, commit_stream, git, names, object_id, unbatch
@@ -20,7 +18,6 @@ Files = Mapping[str, File | None]
 
 _SECTION = re.compile(rb"^(?=diff --git )", re.MULTILINE)
 _INDEX_LINE = re.compile(rb"^index \w+\.\.(\w+).*\n", re.MULTILINE)
-_HUNK = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _LINE_LENGTHS = " " + string.ascii_uppercase + string.ascii_lowercase
 _SUBMODULE = "160000"
 
@@ -59,7 +56,7 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
         return {}
     with bare_repository(tree.folder) as store:
         shutil.copyfile(tree.folder / ".git/index", store / "index")
-        apply = ("apply", "--cached", "--whitespace=nowarn", *["--recount"] * _undercounts(diff))
+        apply = ("apply", "--cached", "--whitespace=nowarn", *["--recount"] * undercounts(diff))
         try:
             git(store, *apply, stdin=diff.encode())
         except GitError:
@@ -71,43 +68,3 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
         blobs = git(store, "cat-file", "--batch", stdin="".join(f"{facts[3]}\n" for facts in kept.values()).encode())
     written = unbatch(blobs, (facts[1].encode() for facts in kept.values()))
     return dict.fromkeys(entries) | dict(zip(kept, written, strict=True))
-
-
-def _undercounts(diff: str) -> bool:
-    """Whether a hunk has more changes than its header says. Git would drop them silently."""
-    old = new = 0
-    in_hunk = False
-    for line, following in pairwise([*diff.split("\n"), ""]):
-        if old > 0 or new > 0:
-            old -= line[:1] not in ("+", "\\")
-            new -= line[:1] not in ("-", "\\")
-        elif header := _HUNK.match(line):
-            old, new, in_hunk = int(header[1] or 1), int(header[2] or 1), True
-        elif line.rstrip() == "--" or (line.startswith("--- ") and following.startswith("+++ ")):
-            in_hunk = False  # a mail's signature, or the next file
-        elif in_hunk and line.startswith(("+", "-")):
-            return True
-        else:
-            in_hunk &= line[:1] in ("", " ", "\r", "\\")
-    return False
-
-
-def sizes_in(diff: str) -> Counter[str]:
-    """The bytes that each path takes in a diff of `make_diff`. A rename is counted for neither of its paths."""
-    sizes = Counter[str]()
-    for section in filter(None, _SECTION.split(diff.encode())):
-        both = section[len("diff --git ") : section.index(b"\n")]
-        old, new = both[: len(both) // 2], both[len(both) // 2 + 1 :]
-        if old.replace(b"a/", b"b/", 1) == new:
-            unquoted = new[1:-1].decode("unicode_escape").encode("latin-1") if new.startswith(b'"') else new
-            sizes[os.fsdecode(unquoted).removeprefix("b/")] += len(section)
-    return sizes
-
-
-def added_lines(diff: str) -> list[str]:
-    lines, in_hunk = [], False
-    for line in diff.split("\n"):
-        in_hunk = line.startswith("@@") or (in_hunk and not line.startswith("diff --git "))
-        if in_hunk and line.startswith("+"):
-            lines.append(line[1:])
-    return lines

@@ -17,8 +17,7 @@ from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import clean_room
-from harness_evaluator.testing.control import Breakdown, limit_reached, was_killed
-from harness_evaluator.testing.pauses import unpaused
+from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused, was_killed
 from harness_evaluator.testing.reports import Entry, TestStatus, merge, worst
 from harness_evaluator.testing.runners import is_test_name, reported_name, runner_of, separators
 from harness_evaluator.testing.runners.base import TestInvocation

@@ -37,7 +37,7 @@ def calibrate(
     from harness_evaluator.cli.views.calibration import print_anchors, print_summary
     from harness_evaluator.config.files import write_json
     from harness_evaluator.config.run import DEFAULT_JUDGE, RunConfig
-    from harness_evaluator.evaluator.open_ended import calibration, rubric
+    from harness_evaluator.evaluator.open_ended import calibration, judge
     from harness_evaluator.providers import vendor_of
 
     if task and not calibration_file:
@@ -45,7 +45,7 @@ def calibrate(
     run = RunConfig.from_yaml(run_file) if run_file else None
     answered = _find_task(task, run.task_library_path if run else None) if task else calibration.CACHING_TASK
     source = calibration_file or calibration.BUNDLED
-    known = calibration.CalibrationSet.load_from_file(source).checked(rubric.rubric_of(answered))
+    known = calibration.CalibrationSet.load_from_file(source).checked(judge.rubric_of(answered))
     if not known:
         raise InputError(f"{source}: anchors: the list is empty. Add an anchor.")
     earlier = calibration.read_results(compare) if compare else None

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName, read_run
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
+from harness_evaluator.cli.runs import read_run
 
 commands = typer.Typer()
 

@@ -1,9 +1,17 @@
-"""`results`: a run's cells."""
+"""The commands that read a stored run: `results`, `stats`, `compare`, `show`, `export`, `report` and `dashboard`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
 from harness_evaluator.cli.runs import read_run
+from harness_evaluator.errors import InputError
+
+if TYPE_CHECKING:
+    from harness_evaluator.stats import RunComparison
 
 commands = typer.Typer()
 
@@ -24,3 +32,226 @@ def results(run: RunName = None, db: Db = DEFAULT_DB, as_json: Json = False) -> 
 
     print_cells(rows)
     print_leaderboards(rows)
+
+
+@commands.command()
+def stats(
+    run: RunName = None,
+    db: Db = DEFAULT_DB,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the bootstrap.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Show full leaderboards, token anatomy and the mixed model."""
+    from harness_evaluator.cli.output import print_json
+    from harness_evaluator.cli.views.results import print_analysis, print_board, print_harnesses
+    from harness_evaluator.stats import analyze_results, boards
+    from harness_evaluator.stats.harness_anatomy import run_anatomy
+
+    with read_run(db, run, as_json) as (store, run):
+        rows = store.rows(run)
+        anatomy = run_anatomy(store, run, rows)
+    ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
+    if as_json:
+        print_json({"run_name": run, "boards": ranked, "anatomy": anatomy, "analyses": analyses})
+        return
+    for board in ranked:
+        print_board(board, in_full=True)
+    print_harnesses(anatomy, in_full=True)
+    for analysis in analyses:
+        print_analysis(analysis)
+
+
+@commands.command()
+def compare(
+    run: RunName = None,
+    candidate: Annotated[
+        str | None, typer.Argument(metavar="[RUN_B]", help="A second run, to compare with the first as its baseline.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    baseline_db: Annotated[Path | None, typer.Option(help="The database of the first run, if it is another.")] = None,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if RUN_B clearly passes less, costs more or is slower.")
+    ] = False,
+    tolerance_pct: Annotated[float, typer.Option(min=0, help="A rise in cost or time that is no regression.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """Compare harnesses in pairs, or one run with another."""
+    from harness_evaluator.cli.output import print_json
+    from harness_evaluator.cli.views.results import print_change
+
+    if run is None or candidate is None:
+        if fail_on_regression or baseline_db:
+            raise InputError("--fail-on-regression and --baseline-db need two runs: the baseline, then the candidate.")
+        _compare_within(db, run, as_json)
+        return
+    change = _compare_across(baseline_db or db, run, db, candidate, tolerance_pct / 100)
+    if as_json:
+        print_json(change)
+    else:
+        print_change(change, run, candidate)
+    if fail_on_regression and change.regressions:
+        raise typer.Exit(1)
+
+
+def _compare_within(db: Path, run: str | None, as_json: bool) -> None:
+    from harness_evaluator.cli.output import print_json
+    from harness_evaluator.cli.views.results import print_pairs, print_verdict
+    from harness_evaluator.stats import boards
+
+    with read_run(db, run, as_json) as (store, run):
+        ranked = boards(store.rows(run))
+    if as_json:
+        keys = ("comparisons", "verdict", "caveats")
+        print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
+        return
+    for board in ranked:
+        print_pairs(board.title, board.comparisons)
+        print_verdict(board)
+
+
+def _compare_across(baseline_db: Path, baseline: str, db: Path, candidate: str, tolerance: float) -> "RunComparison":
+    from harness_evaluator.stats.runs import changed_tasks, compare_runs
+    from harness_evaluator.store import Store
+
+    with Store.read(baseline_db) as old, Store.read(db) as new:
+        before, after = old.rows(old.run(baseline).name), new.rows(new.run(candidate).name)
+        return compare_runs(before, after, tolerance=tolerance, without=changed_tasks(old, baseline, new, candidate))
+
+
+class ExportFormat(StrEnum):
+    ATIF = "atif"
+    SWEBENCH = "swebench"
+
+
+@commands.command()
+def show(
+    run: RunName = None,
+    cell: Annotated[
+        str | None, typer.Argument(metavar="[CELL]", help="A cell's id, or part of it. Without it, list the ids.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    full: Annotated[bool, typer.Option("--full", help="Shorten nothing, and include the system prompt.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show one cell in detail. Its conversation, diff and tests, and where its tokens went."""
+    from harness_evaluator.cli import output
+    from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
+    from harness_evaluator.stats.anatomy import read_cell
+
+    with read_run(db, run, as_json) as (store, run):
+        if cell is None:
+            ids = [row.cell_id for row in store.rows(run)]
+            if as_json:
+                output.print_json(ids)
+            else:
+                output.say("\n".join(ids))
+            return
+        row = find_cell(store, run, cell)
+        attempt = store.attempt(run, row.cell_id)
+        anatomy, phases = read_cell(store, run, row.cell_id)
+    if as_json:
+        output.print_json({"cell": row, "attempt": attempt, "anatomy": anatomy, "phases": phases})
+    else:
+        print_cell_detail(row, attempt, phases, anatomy, full=full)
+
+
+@commands.command()
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run's name.")],
+    form: Annotated[ExportFormat, typer.Option("--format", case_sensitive=False, help="Trajectories, or predictions.")],
+    folder: Annotated[
+        Path | None, typer.Option("--output", help="The folder to write into.  [default: exports/RUN/FORMAT]")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+) -> None:
+    """Write ATIF trajectories or SWE-bench predictions."""
+    from harness_evaluator.cli import output
+    from harness_evaluator.config.base import in_home
+    from harness_evaluator.config.files import make_folder
+    from harness_evaluator.records import Status
+    from harness_evaluator.reporting.atif import write_trajectories
+    from harness_evaluator.reporting.exports import write_predictions
+    from harness_evaluator.store import RowQuery, Store
+    from harness_evaluator.wording import count
+
+    with Store.read(db) as store:
+        store.run(run)
+        if not (rows := store.rows(run, RowQuery(status=Status.COMPLETED))):
+            raise InputError(f"run {run!r} has no results yet, so there is nothing to export.")
+        folder = in_home(folder or Path("exports", run, form))
+        try:
+            make_folder(folder)
+            files = list((write_trajectories if form is ExportFormat.ATIF else write_predictions)(store, rows, folder))
+        except OSError as error:
+            raise InputError(f"{folder}: cannot be written to: {error.strerror}. Give another --output.") from None
+        left_out = {"with no result": store.count(run) - len(rows)}
+    if form is ExportFormat.ATIF:
+        left_out["that called no model"] = len(rows) - len(files)
+    for why, cells in left_out.items():
+        if cells:
+            output.warn(f"Left out {count(cells, 'cell')} {why}.")
+    if as_json:
+        output.print_json(files)
+    else:
+        output.say(f"Wrote {count(len(files), 'file')} to {folder}")
+
+
+class ReportFormat(StrEnum):
+    HTML = "html"
+    MARKDOWN = "md"
+    JSON = "json"
+    CSV = "csv"
+
+
+@commands.command()
+def report(
+    run: RunName = None,
+    db: Db = DEFAULT_DB,
+    folder: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")] = Path("reports"),
+    formats: Annotated[
+        list[ReportFormat] | None,
+        typer.Option("--format", case_sensitive=False, help="Write only this format. Can be repeated."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write a run's report as HTML, Markdown, JSON and CSV."""
+    from harness_evaluator.cli import output
+    from harness_evaluator.config.base import in_home
+    from harness_evaluator.reporting.report import FORMATS, write_report
+
+    with read_run(db, run, as_json) as (store, run):
+        paths = write_report(store, run, in_home(folder), formats or FORMATS)
+    if as_json:
+        output.print_json(paths)
+    else:
+        for path in paths.values():
+            output.say(f"Wrote {path}")
+
+
+@commands.command()
+def dashboard(
+    db: Db = DEFAULT_DB,
+    host: Annotated[str, typer.Option(help="The address to listen on. Any but loopback needs --token.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")] = 8080,
+    token: Annotated[
+        str | None,
+        typer.Option(
+            envvar="HARNESS_EVALUATOR_DASHBOARD_TOKEN",
+            help="What a visitor must present. Without one, only you are served.",
+        ),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="Another name that visitors reach it by. Needs --token. Can be repeated.")
+    ] = None,
+) -> None:
+    """Explore runs in a browser, also while they are under way. It only reads."""
+    from harness_evaluator.cli import output
+    from harness_evaluator.dashboard.app import serve
+
+    def announce(url: str) -> None:
+        # The address ends its line, so that no full stop is copied as part of a token.
+        output.say(f"The dashboard is at {url}")
+        output.say(f"{'Sign in with the token. ' if (token or '').strip() else ''}Ctrl-C stops it.")
+
+    serve(db, host, port, token, allow_host or (), announce)

@@ -12,7 +12,7 @@ from harness_evaluator.errors import InputError
 if TYPE_CHECKING:
     from collections.abc import Iterable
 
-    from harness_evaluator.sources.importers.base import ImportEntry
+    from harness_evaluator.sources.importers import ImportEntry
     from harness_evaluator.sources.library import Library
     from harness_evaluator.sources.mining.miner import MinedCommit
 
@@ -171,7 +171,7 @@ def _import(
 ) -> None:
     from harness_evaluator.cli import output
     from harness_evaluator.cli.views.findings import print_imported
-    from harness_evaluator.sources.importers.base import import_entries
+    from harness_evaluator.sources.importers import import_entries
 
     with output.errors.status("Importing"):
         results = list(import_entries(entries, library, only or (), force=force))

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from harness_evaluator.cli.output import console, plain, print_sentences, print_table, say
 from harness_evaluator.cli.views.tables import print_flat
+from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Phase, Row, Verdict
 from harness_evaluator.reporting import layouts
@@ -32,7 +33,7 @@ DIFF_LINES = 60
 LISTED = 10
 BAR = 40
 MOST_TURNS = 20
-DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+DIFF_STYLES = {LineKind.ADDED: "green", LineKind.REMOVED: "red", LineKind.HUNK: "cyan"}
 
 
 def find_cell(store: Store, run: str, name: str) -> Row:
@@ -146,9 +147,9 @@ def _line(label: str, text: str, style: str, full: bool) -> None:
 
 def _print_diff(attempt: Attempt, full: bool) -> None:
     say("Diff", "bold")
-    lines = attempt.diff.removesuffix("\n").split("\n") if attempt.diff else []
+    lines = list(diff_lines(attempt.diff))
     for line in lines if full else lines[:DIFF_LINES]:
-        say(line, DIFF_STYLES.get(line[:1], ""))
+        say(line.text, DIFF_STYLES.get(line.kind, ""))
     if not lines:
         say(why_no_diff(attempt))
     elif len(lines) > DIFF_LINES and not full:

@@ -5,7 +5,7 @@ from pathlib import Path
 from textwrap import indent
 
 from harness_evaluator.cli import output
-from harness_evaluator.sources.importers.base import ImportResult
+from harness_evaluator.sources.importers import ImportResult
 from harness_evaluator.sources.mining.miner import MinedCommit
 
 NAMES_SHOWN = 5

@@ -18,8 +18,7 @@ from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
 from harness_evaluator.evaluator.judge_loop.state import LoopState
 from harness_evaluator.sandbox import BoxSpec, Command, Sandbox
 from harness_evaluator.sandbox.cache import scratch
-from harness_evaluator.testing.control import BrokenControlError
-from harness_evaluator.testing.pauses import unpaused
+from harness_evaluator.testing.control import BrokenControlError, unpaused
 
 
 @dataclass(frozen=True, slots=True)

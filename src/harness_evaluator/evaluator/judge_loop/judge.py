@@ -13,8 +13,7 @@ from harness_evaluator.evaluator.judge_loop.contents import EVALUATION_DATA, cop
 from harness_evaluator.evaluator.judge_loop.environment import OUTPUTS, PUBLIC, BundleEnvironment
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Mount, Sandbox
 from harness_evaluator.suspension import Stopwatch
-from harness_evaluator.testing.control import Breakdown, limit_reached
-from harness_evaluator.testing.pauses import unpaused
+from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused
 from harness_evaluator.wire.fields import Json, at, mappings
 
 PRIVATE = f"{WORKSPACE}/.judge_private"

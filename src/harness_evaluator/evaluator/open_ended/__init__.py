@@ -2,10 +2,13 @@
 
 from harness_evaluator.config import Rubric, RubricCriterion
 from harness_evaluator.evaluator.open_ended.calibration import CalibrationSet
-from harness_evaluator.evaluator.open_ended.judge import FrozenJudge, check_judge as check_judge
+from harness_evaluator.evaluator.open_ended.judge import (
+    DEFAULT_RUBRIC,
+    FrozenJudge,
+    JudgeResult,
+    check_judge as check_judge,
+)
 from harness_evaluator.evaluator.open_ended.prompt import JudgeVersion
-from harness_evaluator.evaluator.open_ended.reply import JudgeResult
-from harness_evaluator.evaluator.open_ended.rubric import DEFAULT_RUBRIC
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
 from harness_evaluator.evaluator.open_ended.track import OpenEndedEvaluator, OpenEndedResult, StructuralChecker
 

@@ -17,9 +17,7 @@ from harness_evaluator.config import Provider, Rubric, TaskSpec, TaskTrack
 from harness_evaluator.config.base import Amount, Spec, fold, in_home, unique_names
 from harness_evaluator.config.files import read_json, write_json
 from harness_evaluator.errors import InputError, JudgeError, nearest
-from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
-from harness_evaluator.evaluator.open_ended.reply import scripted_reply
-from harness_evaluator.evaluator.open_ended.rubric import exact, rubric_of, success_of
+from harness_evaluator.evaluator.open_ended.judge import FrozenJudge, exact, rubric_of, scripted_reply, success_of
 from harness_evaluator.gateway.server import metered
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.scripted import Say, ScriptedProvider

@@ -21,9 +21,9 @@ from harness_evaluator.testing.control import (
     Breakdown,
     BrokenControlError,
     limit_reached,
+    unpaused,
     was_killed,
 )
-from harness_evaluator.testing.pauses import unpaused
 from harness_evaluator.wording import some
 
 NOT_FOUND = 127

@@ -13,9 +13,15 @@ from harness_evaluator.agent.outcomes import OUTCOMES, NoResultError
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, Rubric, SandboxKind, TaskSpec, TaskTrack
-from harness_evaluator.evaluator.open_ended.judge import FrozenJudge
-from harness_evaluator.evaluator.open_ended.reply import JudgeResult, scripted_reply
-from harness_evaluator.evaluator.open_ended.rubric import PASS_MARK, STRUCTURAL_CAP, rubric_of, success_of
+from harness_evaluator.evaluator.open_ended.judge import (
+    PASS_MARK,
+    STRUCTURAL_CAP,
+    FrozenJudge,
+    JudgeResult,
+    rubric_of,
+    scripted_reply,
+    success_of,
+)
 from harness_evaluator.evaluator.open_ended.structure import (
     StructuralCheckResult,
     check_structure,

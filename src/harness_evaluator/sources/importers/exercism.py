@@ -15,7 +15,7 @@ from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sources.importers.base import FILES, ImportEntry, TaskDraft, make_task, read_text
+from harness_evaluator.sources.importers import FILES, ImportEntry, TaskDraft, make_task, read_text
 from harness_evaluator.sources.library import slug
 from harness_evaluator.tasks.diffs import make_diff
 from harness_evaluator.tasks.folders import list_files, read_file

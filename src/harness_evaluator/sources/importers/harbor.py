@@ -12,7 +12,7 @@ from typing import Any
 
 from harness_evaluator.config import TaskDifficulty
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import FILES, ImportEntry, TaskDraft, make_task, read_text
+from harness_evaluator.sources.importers import FILES, ImportEntry, TaskDraft, make_task, read_text
 from harness_evaluator.sources.library import slug
 
 UNLIMITED_SECONDS = 3600

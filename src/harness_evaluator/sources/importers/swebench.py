@@ -16,7 +16,7 @@ from harness_evaluator.config.base import Document, Id
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
 from harness_evaluator.diffs import written_paths
 from harness_evaluator.errors import InputError
-from harness_evaluator.sources.importers.base import ImportEntry, TaskDraft, make_task
+from harness_evaluator.sources.importers import ImportEntry, TaskDraft, make_task
 
 TIMEOUT_SECONDS = 1800
 MAX_JSON_BYTES = 2**30
