@@ -8,7 +8,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from harness_evaluator.agent.clock import Clock
+from harness_evaluator.agent.prompting import Clock
 from harness_evaluator.gateway import Budget
 from tests.gateway.rig import BREAK, KEY, until
 from tests.support import command, run, tiny_task

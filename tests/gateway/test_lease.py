@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from harness_evaluator import wire
-from harness_evaluator.gateway import Budget, timing
+from harness_evaluator.gateway import Budget, health
 from tests.gateway.rig import until
 from tests.wire.replies import REPLIES, close, message, start, stream, text
 
@@ -86,7 +86,7 @@ async def test_time_that_runs_out_on_a_good_stream_is_no_outage(rig):
 
 
 async def test_a_client_that_gives_up_on_a_silent_provider_has_met_an_outage(rig, monkeypatch):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 0)
+    monkeypatch.setattr(health, "STALL_SECONDS", 0)
     rig.provider.says(asyncio.Event())
     cell_budget = Budget(5)
     async with rig.granted(cell_budget=cell_budget, drain_seconds=0) as lease:

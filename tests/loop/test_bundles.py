@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.judge_loop.contents import private_contents, public_contents
-from harness_evaluator.evaluator.judge_loop.environment import Runtime, find_runtime
+from harness_evaluator.evaluator.judge_loop.environment import Runtime, find_runtime, private_contents, public_contents
 from harness_evaluator.evaluator.tracks import validate
 from harness_evaluator.tasks.bundle import Bundle, bundle_task
 from harness_evaluator.tasks.catalog import load_library

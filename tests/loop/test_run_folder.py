@@ -5,7 +5,7 @@ import pytest
 from mcp import Client
 
 from harness_evaluator.evaluator.judge_loop.submissions import serving
-from harness_evaluator.sandbox.containers.link import KIT
+from harness_evaluator.sandbox.containers.box import KIT
 from tests.engines import BARE_IMAGE
 from tests.loop.rig import SECRET, SUBMIT, Folder, answer, bundle
 from tests.support import command, run

@@ -8,7 +8,7 @@ from harness_evaluator.adapters import create_adapter
 from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.config.run import LoopSettings
 from harness_evaluator.evaluator.judge_loop.run_folder import Trajectory
-from harness_evaluator.evaluator.judge_loop.sampling import Settings
+from harness_evaluator.evaluator.judge_loop.state import Settings
 from harness_evaluator.wire import Api
 from tests.loop.rig import Folder
 

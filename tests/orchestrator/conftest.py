@@ -1,6 +1,6 @@
 import pytest
 
-from harness_evaluator.orchestrator import outages, schedule
+from harness_evaluator.orchestrator import pacing, schedule
 from harness_evaluator.scripted import ScriptedProvider
 
 
@@ -13,4 +13,4 @@ async def provider():
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
     monkeypatch.setattr(schedule, "BACKOFF_SECONDS", [seconds / 1000 for seconds in schedule.BACKOFF_SECONDS])
-    monkeypatch.setattr(outages, "PROBE_SECONDS", [0.01])
+    monkeypatch.setattr(pacing, "PROBE_SECONDS", [0.01])

@@ -10,7 +10,7 @@ import pytest
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import make_plan
-from harness_evaluator.orchestrator.cluster import archives
+from harness_evaluator.orchestrator.cluster.node import packers_for, unpack
 from harness_evaluator.records import CallState
 from tests.agents import ASK
 from tests.loop.rig import SUBMIT, Folder, answer, bundle
@@ -136,8 +136,8 @@ def test_a_bundle_arrives_with_its_links_and_programs(tmp_path):
     (root / "std_code/twin.py").hardlink_to(root / "std_code/main.py")
     (root / "python").symlink_to("/usr/bin/python3")
     plan = make_plan(RunConfig.from_yaml(run_file(tmp_path)))
-    (pack,) = archives.packers_for(plan.job(plan.cells[0])).values()
-    archives.unpack(pack(), node := tmp_path / "node")
+    (pack,) = packers_for(plan.job(plan.cells[0])).values()
+    unpack(pack(), node := tmp_path / "node")
     assert str((node / "python").readlink()) == "/usr/bin/python3"
     for name in ("std_code/main.py", "std_code/twin.py"):
         assert ((node / name).read_bytes(), os.access(node / name, os.X_OK)) == ((root / name).read_bytes(), True)

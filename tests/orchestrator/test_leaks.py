@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from harness_evaluator.config import RunConfig
-from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.config.run import secrets_of
 from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.regrade import regrade

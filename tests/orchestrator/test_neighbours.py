@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness_evaluator.sandbox.cgroups import Direct
+from harness_evaluator.sandbox.cgroups import CgroupsV1
 from harness_evaluator.tasks.git import git
 from tests.sandbox.probes import in_own_mounts
 from tests.support import FIX, IN_SHELL, PROGRAM, Stored, command, require, run_file, tiny_task
@@ -117,7 +117,7 @@ def test_git_that_meets_a_full_disk_is_no_fault_of_the_task(tmp_path):
 @pytest.fixture
 def small_machine():
     """A control group with 400 MB, as the file that a process writes to in order to join it."""
-    parent = Direct().parents.get("memory_mb")
+    parent = CgroupsV1().parents.get("memory_mb")
     require(parent, "write access to the memory controller of control groups v1")
     (group := Path(parent, f"test-{secrets.token_hex(4)}")).mkdir()
     for name in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):

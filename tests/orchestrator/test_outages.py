@@ -7,8 +7,8 @@ import pytest
 from aiohttp import web
 
 from harness_evaluator.config import RunConfig
-from harness_evaluator.gateway import Gateway, health, timing
-from harness_evaluator.orchestrator import Observer, execute, make_plan, outages
+from harness_evaluator.gateway import Gateway, health
+from harness_evaluator.orchestrator import Observer, execute, make_plan, pacing
 from harness_evaluator.scripted import Break, Fail, Say
 from harness_evaluator.wording import dollars
 from tests.agents import ASK, model_at
@@ -59,7 +59,7 @@ async def test_the_wait_ends_at_its_stated_time_and_spares_other_models(tmp_path
 
 
 async def test_an_address_that_never_connects_is_waited_for_less(tmp_path, monkeypatch):
-    monkeypatch.setattr(outages, "UNREACHED_SECONDS", 0.5)
+    monkeypatch.setattr(pacing, "UNREACHED_SECONDS", 0.5)
     async with FakeProvider() as closed:
         model = {"name": "claude-sonnet-5", "provider": "scripted", "base_url": closed.url}
     stored, told = await run(tmp_path, models=[model])
@@ -99,7 +99,7 @@ async def test_an_outage_that_bills_each_prompt_cannot_empty_the_budget(tmp_path
 
 
 async def test_a_provider_that_never_replies_cannot_empty_the_budget(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(health, "STALL_SECONDS", 0.5)
     monkeypatch.setattr("harness_evaluator.runner.machine.Gateway", partial(Gateway, drain_seconds=8))
     impatient = command("a", f"until timeout 2 {ASK.replace('50', '64000')}; do :; done")
     async with FakeProvider() as fake:
@@ -110,7 +110,7 @@ async def test_a_provider_that_never_replies_cannot_empty_the_budget(tmp_path, m
 
 
 async def test_calls_that_an_impatient_agent_drops_count_against_its_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(health, "STALL_SECONDS", 0.5)
 
     async def answer(_):
         await asyncio.sleep(2.5)

@@ -12,7 +12,7 @@ import aiohttp
 from aiohttp import web
 
 from harness_evaluator import wire
-from harness_evaluator.gateway.timing import STALL_SECONDS
+from harness_evaluator.gateway.health import STALL_SECONDS
 from harness_evaluator.providers.prices import Prices
 from harness_evaluator.scripted import ScriptedProvider, solve
 from tests.support import IN_SHELL, PROGRAM, Stored, run_file, tiny_task

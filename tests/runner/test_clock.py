@@ -7,11 +7,10 @@ import pytest
 from aiohttp import web
 
 from harness_evaluator import suspension
-from harness_evaluator.agent import clock, prompting
-from harness_evaluator.agent.clock import Clock
-from harness_evaluator.gateway import health, timing
-from harness_evaluator.gateway.health import Health
-from harness_evaluator.gateway.timing import Timing
+from harness_evaluator.agent import prompting
+from harness_evaluator.agent.prompting import Clock
+from harness_evaluator.gateway import health
+from harness_evaluator.gateway.health import Health, Timing
 from harness_evaluator.records import Call
 from harness_evaluator.wire import Usage
 from tests.agents import ASK
@@ -25,7 +24,7 @@ class Story:
 
     def __init__(self, monkeypatch):
         self.start = self.now = suspension.now() + 0.001
-        for module in (health, timing, clock):
+        for module in (health, prompting):
             monkeypatch.setattr(module, "now", lambda: self.now)
         self.health, self.count = Health(), 0
         self.clock = Clock(self.health)
@@ -166,7 +165,7 @@ async def test_a_wait_that_outlasts_the_limit_is_no_fail(tmp_path):
     ("ends", "outcome"), [(True, ("pass", "finished")), (False, ("retryable_kill", "provider_outage"))]
 )
 async def test_a_stall_across_the_limit_is_no_fail(tmp_path, monkeypatch, ends, outcome):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 1)
+    monkeypatch.setattr(health, "STALL_SECONDS", 1)
     monkeypatch.setattr(prompting, "STALLED_SECONDS", 60 if ends else 0.1)
     go_on = asyncio.Event()
     async with FakeProvider() as fake:
@@ -181,7 +180,7 @@ async def test_a_stall_across_the_limit_is_no_fail(tmp_path, monkeypatch, ends, 
 
 @pytest.mark.parametrize(("streamed", "stalled"), [([thought("hmm " * 400)], True), ([text("So")], True), ([], False)])
 async def test_reasoning_that_was_over_explains_no_silence(tmp_path, monkeypatch, streamed, stalled):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(health, "STALL_SECONDS", 0.5)
     go_on, end = asyncio.Event(), close(output_tokens=400, output_tokens_details={"thinking_tokens": 400})
     async with FakeProvider() as fake:
         fake.says(stream(start(input_tokens=9), block(type="thinking"), *streamed), go_on, stream(*end))
@@ -193,7 +192,7 @@ async def test_reasoning_that_was_over_explains_no_silence(tmp_path, monkeypatch
 
 
 async def test_a_reply_that_flows_again_excuses_no_more_than_its_silence(tmp_path, monkeypatch):
-    monkeypatch.setattr(timing, "STALL_SECONDS", 0.5)
+    monkeypatch.setattr(health, "STALL_SECONDS", 0.5)
     monkeypatch.setattr(prompting, "STALLED_SECONDS", 0.1)
 
     async def answer(request):

@@ -11,7 +11,7 @@ import pytest
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import BoxSpec, Command, Completed, choose
-from harness_evaluator.sandbox.cgroups import Direct, Systemd
+from harness_evaluator.sandbox.cgroups import CgroupsV1, SystemdCgroups
 from harness_evaluator.sandbox.memory import MemoryEvents, memory_events
 from harness_evaluator.sandbox.shortage import blame_memory
 from tests.sandbox.probes import output
@@ -47,11 +47,11 @@ def test_bubblewrap_holds_a_user_with_no_control_groups_to_processes_and_disk():
 
 @pytest.mark.parametrize("named", [{}, {"memory_mb": 512}])
 def test_a_run_goes_on_where_no_group_can_be_joined_and_warns_only_of_named_limits(tmp_path, named):
-    require(not os.getuid() and "memory_mb" in Direct().parents, "root, and control groups v1")
+    require(not os.getuid() and "memory_mb" in CgroupsV1().parents, "root, and control groups v1")
     tiny_task(tmp_path, **IN_SHELL)
     path = run_file(tmp_path, harnesses=[command("quick", FIX)], limits=named)
     # The folder looks writable, and has no room for a group.
-    refuse = f'mount -t tmpfs -o nr_inodes=1 tmpfs {Direct().parents["memory_mb"]} && exec "$@"'
+    refuse = f'mount -t tmpfs -o nr_inodes=1 tmpfs {CgroupsV1().parents["memory_mb"]} && exec "$@"'
     argv = ["unshare", "--mount", "sh", "-c", refuse, "sh", *PROGRAM, "run", path]
     done = subprocess.run(argv, capture_output=True, text=True)
     assert ("cannot enforce memory_mb" in done.stdout + done.stderr) == bool(named)
@@ -60,14 +60,14 @@ def test_a_run_goes_on_where_no_group_can_be_joined_and_warns_only_of_named_limi
 
 
 async def test_a_box_with_no_cpu_limit_still_competes_for_processors_as_one(tmp_path):
-    require({"cpus", "pids"} <= Direct().enforced, "write access to control groups v1")
+    require({"cpus", "pids"} <= CgroupsV1().enforced, "write access to control groups v1")
     async with (await choose("local", str(tmp_path))).open(BoxSpec(limits=Limits(pids=64))) as box:
         assert box.root.name in await output(box, Command(["grep", "-w", "cpu", "/proc/self/cgroup"]))
 
 
 async def test_a_group_that_cannot_be_made_costs_one_try(tmp_path):
     sandbox, limits = await choose("local", str(tmp_path)), Limits(pids=2**30)  # more than the kernel takes
-    require("pids" in Direct().parents, "write access to control groups v1")
+    require("pids" in CgroupsV1().parents, "write access to control groups v1")
     with pytest.raises(SandboxError, match="Could not make the control group"):
         async with sandbox.open(BoxSpec(limits=limits)):
             pass
@@ -84,7 +84,7 @@ async def test_a_scope_outlives_a_memory_kill_where_systemd_allows(monkeypatch, 
     (tmp_path / "systemd-run").write_text(f"#!{shutil.which('sh')}\n{refusal}\n{answer}\n")
     (tmp_path / "systemd-run").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    await (systemd := Systemd()).discover()
+    await (systemd := SystemdCgroups()).discover()
     assert systemd.enforced == {"memory_mb", "pids"}
     async with systemd.group("box", {"memory_mb": 100}) as group:
         assert ("--property=OOMPolicy=continue" in group.launcher) == knows_policy

@@ -12,7 +12,7 @@ from harness_evaluator.sandbox import BoxSpec, Command, File, Mount, choose
 from harness_evaluator.sandbox.base import MAX_DOWNLOAD_BYTES, TOOLS
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sandbox.containers.images import RUNNER_FOLDER, runner_tag
-from harness_evaluator.sandbox.npm import BUN_VERSION, npm_package
+from harness_evaluator.sandbox.install import BUN_VERSION, npm_package
 from tests.engines import BAKED, BARE_IMAGE
 from tests.sandbox.probes import containers, long_sleep, output, shell, sleepers, until
 

@@ -3,7 +3,7 @@
 import os
 from unittest import mock
 
-from harness_evaluator.sandbox.settings import host_settings
+from harness_evaluator.sandbox.install import host_settings
 
 
 def test_index_proxy_and_certificate_settings_are_passed_and_no_others(tmp_path):

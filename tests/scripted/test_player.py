@@ -1,6 +1,6 @@
-from harness_evaluator.scripted import Edit, Say, Shell, Wait, diffs
+from harness_evaluator.scripted import Edit, Say, Shell, Wait, editing
 from harness_evaluator.scripted.player import SIDE_TEXT, Player
-from harness_evaluator.scripted.toolbox import fill
+from harness_evaluator.scripted.steps import fill
 from harness_evaluator.wire import Message, Prompt, Tool, ToolCall
 from tests.support import new_file
 
@@ -29,7 +29,7 @@ def play(script, tools, *results):
 
 def test_a_diff_is_split_into_what_editors_can_do_and_the_rest():
     unended = HEADER + "@@ -1 +1 @@\n-one\n+1\n\\ No newline at end of file\n"
-    changes, rest = diffs.split(DIFF + RENAME + new_file("d.py", "x") + unended)
+    changes, rest = editing.split(DIFF + RENAME + new_file("d.py", "x") + unended)
     assert [(change.path, change.is_new) for change in changes] == [("a.py", False), ("d.py", True)]
     assert (changes[0].hunks[1].before, changes[0].hunks[1].after, rest) == ("\nfour\n", "\n4\n", RENAME + unended)
 
@@ -38,7 +38,7 @@ def test_the_shell_takes_over_where_the_editor_fails():
     tools = (BASH, READ, tool("edit", "path", "old_string", "new_string"))
     _, first, _, shell, _ = play([Edit(DIFF), Say("Done")], tools, "text", "ok", "Found 2 matches")
     assert first.arguments == {"path": "a.py", "old_string": "one\n", "new_string": "1\n"}
-    assert shell.arguments == {"command": diffs.as_command(HEADER + SECOND)}
+    assert shell.arguments == {"command": editing.as_command(HEADER + SECOND)}
 
 
 def test_line_numbers_are_used_only_where_the_file_bears_them_out():
@@ -46,7 +46,7 @@ def test_line_numbers_are_used_only_where_the_file_bears_them_out():
     _, edit, _ = play([Edit(DIFF)], tools, "[a.py#1A2B]\n1:one\n2:two\n3:\n4:four")
     assert edit.arguments == {"input": "[a.py#1A2B]\nPUT 1.=1:\n+1\nPUT 3.=4:\n+\n+4\n"}
     _, shell, _ = play([Edit(DIFF)], tools, "[a.py#1A2B]\n1:zero\n2:one\n3:two\n4:")
-    assert shell.arguments == {"command": diffs.as_command(DIFF)}
+    assert shell.arguments == {"command": editing.as_command(DIFF)}
 
 
 def test_an_editor_that_takes_free_text_gets_it():

@@ -13,7 +13,7 @@ from harness_evaluator.sources.mining.project import setup_script
 from harness_evaluator.sources.mining.prompt import new_names, new_texts, request
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree
-from harness_evaluator.testing.reports import TestStatus
+from harness_evaluator.testing.runners.base import TestStatus as Status
 from harness_evaluator.testing.suite import SuiteRun
 from harness_evaluator.testing.validation import RepeatedRuns
 from tests.sources.project import UNITTEST, case, one_fix, write
@@ -119,12 +119,10 @@ async def test_commits_with_the_same_dependencies_share_an_environment(tmp_path,
 
 async def test_a_flaky_test_is_left_out_unless_the_task_rests_on_it(tmp_path, sandbox):
     (snapshot,) = await snapshots(sandbox, one_fix(tmp_path / "shop"), TaskTemplate(test_command=UNITTEST))
-    good = SuiteRun(
-        dict.fromkeys(("new", "old", "moody"), TestStatus.PASSED), (TestStatus.FAILED,), Completed(0, "", "", 1)
-    )
+    good = SuiteRun(dict.fromkeys(("new", "old", "moody"), Status.PASSED), (Status.FAILED,), Completed(0, "", "", 1))
 
     def failing(name):
-        return replace(good, statuses={**good.statuses, name: TestStatus.FAILED})
+        return replace(good, statuses={**good.statuses, name: Status.FAILED})
 
     task = list_tests(RepeatedRuns(snapshot, [good, failing("moody"), good], [failing("new")] * 2))
     assert (task.fail_to_pass, task.pass_to_pass) == (("new",), ("old",))

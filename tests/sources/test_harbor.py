@@ -5,7 +5,7 @@ from harness_evaluator.config import Limits, RunConfig, SandboxKind
 from harness_evaluator.evaluator.final_state import NO_DOWNLOAD, NOT_CLEAN_ROOM, grade
 from harness_evaluator.evaluator.tracks import track_of, validate
 from harness_evaluator.orchestrator import make_plan
-from harness_evaluator.orchestrator.cluster import archives
+from harness_evaluator.orchestrator.cluster import node
 from harness_evaluator.sandbox import File, choose
 from harness_evaluator.sources.importers import harbor, import_entries
 from harness_evaluator.sources.library import Library
@@ -96,9 +96,9 @@ def test_a_node_of_a_cluster_gets_the_scripts_and_the_dockerfile(tmp_path):
     imported(tmp_path, greet={})
     plan = make_plan(RunConfig.from_yaml(run_file(tmp_path, sandbox="docker")))
     job = plan.job(plan.cells[0])
-    for name, pack in archives.packers_for(job).items():
-        archives.unpack(pack(), tmp_path / "node" / name)
-    moved = archives.on_node(job, tmp_path / "node", {}).task
+    for name, pack in node.packers_for(job).items():
+        node.unpack(pack(), tmp_path / "node" / name)
+    moved = node.on_node(job, tmp_path / "node", {}).task
     assert moved.library == tmp_path / "node/tasks"
     assert fingerprint(moved) == fingerprint(job.task)
 

@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 
 from harness_evaluator.records import Call, CallState, Capture, Trace
 from harness_evaluator.store import Store
-from harness_evaluator.store.captures import INSERT, CaptureReader, CaptureWriter
+from harness_evaluator.store.calls import INSERT, CaptureReader, CaptureWriter
 from harness_evaluator.store.schema import SCHEMA
 from harness_evaluator.wire import Api, Usage
 

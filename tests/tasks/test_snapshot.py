@@ -4,8 +4,7 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import choose
 from harness_evaluator.tasks.changes import Change, collect
-from harness_evaluator.tasks.dependencies import inputs
-from harness_evaluator.tasks.snapshot import prepare_snapshot
+from harness_evaluator.tasks.snapshot import inputs, prepare_snapshot
 from tests.support import fingerprint
 from tests.tasks.projects import ask, box_of, commit, git, shell, task_on, write
 

@@ -5,7 +5,7 @@ import pytest
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.testing.clean_room import clean_room
-from harness_evaluator.testing.reports import merge, read_junit, read_lines
+from harness_evaluator.testing.runners.base import merge, read_junit, read_lines
 from harness_evaluator.testing.runners.script import read_console
 from tests.support import new_file
 from tests.tasks.projects import task_on, write

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from harness_evaluator.testing import reports
 from harness_evaluator.testing.runners import base
 
 PROGRAM = r"""
@@ -32,7 +31,7 @@ class Toy(base.TestRunner):
 
     async def results(self, invocation):
         report = await invocation.read_report(f"/tmp/{invocation.token}.txt")
-        return [(name, reports.TestStatus(status)) for status, name in map(str.split, report.decode().splitlines())]
+        return [(name, base.TestStatus(status)) for status, name in map(str.split, report.decode().splitlines())]
 
     def protect(self, name, before, after):
         return before if after and b"[toy]" in after.content else after

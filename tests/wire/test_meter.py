@@ -76,7 +76,7 @@ def test_a_ping_is_no_first_token():
 
 
 def test_an_endless_line_is_passed_over(monkeypatch):
-    monkeypatch.setattr("harness_evaluator.wire.meter.MAX_EVENT_BYTES", 1000)
+    monkeypatch.setattr("harness_evaluator.wire.apis.MAX_EVENT_BYTES", 1000)
     assert read(wire.Api.MESSAGES, b"data: ", *[b"x" * 600] * 9, b"\n\n", message()).usage == wire.Usage(1000, 100)
 
 

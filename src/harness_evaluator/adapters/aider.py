@@ -32,7 +32,7 @@ from harness_evaluator.sandbox.base import (
     Sandbox,
     quiet,
 )
-from harness_evaluator.sandbox.steps import INSTALL_SECONDS, run_step
+from harness_evaluator.sandbox.install import INSTALL_SECONDS, run_step
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import load, mapping
 

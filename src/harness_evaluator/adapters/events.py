@@ -8,7 +8,7 @@ from harness_evaluator.adapters.base import AdapterResult, BaseAdapter, Toolchai
 from harness_evaluator.config import ModelSpec
 from harness_evaluator.config.base import Spec
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
-from harness_evaluator.sandbox.npm import npm_package
+from harness_evaluator.sandbox.install import npm_package
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, count, load
 

@@ -17,7 +17,7 @@ from harness_evaluator.adapters.events import (
 )
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
-from harness_evaluator.sandbox.npm import bun
+from harness_evaluator.sandbox.install import bun
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, given, label, mapping, string, text_of
 

@@ -14,7 +14,7 @@ from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.preparation import CachedInputs, Environment, Preparation
 from harness_evaluator.agent.prompting import PromptOutcome, send_prompt
 from harness_evaluator.config import ModelRole, Network, ObservabilityTier, Provider
-from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.config.run import secrets_of
 from harness_evaluator.gateway import Budget, Gateway, ModelLease
 from harness_evaluator.gateway.lease import LeaseTerms
 from harness_evaluator.providers import BACKENDS

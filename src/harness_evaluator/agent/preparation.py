@@ -12,7 +12,7 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, Mount, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
-from harness_evaluator.tasks.cached import are_intact
+from harness_evaluator.sandbox.cached import are_intact
 
 
 class Environment(Protocol):

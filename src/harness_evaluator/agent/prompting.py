@@ -1,22 +1,57 @@
-"""Sends one prompt to a harness, holds it to its limits, and tells from the gateway's record why it stopped."""
+"""One prompt to a harness: its own clock, its limits, and why it stopped, as the gateway's record tells it."""
 
 import asyncio
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from harness_evaluator.adapters import AdapterResult, BaseAdapter
 from harness_evaluator.adapters.command import ShellCommand
-from harness_evaluator.agent.clock import Clock
-from harness_evaluator.gateway import ModelLease, timing
-from harness_evaluator.gateway.health import Health, Stop
+from harness_evaluator.gateway import ModelLease
+from harness_evaluator.gateway.health import Health, Stop, Stretch
 from harness_evaluator.records import Delay, LostTime, StopReason
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
+from harness_evaluator.suspension import Stopwatch, now
 
+SHORTEST_SECONDS = 0.01
 GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
 STALLED_SECONDS = 120
 """How long past the time limit a silent call gets to end, and so to show whether it had stalled."""
+
+
+class Clock:
+    def __init__(self, health: Health) -> None:
+        self._health, self._stopwatch = health, Stopwatch()
+
+    def read(self) -> tuple[float, tuple[LostTime, ...]]:
+        """The harness's seconds so far, and the rest of the time since the clock was made."""
+        start, suspensions = self._stopwatch.start, self._stopwatch.suspensions
+        lost = [(stretch, Delay.SUSPENDED) for stretch in suspensions]
+        taken = [(0.0, start), *suspensions, *self._health.progress()]
+        for cause, stretches in self._health.delays().items():
+            long_enough = [(began, ended) for began, ended in stretches if ended - began >= SHORTEST_SECONDS]
+            lost += [(stretch, cause) for stretch in _without(long_enough, taken)]
+            taken += long_enough
+        to_unix = time.time() - now()
+        records = tuple(LostTime(cause, began + to_unix, ended - began) for (began, ended), cause in sorted(lost))
+        return max(now() - start - sum(record.seconds for record in records), 0.0), records
+
+
+def _without(stretches: Iterable[Stretch], others: Iterable[Stretch]) -> list[Stretch]:
+    """The time that some of `stretches` covers, and none of `others`."""
+    edges = [(at, step, 0) for stretch in stretches for at, step in zip(stretch, (1, -1), strict=True)]
+    edges += [(at, 0, step) for stretch in others for at, step in zip(stretch, (1, -1), strict=True)]
+    left: list[Stretch] = []
+    wanted = unwanted = 0
+    previous = 0.0
+    for at, wanted_step, unwanted_step in sorted(edges):
+        if wanted and not unwanted and at > previous:
+            left.append((left.pop()[0] if left and left[-1][1] == previous else previous, at))
+        wanted, unwanted, previous = wanted + wanted_step, unwanted + unwanted_step, at
+    return left
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +109,7 @@ async def _wait(ends: list[asyncio.Task[Any]], clock: Clock, health: Health, lim
         if left + health.seconds_in_doubt() <= 0:
             message = f"The harness was stopped at its limit of {limit:g} seconds."
             return health.fault() or (StopReason.TIME_LIMIT, message)
-        if left < -STALLED_SECONDS and health.silence() >= timing.STALL_SECONDS:
+        if left < -STALLED_SECONDS and health.is_stalled:
             return StopReason.PROVIDER_OUTAGE, "The time ran out on a call that had fallen silent, and never ended."
         await asyncio.wait(ends, timeout=max(left, 0.05), return_when=asyncio.FIRST_COMPLETED)
     return None

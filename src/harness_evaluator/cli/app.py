@@ -8,17 +8,7 @@ from typing import Annotated
 import typer
 
 from harness_evaluator import __version__
-from harness_evaluator.cli.commands import (
-    cache,
-    calibrate,
-    gateway,
-    loop,
-    results,
-    run,
-    setup,
-    sources,
-    tasks,
-)
+from harness_evaluator.cli.commands import calibrate, gateway, results, run, setup, tasks
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 
 WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EROFS)
@@ -46,7 +36,7 @@ def _options(
     """Find out which coding harness to use with a model, on work like yours, and what it costs."""
 
 
-for _module in (setup, run, results, tasks, sources, loop, calibrate, gateway, cache):
+for _module in (setup, run, results, tasks, calibrate, gateway):
     app.add_typer(_module.commands)
 app.command()(version)
 

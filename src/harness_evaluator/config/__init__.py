@@ -10,8 +10,7 @@ from harness_evaluator.config.entries import (
     Price,
     Provider,
 )
-from harness_evaluator.config.limits import Limits
-from harness_evaluator.config.run import Instructions, Network, RunConfig, SandboxKind
+from harness_evaluator.config.run import Instructions, Limits, Network, RunConfig, SandboxKind
 from harness_evaluator.config.task import (
     PhaseInput,
     PhaseSpec,

@@ -1,5 +1,7 @@
-"""The run file."""
+"""The run file, the limits of a cell, and which of a run's values are secrets."""
 
+import json
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Self
@@ -10,11 +12,50 @@ from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strin
 from harness_evaluator.config.entries import HarnessSpec, ModelSpec, Provider
 from harness_evaluator.config.files import read_yaml
 from harness_evaluator.config.ignored import WithIgnoredKeys, ignored_image, notice
-from harness_evaluator.config.limits import DEFAULTS, Defaults, Limits, own_limits
-from harness_evaluator.config.task import PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
+from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS, PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
+from harness_evaluator.masking import SHORTEST_SECRET
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
 DEFAULT_JUDGE = ModelSpec(name="claude-sonnet-5", provider=Provider.ANTHROPIC)
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH(?!OR(_|$))|CREDENTIAL|COOKIE|HEADER|DSN|WEBHOOK|(^|_)(PAT|PWD)$", re.IGNORECASE
+)
+_ORDINARY_WORD = re.compile(r"KEY(RING|BOARD|WORD|MAP)|BYPASS|PASS_?THROUGH|TOKENI[SZ]ER", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/\s]+(?=@)")
+_WORD = re.compile(r"[\w+.~-]+")
+_LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+_SHORTEST_LINE = 16
+_SHORTEST_VALUE = 4
+
+
+class Limits(Spec):
+    """What one cell may use."""
+
+    memory_mb: Count | None = None
+    cpus: Annotated[Amount, Field(gt=0)] | None = None
+    pids: Count | None = None
+    disk_mb: Count | None = None
+
+    def over(self, other: "Limits") -> Self:
+        """These limits, and the other's where these set none."""
+        return self.model_copy(update=other.model_dump() | self.model_dump(exclude_none=True))
+
+
+def own_limits(task: TaskSpec) -> Limits:
+    state = task.final_state
+    return Limits(memory_mb=state.memory_mb, cpus=state.cpus) if state else Limits()
+
+
+class Defaults(Spec):
+    """A run stores these with its first result, and keeps them when a later release has others."""
+
+    agent_timeout_seconds: Count
+    limits: Limits = Limits()
+
+
+DEFAULTS = Defaults(
+    agent_timeout_seconds=AGENT_TIMEOUT_SECONDS, limits=Limits(memory_mb=8192, pids=4096, disk_mb=20_480)
+)
 
 
 def own_image(image: str | None) -> str | None:
@@ -132,3 +173,34 @@ class RunConfig(WithIgnoredKeys):
             yield f"docker_image {notice('docker_image', name)}"
         for entry in (*self.harnesses, *self.models):
             yield from entry.notices()
+
+
+def is_secret(name: str, value: str) -> bool:
+    return bool(_SECRET_NAME.search(_ORDINARY_WORD.sub("", name)) or any(_random_words(_LOGIN.sub("", value))))
+
+
+def secrets_of(config: RunConfig) -> tuple[str, ...]:
+    """Every text to mask: each secret as it is, and as JSON spells it, also inside a tool call's arguments."""
+    found = {part for harness in config.harnesses for item in harness.env.items() for part in _parts(*item)}
+    for _ in range(2):
+        found |= {json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)}
+    return tuple(sorted(found))
+
+
+def _parts(name: str, value: str) -> Iterator[str]:
+    """An agent may print only the part that matters, such as the token after "Bearer"."""
+    for login in _LOGIN.findall(value):
+        yield from (login, login.partition(":")[2])
+    if is_secret(name, value):
+        yield value.strip()
+        yield from _random_words(value)
+        yield from (line for line in value.splitlines() if len(line) >= _SHORTEST_LINE)
+        if _SHORTEST_VALUE <= len(value) < SHORTEST_SECRET:  # too short to be masked on its own
+            yield f"{name}={value}"
+
+
+def _random_words(value: str) -> Iterator[str]:
+    """Those with a long unbroken run of both letters and digits, which no name or number has."""
+    for word in _WORD.findall(value):
+        if any(not (run.isalpha() or run.isdigit()) for run in _LONG_RUN.findall(word)):
+            yield word

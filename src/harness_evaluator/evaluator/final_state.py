@@ -20,7 +20,7 @@ from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, Network, RunConfig, TaskSpec, TaskTrack
-from harness_evaluator.config.limits import own_limits
+from harness_evaluator.config.run import own_limits
 from harness_evaluator.config.task import FinalState
 from harness_evaluator.errors import InputError, SandboxError, SetupError
 from harness_evaluator.evaluator.track import Track
@@ -39,7 +39,7 @@ from harness_evaluator.testing.control import (
     limit_reached,
     unpaused,
 )
-from harness_evaluator.testing.reports import MAX_REPORT_BYTES, TestStatus
+from harness_evaluator.testing.runners.base import MAX_REPORT_BYTES, TestStatus
 from harness_evaluator.testing.scoring import ErrorClass, head_and_tail
 
 LOGS, TESTS, SOLUTION = "/logs", "/tests", "/solution"

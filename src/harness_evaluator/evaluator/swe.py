@@ -18,14 +18,8 @@ from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
-from harness_evaluator.testing.expected import (
-    ExpectedTests,
-    derive,
-    expected_tests,
-    first_runs,
-)
-from harness_evaluator.testing.reports import TestStatus
-from harness_evaluator.testing.scoring import ErrorClass, score
+from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.scoring import ErrorClass, ExpectedTests, derive, expected_tests, first_runs, score
 from harness_evaluator.testing.suite import SuiteRun, run_suite
 from harness_evaluator.testing.validation import Validation, validate_tests
 

@@ -17,8 +17,8 @@ from harness_evaluator.errors import InputError, SandboxError, SetupError
 from harness_evaluator.gateway import ModelLease
 from harness_evaluator.providers.upstream import Upstream
 from harness_evaluator.records import Attempt, Verdict
+from harness_evaluator.sandbox.cached import DamagedError
 from harness_evaluator.scripted import Script
-from harness_evaluator.tasks.cached import DamagedError
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.encoding import as_json, members, stored_digest
 from harness_evaluator.testing.validation import REFERENCE_RUNS, UNTOUCHED_RUNS, Validation

@@ -9,8 +9,8 @@ from collections.abc import Awaitable
 
 from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.account import KEY_PARAMETERS, Account, Refusal, Route, without_parameters
-from harness_evaluator.gateway.timing import BYTES_PER_TOKEN, Timing
+from harness_evaluator.gateway.health import BYTES_PER_TOKEN, Timing
+from harness_evaluator.gateway.lease import KEY_PARAMETERS, Account, Refusal, Route, without_parameters
 from harness_evaluator.providers import diagnose
 from harness_evaluator.providers.backend import Headers
 from harness_evaluator.providers.errors import PASSING, Diagnosis

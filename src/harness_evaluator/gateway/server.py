@@ -16,9 +16,17 @@ from aiohttp.http import HttpProcessingError
 
 from harness_evaluator import wire
 from harness_evaluator.errors import InputError
-from harness_evaluator.gateway.account import Account, CallSink, Refusal, Route, end_to_end, offered_keys
 from harness_evaluator.gateway.budget import Ledger
-from harness_evaluator.gateway.lease import LeaseTerms, ModelLease
+from harness_evaluator.gateway.lease import (
+    Account,
+    CallSink,
+    LeaseTerms,
+    ModelLease,
+    Refusal,
+    Route,
+    end_to_end,
+    offered_keys,
+)
 from harness_evaluator.gateway.recorder import CallRecorder
 from harness_evaluator.providers.client import NEVER_SENT, open_session, send
 from harness_evaluator.providers.upstream import Upstream

@@ -10,7 +10,7 @@ from yarl import URL
 
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.account import (
+from harness_evaluator.gateway.lease import (
     Account,
     CallSink,
     Refusal,

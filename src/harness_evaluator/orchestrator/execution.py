@@ -14,15 +14,16 @@ from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.executors import open_executor
 from harness_evaluator.orchestrator.observer import Observer, Summary
+from harness_evaluator.orchestrator.pacing import RationedBudget
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.rationing import RationedBudget
-from harness_evaluator.orchestrator.redo import refuse_beyond_budget, results_to_redo
 from harness_evaluator.orchestrator.resume import (
     fingerprints_of,
     keep_stored_settings,
     pin,
     read_history,
+    refuse_beyond_budget,
     refuse_changes,
+    results_to_redo,
     todays_releases,
 )
 from harness_evaluator.orchestrator.schedule import Schedule

@@ -1,24 +1,26 @@
-"""What a stored run already holds, which of its settings a resume keeps, and whether a plan may add to it."""
+"""What a stored run already holds, which settings a resume keeps, what it would do, and whether it may."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters import get_adapter_class
-from harness_evaluator.adapters.files import find_files
-from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, RunConfig, TaskSpec
-from harness_evaluator.config.base import Spec
-from harness_evaluator.config.limits import Defaults
-from harness_evaluator.config.run import LoopSettings, own_image
-from harness_evaluator.config.secrets import secrets_of
-from harness_evaluator.errors import InputError, SetupError
+from harness_evaluator.adapters.base import find_files
+from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, Provider, RunConfig, TaskSpec
+from harness_evaluator.config.base import Spec, fold
+from harness_evaluator.config.run import Defaults, LoopSettings, own_image, secrets_of
+from harness_evaluator.errors import InputError, SetupError, nearest
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import track_named
+from harness_evaluator.gateway import Budget
 from harness_evaluator.masking import Secrets
 from harness_evaluator.orchestrator.backlog import Block, block_of
 from harness_evaluator.orchestrator.executors import Executor
@@ -26,12 +28,23 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.client import is_loopback
 from harness_evaluator.providers.prices import require_price
-from harness_evaluator.records import Status, StopReason
-from harness_evaluator.sandbox.npm import EXACT_VERSION
+from harness_evaluator.records import Cell, Row, Status, StopReason
+from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
+from harness_evaluator.wording import dollars, some
 
 MAX_CHANGES_SHOWN = 10
+S = TypeVar("S", bound=Spec)
+# What chooses the tasks, caps the run or suits this machine is not here: to drop such a key is to extend the run.
+_OF_THE_RUN = ("repeats", "network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds")
+_OF_THE_LOOP = [key for key in LoopSettings.model_fields if key != "runs_dir"]
+_OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
+FIELDS = (
+    *("cell_id", "harness", "model", "reviewer", "task_id", "track", "repeat"),
+    *("exit_class", "stop_reason", "error_class", "call_failed", "usage_partial"),
+    *("served_model", "effort", "harness_version", "reconciliation", "redone"),
+)
 
 
 @dataclass(slots=True)
@@ -156,14 +169,6 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-S = TypeVar("S", bound=Spec)
-
-# What chooses the tasks, caps the run or suits this machine is not here: to drop such a key is to extend the run.
-_OF_THE_RUN = ("repeats", "network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds")
-_OF_THE_LOOP = [key for key in LoopSettings.model_fields if key != "runs_dir"]
-_OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
-
-
 def stored_config(store: Store, run: str) -> RunConfig:
     """The run file as it was last run. Secrets in a harness's `env` are hidden."""
     config = RunConfig.parse(store.run(run).config, f"run {run!r}")
@@ -249,3 +254,96 @@ def pin(plan: Plan, releases: Mapping[str, str]) -> Plan:
 def _tagged(plan: Plan) -> list[str]:
     versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
     return [name for name, version in versions.items() if version and not EXACT_VERSION.fullmatch(version)]
+
+
+def results_to_redo(plan: Plan, rows: Iterable[Row], conditions: Sequence[str]) -> list[Row]:
+    """A result must match every field that is named, by any of the values given for it. Raises `InputError`."""
+    if not (wanted := _parse(conditions)):
+        return []
+    planned = {cell.id for cell in plan.cells}
+    results = [row for row in rows if row.status == Status.COMPLETED and row.cell_id in planned]
+    if not results:
+        raise InputError(f"--redo: run {plan.config.name!r} has no results yet. Run it without --redo.")
+    if matching := [row for row in results if all(_text(row, field) in wanted[field] for field in wanted)]:
+        return matching
+    present = [f"\n  {field}: {some(sorted({_text(row, field) for row in results}), 10)}" for field in wanted]
+    raise InputError(
+        f"--redo: no result matches {' and '.join(conditions)}. A cell with no result runs again without --redo. "
+        f"The results have:{''.join(present)}"
+    )
+
+
+def refuse_beyond_budget(plan: Plan, redone: Sequence[Row], budget: Budget) -> None:
+    """Results that are set aside and not run again would be lost for nothing. Raises `InputError`."""
+    calling = any(plan.adapters[row.harness, row.model].info.calls_model for row in redone)
+    if budget.limit_usd is None or not calling:
+        return
+    needed = sum(min(row.spend_usd, row.total_cost or math.inf) for row in redone)
+    if budget.exhausted or budget.spent_usd + needed > budget.limit_usd:
+        raise InputError(
+            f"--redo: the matching cells cost {dollars(needed)} before, and the run has drawn "
+            f"{dollars(budget.spent_usd)} of its {dollars(budget.limit_usd)}. Raise budget_usd, or match fewer cells. "
+            "No result was set aside."
+        )
+
+
+def _parse(conditions: Sequence[str]) -> dict[str, set[str]]:
+    wanted = defaultdict(set)
+    for condition in conditions:
+        field, equals, value = condition.partition("=")
+        if not equals:
+            raise InputError(f"--redo: expected FIELD=VALUE, such as stop_reason=time_limit, found {condition!r}.")
+        if fold(field) not in FIELDS:
+            raise InputError(f"--redo: unknown field {field!r}. {nearest(field, FIELDS)}")
+        wanted[fold(field)].add(value.strip().lower())
+    return wanted
+
+
+def _text(row: Row, field: str) -> str:
+    """As `results --json` prints it, in lower case."""
+    value = getattr(row, field)
+    return "null" if value is None else str(value).lower()
+
+
+@dataclass(frozen=True, slots=True)
+class Forecast:
+    finished: int = 0
+    """Cells of the plan that already have a result."""
+    cost_usd: float | None = None
+    """For the `estimated` cells among the rest: those whose harness and model have earlier results."""
+    estimated: int = 0
+    kept: tuple[str, ...] = ()
+    """A sentence for each stored setting that the run would keep."""
+
+
+def forecast(plan: Plan, redo: Sequence[str] = ()) -> tuple[Plan, Forecast]:
+    """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
+    config = plan.config
+    if not config.results_db.exists():
+        results_to_redo(plan, [], redo)
+        return plan, Forecast()
+    with Store.read(config.results_db) as store:
+        history, journal = read_history(store, config.name), Journal(store, config.name)
+        plan, kept = keep_stored_settings(plan, store, history)
+        refuse_changes(plan, history, journal.fingerprints(), fingerprints_of(plan))
+        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
+        todo = [cell for cell in plan.cells if cell.id not in finished]
+        costs = _estimate(plan, todo, store)
+    return plan, Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs), tuple(kept))
+
+
+def _estimate(plan: Plan, cells: Sequence[Cell], store: Store) -> list[float]:
+    """The mean cost of like cells in any stored run: on the same task, or else on the same track."""
+    scripted = {model.name: model.provider is Provider.SCRIPTED for model in plan.config.models}
+    seen: defaultdict[Hashable, list[float]] = defaultdict(list)
+    for run in store.runs():
+        for row in Journal(store, run.name).tried():
+            if row.success is not None and row.total_cost is not None and row.scripted == scripted.get(row.model):
+                for scope in ((row.track, row.task_id), (row.track, None)):
+                    seen[row.harness, row.model, row.reviewer, scope].append(row.total_cost + (row.judge_cost or 0))
+    means = {key: fmean(costs) for key, costs in seen.items()}
+    costs = []
+    for cell in cells:
+        keys = [(cell.harness, cell.model, cell.reviewer, (cell.track, task)) for task in (cell.task_id, None)]
+        costs += [means[key] for key in keys if key in means][:1]
+    return costs

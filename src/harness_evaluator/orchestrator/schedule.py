@@ -13,9 +13,8 @@ from harness_evaluator.gateway.health import Stop
 from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
 from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.observer import Observer
-from harness_evaluator.orchestrator.outages import Availability
+from harness_evaluator.orchestrator.pacing import Availability, RationedBudget
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.rationing import RationedBudget
 from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store.journal import Journal

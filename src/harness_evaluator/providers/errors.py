@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from harness_evaluator.records import Fault
-from harness_evaluator.wire.fields import Json, at, count, error_message, mapping, string
-from harness_evaluator.wire.framing import events
+from harness_evaluator.wire.fields import Json, at, count, error_message, events, mapping, string
 
 LONGEST_PASSING_SECONDS = 3600
 """If a reply asks for a longer wait, an allowance is used up. It is no rate limit."""

@@ -14,8 +14,8 @@ from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, SandboxKind
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway import Gateway
-from harness_evaluator.gateway.account import CallSink
 from harness_evaluator.gateway.budget import Ledger
+from harness_evaluator.gateway.lease import CallSink
 from harness_evaluator.records import Attempt
 from harness_evaluator.runner.attempt import Runner
 from harness_evaluator.sandbox import choose

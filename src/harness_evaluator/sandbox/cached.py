@@ -4,12 +4,13 @@ A fill of the key `trees/KEY` goes to a new entry, `trees/KEY-RANDOM`. So a dama
 that has it mounted, and whoever used it can still find out that it was damaged.
 """
 
+import asyncio
 import hashlib
 import os
 import secrets
 import stat
 import struct
-from collections.abc import Awaitable, Callable, Container, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,9 @@ from pathlib import Path
 import filelock
 
 from harness_evaluator.concurrency import in_thread
+from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import files, listing
+from harness_evaluator.sandbox.base import Mount, Sandbox, Volume
 from harness_evaluator.sandbox.cache import cache_dir, digest, folder_lock, lock_file, locked, make_cache
 from harness_evaluator.sandbox.space import walk
 
@@ -181,3 +184,17 @@ def _redate_bytecode(file: Path, first_times: dict[str, float]) -> None:
             if stream.read(12)[4:] == old:
                 stream.seek(4)
                 stream.write(new)
+
+
+class DamagedError(SandboxError):
+    def __init__(self, task_id: str) -> None:
+        super().__init__(
+            f"task {task_id}: its files in the cache were damaged while they were in use. Try again, and keep "
+            f"whatever cleans {cache_dir()} away from it."
+        )
+
+
+async def are_intact(sandbox: Sandbox, mounts: Iterable[Mount], folder: CachedFolder | None = None) -> bool:
+    """Whether the folder and every mounted volume are intact."""
+    checks = [sandbox.is_intact(mount.source) for mount in mounts if isinstance(mount.source, Volume)]
+    return all(await asyncio.gather(*checks, *([in_thread(folder.is_intact)] if folder else [])))

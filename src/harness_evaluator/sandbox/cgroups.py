@@ -34,7 +34,7 @@ class ControlGroup:
     limits: Collection[str] = ()
 
 
-class Direct:
+class CgroupsV1:
     """Version 1. Groups are made inside our own, so that a box never escapes a limit that we are under."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ def _v1_settings(limit: str, value: float) -> dict[str, int]:
     return {"pids.max": int(value)}
 
 
-class Systemd:
+class SystemdCgroups:
     """Version 2. Each command is a scope, in a slice that keeps the count of memory kills after the scope has gone."""
 
     def __init__(self) -> None:
@@ -163,7 +163,7 @@ def _slice(name: str) -> str:
     return name.replace("-", "_")  # a dash would nest it
 
 
-async def find_cgroups() -> Direct | Systemd:
-    found = Systemd() if (_ROOT / "cgroup.controllers").exists() and shutil.which("systemd-run") else Direct()
+async def find_cgroups() -> CgroupsV1 | SystemdCgroups:
+    found = SystemdCgroups() if (_ROOT / "cgroup.controllers").exists() and shutil.which("systemd-run") else CgroupsV1()
     await found.discover()
     return found

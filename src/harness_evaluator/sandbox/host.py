@@ -17,12 +17,12 @@ from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import HOME, WORKSPACE, BoxSpec, Command, Completed, File, Recipe, Volume
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, cache_dir, digest, folder_lock, scratch, sweep_scratch
 from harness_evaluator.sandbox.cached import CachedFolder, entry_of, fill_several, share_files
-from harness_evaluator.sandbox.cgroups import ControlGroup, Direct, Systemd, find_cgroups, wanted
+from harness_evaluator.sandbox.cgroups import CgroupsV1, ControlGroup, SystemdCgroups, find_cgroups, wanted
 from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, WritableArea
+from harness_evaluator.sandbox.install import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.memory import memory_events
 from harness_evaluator.sandbox.overlay import Overlay, OverlayMeter, is_worthwhile, mounted, overlays_work
 from harness_evaluator.sandbox.process import RunningCommands
-from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.tools import Tools
 
@@ -251,5 +251,5 @@ class HostSandbox(ABC):
         await (await self._find_cgroups()).sweep(self.prefix)
         await sweep_scratch(self.prefix)
 
-    async def _find_cgroups(self) -> Direct | Systemd:
+    async def _find_cgroups(self) -> CgroupsV1 | SystemdCgroups:
         return await self._once("control groups", find_cgroups)

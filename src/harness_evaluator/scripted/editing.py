@@ -1,17 +1,19 @@
-"""Applies a diff through a harness's own editing tools, or as file listings for Aider, which has no tools."""
+"""Replays a diff through whichever editing tools a harness has."""
 
 import json
 import re
+import shlex
 from collections.abc import Generator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from harness_evaluator.diffs import Hunk
-from harness_evaluator.scripted import diffs
-from harness_evaluator.scripted.diffs import FileChange
-from harness_evaluator.scripted.steps import Say
-from harness_evaluator.scripted.toolbox import Toolbox, call, properties
+from harness_evaluator.diffs import Hunk, split_files, split_hunks
+from harness_evaluator.scripted.steps import Say, Toolbox, call, properties
 from harness_evaluator.wire import Message, Prompt, Tool, ToolCall
 
+_PLAIN_HEADER = re.compile(
+    r"(diff --git .*\n)?(new file mode 100644\n)?(index .*\n)?"
+    r"--- (a/(?P<old>.+?)|/dev/null)\t?\n\+\+\+ b/(?P<new>.+?)\t?\n"
+)
 FAILURE = re.compile(r"\W*(error|could not|found \w+ (match|occurr)|(\w+ ){0,2}failed)", re.IGNORECASE)
 """How a tool's result starts when it went wrong. Only two of the four APIs have a flag for that."""
 LISTINGS_HEADING = "\n\nThe edits follow.\n\n"
@@ -19,19 +21,62 @@ BLOCKS, WHOLE_FILES = "*SEARCH/REPLACE block*", "*file listing*"
 FILES_ADDED = "I added these files to the chat"
 
 
+@dataclass(frozen=True, slots=True)
+class FileChange:
+    """A new text file, or edits to one."""
+
+    path: str
+    is_new: bool
+    header: str
+    hunks: tuple[Hunk, ...]
+
+    @property
+    def diff(self) -> str:
+        return self.header + "".join(hunk.text for hunk in self.hunks)
+
+
+def split(diff: str) -> tuple[list[FileChange], str]:
+    """The changes that any editing tool can make, and a diff of the rest: renames, deletions, modes, binary files."""
+    changes, rest = [], []
+    for section in filter(str.strip, split_files(diff if diff.endswith("\n") else f"{diff}\n")):
+        header, hunks = split_hunks(section)
+        names = _PLAIN_HEADER.fullmatch(header)
+        # Editing tools may change line endings, and need some old text to find their place.
+        awkward = "\r" in section or "\n\\" in section or section.count("\n+++ ") > 1
+        if names and hunks and not awkward:
+            change = FileChange(names["new"], names["old"] is None, header, hunks)
+            if change.is_new or (names["old"] == change.path and all(hunk.before for hunk in change.hunks)):
+                changes.append(change)
+                continue
+        rest.append(section)
+    return changes, "".join(rest)
+
+
+def as_command(diff: str) -> str:
+    return f"printf %s {shlex.quote(diff)} | git apply --whitespace=nowarn -"
+
+
+def as_patch(change: FileChange) -> str:
+    """In the format of OpenAI's `apply_patch` tool."""
+    lines = ["*** Begin Patch", f"*** {'Add' if change.is_new else 'Update'} File: {change.path}"]
+    for hunk in change.hunks:
+        lines += hunk.lines if change.is_new else ["@@", *hunk.lines]
+    return "\n".join([*lines, "*** End Patch\n"])
+
+
 def apply(diff: str, tools: Toolbox) -> Generator[ToolCall, Message, None]:
-    changes, rest = diffs.split(diff)
+    changes, rest = split(diff)
     for change in changes:
         if left := (yield from _apply(change, tools)):
-            yield from tools.shell(diffs.as_command(left.diff))
+            yield from tools.shell(as_command(left.diff))
     if rest:
-        yield from tools.shell(diffs.as_command(rest))
+        yield from tools.shell(as_command(rest))
 
 
 def _apply(change: FileChange, tools: Toolbox) -> Generator[ToolCall, Message, FileChange | None]:
     """Returns what is left for the shell, as when a hunk's text is in the file twice."""
     path = dict.fromkeys(("path", "file_path", "filePath"), change.path)
-    patch = diffs.as_patch(change)
+    patch = as_patch(change)
     if tool := tools.find("apply_patch"):
         result = yield call(tool, input=patch, patchText=patch)
     elif tools.javascript:
@@ -89,7 +134,7 @@ def expects_listings(prompt: Prompt) -> bool:
 
 def say_listings(text: str, diff: str, prompt: Prompt) -> Generator[Say, Message, None]:
     """Ask to see the files, then end the turn with the edits. Aider has no way to rename or delete a file."""
-    changes, _ = diffs.split(diff)
+    changes, _ = split(diff)
     if paths := [change.path for change in changes if not change.is_new]:
         yield Say(f"Please show me these files: {' '.join(paths)}")
     reply = Say(text + LISTINGS_HEADING + "\n".join(_listing(change, prompt) for change in changes))

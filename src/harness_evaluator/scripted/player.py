@@ -7,8 +7,19 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 from harness_evaluator.scripted import editing
-from harness_evaluator.scripted.steps import Break, Edit, Fail, Say, Script, Shell, UseTool, Wait
-from harness_evaluator.scripted.toolbox import MissingToolError, Toolbox, fill
+from harness_evaluator.scripted.steps import (
+    Break,
+    Edit,
+    Fail,
+    MissingToolError,
+    Say,
+    Script,
+    Shell,
+    Toolbox,
+    UseTool,
+    Wait,
+    fill,
+)
 from harness_evaluator.wire import Message, Prompt, ToolCall
 
 TITLE_REQUEST = re.compile(r"title generator|\b(generate|write|create) an? [\w ,-]{0,40}title", re.IGNORECASE)

@@ -1,8 +1,19 @@
-"""The steps that a script is made of."""
+"""The steps that a script is made of, and the declared tools through which they are played."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from harness_evaluator.wire import Message, Prompt, Tool, ToolCall
+
+Calls = Generator[ToolCall, Message, Message]
+"""Yields tool calls, is sent the result of each, and returns the result that counts."""
+SHELLS = ("bash", "exec_command", "shell_command", "run_shell_command")
+BLANKS: dict[str, Any] = {"null": None, "string": "scripted", "integer": 1, "number": 1, "boolean": False, "array": []}
+STILL_RUNNING = re.compile(r"^(?:Process|Script) running with (session|cell) ID (\w+)", re.MULTILINE)
+PATIENCE_MS = 30_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,3 +76,106 @@ def solve(diff: str, test_command: str | None) -> list[Step]:
     """A whole job: look, edit, run the tests, finish."""
     tests = [Shell(test_command)] if test_command else []
     return [Shell("ls"), Edit(diff), *tests, Say("I made the change.")]
+
+
+class MissingToolError(Exception):
+    """The harness declares nothing with which to take a step."""
+
+
+class Toolbox:
+    def __init__(self, prompt: Prompt) -> None:
+        self._prompt = prompt
+        self._tools = [tool for tool in prompt.tools if not tool.hosted]
+        # Codex can put all its tools behind one, which takes JavaScript.
+        self.javascript = next((tool for tool in self._tools if tool.name == "exec" and not tool.parameters), None)
+
+    def find(self, *names: str) -> Tool | None:
+        """A built-in tool. Harnesses spell these as `Bash`, `bash` or `_bash`."""
+        return next((tool for name in names for tool in self._tools if tool.name.lower().lstrip("_") == name), None)
+
+    def shell(self, command: str) -> Calls:
+        if tool := self.find(*SHELLS):
+            return (yield from self._until_done(call(tool, command=command, cmd=command, yield_time_ms=PATIENCE_MS)))
+        if not self.javascript:
+            raise MissingToolError("a shell")
+        start = json.dumps({"cmd": command, "yield_time_ms": PATIENCE_MS})
+        poll = f'{{session_id: step.session_id, chars: "", yield_time_ms: {PATIENCE_MS}}}'
+        return (
+            yield from self.evaluate(
+                f"let step = await tools.exec_command({start}); text(step.output);\n"
+                f"while (step.session_id) {{ step = await tools.write_stdin({poll}); text(step.output); }}"
+            )
+        )
+
+    def evaluate(self, source: str) -> Calls:
+        assert self.javascript
+        return self._until_done(call_with(self.javascript, source))
+
+    def _until_done(self, first: ToolCall) -> Calls:
+        """Codex hands a slow command back unfinished, and expects to be asked again."""
+        result = yield first
+        while running := STILL_RUNNING.search(result.text.partition("\nOutput:")[0]):
+            kind, handle = running.groups()
+            if not (tool := self.find("write_stdin" if kind == "session" else "wait")):
+                break
+            handles = {"session_id": int(handle)} if kind == "session" else {"cell_id": handle}
+            result = yield call(tool, **handles, chars="", yield_time_ms=PATIENCE_MS)
+        return result
+
+    def use(self, name: str, arguments: dict[str, Any] | str) -> Calls:
+        """Call any tool, loading it first if the harness has only named it."""
+        prefixed = (tool for tool in self._tools if tool.name.endswith(f"_{name}"))
+        exact = (tool for tool in self._tools if tool.name == name)
+        if tool := next(exact, None) or self.find(name.lower()) or next(prefixed, None):
+            return (yield call_with(tool, arguments))
+        if self.javascript:
+            pick = f"ALL_TOOLS.find(tool => `_${{tool.name}}`.endsWith({json.dumps(f'_{name}')})).name"
+            return (yield from self.evaluate(f"text(await tools[{pick}]({json.dumps(arguments)}));"))
+        mention = self._mention(name)
+        if mention.startswith("xd://") and (write := self.find("write")):
+            return (yield call(write, path=mention, content=json.dumps(arguments)))
+        if search := self.find("toolsearch", "tool_search"):
+            yield call(search, query=f"select:{mention}" if search.name == "ToolSearch" and mention else name)
+        raise MissingToolError(f"a tool named {name}")  # One that the search loads is declared in the next request.
+
+    def _mention(self, name: str) -> str:
+        pattern = re.compile(rf"(xd://)?\bmcp__[\w-]+_{re.escape(name)}\b")
+        texts = [*(turn.text for turn in self._prompt.messages), *(tool.description for tool in self._tools)]
+        return next((found[0] for text in texts if (found := pattern.search(text))), "")
+
+
+def call(tool: Tool, **offered: Any) -> ToolCall:
+    """A call with those of the offered arguments that the tool takes. One that takes free text gets `input`."""
+    if not tool.parameters and "input" in offered:
+        return call_with(tool, offered["input"])
+    return call_with(tool, {name: value for name, value in offered.items() if name in properties(tool.parameters)})
+
+
+def call_with(tool: Tool, arguments: dict[str, Any] | str) -> ToolCall:
+    filled = arguments if isinstance(arguments, str) else fill(tool.parameters, arguments)
+    return ToolCall("", tool.name, filled, tool.namespace)
+
+
+def properties(schema: Any) -> dict[str, Any]:
+    found = schema.get("properties") if isinstance(schema, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def fill(schema: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """`given`, with a harmless value for each other property that the schema requires."""
+    required = schema.get("required") or ()
+    return {name: _blank(member) for name, member in properties(schema).items() if name in required} | given
+
+
+def _blank(schema: Any) -> Any:
+    if not isinstance(schema, dict):
+        return None
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        blanks = [_blank(option) for option in options]
+        return None if None in blanks else blanks[0]
+    if choices := schema.get("enum"):
+        return None if None in choices else choices[0]
+    kind = "null" if schema.get("nullable") else schema.get("type") or "null"
+    if isinstance(kind, list):
+        kind = "null" if "null" in kind else kind[0]
+    return fill(schema, {}) if kind.lower() == "object" else schema.get("default", BLANKS.get(kind.lower()))

@@ -8,8 +8,15 @@ import numpy as np
 
 from harness_evaluator.config import CostMode
 from harness_evaluator.stats import intervals
-from harness_evaluator.stats.caveats import SCRIPTED, SUBSCRIPTION, cache_effects, missing_data, unfairness
-from harness_evaluator.stats.paired import Pair, compare_pairs
+from harness_evaluator.stats.paired import (
+    SCRIPTED,
+    SUBSCRIPTION,
+    Pair,
+    cache_effects,
+    compare_pairs,
+    missing_data,
+    unfairness,
+)
 from harness_evaluator.stats.records import Comparison, Entry
 from harness_evaluator.stats.samples import BoardKey, Floats, Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import Conclusion, conclude, limits_reached

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from harness_evaluator.errors import InputError
-from harness_evaluator.stats.caveats import SCRIPTED, missing_data
-from harness_evaluator.stats.paired import Pair, compare_pairs
+from harness_evaluator.stats.paired import SCRIPTED, Pair, compare_pairs, missing_data
 from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import COST, TIME, limits_reached, pass_rate_outlook, ratio_outlook

@@ -1,30 +1,72 @@
-"""Writing one run as it goes. Each method is one transaction, so a kill at any moment leaves a run that resumes."""
+"""Writing one run as it goes, without its secrets. Each method is one transaction, so a killed run resumes."""
 
+import base64
 import json
+import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from itertools import chain
 from operator import attrgetter
 from typing import Any
 
 from harness_evaluator import __version__
 from harness_evaluator.config import RunConfig
-from harness_evaluator.config.secrets import secrets_of
+from harness_evaluator.config.run import is_secret, secrets_of
+from harness_evaluator.errors import without_logins
 from harness_evaluator.masking import Secrets
 from harness_evaluator.records import Attempt, Cell, Row, Status
 from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack, read_row
-from harness_evaluator.store.redaction import masked, redacted_attempt, redacted_config
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
+_WITH_AN_AGENTS_TEXT = ("message", "verdict", "phases", "stdout", "stderr", "left_out")
+_BINARY_HUNK = re.compile(r"^(?:literal|delta) \d+\n((?:[A-Za-z]\S+\n)+)", re.MULTILINE)
 AGENT_LIMIT = "agent_timeout_seconds"
 """The fact of a task that holds the time which this run gives its agent."""
-
 _INTO_CELLS = f"INTO cells ({', '.join(ROW_COLUMNS)}) VALUES ({', '.join('?' * len(ROW_COLUMNS))})"
 _OF_EVERY_ATTEMPT = (
     *("cell_id", "run_name", "harness", "model", "reviewer", "task_id", "track", "repeat"),
     *("attempts", "spend_usd", "held_usd"),
 )
 _values = attrgetter(*ROW_COLUMNS)
+
+
+def redacted_attempt(attempt: Attempt, secrets: Secrets) -> Attempt:
+    if not secrets:
+        return attempt
+    texts = {name: masked(getattr(attempt, name), secrets) for name in _WITH_AN_AGENTS_TEXT}
+    diff = _BINARY_HUNK.sub(lambda hunk: _binary(hunk, secrets), masked(attempt.diff, secrets))
+    return replace(attempt, diff=diff, diff_masked=attempt.diff_masked or diff != attempt.diff, **texts)
+
+
+def redacted_config(config: RunConfig) -> dict[str, Any]:
+    """Reports show the run file, and are passed around."""
+    stored, secrets = config.model_dump(mode="json"), Secrets(secrets_of(config))
+    for harness in stored["harnesses"]:
+        env = harness["env"].items()
+        shown = {name: "(hidden)" if is_secret(name, text) else without_logins(text) for name, text in env}
+        harness |= masked({"env": shown, "config": harness["config"]}, secrets)
+    return stored
+
+
+def masked(value: Any, secrets: Secrets) -> Any:
+    """A copy, with every text in it masked."""
+    if type(value) is str:
+        return secrets.mask(value.encode(errors="surrogatepass")).decode(errors="surrogatepass")
+    if isinstance(value, list | tuple):
+        return type(value)(masked(item, secrets) for item in value)
+    if isinstance(value, dict):
+        return {key: masked(item, secrets) for key, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{each.name: masked(getattr(value, each.name), secrets) for each in fields(value)})
+    return value
+
+
+def _binary(hunk: re.Match[str], secrets: Secrets) -> str:
+    """Git compresses a binary file, which hides a secret from a search but not from `git apply`."""
+    packed = b"".join(base64.b85decode(line[1:]) for line in hunk[1].splitlines())
+    content = zlib.decompressobj().decompress(packed)
+    return hunk[0] if secrets.mask(content) == content else "(left out, as it holds a secret)\n"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,8 +4,10 @@ The set-up runs once, in a box with a network.
 """
 
 import json
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 
@@ -14,18 +16,27 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.sandbox.npm import bun
-from harness_evaluator.sandbox.steps import require_images, run_step
+from harness_evaluator.sandbox.cached import DamagedError, are_intact
+from harness_evaluator.sandbox.install import bun, require_images, run_step
 from harness_evaluator.tasks import repositories
-from harness_evaluator.tasks.cached import DamagedError, are_intact
-from harness_evaluator.tasks.dependencies import inputs, mentions
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
+_INSTALLS = re.compile(
+    r"((uv |python3? -m )?pip3? install|uv sync|npm (install|ci|i)|bun (install|i)|set -\w+)(\s[^$`;|<>(*]*)?|#.*|"
+)
+_MANIFESTS = (
+    *("*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*pyproject.toml", "*setup.py", "*setup.cfg"),
+    *("*package.json", "*package-lock.json", "*.lock", "*bun.lockb", "*.npmrc", "*bunfig.toml", "*uv.toml"),
+    # An install may compile these.
+    *("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs", "*.f90", "*meson.build", "*CMakeLists.txt"),
+)
+_SCRIPT_FILES = {r"\bmake\b": "Makefile", r"\b(npm (run|test)|bun run)\b": "package.json"}
+_BUILDS_ON_INSTALL = re.compile(rb'"(prepare|preinstall|install|postinstall)"\s*:')
+_INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(?:\S*/)?(\S+)", re.MULTILINE)
 REPOSITORY = f"{WORKSPACE}/repo"
 ENVIRONMENT = f"{TOOLS}/env"
 _PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|uv"
-
 _SOURCE = f"{TOOLS}/source"
 _REMOVED = f"{ENVIRONMENT}/removed.json"
 _OWN_STEP_SECONDS = 900
@@ -55,6 +66,39 @@ if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=8,
 _RUN_SCRIPT = 'exec "$(command -v bash || echo sh)" -ec "$1"'
 _FOLLOW_REPOSITORY = '[ ! -x "$VIRTUAL_ENV/bin/python" ] || RELOCATE="$1" exec "$VIRTUAL_ENV/bin/python" -I -'
 _EDITABLE = Path(__file__).with_name("editable.py")
+
+
+def mentions(task: TaskSpec, tree: Tree, programs: str) -> bool:
+    """Whether the task's commands, or the scripts that they name, use one of these programs."""
+    commands = f"{task.setup_script or ''}\n{task.test_command or ''}"
+    scripts = {word.removeprefix("./") for word in commands.split() if word.endswith(".sh")}
+    scripts |= {name for pattern, name in _SCRIPT_FILES.items() if re.search(pattern, commands)}
+    texts = [commands, *(file.content.decode(errors="replace") for name in scripts if (file := tree.read(name)))]
+    return any(re.search(rf"(?<![\w.-])({programs})(?![\w-])", text) for text in texts)
+
+
+def only_installs(script: str, tree: Tree) -> bool:
+    """Whether the script does nothing but install packages, so that the rest of the source has no bearing on it."""
+    steps = re.split(r"\n|&&", script.replace("\\\n", " "))
+    manifests = (tree.read(path) for path in tree.tracked if path.endswith("package.json"))
+    builds = re.search(r"\b(npm|bun)\b", script) and any(f and _BUILDS_ON_INSTALL.search(f.content) for f in manifests)
+    unquoted = (re.sub(r"""(['"])[^$`]*?\1""", "x", step.strip()) for step in steps)
+    return not builds and all(map(_INSTALLS.fullmatch, unquoted))
+
+
+def inputs(script: str, tree: Tree) -> str:
+    """A digest of all that the script's outcome depends on."""
+    if not only_installs(script, tree):
+        return tree.key
+    named = {word.strip("'\"").removeprefix("./") for word in re.split(r"[\s=]+", script)}
+    paths = {path for path in tree.tracked if path in named or any(fnmatchcase(path, m) for m in _MANIFESTS)}
+    contents = {path: file.content for path in paths if (file := tree.read(path))}
+    included = {name for text in contents.values() for name in _INCLUDED.findall(text.decode(errors="replace"))}
+    paths |= {path for path in tree.tracked if path.rpartition("/")[2] in included}
+    # An editable install records where the project's packages are.
+    projects = any(path.endswith(("pyproject.toml", "setup.py")) for path in paths)
+    packages = {found[0] for path in tree.tracked if (found := re.match(r"(src/)?\w+(/__init__)?\.py$", path))}
+    return digest([(path, tree.read(path)) for path in sorted(paths)], projects and sorted(packages))
 
 
 @dataclass(frozen=True, slots=True)

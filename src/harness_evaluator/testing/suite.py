@@ -18,9 +18,8 @@ from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import clean_room
 from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused, was_killed
-from harness_evaluator.testing.reports import Entry, TestStatus, merge, worst
 from harness_evaluator.testing.runners import is_test_name, reported_name, runner_of, separators
-from harness_evaluator.testing.runners.base import TestInvocation
+from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestStatus, merge, worst
 
 _FILES_READ_BACK = 10
 _NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")

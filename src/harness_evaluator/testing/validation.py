@@ -8,10 +8,9 @@ from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.expected import ExpectedTests, derive, require_command, store_expected, unfit
-from harness_evaluator.testing.reports import TestStatus
 from harness_evaluator.testing.runners import name_prefixes
-from harness_evaluator.testing.scoring import score
+from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.scoring import ExpectedTests, derive, require_command, score, store_expected, unfit
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.wording import some
 

@@ -1,6 +1,7 @@
 """The providers' wire APIs as pure functions: bytes in, records out."""
 
 from harness_evaluator.wire.apis import (
+    Meter as Meter,
     endpoint as endpoint,
     error_body as error_body,
     question as question,
@@ -20,7 +21,6 @@ from harness_evaluator.wire.conversation import (
     Turn as Turn,
     read_conversation as read_conversation,
 )
-from harness_evaluator.wire.meter import Meter as Meter
 from harness_evaluator.wire.records import (
     Answer as Answer,
     Api,

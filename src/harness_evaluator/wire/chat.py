@@ -4,8 +4,20 @@ import json
 import re
 
 from harness_evaluator.wire import openai
-from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, load, mapping, mappings, string, text_of
-from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.fields import (
+    Json,
+    Markers,
+    Tally,
+    arguments_of,
+    at,
+    count,
+    label,
+    load,
+    mapping,
+    mappings,
+    string,
+    text_of,
+)
 from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
 MARKERS = Markers(

@@ -4,8 +4,7 @@ import json
 import re
 from urllib.parse import quote
 
-from harness_evaluator.wire.fields import Json, at, count, label, mapping, mappings, string, text_of
-from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.fields import Json, Markers, Tally, at, count, label, mapping, mappings, string, text_of
 from harness_evaluator.wire.records import (
     FinishReason,
     Message,

@@ -4,8 +4,19 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, mapping, mappings, string, text_of
-from harness_evaluator.wire.framing import Markers, Tally
+from harness_evaluator.wire.fields import (
+    Json,
+    Markers,
+    Tally,
+    arguments_of,
+    at,
+    count,
+    label,
+    mapping,
+    mappings,
+    string,
+    text_of,
+)
 from harness_evaluator.wire.records import (
     FinishReason,
     Message,

@@ -6,6 +6,8 @@ from itertools import groupby
 from harness_evaluator.wire import openai
 from harness_evaluator.wire.fields import (
     Json,
+    Markers,
+    Tally,
     arguments_of,
     at,
     count,
@@ -16,7 +18,6 @@ from harness_evaluator.wire.fields import (
     string,
     text_of,
 )
-from harness_evaluator.wire.framing import Markers, Tally
 from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
 MARKERS = Markers(

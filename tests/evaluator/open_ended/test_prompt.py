@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness_evaluator.evaluator.open_ended import DEFAULT_RUBRIC, FrozenJudge, JudgeVersion, Rubric, RubricCriterion
-from harness_evaluator.evaluator.open_ended.prompt import MAX_DIFF_CHARACTERS, excerpt
+from harness_evaluator.evaluator.open_ended.judge import MAX_DIFF_CHARACTERS, excerpt
 from tests.evaluator.open_ended.judges import CRITERIA, TASK, Saying, scores
 from tests.support import new_file
 

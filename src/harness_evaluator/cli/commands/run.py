@@ -1,11 +1,18 @@
-"""`run` and `demo`."""
+"""`run`, `demo` and `loop`."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
+from harness_evaluator.errors import InputError
+
+if TYPE_CHECKING:
+    from harness_evaluator.config import RunConfig
+    from harness_evaluator.orchestrator.loops import Ending
+
 
 commands = typer.Typer()
 
@@ -18,6 +25,19 @@ DEMO = {
     "repeats": 1,
     "parallel_runs": 2,
 }
+DEFAULT_MODEL = "claude-sonnet-5"
+SCRIPTED = "scripted"
+HARNESSES = {"openai": "codex", "google": "gemini"}
+# How a run file's keys are spelled here.
+FLAGS = {
+    r"models\[0\]\.name": "--model",
+    r"models\[0\]\.apis": "--api",
+    r"harnesses\[0\]\.name|harness \S+: adapter": "--harness",
+    r"harness \S+: config: command": "--command",
+    r"models\[0\]: model \S+: api_key_env": "--api-key-env",
+    r"models\[0\](?!\.)": "--model",
+}
+Text = str | None
 
 
 @commands.command()
@@ -101,3 +121,111 @@ def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
         print_ending(plan, summary, again)
         output.say(f"Then compare harnesses on a real model:  {output.command('init')}")
     raise typer.Exit(0 if summary.complete else 1)
+
+
+@commands.command()
+def loop(
+    task: Annotated[list[str], typer.Option(help="A bundle's id, or a glob. Repeat it for more.")],
+    tasks_dir: Annotated[Path | None, typer.Option(help="The folder of bundles.  [default: bundled]")] = None,
+    runs_dir: Annotated[Path, typer.Option(help="Where run folders go.")] = Path("output/runs"),
+    harness: Annotated[Text, typer.Option(help="An adapter.  [default: the CLI of the model's vendor]")] = None,
+    command: Annotated[Text, typer.Option(help="A shell line to use as the harness.")] = None,
+    model: Annotated[str, typer.Option(help="The model's id, or `scripted`, which needs no key.")] = DEFAULT_MODEL,
+    provider: Annotated[Text, typer.Option(help="anthropic, openai, google or scripted.  [default: by name]")] = None,
+    base_url: Annotated[Text, typer.Option(help="The endpoint, if it is not the provider's own.")] = None,
+    api: Annotated[list[str] | None, typer.Option(help="A wire API that the endpoint speaks. Repeatable.")] = None,
+    api_key_env: Annotated[Text, typer.Option(help="The variable that holds the key.")] = None,
+    auth_mode: Annotated[Text, typer.Option(help="claude_oauth or codex_chatgpt, for a subscription.")] = None,
+    max_rounds: Annotated[int | None, typer.Option(help="Judge attempts.  [default: the task's, or 3]")] = None,
+    timeout_seconds: Annotated[
+        int | None, typer.Option(help="For the whole loop, judging included.  [default: the task's, or 1800]")
+    ] = None,
+    max_turns_per_round: Annotated[int | None, typer.Option(help="Calls to the model in one round.")] = None,
+    temperature: Annotated[float, typer.Option(help="Left out under adaptive thinking.")] = 1,
+    thinking: Annotated[str, typer.Option(help="disabled or adaptive.")] = "disabled",
+    system_prompt: Annotated[Path | None, typer.Option(help="For debugging: a file to replace the harness's.")] = None,
+    budget_usd: Annotated[float | None, typer.Option(help="The most that each task may spend.")] = None,
+    sandbox: Annotated[str, typer.Option(help="auto, bubblewrap, docker, podman or local.")] = "auto",
+    parallel: Annotated[int, typer.Option(min=1, max=256, help="Tasks to run at once.")] = 4,
+    db: Db = DEFAULT_DB,
+    as_json: Json = False,
+    agent_runtime: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Let a harness submit to a judge, hear back, and try again."""
+    from harness_evaluator.cli import output
+    from harness_evaluator.cli.views.progress import print_endings
+    from harness_evaluator.config import RunConfig
+    from harness_evaluator.config.base import fold
+    from harness_evaluator.config.files import read_text
+    from harness_evaluator.config.ignored import flag_notices
+    from harness_evaluator.tasks.bundle import find_bundles
+    from harness_evaluator.tasks.catalog import BUNDLED
+
+    if agent_runtime not in (None, "source"):
+        raise InputError(f"--agent-runtime: there is no {agent_runtime} runtime. Choose a harness with --harness.")
+    for line in flag_notices({"--agent-runtime": agent_runtime}):
+        output.warn(line, "notice", "cyan")
+    if command and (harness or "command").lower() != "command":
+        raise InputError(f"--command: it takes the place of --harness {harness}. Give only one of them.")
+    endpoint = _endpoint(model, provider, base_url) | {"apis": api, "api_key_env": api_key_env, "auth_mode": auth_mode}
+    endpoint["cost_mode"] = "subscription" if fold(auth_mode or "api_key") != "api_key" else None
+    adapter = harness or ("command" if command else HARNESSES.get(str(endpoint["provider"]), "claude-code"))
+    settings = {
+        "max_rounds": max_rounds,
+        "timeout_seconds": timeout_seconds,
+        "max_turns_per_round": max_turns_per_round,
+        "temperature": temperature,
+        "thinking": thinking,
+        "system_prompt": read_text(system_prompt) if system_prompt else None,
+    }
+    run = {
+        "harnesses": [{"name": adapter, "adapter": adapter, "config": {"command": command} if command else None}],
+        "name": "loop",
+        "models": [endpoint],
+        "judge_loop": settings,
+        "repeats": 1,
+        "sandbox": sandbox,
+        "cell_budget_usd": budget_usd,
+        "results_db": db,
+    }
+    bundles = find_bundles(tasks_dir or BUNDLED, task)
+    try:
+        configs = [RunConfig.parse(run | {"tasks": f.name, "task_library_path": f}, "loop") for f in bundles]
+        endings = _run(configs, runs_dir, parallel)
+    except InputError as error:
+        raise InputError(_as_flags(str(error))) from None
+    if as_json:
+        output.print_json([{**e.summary, "run_folder": e.folder, "cost_usd": e.cost_usd} for e in endings])
+    else:
+        print_endings(endings, db)
+    raise typer.Exit(0 if all(ending.has_result for ending in endings) else 1)
+
+
+def _endpoint(model: str, provider: str | None, base_url: str | None) -> dict[str, Any]:
+    from harness_evaluator.providers import vendor_of
+
+    if model.lower() == SCRIPTED:
+        model, provider = DEFAULT_MODEL, provider or SCRIPTED
+    provider = provider or vendor_of(model)
+    if not provider:
+        raise InputError(f"--model: {model!r} does not say whose it is. Add --provider anthropic, openai or google.")
+    return {"name": model, "provider": provider.lower(), "base_url": base_url}
+
+
+def _as_flags(message: str) -> str:
+    for key, flag in FLAGS.items():
+        message = re.sub(rf"(?m)^loop: ({key})", flag, message)
+    key = r"(?m)^loop: (?:models\[0\]\.|judge_loop\.|cell_)?(?!task)(\w+):"
+    return re.sub(key, lambda found: f"--{found[1].replace('_', '-')}:", message).removeprefix("loop: ")
+
+
+def _run(configs: "list[RunConfig]", runs_dir: Path, parallel: int) -> "list[Ending]":
+    from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
+    from harness_evaluator.orchestrator.loops import run_loops
+
+    try:
+        return until_stopped(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
+    except KeyboardInterrupt:
+        output.warn(f"What was done so far is in {runs_dir}.", "interrupted")
+        raise typer.Exit(130) from None

@@ -1,4 +1,4 @@
-"""`tasks list`, `tasks validate` and `regrade`."""
+"""`tasks list`, `validate`, `mine` and `import`, and `regrade`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -6,10 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, SandboxName, sandbox_kind
+from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
+
     from harness_evaluator.config import TaskSpec
+    from harness_evaluator.sources.importers import ImportEntry
+    from harness_evaluator.sources.library import Library
+    from harness_evaluator.sources.mining.miner import MinedCommit
     from harness_evaluator.testing.validation import Validation
+
 
 commands = typer.Typer()
 tasks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, check and make tasks.")
@@ -21,11 +28,18 @@ Patterns = Annotated[
         metavar="[LIBRARY] [TASK]...", help="A folder or file of tasks (default: bundled), and ids or globs."
     ),
 ]
-Library = Annotated[Path | None, typer.Option("--library", help="A folder or file of tasks.")]
+LibraryPath = Annotated[Path | None, typer.Option("--library", help="A folder or file of tasks.")]
+importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make tasks from another format.")
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The library to write.")]
+Source = Annotated[Path, typer.Argument(metavar="SOURCE", exists=True, help="A file or folder on this machine.")]
+Only = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Take only entries of such a name. Repeatable.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace tasks that the library has already.")]
+TestCommand = Annotated[str | None, typer.Option(help="Runs the tests. {tests} stands for the task's test files.")]
+Image = Annotated[str | None, typer.Option(help="A container image to set up in.")]
 
 
 @tasks.command("list")
-def list_tasks(patterns: Patterns = None, library: Library = None, as_json: Json = False) -> None:
+def list_tasks(patterns: Patterns = None, library: LibraryPath = None, as_json: Json = False) -> None:
     """Show the tasks of a library."""
     from harness_evaluator.cli import output
 
@@ -44,7 +58,7 @@ def list_tasks(patterns: Patterns = None, library: Library = None, as_json: Json
 @tasks.command()
 def validate(
     patterns: Patterns = None,
-    library: Library = None,
+    library: LibraryPath = None,
     sandbox: SandboxName = None,
     parallel: Annotated[int, typer.Option(min=1, max=256, help="Tasks to check at once.")] = 2,
     as_json: Json = False,
@@ -54,7 +68,7 @@ def validate(
 
     from harness_evaluator.cli import output
     from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.cli.views.grading import print_validated, print_validation
+    from harness_evaluator.cli.views.tasks import print_validated, print_validation
     from harness_evaluator.concurrency import each
     from harness_evaluator.config import SandboxKind
     from harness_evaluator.evaluator import tracks
@@ -96,7 +110,7 @@ def regrade(
     """Grade a run's stored diffs again. Uses the tests as they are now, and calls no model."""
     from harness_evaluator.cli import output
     from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.cli.views.grading import print_regraded
+    from harness_evaluator.cli.views.tasks import print_regraded
     from harness_evaluator.orchestrator import regrade as regrading
     from harness_evaluator.store import Store
 
@@ -119,3 +133,166 @@ def _select(patterns: list[str], library: Path | None) -> "list[TaskSpec]":
     if "/" in first or first.lower().endswith((".yaml", ".yml")) or (first and Path(first).is_dir()):
         library, patterns = Path(first), patterns[1:]
     return select_tasks(load_library(library), patterns or ["*"])
+
+
+tasks.add_typer(importers, name="import")
+
+
+@tasks.command()
+def mine(
+    repo: Annotated[Path, typer.Argument(metavar="REPO", help="A clone on this machine. It is only read.")],
+    folder: Output,
+    since: Annotated[str | None, typer.Option(help="A date, a time such as '6 months ago', or a revision.")] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Stop when the library has this many.")] = 30,
+    setup: Annotated[str | None, typer.Option(help="Shell commands that install the dependencies.")] = None,
+    test_command: TestCommand = None,
+    test_report: Annotated[str | None, typer.Option(help="The JUnit XML file that the command writes.")] = None,
+    image: Image = None,
+    timeout: Annotated[int, typer.Option(min=1, help="Seconds for set-up, and for the tests.")] = 600,
+    describe_with: Annotated[str | None, typer.Option(metavar="MODEL", help="Have it write each prompt.")] = None,
+    provider: Annotated[str | None, typer.Option(help="That model's: anthropic, openai or google.")] = None,
+    base_url: Annotated[str | None, typer.Option(help="An endpoint other than the provider's own.")] = None,
+    api_key_env: Annotated[str | None, typer.Option(help="The variable that holds the key.")] = None,
+    sandbox: SandboxName = None,
+    parallel: Annotated[int, typer.Option(min=1, max=256, help="Commits to try at once.")] = 2,
+    as_json: Json = False,
+) -> None:
+    """Turn a repository's commits into tasks. The same command resumes."""
+    from contextlib import nullcontext
+
+    from harness_evaluator.cli import output
+    from harness_evaluator.cli.stopping import until_stopped
+    from harness_evaluator.cli.views.tasks import print_finding, print_mined
+    from harness_evaluator.config import SandboxKind
+    from harness_evaluator.sandbox import choose
+    from harness_evaluator.sources.library import Library
+    from harness_evaluator.sources.mining import miner, prompt
+    from harness_evaluator.sources.mining.history import GitHistory
+    from harness_evaluator.wording import dollars
+
+    if not describe_with and (provider or base_url or api_key_env):
+        raise InputError("--provider, --base-url and --api-key-env describe a model. Name it with --describe-with.")
+    _check_keys(test_command=test_command, test_report=test_report)
+    history, library = GitHistory(repo), Library(folder.absolute())
+    history.check()
+    commits, kind = history.commits(history.bounds(since)), sandbox_kind(sandbox) or SandboxKind.AUTO
+    template = miner.TaskTemplate(setup, test_command, test_report, image, timeout)
+    upstream = prompt.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
+    library.create()
+
+    def show(finding: "MinedCommit", kept: int) -> None:
+        if not as_json:
+            print_finding(finding, f"{kept}/{limit}")
+
+    async def work() -> miner.Miner:
+        chosen = await choose(
+            kind, f"mine {library.folder}", [repo.resolve(), library.folder], bool(image), output.note
+        )
+        await chosen.sweep()
+        async with prompt.open_writer(upstream) if upstream else nullcontext() as writer:
+            mining = miner.Miner(chosen, history, library, template, writer, output.note, show)
+            await mining.mine(commits, limit, parallel)
+        if writer and writer.lease.calls:
+            output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
+        return mining
+
+    done = until_stopped(work())
+    findings, kept = done.findings, done.kept
+    if done.gave_up:
+        output.warn(f"Stopped, as set-up failed {miner.MAX_FAILED_SETUPS} times in a row. Give --setup.")
+    run_file = Library(folder).offer_run() if kept else None
+    if as_json:
+        output.print_json(findings)
+    else:
+        print_mined(findings, folder / miner.JOURNAL)
+    if run_file and not as_json:
+        output.say(f"Read the prompts in {folder}, and then compare:  {output.command('run', run_file)}")
+    raise typer.Exit(0 if kept else 1)
+
+
+@importers.command()
+def swebench(
+    source: Source,
+    folder: Output,
+    setup: Annotated[str | None, typer.Option(help="Shell commands to use in place of the official image.")] = None,
+    repo: Annotated[str | None, typer.Option(help="With --setup: a clone or URL, in place of GitHub's.")] = None,
+    image: Image = None,
+    test_command: TestCommand = None,
+    only: Only = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """SWE-bench rows, from JSON, JSONL or Parquet."""
+    from harness_evaluator.config.task import REMOTE_PREFIXES
+    from harness_evaluator.sources.importers import swebench as reader
+    from harness_evaluator.sources.library import Library
+
+    if (repo or image) and not setup:
+        raise InputError("--repo and --image replace the official image. Add --setup, to say how to install.")
+    _check_keys(test_command=test_command)
+    library = Library(folder)
+    if repo and not repo.startswith(REMOTE_PREFIXES):
+        if not Path(repo).is_dir():
+            raise InputError(f"--repo: {repo}: no such folder. Name a clone, or a URL.")
+        repo = library.path_to(Path(repo))
+    entries = reader.entries(source, reader.InstanceSetup(setup, repo, image, test_command))
+    _import(entries, source, library, only, force, as_json)
+
+
+@importers.command()
+def harbor(source: Source, folder: Output, only: Only = None, force: Force = False, as_json: Json = False) -> None:
+    """Harbor or Terminal-Bench task folders."""
+    from harness_evaluator.sources.importers import harbor as reader
+    from harness_evaluator.sources.library import Library
+
+    _import(reader.entries(source, folder), source, Library(folder), only, force, as_json)
+
+
+@importers.command()
+def exercism(
+    source: Source,
+    folder: Output,
+    show_tests: Annotated[bool, typer.Option("--show-tests", help="Let the agent read and run the tests.")] = False,
+    only: Only = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """An Exercism track, or Aider's polyglot set."""
+    from harness_evaluator.sources.importers import exercism as reader
+    from harness_evaluator.sources.library import Library
+
+    _import(reader.entries(source, show_tests=show_tests), source, Library(folder), only, force, as_json)
+
+
+def _check_keys(**keys: str | None) -> None:
+    """Refuse a bad flag at the start, so that it is not reported again for each task."""
+    from harness_evaluator.config import TaskSpec
+
+    TaskSpec.from_flags({"id": "x", "name": "", "track": "swe", "task_prompt": "", **keys})
+
+
+def _import(
+    entries: "Iterable[ImportEntry]",
+    source: Path,
+    library: "Library",
+    only: list[str] | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    from harness_evaluator.cli import output
+    from harness_evaluator.cli.views.tasks import print_imported
+    from harness_evaluator.sources.importers import import_entries
+
+    with output.errors.status("Importing"):
+        results = list(import_entries(entries, library, only or (), force=force))
+    if not results:
+        raise InputError(f"{source}: holds nothing of that format{' and name' * bool(only)}. Check the path.")
+    run_file = library.offer_run() if any(result.task_id for result in results) else None
+    if as_json:
+        output.print_json(results)
+    else:
+        print_imported(results, library.folder)
+    if run_file and not as_json:
+        output.say(f"Check them:  {output.command('tasks', 'validate', library.folder)}")
+        output.say(f"Compare:     {output.command('run', run_file)}")
+    raise typer.Exit(0 if run_file else 2)

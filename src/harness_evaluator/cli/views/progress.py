@@ -1,8 +1,9 @@
-"""Following a run from a terminal or a log."""
+"""Following a run or a batch of judge loops from a terminal or a log, and saying how it ended."""
 
 import time
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import typer
 from rich.console import Console, Group, RenderableType
@@ -12,9 +13,11 @@ from rich.table import Table
 from rich.text import Text
 
 from harness_evaluator.cli import output
+from harness_evaluator.cli.output import command, say
 from harness_evaluator.cli.stopping import until_stopped
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
+from harness_evaluator.orchestrator.loops import Ending
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
@@ -22,6 +25,7 @@ from harness_evaluator.wording import at_least, count, dollars, duration, time_l
 MAX_RUNNING_SHOWN = 8
 MAX_REASONS_SHOWN = 5
 STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
+STYLES = {"success": "green", "failed": "red"}
 
 
 class ProgressPrinter(Observer):
@@ -153,3 +157,18 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
         output.say(f"To try the cells with no result again:  {again}")
     if summary.results:
         output.say(f"Next, write the report:  {output.command('report', config.name, db=config.results_db)}")
+
+
+def print_endings(endings: list[Ending], db: Path) -> None:
+    for ending in endings:
+        summary, metadata = ending.summary, ending.summary.get("run_metadata", {})
+        facts = [summary["status"], count(summary["rounds"], "round")]
+        facts += [dollars(ending.cost_usd)] * (ending.cost_usd is not None) + ["scripted"] * metadata.get("scripted", 0)
+        say(f"\n{ending.task_id}: {', '.join(facts)}", STYLES.get(summary["status"], "yellow"))
+        if summary["message"]:
+            say(f"  {summary['message']}")
+        for name, reason in metadata.get("ignored", {}).items():
+            say(f"  Ignored --{name.replace('_', '-')}: {reason}.", "dim")
+        say(f"  Run folder: {ending.folder}")
+        if ending.cost_usd:
+            say(f"  Its calls:  {command('show', ending.folder.name, metadata['cell_id'], db=db)}")

@@ -8,11 +8,10 @@ from harness_evaluator.cli.views.tables import print_flat, print_stacked
 from harness_evaluator.records import Row
 from harness_evaluator.reporting import layouts
 from harness_evaluator.stats import Analysis, Board, Comparison, RunComparison, boards
-from harness_evaluator.stats.analysis import Consistency
+from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.anatomy import ESTIMATE
 from harness_evaluator.stats.harness_anatomy import HarnessAnatomy, by_board
 from harness_evaluator.stats.intervals import RESAMPLES
-from harness_evaluator.stats.mixed_model import Coefficient, MixedModel
 from harness_evaluator.stats.samples import BoardKey
 from harness_evaluator.wording import count, number, percent, probability
 

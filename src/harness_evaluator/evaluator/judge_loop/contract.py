@@ -1,28 +1,108 @@
-"""The public output contract: which files a submission needs, and what they must hold."""
+"""The public output contract, and the copy of a box's outputs that is held to it."""
 
 import lzma
 import math
+import os
 import posixpath
+import stat
 import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import islice
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, model_validator
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config.base import Document, Strings
 from harness_evaluator.config.files import read_json
 from harness_evaluator.errors import InputError, SetupError
-from harness_evaluator.evaluator.judge_loop.copies import Copied
 from harness_evaluator.evaluator.judge_loop.environment import BundleEnvironment
-from harness_evaluator.tasks.folders import within
+from harness_evaluator.sandbox import Box, files
+from harness_evaluator.tasks.folders import MAX_PATH_BYTES, within
 
 if TYPE_CHECKING:
     import numpy as np
+
+
+MAX_ENTRIES = 20_000
+MAX_BYTES = 2**30
+_CHANGED = (FileNotFoundError, NotADirectoryError, PermissionError)
+MAX_UNPACKED_BYTES = 2**32
+_PIECE_BYTES = 2**22
+_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError)
+_BAD_HEADER = (ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError)
+DEFAULT_TEMPLATE = "outputs/{case_id}.npz"
+D = TypeVar("D", bound=Document)
+
+
+@dataclass(slots=True)
+class Copied:
+    files: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    links: set[str] = field(default_factory=set)
+    """Left behind, since they could lead anywhere."""
+    excess: str = ""
+    """The limit that ended the copy early, if one did."""
+
+
+async def copy_out(box: Box, folder: str, target: Path) -> Copied:
+    async with box.download(folder) as source:
+        return await in_thread(_copy, source, target)
+
+
+def _copy(source: Path, target: Path) -> Copied:
+    copied, entries, size = Copied(), 0, 0
+    target.mkdir(parents=True, exist_ok=True)
+    # From the parent, so that the folder itself cannot be swapped for a link.
+    waiting: list[tuple[str, ...]] = [()]
+    while waiting:
+        parts = waiting.pop()
+        with suppress(*_CHANGED), files.opened(source.parent, (source.name, *parts)) as folder:
+            with os.scandir(folder) as listing:
+                found = sorted(islice(listing, MAX_ENTRIES + 1), key=lambda entry: entry.name)
+            for entry in found:
+                name, entries = "/".join((*parts, entry.name)), entries + 1
+                if entries > MAX_ENTRIES or len(os.fsencode(name)) > MAX_PATH_BYTES:
+                    copied.excess = f"over {MAX_ENTRIES:,} files, or a path of over {MAX_PATH_BYTES} bytes"
+                    return copied
+                if entry.is_symlink():
+                    copied.links.add(name)
+                elif entry.is_dir(follow_symlinks=False):
+                    (target / name).mkdir(exist_ok=True)
+                    copied.folders.add(name)
+                    waiting.append((*parts, entry.name))
+                elif (length := _copy_file(folder, entry.name, target / name, MAX_BYTES - size)) is not None:
+                    if (size := size + length) > MAX_BYTES:
+                        copied.excess = f"over {MAX_BYTES >> 20} MB of files"
+                        return copied
+                    copied.files.add(name)
+    return copied
+
+
+def _copy_file(folder: int, name: str, target: Path, room: int) -> int | None:
+    """The file's size, or None if it is no regular file. It is copied if there is room."""
+    try:
+        descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
+    except OSError:
+        return None
+    try:
+        facts = os.fstat(descriptor)
+        if not stat.S_ISREG(facts.st_mode):
+            return None
+        if facts.st_size <= room:
+            with target.open("wb") as copy:  # no further than its size now, as it may be growing
+                for start in range(0, facts.st_size, _PIECE_BYTES):
+                    copy.write(os.read(descriptor, min(_PIECE_BYTES, facts.st_size - start)))
+            target.chmod(0o755 if facts.st_mode & stat.S_IXUSR else 0o644)
+        return facts.st_size
+    finally:
+        os.close(descriptor)
 
 
 class Code(StrEnum):
@@ -55,12 +135,6 @@ class ContractCheck:
     @property
     def ok(self) -> bool:
         return not self.issues
-
-
-MAX_UNPACKED_BYTES = 2**32
-_PIECE_BYTES = 2**22
-_BAD_ARCHIVE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, OSError, EOFError, RuntimeError)
-_BAD_HEADER = (ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError)
 
 
 def _known_dtypes(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -145,10 +219,6 @@ def _is_finite(stream: IO[bytes], dtype: "np.dtype[Any]", size: int) -> bool:
         finite = finite and (dtype.kind not in "fc" or bool(np.isfinite(np.frombuffer(piece, dtype)).all()))
         size -= wanted
     return finite
-
-
-DEFAULT_TEMPLATE = "outputs/{case_id}.npz"
-D = TypeVar("D", bound=Document)
 
 
 class Case(Document):

@@ -9,10 +9,13 @@ from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError, SetupError
-from harness_evaluator.evaluator.judge_loop.contents import reference_commands
-from harness_evaluator.evaluator.judge_loop.contract import Contract, ContractCheck
-from harness_evaluator.evaluator.judge_loop.copies import copy_out
-from harness_evaluator.evaluator.judge_loop.environment import OUTPUTS, RUN_FOLDER, BundleEnvironment
+from harness_evaluator.evaluator.judge_loop.contract import Contract, ContractCheck, copy_out
+from harness_evaluator.evaluator.judge_loop.environment import (
+    OUTPUTS,
+    RUN_FOLDER,
+    BundleEnvironment,
+    reference_commands,
+)
 from harness_evaluator.evaluator.judge_loop.judge import Judgement, run_judge
 from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
 from harness_evaluator.evaluator.judge_loop.state import LoopState

@@ -9,8 +9,14 @@ from typing import Any, Literal
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
-from harness_evaluator.evaluator.judge_loop.contents import EVALUATION_DATA, copy_files, private_contents
-from harness_evaluator.evaluator.judge_loop.environment import OUTPUTS, PUBLIC, BundleEnvironment
+from harness_evaluator.evaluator.judge_loop.environment import (
+    EVALUATION_DATA,
+    OUTPUTS,
+    PUBLIC,
+    BundleEnvironment,
+    copy_files,
+    private_contents,
+)
 from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Mount, Sandbox
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused

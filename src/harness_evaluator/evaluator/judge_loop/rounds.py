@@ -11,16 +11,13 @@ from harness_evaluator.agent.agent import Agent, Conversation, plays_our_script
 from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.judge_loop import prompts
-from harness_evaluator.evaluator.judge_loop.contents import reference_commands
-from harness_evaluator.evaluator.judge_loop.contract import Contract
-from harness_evaluator.evaluator.judge_loop.copies import copy_out
-from harness_evaluator.evaluator.judge_loop.environment import RUN_FOLDER, BundleEnvironment
+from harness_evaluator.evaluator.judge_loop.contract import Contract, copy_out
+from harness_evaluator.evaluator.judge_loop.environment import RUN_FOLDER, BundleEnvironment, reference_commands
 from harness_evaluator.evaluator.judge_loop.judge import Judgement, run_judge
 from harness_evaluator.evaluator.judge_loop.prompts import TOOL
-from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
+from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder, Transcript
 from harness_evaluator.evaluator.judge_loop.state import LoopState
 from harness_evaluator.evaluator.judge_loop.submissions import COMMANDS, Server, SubmissionHandler, load_mcp, serving
-from harness_evaluator.evaluator.judge_loop.transcript import Transcript
 from harness_evaluator.records import StopReason
 from harness_evaluator.sandbox import Box
 from harness_evaluator.scripted import Say, Script, Shell, UseTool

@@ -1,7 +1,10 @@
-"""The run folder on the host, with its trajectories. No box can reach it."""
+"""The run folder on the host, and its trajectories, which are written from the gateway's calls. No box can reach it."""
 
+import asyncio
 import json
+import logging
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -9,19 +12,29 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
+from harness_evaluator import wire
 from harness_evaluator.agent.job import Job
 from harness_evaluator.config.files import appending, make_folder, make_private, write_json
-from harness_evaluator.config.secrets import secrets_of
-from harness_evaluator.evaluator.judge_loop.contents import copy_files
-from harness_evaluator.evaluator.judge_loop.environment import WRITABLE, BundleEnvironment
+from harness_evaluator.config.run import secrets_of
+from harness_evaluator.evaluator.judge_loop.environment import WRITABLE, BundleEnvironment, copy_files
+from harness_evaluator.gateway.lease import CallSink
 from harness_evaluator.masking import Secrets
+from harness_evaluator.records import Call, CallState, Capture
 from harness_evaluator.sandbox import files
+from harness_evaluator.wire.conversation import CallChain, Purpose, Turn, conversation_of
 
 PRIVATE = ".judge_private"
 SUMMARY = "logs/run_summary.json"
 CLEAN = "logs/trajectory.clean.jsonl"
 RAW = "logs/trajectory.raw.jsonl"
 EVENTS = "logs/run_events.jsonl"
+MAX_TEXT = 4000
+MAX_INPUT_TEXT = 2000
+_NOTHING_SAID = re.compile(r"\s*[.,;:!?…。，；：！？、·-]{0,3}\s*")  # noqa: RUF001
+_WITHOUT_ROUND = ("run_context", "initial_prompt_audit", "run_finished")
+log = logging.getLogger(__name__)
+CATCH_UP_SECONDS = 5
+_DENIED = re.compile("read-only file system", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,12 +103,6 @@ class RunFolder:
             self.secrets.mask_files(folder)
 
 
-MAX_TEXT = 4000
-MAX_INPUT_TEXT = 2000
-_NOTHING_SAID = re.compile(r"\s*[.,;:!?…。，；：！？、·-]{0,3}\s*")  # noqa: RUF001
-_WITHOUT_ROUND = ("run_context", "initial_prompt_audit", "run_finished")
-
-
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
@@ -141,3 +148,92 @@ def shorten(value: Any, limit: int) -> Any:
         half = limit // 2 - 25
         return f"{value[:half]}\n[{len(value) - 2 * half} characters left out]\n{value[-half:]}"
     return value
+
+
+class Transcript:
+    """Stands between a lease and its call log, and reads each call on the way."""
+
+    def __init__(self, sink: CallSink, trajectory: Trajectory, on_request: Callable[[wire.Api, bytes], None]) -> None:
+        self._sink, self._trajectory, self._on_request = sink, trajectory, on_request
+        self._history = CallChain()
+        self._unwritten: dict[str, Call] = {}
+        self._awaited: list[wire.ToolCall] = []
+        """The tool calls whose results are still to come."""
+        self._has_tools = False
+        self._unread: dict[str, tuple[Call, asyncio.Event]] = {}
+
+    async def catch_up(self) -> None:
+        """A harness may act on a reply before its call is kept. What follows from a reply belongs after it."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                for call, read in list(self._unread.values()):
+                    if call.state is not CallState.PENDING:
+                        await read.wait()
+
+    async def record(self, call: Call) -> None:
+        if call.state is CallState.PENDING:
+            self._unread.setdefault(call.id, (call, asyncio.Event()))
+        await self._sink.record(call)
+
+    async def keep(self, call: Call, capture: Capture) -> None:
+        try:
+            self._read(call, capture)
+        except (OSError, RecursionError):  # the call must be stored whatever becomes of its transcript
+            log.warning("A call is missing from the trajectories in %s.", self._trajectory.folder)
+        if unread := self._unread.pop(call.id, None):
+            unread[1].set()
+        await self._sink.keep(call, capture)
+
+    def _read(self, call: Call, capture: Capture) -> None:
+        endpoint = wire.endpoint(call.method, call.path)
+        if not endpoint or not endpoint.billable or endpoint.retrieves:
+            return
+        exchange = capture.exchange(call, endpoint)
+        self._history.add(exchange)
+        self._unwritten[call.id], turn = call, self._history.links[-1].turn
+        facts = {"model": call.model, "status": call.status, "usage": call.usage, "error": call.error}
+        self._trajectory.raw("model_call", call_id=call.id, **facts, messages=turn.messages, reply=turn.reply)
+        if exchange.prompt.tools:
+            self._has_tools = True
+            self._on_request(endpoint.api, capture.request_body)
+        if self._has_tools:  # until then, a side call cannot be told from the conversation
+            self.flush()
+
+    def flush(self) -> None:
+        conversation = conversation_of(self._history)
+        threads = (conversation.main, *conversation.side)
+        found = {turn.call_id: (thread.purpose, turn) for thread in threads for turn in thread.turns}
+        unwritten, self._unwritten = self._unwritten, {}
+        for call in unwritten.values():
+            purpose, turn = found[call.id]
+            if purpose is Purpose.MAIN:
+                self._write(turn, call)
+            elif purpose is not Purpose.TITLE:
+                facts = {"usage": call.usage, "metadata": {"call_id": call.id, "model": call.model}}
+                self._trajectory.record("context_event", subtype=purpose, message=turn.reply.text, **facts)
+
+    def _write(self, turn: Turn, call: Call) -> None:
+        record, reply = self._trajectory.record, turn.reply
+        for result in (message for message in turn.messages if message.role == "tool"):
+            self._write_result(result)
+        if call.failed:
+            metadata = {"call_id": call.id, "status": call.status}
+            record("context_event", subtype="api_error", message=call.error, usage=call.usage, metadata=metadata)
+            return
+        if reply.reasoning:
+            record("assistant_thinking", text=reply.reasoning)
+        if reply.text:
+            record("assistant_text", text=reply.text)
+        for made in reply.tool_calls:
+            record("tool_call", tool=made.name, tool_use_id=made.id, input=made.arguments)
+        self._awaited = list(reply.tool_calls)
+
+    def _write_result(self, result: wire.Message) -> None:
+        """Once, though a request that is sent again brings it again. Some harnesses change a call's id."""
+        if not self._awaited:
+            return
+        made = next((made for made in self._awaited if made.id == result.tool_call_id), self._awaited[0])
+        self._awaited.remove(made)
+        self._trajectory.record("tool_result", tool_use_id=made.id, ok=not result.is_error, text=result.text)
+        if denied := next(filter(_DENIED.search, result.text.splitlines()), None):
+            self._trajectory.record("policy_deny", tool=made.name, reason=denied.strip())

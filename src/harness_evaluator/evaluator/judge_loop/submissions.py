@@ -16,12 +16,10 @@ from aiohttp import web
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.judge_loop import prompts
-from harness_evaluator.evaluator.judge_loop.contract import Contract, ContractCheck
-from harness_evaluator.evaluator.judge_loop.copies import copy_out
+from harness_evaluator.evaluator.judge_loop.contract import Contract, ContractCheck, copy_out
 from harness_evaluator.evaluator.judge_loop.environment import OUTPUTS, RUN_FOLDER
 from harness_evaluator.evaluator.judge_loop.prompts import TOOL
-from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder, Trajectory
-from harness_evaluator.evaluator.judge_loop.transcript import Transcript
+from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder, Trajectory, Transcript
 from harness_evaluator.sandbox import HOME, Box, File, files
 from harness_evaluator.wire.fields import load, mapping
 

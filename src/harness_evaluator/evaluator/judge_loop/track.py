@@ -26,8 +26,7 @@ from harness_evaluator.evaluator.judge_loop.control import (
 from harness_evaluator.evaluator.judge_loop.environment import BundleEnvironment, bundle_facts, prepare_bundle
 from harness_evaluator.evaluator.judge_loop.rounds import play
 from harness_evaluator.evaluator.judge_loop.run_folder import SUMMARY, RunFolder, Trajectory, now
-from harness_evaluator.evaluator.judge_loop.sampling import Settings
-from harness_evaluator.evaluator.judge_loop.state import LoopState
+from harness_evaluator.evaluator.judge_loop.state import LoopState, Settings
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.records import Attempt, Verdict
 from harness_evaluator.tasks.bundle import Bundle, is_bundle

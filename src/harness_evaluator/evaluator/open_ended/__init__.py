@@ -6,9 +6,9 @@ from harness_evaluator.evaluator.open_ended.judge import (
     DEFAULT_RUBRIC,
     FrozenJudge,
     JudgeResult,
+    JudgeVersion,
     check_judge as check_judge,
 )
-from harness_evaluator.evaluator.open_ended.prompt import JudgeVersion
 from harness_evaluator.evaluator.open_ended.structure import StructuralCheckResult
 from harness_evaluator.evaluator.open_ended.track import OpenEndedEvaluator, OpenEndedResult, StructuralChecker
 

@@ -16,7 +16,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from harness_evaluator import __version__
-from harness_evaluator.adapters.files import find_files
+from harness_evaluator.adapters.base import find_files
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import faulted
 from harness_evaluator.config import HarnessSpec, ModelSpec
@@ -24,9 +24,7 @@ from harness_evaluator.errors import HarnessEvaluatorError, InputError, SandboxE
 from harness_evaluator.evaluator.track import AttemptFolder
 from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.gateway import Budget
-from harness_evaluator.orchestrator.cluster.archives import packers_for, unpack_attempt_folder
-from harness_evaluator.orchestrator.cluster.link import NodeLedger, Request
-from harness_evaluator.orchestrator.cluster.node import Node
+from harness_evaluator.orchestrator.cluster.node import Node, NodeLedger, Request, packers_for, unpack_attempt_folder
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.records import Attempt, StopReason

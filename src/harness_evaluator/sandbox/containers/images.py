@@ -16,7 +16,7 @@ from harness_evaluator.sandbox import files
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest, locked, scratch
 from harness_evaluator.sandbox.containers.engine import Engine
-from harness_evaluator.sandbox.settings import PROXY, host_settings
+from harness_evaluator.sandbox.install import PROXY, host_settings
 
 RUNNER_FOLDER = Path(__file__).parent / "image"
 # The Dockerfile's build arguments, and the variables through which a user sets them.

@@ -24,15 +24,14 @@ from harness_evaluator.sandbox.base import (
 )
 from harness_evaluator.sandbox.cache import ANY_BOX, box_prefix, digest, sweep_scratch
 from harness_evaluator.sandbox.cgroups import wanted
-from harness_evaluator.sandbox.containers.box import ContainerBox
+from harness_evaluator.sandbox.containers.box import KIT, ContainerBox, start
 from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.guest.requests import Provision
 from harness_evaluator.sandbox.containers.images import Image, Images
-from harness_evaluator.sandbox.containers.link import KIT, start
 from harness_evaluator.sandbox.containers.volumes import CACHE, Volumes
+from harness_evaluator.sandbox.install import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.process import refuse_nul
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
-from harness_evaluator.sandbox.settings import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.shortage import SharedDisk
 from harness_evaluator.sandbox.tools import SYSTEM_PATH
 

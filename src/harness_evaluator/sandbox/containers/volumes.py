@@ -10,9 +10,9 @@ from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import listing
 from harness_evaluator.sandbox.base import Volume
 from harness_evaluator.sandbox.cache import locked
+from harness_evaluator.sandbox.containers.box import KIT
 from harness_evaluator.sandbox.containers.engine import Engine
 from harness_evaluator.sandbox.containers.images import Images
-from harness_evaluator.sandbox.containers.link import KIT
 
 CACHE = "harness-evaluator-cache-"
 _LISTINGS = "complete"

@@ -26,8 +26,8 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files, make_diff
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
-from harness_evaluator.testing.reports import TestStatus
 from harness_evaluator.testing.runners import is_test_name
+from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.suite import run_suite
 from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
 

@@ -7,11 +7,17 @@ from dataclasses import replace
 from functools import partial
 
 from harness_evaluator.sandbox import Command, File
-from harness_evaluator.tasks.dependencies import mentions
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.reports import Entry, read_junit
-from harness_evaluator.testing.runners.base import PROBES, TestInvocation, TestRunner, paths_like, tracked_like
+from harness_evaluator.tasks.snapshot import Snapshot, mentions
+from harness_evaluator.testing.runners.base import (
+    PROBES,
+    Entry,
+    TestInvocation,
+    TestRunner,
+    paths_like,
+    read_junit,
+    tracked_like,
+)
 
 # For a command that reaches bun through a script. The folder of this file is the first on PATH.
 _SHIM = """#!/bin/sh

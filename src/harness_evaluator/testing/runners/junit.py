@@ -9,8 +9,14 @@ from harness_evaluator.sandbox import Command
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import TooLarge, list_files, read_file
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.reports import MAX_REPORT_BYTES, Entry, read_junit
-from harness_evaluator.testing.runners.base import TestInvocation, TestRunner, paths_like
+from harness_evaluator.testing.runners.base import (
+    MAX_REPORT_BYTES,
+    Entry,
+    TestInvocation,
+    TestRunner,
+    paths_like,
+    read_junit,
+)
 
 
 class JUnitFiles(TestRunner):

@@ -13,8 +13,7 @@ from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.reports import Entry, read_lines
-from harness_evaluator.testing.runners.base import PROBES, TestInvocation, TestRunner, paths_like
+from harness_evaluator.testing.runners.base import PROBES, Entry, TestInvocation, TestRunner, paths_like, read_lines
 
 TEST_CASE = "\n\nclass Test{0}(__import__('unittest').TestCase):\n    def {0}(self):\n        self.assertEqual(1, 2)\n"
 _MODULE_FILE = r"(\w+)(\.py[co]?|(\.[\w-]+)?\.so|/__init__\.[\w.-]+|/__main__\.py|)"

@@ -11,8 +11,7 @@ from harness_evaluator.config.task import Scoring, TaskSpec
 from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.reports import Entry, TestStatus
-from harness_evaluator.testing.runners.base import TestInvocation, TestRunner, paths_like
+from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestRunner, TestStatus, paths_like
 from harness_evaluator.testing.runners.pytest import Pytest
 from harness_evaluator.testing.runners.python import probe_results, with_probe_folder
 from harness_evaluator.testing.runners.unittest import Unittest

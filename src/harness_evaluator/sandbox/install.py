@@ -1,17 +1,35 @@
-"""The host's proxy, certificate and package index settings. Builds get these, and nothing else of the user's."""
+"""Installing in a box: the host's settings that it gets, its steps, and packages from npm.
+
+An installation gets the host's proxy, certificate and package index settings, and nothing else of the user's.
+"""
 
 import configparser
+import json
 import os
 import re
 import sys
 import tomllib
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
 from harness_evaluator.errors import SetupError
-from harness_evaluator.sandbox.base import HOME, Box, File
+from harness_evaluator.sandbox.base import (
+    HOME,
+    TOOLS,
+    Box,
+    BoxSpec,
+    Command,
+    File,
+    Mount,
+    Progress,
+    Recipe,
+    Sandbox,
+    quiet,
+)
 from harness_evaluator.sandbox.cache import digest
 
 DOWNLOADS = "/var/cache/downloads"
@@ -32,6 +50,16 @@ _UV_FOR_PIP = {
     "PIP_TRUSTED_HOST": "UV_INSECURE_HOST",
     "PIP_CERT": "SSL_CERT_FILE",
 }
+INSTALL_SECONDS = 1800
+BUN_VERSION = "1.5.0"
+EXACT_VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
+# The Dockerfile bakes packages into the runner image at the first of these paths.
+_INSTALL = f"""
+if [ -d "{TOOLS}/baked/$1" ]; then exec cp -a "{TOOLS}/baked/$1/." .; fi
+command -v npm >/dev/null || {{ echo "npm is missing. Install Node.js 20 or later, with npm." >&2; exit 1; }}
+echo '{{}}' > package.json
+exec npm install --no-audit --no-fund --no-package-lock --loglevel=error -- "$1"
+"""
 
 
 def host_settings(home: str) -> tuple[dict[str, str], dict[str, File]]:
@@ -102,3 +130,62 @@ def _uv_config() -> dict[str, str]:
         for key, value in options.items()
         if not isinstance(value, list) or all(isinstance(item, str) for item in value)
     }
+
+
+async def run_step(box: Box, name: str, command: Command) -> None:
+    """Raises `SetupError`, with a sentence that starts with `name`, and the end of the command's output."""
+    done = await box.run(command)
+    if done.exit_code or done.timed_out:
+        how = f"took over {command.timeout:g} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"
+        raise SetupError(f"{name} {how}.\n{done.stdout[-1000:]}{done.stderr[-2000:]}".strip())
+
+
+def require_images(sandbox: Sandbox, task_id: str) -> None:
+    if not sandbox.runs_images:
+        raise SetupError(f"task {task_id}: docker_image: {sandbox.name} cannot run an image. Set `sandbox: docker`.")
+
+
+@dataclass(frozen=True, slots=True)
+class Package:
+    mount: Mount
+    root: str
+    """The folder that holds node_modules."""
+    version: str
+
+    @property
+    def bin(self) -> str:
+        return f"{self.root}/node_modules/.bin"
+
+
+async def npm_package(
+    sandbox: Sandbox,
+    name: str,
+    version: str,
+    *,
+    image: str | None = None,
+    on_progress: Progress = quiet,
+) -> Package:
+    """The package, for boxes of `image`. A tag or a range, such as `latest`, is looked up again each day."""
+    request = f"{name}@{version}"
+    exact = EXACT_VERSION.fullmatch(version)
+    root = f"{TOOLS}/npm/{name.rpartition('/')[2]}-{digest(request)[:8]}"
+    manifest = f"{root}/node_modules/{name}/package.json"
+
+    async def fill(box: Box) -> None:
+        on_progress(f"Installing {name} {version}")
+        command = Command(["sh", "-c", _INSTALL, "sh", request], cwd=root, timeout=INSTALL_SECONDS)
+        await run_step(box, f"Could not install {request}: npm", command)
+        if not await box.read(manifest, 2**22):
+            raise SetupError(f"Could not install {request}: npm left no package of that name.")
+
+    key = f"npm {request}" if exact else f"npm {request} {datetime.now(UTC).date()}"
+    (volume,) = await sandbox.build(Recipe(key, (root,), fill, BoxSpec(image=image), in_runner=True))
+    mount = Mount(volume, root)
+    if not exact:
+        async with sandbox.open(BoxSpec(image=image, mounts=(mount,))) as box:
+            version = json.loads(await box.read(manifest, 2**22) or b"{}").get("version", version)
+    return Package(mount, root, version)
+
+
+async def bun(sandbox: Sandbox, image: str | None = None, *, on_progress: Progress = quiet) -> Package:
+    return await npm_package(sandbox, "bun", BUN_VERSION, image=image, on_progress=on_progress)
