@@ -6,8 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness_evaluator.evaluator.judge_loop import contract
-from harness_evaluator.evaluator.judge_loop.contract import Contract, Schema
+from harness_evaluator.evaluator.judge_loop.contract import Contract, Copied, Schema, copy_out
 from harness_evaluator.evaluator.judge_loop.environment import prepare_bundle
 from harness_evaluator.evaluator.judge_loop.judge import Feedback, read_result
 from harness_evaluator.sandbox import BoxSpec, File
@@ -36,9 +35,7 @@ def claiming(shape):
 def codes(folder, content, **rules):
     (folder / "a.npz").write_bytes(content)
     contract = Contract(Schema.parse({"arrays": ARRAYS, "validation": rules}, "schema"), ())
-    return [
-        issue.code for issue in contract.check(folder, contract.Copied({"a.npz"}), ["outputs/a.npz"], "/run").issues
-    ]
+    return [issue.code for issue in contract.check(folder, Copied({"a.npz"}), ["outputs/a.npz"], "/run").issues]
 
 
 CASES = {
@@ -86,7 +83,7 @@ async def test_a_submission_past_a_limit_is_refused(sandbox, tmp_path, monkeypat
     monkeypatch.setattr(f"harness_evaluator.evaluator.judge_loop.contract.{limit}", value)
     async with sandbox.open(BoxSpec()) as box:
         await box.write({"/workspace/outputs/a": File(b"123"), "/workspace/outputs/b": File(b"456")})
-        copied = await contract.copy_out(box, "/workspace/outputs", tmp_path)
+        copied = await copy_out(box, "/workspace/outputs", tmp_path)
     assert [file.name for file in tmp_path.iterdir()] == ["a"]
     assert [i.code for i in Contract(Schema(), ()).check(tmp_path, copied, [], "").issues] == [
         "validator_runtime_failed"
