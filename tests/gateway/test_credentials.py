@@ -210,3 +210,18 @@ def test_a_missing_or_foreign_login_file_is_refused_before_the_run(tmp_path):
     claude_login(tmp_path / "login.json", "first-token")
     with pytest.raises(InputError, match="holds no codex_chatgpt login"):
         upstream_for(model)
+
+
+def test_a_login_file_with_an_absurd_expiry_is_refused_before_the_run(tmp_path):
+    path = tmp_path / "login.json"
+    path.write_text(json.dumps({"claudeAiOauth": {"accessToken": "first-token", "expiresAt": 10**400}}))
+    with pytest.raises(InputError, match="holds no claude_oauth login"):
+        upstream_for(ModelSpec(name=SONNET, provider="anthropic", credentials_path=path, **CLAUDE))
+
+
+async def test_a_secret_that_is_not_ascii_is_kept_out_of_the_stored_usage(rig):
+    secret = "pässwörd-0123"
+    rig.provider.says(json.dumps({"model": secret, "usage": {"input_tokens": 1}}, ensure_ascii=False).encode())
+    async with rig.alone():
+        await rig.ask(headers={"x-api-key": secret})
+    assert rig.call.raw_usage["model"] == "*" * len(secret.encode())

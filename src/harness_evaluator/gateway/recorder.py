@@ -1,11 +1,12 @@
 """One call's record, from its reservation to its final cost."""
 
-import json
 import logging
 import math
 import os
 import time
 from collections.abc import Awaitable
+
+import msgspec
 
 from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
@@ -187,7 +188,7 @@ class CallRecorder:
         call, prices = self.call, self._route.prices
         cost = prices.cost(reading, call.request_model, call.started_at)
         call.usage = reading.usage
-        call.raw_usage = load(self._route.unstored.mask_text(json.dumps(reading.raw))) if reading.usage else None
+        call.raw_usage = load(self._route.unstored.mask(msgspec.json.encode(reading.raw))) if reading.usage else None
         call.tool_calls, call.hosted_tool_calls = reading.tool_calls, reading.hosted_tool_calls
         call.cost_usd, call.priced_as = (cost.usd, cost.source) if cost else (None, None)
         call.output_cost_usd, call.cache_read_cost_usd = (

@@ -209,7 +209,9 @@ class Subscription(Backend, ABC):
             login = self.parse_login(load(self._path.read_text(encoding="utf-8-sig", errors="replace")))
         except OSError as error:
             raise InputError(f"{where}: {error.strerror}. {remedy}") from None
-        if not (login.token and fits_a_header(login.token + login.account_id)):
+        except OverflowError:  # Its expiry is a number too large for a time.
+            login = None
+        if not (login and login.token and fits_a_header(login.token + login.account_id)):
             raise InputError(f"{where}: holds no {self.model.auth_mode} login. {remedy}")
         return login
 

@@ -1,9 +1,10 @@
 """What a provider's error means. It is read from the wire, never from a harness's console."""
 
-import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+
+import msgspec
 
 from harness_evaluator.records import Fault
 from harness_evaluator.wire.fields import Json, at, count, error_message, events, mapping, string
@@ -64,9 +65,7 @@ def classify(rules: Iterable[Rule], status: int | None, headers: Iterable[tuple[
         if not error:
             return PASSING
         status = _status_of(error)
-    body = (
-        json.dumps(error, separators=(",", ":"), ensure_ascii=False) if error else reply[:4000].decode(errors="replace")
-    )
+    body = msgspec.json.encode(error).decode() if error else reply[:4000].decode(errors="replace")
     text = "\n".join([body, *(f"{name}: {value}" for name, value in named.items())])
     for statuses, pattern, diagnosis in (*rules, *PROXIES_AND_OTHERS):
         if status in statuses and re.search(pattern, text, re.IGNORECASE):
