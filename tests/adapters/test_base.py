@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from harness_evaluator.adapters import Session, Toolchain, base
-from harness_evaluator.adapters.events import TurnEvents, choose_model
+from harness_evaluator.adapters.events import TurnEvents
 from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.orchestrator import make_plan
@@ -51,7 +51,7 @@ def test_only_its_own_cli_takes_a_subscription():
 )
 def test_the_provider_is_always_one_that_leads_to_the_gateway(flag, model, chosen):
     adapter = make("opencode", {"config": {"model_flag": flag}}, **model)
-    assert choose_model(adapter.model, adapter.api, adapter.options) == chosen
+    assert (adapter.provider, adapter.model_name) == chosen
 
 
 def test_an_unknown_option_stops_the_run_and_names_its_file(tmp_path):

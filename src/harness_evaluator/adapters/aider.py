@@ -6,32 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from harness_evaluator.adapters.base import (
-    AdapterInfo,
-    AdapterResult,
-    BaseAdapter,
-    Session,
-    Toolchain,
-    as_text,
-    exit_error,
-    result_of,
-)
+from harness_evaluator.adapters import AdapterInfo, AdapterResult, BaseAdapter, Session, Toolchain
+from harness_evaluator.adapters.base import as_text, exit_error, result_of
 from harness_evaluator.adapters.events import counts, flag
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.config.base import Spec
-from harness_evaluator.sandbox.base import (
-    HOME,
-    TOOLS,
-    Box,
-    BoxSpec,
-    Command,
-    File,
-    Mount,
-    Progress,
-    Recipe,
-    Sandbox,
-    quiet,
-)
+from harness_evaluator.sandbox import Box, BoxSpec, Command, File, Mount, Recipe, Sandbox
+from harness_evaluator.sandbox.base import HOME, TOOLS, Progress, quiet
 from harness_evaluator.sandbox.install import INSTALL_SECONDS, run_step
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import load, mapping
@@ -40,6 +21,7 @@ from harness_evaluator.wire.fields import load, mapping
 PROVIDERS = {Api.CHAT: ("openai", "/v1"), Api.MESSAGES: ("anthropic", ""), Api.GEMINI: ("gemini", "/v1beta")}
 FILES = ("message-file", "analytics-log", "llm-history-file", "chat-history-file", "input-history-file")
 """The options that name a file. Each is kept in ~/.aider, and so out of the repository."""
+PACKAGE, PYTHON = "aider-chat", ">=3.10,<3.13"
 INSTALL = 'uv venv --quiet --python "$1" venv && uv pip install --quiet --compile-bytecode --python venv -- "$2"'
 MAX_LOG_BYTES = 64 * 2**20
 Words = Annotated[tuple[str, ...], BeforeValidator(lambda line: shlex.split(line) if isinstance(line, str) else line)]
@@ -60,7 +42,18 @@ class Aider(BaseAdapter):
         extra_args: Words = ()
 
     async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
-        return await python_package(sandbox, "aider-chat", str(self.version), ">=3.10,<3.13", image, on_progress)
+        """Install it once from PyPI, into `venv` in the toolchain's root."""
+        root, request = f"{TOOLS}/pypi/{PACKAGE}", f"{PACKAGE}=={self.version}"
+
+        async def fill(box: Box) -> None:
+            on_progress(f"Installing {PACKAGE} {self.version}")
+            # Where the sandbox has no Python that suits, uv fetches one, which must outlast this box.
+            env = {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_DIR": box.path(f"{root}/python")}
+            command = Command(["sh", "-c", INSTALL, "sh", PYTHON, request], root, env, timeout=INSTALL_SECONDS)
+            await run_step(box, f"Could not install {request}: uv", command)
+
+        (volume,) = await sandbox.build(Recipe(f"pypi {request}", (root,), fill, BoxSpec(image=image)))
+        return Toolchain((Mount(volume, root),), (), self.version, root)
 
     async def attach(self, session: Session) -> None:
         await super().attach(session)
@@ -117,20 +110,3 @@ class Aider(BaseAdapter):
     def applies(self, setting: str) -> bool:
         """It sends a level over Chat Completions, and a budget in tokens over the others."""
         return setting == "effort" and (self.api is Api.CHAT) != str(self.model.effort).isdigit()
-
-
-async def python_package(
-    sandbox: Sandbox, name: str, version: str, python: str, image: str | None, on_progress: Progress
-) -> Toolchain:
-    """Install it once from PyPI, into `venv` in the toolchain's root. `python` is the range of versions it needs."""
-    root, request = f"{TOOLS}/pypi/{name.partition('[')[0]}", f"{name}=={version}"
-
-    async def fill(box: Box) -> None:
-        on_progress(f"Installing {name} {version}")
-        # Where the sandbox has no Python that suits, uv fetches one, which must outlast this box.
-        env = {"UV_PYTHON_DOWNLOADS": "automatic", "UV_PYTHON_INSTALL_DIR": box.path(f"{root}/python")}
-        command = Command(["sh", "-c", INSTALL, "sh", python, request], root, env, timeout=INSTALL_SECONDS)
-        await run_step(box, f"Could not install {request}: uv", command)
-
-    (volume,) = await sandbox.build(Recipe(f"pypi {request}", (root,), fill, BoxSpec(image=image)))
-    return Toolchain((Mount(volume, root),), (), version, root)

@@ -5,17 +5,14 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters.base import AdapterResult, BaseAdapter, Toolchain, as_text, exit_error, result_of
-from harness_evaluator.config import ModelSpec
 from harness_evaluator.config.base import Spec
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.install import npm_package
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, count, load
 
-EVERY_API = (Api.MESSAGES, Api.RESPONSES, Api.CHAT, Api.GEMINI)
 CUSTOM, OPENROUTER = "gateway", "openrouter"
 VENDORS = {Api.MESSAGES: "anthropic", Api.RESPONSES: "openai", Api.GEMINI: "google"}
-VERSIONS = {Api.MESSAGES: "/v1", Api.RESPONSES: "/v1", Api.CHAT: "/v1", Api.GEMINI: "/v1beta"}
 
 
 @dataclass(slots=True)
@@ -75,17 +72,27 @@ def flag(name: str, value: Any) -> list[str]:
     return [] if value is None else [name, str(value)]
 
 
-class ModelOptions(Spec):
-    """For the harnesses that speak every API, and choose one by the name of a provider."""
+class AnyProviderAdapter(EventAdapter):
+    """A harness that speaks every API, and chooses one by the name of a provider."""
 
-    model_flag: str = ""
-    """What the harness is given as its model: `provider/name`, or only the name."""
+    class Options(Spec):
+        model_flag: str = ""
+        """What the harness is given as its model: `provider/name`, or only the name."""
 
+    @property
+    def provider(self) -> str:
+        """The harness's name for it. A built-in provider brings its catalog and its caching."""
+        on_openrouter = urlsplit(self.model.base_url or "").hostname == "openrouter.ai"
+        return VENDORS.get(self.api or Api.CHAT, OPENROUTER if on_openrouter else CUSTOM)
 
-def choose_model(model: ModelSpec, api: Api | None, options: ModelOptions) -> tuple[str, str]:
-    """The provider and the model, by the harness's names. A built-in provider brings its catalog and its caching."""
-    on_openrouter = urlsplit(model.base_url or "").hostname == "openrouter.ai"
-    provider = VENDORS.get(api or Api.CHAT, OPENROUTER if on_openrouter else CUSTOM)
-    if options.model_flag in ("", model.name) or options.model_flag.endswith(f"/{model.name}"):
-        return provider, model.name
-    return provider, options.model_flag.removeprefix(f"{provider}/")
+    @property
+    def model_name(self) -> str:
+        """The harness's name for the model, without the provider."""
+        typed: str = self.options.model_flag
+        if typed in ("", self.model.name) or typed.endswith(f"/{self.model.name}"):
+            return self.model.name
+        return typed.removeprefix(f"{self.provider}/")
+
+    @property
+    def versioned_url(self) -> str:
+        return self.session.base_url + ("/v1beta" if self.api is Api.GEMINI else "/v1")

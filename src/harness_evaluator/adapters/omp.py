@@ -3,9 +3,9 @@
 from typing import Any
 
 from harness_evaluator.adapters.base import AdapterInfo
-from harness_evaluator.adapters.events import EVERY_API, choose_model
 from harness_evaluator.adapters.pi import PiFamily
 from harness_evaluator.config import ObservabilityTier
+from harness_evaluator.wire import Api
 from harness_evaluator.wire.fields import given
 
 MODELS, CONFIG, MCP = (f"~/.omp/agent/{name}" for name in ("models.yml", "config.yml", "mcp.json"))
@@ -17,7 +17,7 @@ class Omp(PiFamily):
         "omp",
         "OMP",
         "An open-source fork of Pi with many more tools.",
-        apis=EVERY_API,
+        apis=tuple(Api),
         version="18.2.3",
         observability_tier=ObservabilityTier.FULL,
     )
@@ -32,7 +32,6 @@ class Omp(PiFamily):
         return {}
 
     def get_settings(self) -> dict[str, dict[str, Any] | str]:
-        _, name = choose_model(self.model, self.api, self.options)
         config = {
             "startup": {"checkUpdate": False},
             "marketplace": {"autoUpdate": "off"},
@@ -45,7 +44,7 @@ class Omp(PiFamily):
         servers = {server: {"type": "http", "url": url} for server, url in self.session.mcp_servers.items()}
         return {
             # Declaring a model adds to what the catalog knows of it, if anything.
-            MODELS: self.models_file(models=[given(id=name, reasoning=True if self.effort else None)]),
+            MODELS: self.models_file(models=[given(id=self.model_name, reasoning=True if self.effort else None)]),
             CONFIG: config,
             MCP: {"mcpServers": servers},
         }

@@ -3,39 +3,28 @@
 import json
 
 from harness_evaluator.adapters.base import AdapterInfo
-from harness_evaluator.adapters.events import (
-    CUSTOM,
-    EVERY_API,
-    VERSIONS,
-    EventAdapter,
-    ModelOptions,
-    TurnEvents,
-    choose_model,
-    counts,
-    flag,
-)
+from harness_evaluator.adapters.events import CUSTOM, AnyProviderAdapter, TurnEvents, counts, flag
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.wire import Api, Usage
 from harness_evaluator.wire.fields import Json, at, given, label, mapping, string
 
 
-class OpenCode(EventAdapter):
+class OpenCode(AnyProviderAdapter):
     info = AdapterInfo(
         "opencode",
         "OpenCode",
         "An open-source coding CLI for any provider.",
-        apis=EVERY_API,
+        apis=tuple(Api),
         version="1.19.5",
         observability_tier=ObservabilityTier.FULL,
     )
     package = "opencode-ai"
     system_prompt_file = "~/.config/opencode/system-prompt.md"
-    Options = ModelOptions
 
     def get_command(self) -> list[str]:
         return [
             *(self.program("opencode"), "run", "--format", "json", "--auto"),
-            *("--model", "/".join(choose_model(self.model, self.api, self.options))),
+            *("--model", f"{self.provider}/{self.model_name}"),
             *flag("--variant", self.model.effort),
             *flag("--session", self.conversation),
         ]
@@ -49,21 +38,19 @@ class OpenCode(EventAdapter):
         }
 
     def _config(self) -> Json:
-        assert self.api
-        provider, name = choose_model(self.model, self.api, self.options)
         effort, temperature, servers = self.model.effort, self.sampled("temperature"), self.session.mcp_servers
         # Declaring a model adds to what the catalog knows of it, if anything.
         model = given(temperature=None if temperature is None else True, reasoning=True if effort else None)
         if effort and self.api in (Api.RESPONSES, Api.CHAT):  # OpenCode ignores a variant that it does not know.
             forced = given(forceReasoning=True if self.api is Api.RESPONSES else None)
             model["variants"] = {effort: {"reasoningEffort": effort, **forced}}
-        endpoint = {"baseURL": self.session.base_url + VERSIONS[self.api], "apiKey": self.session.token}
-        library = "@ai-sdk/openai-compatible" if provider == CUSTOM else None
+        endpoint = {"baseURL": self.versioned_url, "apiKey": self.session.token}
+        library = "@ai-sdk/openai-compatible" if self.provider == CUSTOM else None
         prompt = f"{{file:{path}}}" if (path := self.system_prompt_path()) else None
         return {
             "autoupdate": False,
             "share": "disabled",
-            "provider": {provider: given(npm=library, options=endpoint, models={name: model})},
+            "provider": {self.provider: given(npm=library, options=endpoint, models={self.model_name: model})},
             "permission": {} if self.session.network_open else {"webfetch": "deny", "websearch": "deny"},
             "mcp": {server: {"type": "remote", "url": url, "oauth": False} for server, url in servers.items()},
             "agent": {"build": given(temperature=temperature, prompt=prompt)},

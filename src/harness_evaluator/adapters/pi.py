@@ -4,17 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from harness_evaluator.adapters.base import AdapterInfo, Session, Toolchain
-from harness_evaluator.adapters.events import (
-    EVERY_API,
-    OPENROUTER,
-    VERSIONS,
-    EventAdapter,
-    ModelOptions,
-    TurnEvents,
-    choose_model,
-    counts,
-    flag,
-)
+from harness_evaluator.adapters.events import OPENROUTER, AnyProviderAdapter, TurnEvents, counts, flag
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.sandbox.base import Progress, Sandbox, quiet
 from harness_evaluator.sandbox.install import bun
@@ -32,10 +22,8 @@ TOKENS = ("input", "output", "cacheRead", "cacheWrite")
 MODELS, SETTINGS, MCP = (f"~/.pi/agent/{name}.json" for name in ("models", "settings", "mcp"))
 
 
-class PiFamily(EventAdapter):
+class PiFamily(AnyProviderAdapter):
     """Both run under Bun, which spares the user a recent Node."""
-
-    Options = ModelOptions
 
     async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:
         harness = await super().prepare(sandbox, image, on_progress)
@@ -46,9 +34,9 @@ class PiFamily(EventAdapter):
         return [self.session.box.path(f"{self.session.toolchain.path[0]}/bun"), self.program(name)]
 
     def get_command(self) -> list[str]:
-        provider, name = choose_model(self.model, self.api, self.options)
         return [
-            *(*self.under_bun(self.info.name), "--print", "--mode", "json", "--model", f"{provider}/{name}"),
+            *(*self.under_bun(self.info.name), "--print", "--mode", "json"),
+            *("--model", f"{self.provider}/{self.model_name}"),
             *flag("--thinking", "off" if self.sampled("thinking") == "disabled" else self.effort),
             *flag("--system-prompt", self.system_prompt_path()),
             *(["--continue"] if self.conversation else []),
@@ -64,10 +52,9 @@ class PiFamily(EventAdapter):
 
     def models_file(self, **members: Any) -> Json:
         assert self.api
-        provider, _ = choose_model(self.model, self.api, self.options)
-        url = self.session.base_url + ("" if self.api is Api.MESSAGES else VERSIONS[self.api])
+        url = self.session.base_url if self.api is Api.MESSAGES else self.versioned_url
         entry = {"baseUrl": url, "apiKey": self.session.token, "api": API_NAMES[self.api]}
-        return {"providers": {provider: entry | given(**members)}}
+        return {"providers": {self.provider: entry | given(**members)}}
 
     def see(self, event: Json, turn: TurnEvents) -> None:
         message = mapping(event.get("message"))
@@ -86,7 +73,7 @@ class Pi(PiFamily):
         "pi",
         "Pi",
         "A minimal open-source coding CLI for any provider.",
-        apis=EVERY_API,
+        apis=tuple(Api),
         version="1.10.0",
         observability_tier=ObservabilityTier.FULL,
     )
@@ -101,8 +88,8 @@ class Pi(PiFamily):
         await super().attach(session)
         listed = await self.launch([*self.under_bun("pi"), "--list-models"], "", timeout=120)
         known = {tuple(line.split()[:2]) for line in (listed.stdout + listed.stderr).splitlines()}
-        provider, name = choose_model(self.model, self.api, self.options)
-        if (provider, name) not in known or provider == OPENROUTER:  # There, its catalog would choose the API.
+        # On OpenRouter, its catalog would choose the API.
+        if (self.provider, self.model_name) not in known or self.provider == OPENROUTER:
             self._declare = True
             await super().attach(session)
 
@@ -110,17 +97,12 @@ class Pi(PiFamily):
         return {"PI_OFFLINE": "1"}
 
     def get_settings(self) -> dict[str, dict[str, Any] | str]:
-        _, name = choose_model(self.model, self.api, self.options)
         temperature, servers = self.sampled("temperature"), self.session.mcp_servers
         levels = {self.effort: self.effort} if self.effort in ("xhigh", "max") else None
-        model = given(id=name, reasoning=bool(self.effort), thinkingLevelMap=levels)
+        model = given(id=self.model_name, reasoning=bool(self.effort), thinkingLevelMap=levels)
+        overrides = None if temperature is None else {self.model_name: {"samplingParams": {"temperature": temperature}}}
         return {
-            MODELS: self.models_file(
-                models=[model] if self._declare else None,
-                modelOverrides=None
-                if temperature is None
-                else {name: {"samplingParams": {"temperature": temperature}}},
-            ),
+            MODELS: self.models_file(models=[model] if self._declare else None, modelOverrides=overrides),
             SETTINGS: {"defaultProjectTrust": "always"},
             MCP: {"mcpServers": {server: {"url": url, "exposure": "direct"} for server, url in servers.items()}},
         }

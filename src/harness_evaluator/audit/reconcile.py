@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from urllib.parse import urlencode
@@ -70,7 +70,6 @@ class ProviderUsage:
 
 def transparency(store: Store, run: str) -> list[Transparency]:
     found: dict[str, Transparency] = {}
-    statuses: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for row in store.rows(run):
         attempt = store.attempt(run, row.cell_id) if row.reconciliation else None
         if not attempt or not (check := attempt.reconciliation):
@@ -78,8 +77,7 @@ def transparency(store: Store, run: str) -> list[Transparency]:
         entry = found.setdefault(
             row.harness, Transparency(row.harness, attempt.observability_tier, check.tolerance_pct)
         )
-        statuses[row.harness][check.status] += 1
-        entry.cells = dict(statuses[row.harness])
+        entry.cells[check.status] = entry.cells.get(check.status, 0) + 1
         entry.unreported_calls += check.unreported_calls
         if check.gateway and check.self_report:
             entry.gateway_tokens += check.gateway.total_tokens

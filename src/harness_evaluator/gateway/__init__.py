@@ -3,5 +3,3 @@
 from harness_evaluator.gateway.budget import Budget as Budget
 from harness_evaluator.gateway.lease import ModelLease as ModelLease
 from harness_evaluator.gateway.server import Gateway as Gateway
-
-__all__: list[str] = []

@@ -71,7 +71,7 @@ class Timing:
     silence, unless the rest of the reply shows that the model was working."""
     received_bytes: int = 0
     refused: bool = False
-    """The gateway stopped it, for a limit of the run's."""
+    """The gateway stopped it, because of a limit of the run."""
     silences: list[Silence] = field(default_factory=list)
     stalls: list[Stretch] = field(default_factory=list)
 
@@ -81,7 +81,7 @@ class Timing:
 
     @property
     def is_over(self) -> bool:
-        """It went to the provider, and the client waits for it no more."""
+        """It went to the provider, and the client no longer waits for it."""
         return bool(self.sent and self.ended and not self.refused)
 
     def send(self) -> None:
@@ -157,7 +157,7 @@ class Health:
         """The attempt's own model has answered."""
         self._calls: dict[str, _Watched] = {}
         self._conversation_bytes = 0
-        """Of the latest request that declared tools."""
+        """The size of the latest request that declared tools."""
         self._overflow: Stop | None = None
         self._answers_since_overflow = 0
         self._answered_usd = 0.0

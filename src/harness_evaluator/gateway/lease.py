@@ -148,7 +148,7 @@ class LeaseTerms:
     is_probe: bool = False
     """This attempt tests whether an outage is over. If it is not, the harness gets no retries."""
     secrets: tuple[str, ...] = ()
-    """The harness's own, to be kept out of the database."""
+    """The harness's own secrets, to be kept out of the database."""
 
 
 class ModelLease(Account):
@@ -166,7 +166,7 @@ class ModelLease(Account):
         super().__init__(log, on_call)
         self.trace, self.token = trace, new_gateway_token()
         self.calls: list[Call] = []
-        """Those that have ended, in that order."""
+        """The calls that have ended, in the order in which they ended."""
         self.stopped = asyncio.Event()
         self.stop: Stop | None = None
         self.health = Health()

@@ -20,7 +20,7 @@ from harness_evaluator.records import Call, CallState, Capture
 from harness_evaluator.wire.fields import load
 
 MAX_KEPT_BYTES = 64 * 2**20
-"""Of a reply. The rest is relayed and metered, but not stored."""
+"""How much of a reply is stored. The rest is still relayed and metered."""
 
 logger = logging.getLogger(__name__)
 

@@ -17,16 +17,7 @@ from aiohttp.http import HttpProcessingError
 from harness_evaluator import wire
 from harness_evaluator.errors import InputError
 from harness_evaluator.gateway.budget import Ledger
-from harness_evaluator.gateway.lease import (
-    Account,
-    CallSink,
-    LeaseTerms,
-    ModelLease,
-    Refusal,
-    Route,
-    end_to_end,
-    offered_keys,
-)
+from harness_evaluator.gateway.lease import Account, CallSink, LeaseTerms, ModelLease, Refusal, end_to_end, offered_keys
 from harness_evaluator.gateway.recorder import CallRecorder
 from harness_evaluator.providers.client import NEVER_SENT, open_session, send
 from harness_evaluator.providers.upstream import Upstream
@@ -41,8 +32,17 @@ LINGER_SECONDS = 1.0
 DECODING_ERRORS = (zlib.error, zstandard.ZstdError)
 
 
+def _is_ours(record: logging.LogRecord) -> bool:
+    """A client that speaks no HTTP gets its 400, and must not fill the user's terminal with tracebacks."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+logger = logging.getLogger(__name__)
+logger.addFilter(_is_ours)
+
+
 class Gateway:
-    """Serves the holders of its leases. Given `passthrough`, it also serves clients that bring their own key."""
+    """Serves clients that have a lease's token. Given `passthrough`, it also serves those that bring their own key."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Gateway:
 
     async def __aenter__(self) -> Self:
         server = web.Server(
-            self._handle, handler_cancellation=True, auto_decompress=False, access_log=None, logger=_quiet()
+            self._handle, handler_cancellation=True, auto_decompress=False, access_log=None, logger=logger
         )
         self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -94,7 +94,7 @@ class Gateway:
         terms: LeaseTerms | None = None,
     ) -> AsyncIterator[ModelLease]:
         """Leaving revokes the token and waits for its calls. It raises `StoreError` if one could not be stored."""
-        # The cell's comes first, so that a call that waits for it holds none of the run's money.
+        # The cell's budget comes first, so that a call that waits for it has reserved none of the run's.
         named = {StopReason.CELL_BUDGET: cell_budget, StopReason.RUN_BUDGET: self._budget}
         budgets = {reason: budget for reason, budget in named.items() if budget}
         lease = ModelLease(self._log, trace, upstream, budgets, on_call, terms or LeaseTerms())
@@ -132,7 +132,7 @@ class Gateway:
             self._account(request)
             body, plain = await _read(request)
             account = self._account(request)  # Again, since the token may have been revoked meanwhile.
-            relay = Relay(request, endpoint, account, account.route(request, endpoint), body, plain)
+            relay = Relay(request, endpoint, account, body, plain)
         except Refusal as refusal:
             return _refusal_response(endpoint.api if endpoint else None, refusal.status, str(refusal))
         task = asyncio.create_task(relay.run(self._session))
@@ -170,17 +170,6 @@ async def _read(request: web.BaseRequest) -> tuple[bytes, bytes]:
     return body, plain
 
 
-def _quiet() -> logging.Logger:
-    """A client that speaks no HTTP gets its 400, and must not fill the user's terminal with tracebacks."""
-    logger = logging.getLogger(__name__)
-    logger.addFilter(_is_ours)
-    return logger
-
-
-def _is_ours(record: logging.LogRecord) -> bool:
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-
-
 def _refusal_response(api: wire.Api | None, status: int, message: str) -> web.Response:
     headers = {"x-should-retry": "false"} if status < 500 else {}
     body = wire.error_body(api, status, message)
@@ -191,16 +180,11 @@ class Relay:
     """One request and its reply. It runs as a task of its own, so that it can outlive a client that hangs up."""
 
     def __init__(
-        self,
-        request: web.BaseRequest,
-        endpoint: wire.Endpoint | None,
-        account: Account,
-        route: Route,
-        body: bytes,
-        plain: bytes,
+        self, request: web.BaseRequest, endpoint: wire.Endpoint | None, account: Account, body: bytes, plain: bytes
     ) -> None:
-        self.account = account
-        self._request, self._route = request, route
+        """Raises `Refusal`."""
+        self.account, self._request = account, request
+        self._route = route = account.route(request, endpoint)
         self._recorder = CallRecorder(account, route, endpoint, plain)
         headers = end_to_end(route.request.headers, ("content-length", "accept-encoding"))
         if self._recorder.facts.lacks_usage and (amended := wire.with_usage_requested(plain)):
@@ -233,8 +217,7 @@ class Relay:
             await self._recorder.refuse(refusal)
             self._response = _refusal_response(self._recorder.call.api, refusal.status, str(refusal))
         except Exception as error:  # noqa: BLE001 - Whatever it is, the reservation has to be released.
-            by_provider = not isinstance(error, TimeoutError) or isinstance(error, NEVER_SENT)
-            await self._break_off(error, by_provider)
+            await self._break_off(error)
         await self._recorder.keep(list(self._request.headers.items()))
         return self._response
 
@@ -295,9 +278,9 @@ class Relay:
                 self._deadline.reschedule(None)
             await self._recorder.settle(error, sent=sent)
 
-    async def _break_off(self, error: Exception, by_provider: bool) -> None:
+    async def _break_off(self, error: Exception) -> None:
         cause = self._route.unstored.mask_text(str(error) or type(error).__name__)
-        if not by_provider:
+        if isinstance(error, TimeoutError) and not isinstance(error, NEVER_SENT):  # The deadline set by `abandon`.
             self._recorder.give_up()
             await self._settle("The client left, and the reply did not end in time.")
         elif self._recorder.call.status:

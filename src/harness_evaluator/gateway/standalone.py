@@ -10,15 +10,8 @@ from yarl import URL
 
 from harness_evaluator.config import Provider
 from harness_evaluator.errors import StoreError
-from harness_evaluator.gateway.lease import (
-    Account,
-    CallSink,
-    Refusal,
-    Route,
-    end_to_end,
-    offered_keys,
-    without_parameters,
-)
+from harness_evaluator.gateway import lease
+from harness_evaluator.gateway.lease import Account, CallSink, Refusal, Route
 from harness_evaluator.gateway.server import Gateway
 from harness_evaluator.masking import Secrets
 from harness_evaluator.providers import BACKENDS
@@ -43,17 +36,17 @@ class PassthroughAuth(Account):
         self._upstreams = upstreams
 
     def route(self, request: web.BaseRequest, endpoint: Endpoint | None) -> Route:
-        target, keys = request.rel_url.raw_path_qs, offered_keys(request)
+        target, keys = request.rel_url.raw_path_qs, lease.offered_keys(request)
         trace_id = request.headers.get(TRACE_HEADER) or request.headers.get("x-trace-id")
         if prefix := _TRACE_PREFIX.match(target):
             target, trace_id = target[prefix.end() :], trace_id or request.path.split("/")[2]
         if "trace_id" in target:
-            target, trace_id = without_parameters(target, ["trace_id"]), trace_id or request.query.get("trace_id")
+            target, trace_id = lease.without_parameters(target, ["trace_id"]), trace_id or request.query.get("trace_id")
         if not target.startswith("/"):  # Anything else would run into the upstream's host name.
             raise Refusal(404, "The gateway has nothing at this path.")
         provider = _provider_of(endpoint.api) if endpoint else _guess_provider(request, target, keys)
         base_url, target = BACKENDS[provider].pass_through(self._upstreams.get(provider), endpoint, target)
-        headers = end_to_end(list(request.headers.items()), (TRACE_HEADER,))
+        headers = lease.end_to_end(list(request.headers.items()), (TRACE_HEADER,))
         outgoing = ProviderRequest(endpoint.api if endpoint else None, request.method, base_url, target, headers)
         return Route(provider, Prices(base_url), outgoing, trace_id, Secrets(keys), Secrets())
 

@@ -4,34 +4,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from harness_evaluator.providers import errors
 from harness_evaluator.providers.backend import Backend, Headers, Login, ProviderRequest, Query, Subscription, UsageApi
-from harness_evaluator.providers.errors import (
-    ALLOWANCE,
-    ANY,
-    BAD_REQUEST,
-    MALFORMED,
-    NO_CREDIT,
-    ON_HOLD,
-    OVERFLOW,
-    SPEND_LIMIT,
-    Rule,
-)
 from harness_evaluator.wire import Api, Reading, Usage
 from harness_evaluator.wire.fields import Json, at, count, mapping, string
 
 OAUTH_BETA = "oauth-2025-04-20"
 US_ONLY_SURCHARGE = 1.1
 """For inference that stays in the United States. The price list lacks it."""
-ERRORS: tuple[Rule, ...] = (
-    (ANY, r"credit balance is too low|billing_error", NO_CREDIT),
-    (ANY, r"specified (workspace )?API usage limits|enforced_spend_limit_reached", SPEND_LIMIT),
-    (ANY, r"organization_on_hold|organization has been disabled", ON_HOLD),
-    ((429,), r"anthropic-ratelimit-unified-status: rejected", ALLOWANCE),
-    (ANY, r"out of extra usage", ALLOWANCE),
-    (BAD_REQUEST, r"(prompt|input) is too long|exceed context limit|request_too_large", OVERFLOW),
-    (BAD_REQUEST, r'"message":"(messages|system|tools)[.:]', MALFORMED),
-    (BAD_REQUEST, r"content blocks must (be non-empty|contain)|blocks with cache_control", MALFORMED),
-    (BAD_REQUEST, r"`?tool_use`? ids|unexpected `?tool_use_id|could not process image", MALFORMED),
+ERRORS: tuple[errors.Rule, ...] = (
+    (errors.ANY, r"credit balance is too low|billing_error", errors.NO_CREDIT),
+    (errors.ANY, r"specified (workspace )?API usage limits|enforced_spend_limit_reached", errors.SPEND_LIMIT),
+    (errors.ANY, r"organization_on_hold|organization has been disabled", errors.ON_HOLD),
+    ((429,), r"anthropic-ratelimit-unified-status: rejected", errors.ALLOWANCE),
+    (errors.ANY, r"out of extra usage", errors.ALLOWANCE),
+    (errors.BAD_REQUEST, r"(prompt|input) is too long|exceed context limit|request_too_large", errors.OVERFLOW),
+    (errors.BAD_REQUEST, r'"message":"(messages|system|tools)[.:]', errors.MALFORMED),
+    (errors.BAD_REQUEST, r"content blocks must (be non-empty|contain)|blocks with cache_control", errors.MALFORMED),
+    (errors.BAD_REQUEST, r"`?tool_use`? ids|unexpected `?tool_use_id|could not process image", errors.MALFORMED),
 )
 
 

@@ -1,4 +1,4 @@
-"""The HTTP client that reaches a provider, and our own questions to a model: a judge's, a ticket's, a key check's."""
+"""The HTTP client that reaches a provider, and our own prompts to a model: for judging, tickets and key checks."""
 
 import asyncio
 import io

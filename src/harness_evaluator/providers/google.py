@@ -2,30 +2,20 @@
 
 from collections.abc import Mapping
 
+from harness_evaluator.providers import errors
 from harness_evaluator.providers.backend import Backend
-from harness_evaluator.providers.errors import (
-    ALLOWANCE,
-    ANY,
-    BAD_KEY,
-    BAD_REQUEST,
-    MALFORMED,
-    NO_CREDIT,
-    ON_HOLD,
-    OVERFLOW,
-    SPEND_LIMIT,
-    Rule,
-)
 from harness_evaluator.wire import Api
 
-ERRORS: tuple[Rule, ...] = (
-    (ANY, r"API_KEY_INVALID|API key (not valid|expired|was reported as leaked)", BAD_KEY),
-    (ANY, r"credits are depleted|BILLING_DISABLED|enable billing", NO_CREDIT),
-    (ANY, r"spending cap", SPEND_LIMIT),
-    (ANY, r"CONSUMER_SUSPENDED", ON_HOLD),
-    ((429,), r'"quotaId":"\w*PerDay', ALLOWANCE),
-    (BAD_REQUEST, r"input token count.{0,30} exceeds", OVERFLOW),
-    (BAD_REQUEST, r"function (call|response) (turn|parts)|contents\S* (must not be empty|is not specified)", MALFORMED),
-    (BAD_REQUEST, r"missing a thought_signature|unable to process input image", MALFORMED),
+ERRORS: tuple[errors.Rule, ...] = (
+    (errors.ANY, r"API_KEY_INVALID|API key (not valid|expired|was reported as leaked)", errors.BAD_KEY),
+    (errors.ANY, r"credits are depleted|BILLING_DISABLED|enable billing", errors.NO_CREDIT),
+    (errors.ANY, r"spending cap", errors.SPEND_LIMIT),
+    (errors.ANY, r"CONSUMER_SUSPENDED", errors.ON_HOLD),
+    ((429,), r'"quotaId":"\w*PerDay', errors.ALLOWANCE),
+    (errors.BAD_REQUEST, r"input token count.{0,30} exceeds", errors.OVERFLOW),
+    (errors.BAD_REQUEST, r"function (call|response) (turn|parts)", errors.MALFORMED),
+    (errors.BAD_REQUEST, r"contents\S* (must not be empty|is not specified)", errors.MALFORMED),
+    (errors.BAD_REQUEST, r"missing a thought_signature|unable to process input image", errors.MALFORMED),
 )
 
 

@@ -2,44 +2,25 @@
 
 import base64
 
-from harness_evaluator.providers.backend import (
-    Backend,
-    Headers,
-    Login,
-    ProviderRequest,
-    Query,
-    Subscription,
-    UsageApi,
-    has_own_prefix,
-)
-from harness_evaluator.providers.errors import (
-    ABOVE_THE_RATE,
-    ALLOWANCE,
-    ANY,
-    BAD_KEY,
-    BAD_REQUEST,
-    MALFORMED,
-    NO_CREDIT,
-    ON_HOLD,
-    OVERFLOW,
-    SPEND_LIMIT,
-    Rule,
-)
+from harness_evaluator.providers import backend, errors
+from harness_evaluator.providers.backend import Backend, Headers, Login, ProviderRequest, Query, Subscription, UsageApi
 from harness_evaluator.wire import Api, Endpoint, Usage
 from harness_evaluator.wire.fields import Json, at, count, load, mapping, string
 
 CHATGPT_PREFIX = "/backend-api/codex"
-ERRORS: tuple[Rule, ...] = (
-    (ANY, r"_(spend|usage)_limit_exceeded|billing_hard_limit_reached", SPEND_LIMIT),
-    (ANY, r"usage_limit_reached|usage_not_included", ALLOWANCE),
-    (ANY, r"insufficient_quota|credit_balance_exhausted", NO_CREDIT),
-    (ANY, r"(account|organization)_deactivated|deactivated_workspace|billing_not_active|access_terminated", ON_HOLD),
-    (ANY, r"invalid_api_key", BAD_KEY),
-    ((413, 429), r"request too large for .* per min", ABOVE_THE_RATE),
-    ((*BAD_REQUEST, 500), r"context_length_exceeded|maximum context length", OVERFLOW),
-    (BAD_REQUEST, r"reduce the length of the messages", OVERFLOW),
-    (BAD_REQUEST, r'"param":"(input|messages|tools)[\[."]|invalid_image|invalid_function_parameters', MALFORMED),
-    (BAD_REQUEST, r"no tool (output|call) found for|must be followed by tool messages", MALFORMED),
+ERRORS: tuple[errors.Rule, ...] = (
+    (errors.ANY, r"_(spend|usage)_limit_exceeded|billing_hard_limit_reached", errors.SPEND_LIMIT),
+    (errors.ANY, r"usage_limit_reached|usage_not_included", errors.ALLOWANCE),
+    (errors.ANY, r"insufficient_quota|credit_balance_exhausted", errors.NO_CREDIT),
+    (errors.ANY, r"(account|organization)_deactivated|deactivated_workspace", errors.ON_HOLD),
+    (errors.ANY, r"billing_not_active|access_terminated", errors.ON_HOLD),
+    (errors.ANY, r"invalid_api_key", errors.BAD_KEY),
+    ((413, 429), r"request too large for .* per min", errors.ABOVE_THE_RATE),
+    ((*errors.BAD_REQUEST, 500), r"context_length_exceeded|maximum context length", errors.OVERFLOW),
+    (errors.BAD_REQUEST, r"reduce the length of the messages", errors.OVERFLOW),
+    (errors.BAD_REQUEST, r'"param":"(input|messages|tools)[\[."]', errors.MALFORMED),
+    (errors.BAD_REQUEST, r"invalid_image|invalid_function_parameters", errors.MALFORMED),
+    (errors.BAD_REQUEST, r"no tool (output|call) found for|must be followed by tool messages", errors.MALFORMED),
 )
 
 
@@ -53,7 +34,7 @@ class ChatGptSubscription(Subscription):
         return (Api.RESPONSES,)
 
     def path(self, base_url: str, endpoint: Endpoint, asked: str = "") -> str:
-        return endpoint.ending if has_own_prefix(base_url) else CHATGPT_PREFIX + endpoint.ending
+        return endpoint.ending if backend.has_own_prefix(base_url) else CHATGPT_PREFIX + endpoint.ending
 
     def parse_login(self, document: Json) -> Login:
         entry = mapping(document.get("tokens"))
@@ -110,7 +91,7 @@ class OpenAI(Backend):
         if not target.startswith("/backend-api/"):
             return super().pass_through(base_url, endpoint, target)
         base_url = base_url or ChatGptSubscription.url
-        return base_url, target.removeprefix(CHATGPT_PREFIX) if has_own_prefix(base_url) else target
+        return base_url, target.removeprefix(CHATGPT_PREFIX) if backend.has_own_prefix(base_url) else target
 
 
 def _claims(token: str) -> Json:

@@ -13,5 +13,3 @@ from harness_evaluator.scripted.steps import (
     Wait as Wait,
     solve as solve,
 )
-
-__all__: list[str] = []

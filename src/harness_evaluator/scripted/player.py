@@ -6,20 +6,8 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
-from harness_evaluator.scripted import editing
-from harness_evaluator.scripted.steps import (
-    Break,
-    Edit,
-    Fail,
-    MissingToolError,
-    Say,
-    Script,
-    Shell,
-    Toolbox,
-    UseTool,
-    Wait,
-    fill,
-)
+from harness_evaluator.scripted import editing, steps
+from harness_evaluator.scripted.steps import Break, Edit, Fail, Say, Script, Shell, UseTool, Wait
 from harness_evaluator.wire import Message, Prompt, ToolCall
 
 TITLE_REQUEST = re.compile(r"title generator|\b(generate|write|create) an? [\w ,-]{0,40}title", re.IGNORECASE)
@@ -47,7 +35,7 @@ class Player:
     def move(self, prompt: Prompt) -> Move:
         history = list(_turns(prompt))
         if self._is_side_call(prompt, is_first=not history):
-            return Move(Say(json.dumps(fill(prompt.schema, {})) if prompt.schema else SIDE_TEXT))
+            return Move(Say(json.dumps(steps.fill(prompt.schema, {})) if prompt.schema else SIDE_TEXT))
         is_agent = bool(prompt.tools) or editing.expects_listings(prompt)
         if is_agent:
             self._seen_agent = True
@@ -91,7 +79,7 @@ class Player:
         return action, passed
 
     def _actions(self, prompt: Prompt, passed: list[int]) -> Generator[ToolCall | Say, Message, None]:
-        tools, unsaid = Toolbox(prompt), ""
+        tools, unsaid = steps.Toolbox(prompt), ""
         for index, step in enumerate(self._script):
             try:
                 match step:
@@ -110,7 +98,7 @@ class Player:
                         unsaid += diff
                     case UseTool(name, arguments) if prompt.tools:
                         yield from tools.use(name, arguments)
-            except MissingToolError as missing:
+            except steps.MissingToolError as missing:
                 yield Say(f"The script needs {missing}, and this harness declares none.")
         while True:
             yield self._says[-1]

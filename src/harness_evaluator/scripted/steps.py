@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from harness_evaluator.wire import Message, Prompt, Tool, ToolCall
+from harness_evaluator.wire.fields import at, mapping
 
 Calls = Generator[ToolCall, Message, Message]
 """Yields tool calls, is sent the result of each, and returns the result that counts."""
@@ -157,8 +158,7 @@ def call_with(tool: Tool, arguments: dict[str, Any] | str) -> ToolCall:
 
 
 def properties(schema: Any) -> dict[str, Any]:
-    found = schema.get("properties") if isinstance(schema, dict) else None
-    return found if isinstance(found, dict) else {}
+    return mapping(at(schema, "properties"))
 
 
 def fill(schema: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:

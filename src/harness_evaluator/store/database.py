@@ -14,16 +14,8 @@ from pydantic import TypeAdapter
 from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.records import Attempt, Row, Run, Status
+from harness_evaluator.store import schema
 from harness_evaluator.store.calls import CallLog
-from harness_evaluator.store.schema import (
-    FORMAT_VERSION,
-    check_format,
-    connect,
-    foreign,
-    is_writable,
-    migrate,
-    store_error,
-)
 from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
@@ -111,8 +103,8 @@ class Store:
                     yield store
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", None) == "SQLITE_NOTADB":
-                raise foreign(path) from None
-            raise store_error(path, error) from error
+                raise schema.foreign(path) from None
+            raise schema.store_error(path, error) from error
 
     @classmethod
     @contextmanager
@@ -183,15 +175,15 @@ class Store:
 @contextmanager
 def _in_current_format(path: Path, create: bool) -> Iterator[sqlite3.Connection]:
     """An older database is migrated. Where it cannot be written, a temporary copy is."""
-    with closing(connect(path)) as connection:
-        version = check_format(connection, path, create=create)
-        if version == FORMAT_VERSION or is_writable(path):
-            migrate(connection, version)
+    with closing(schema.connect(path)) as connection:
+        version = schema.check_format(connection, path, create=create)
+        if version == schema.FORMAT_VERSION or schema.is_writable(path):
+            schema.migrate(connection, version)
             yield connection
             return
         with closing(sqlite3.connect("", check_same_thread=False)) as copy:
             connection.backup(copy)
-            migrate(copy, version)
+            schema.migrate(copy, version)
             copy.execute("PRAGMA query_only = ON")
             yield copy
 

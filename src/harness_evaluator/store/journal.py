@@ -122,18 +122,13 @@ class Journal:
             )
             self._db.execute("DELETE FROM cells WHERE run_name = ? AND attempts = 0", [self.run])
             self._db.executemany(f"INSERT {_INTO_CELLS} ON CONFLICT DO NOTHING", map(_values, rows))
-            self._define(meaning.masked(self._secrets) for meaning in fingerprints)
+            self.define(each.masked(self._secrets) for each in fingerprints)  # Last, as it commits.
 
     def define(self, fingerprints: Iterable[Fingerprint]) -> None:
-        """Replace what these names stand for, as when every result was graded again by mended tests."""
+        """Replace what these names stand for, as when every result was graded again by fixed tests."""
+        rows = [(self.run, each.kind, each.name, json.dumps(each.facts)) for each in fingerprints]
         with self._db:
-            self._define(fingerprints)
-
-    def _define(self, fingerprints: Iterable[Fingerprint]) -> None:
-        self._db.executemany(
-            "INSERT OR REPLACE INTO meanings VALUES (?, ?, ?, ?)",
-            [(self.run, meaning.kind, meaning.name, json.dumps(meaning.facts)) for meaning in fingerprints],
-        )
+            self._db.executemany("INSERT OR REPLACE INTO meanings VALUES (?, ?, ?, ?)", rows)
 
     def begin(self, cell: Cell) -> int:
         """Mark the cell as running, and give the number of its new attempt."""

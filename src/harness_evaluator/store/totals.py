@@ -174,21 +174,21 @@ class CellCounts:
 
 
 def tally(store: Store, run: str) -> CellCounts:
-    made, successes = CellCounts(), 0.0
+    counts, successes = CellCounts(), 0.0
     for status, exit_class, cells, success, cost, priced, spend, partial, at in store.connection.execute(
         _BY_STATUS, [run]
     ):
         name = {Status.FAILED: "killed", Status.COMPLETED: "passed" if exit_class == ExitClass.PASS else "failed"}
         count = name.get(status, status)
-        setattr(made, count, getattr(made, count) + cells)
+        setattr(counts, count, getattr(counts, count) + cells)
         successes += success
         if priced:
-            made.total_cost = (made.total_cost or 0.0) + cost
-        made.cost_partial |= bool(partial) or (status == Status.COMPLETED and priced < cells)
-        made.spend_usd += 0.0 if status == Status.RUNNING else spend
-        made.last_result_at = max(made.last_result_at or "", at or "") or None
-    made.spend_usd += store.connection.execute(_SPEND_UNDER_WAY, [run]).fetchone()[0]
-    redone, made.held_usd = store.connection.execute(_REDONE_AND_HELD, [run]).fetchone()
-    made.redone = int(redone)
-    made.avg_success = successes / made.results if made.results else None
-    return made
+            counts.total_cost = (counts.total_cost or 0.0) + cost
+        counts.cost_partial |= bool(partial) or (status == Status.COMPLETED and priced < cells)
+        counts.spend_usd += 0.0 if status == Status.RUNNING else spend
+        counts.last_result_at = max(counts.last_result_at or "", at or "") or None
+    counts.spend_usd += store.connection.execute(_SPEND_UNDER_WAY, [run]).fetchone()[0]
+    redone, counts.held_usd = store.connection.execute(_REDONE_AND_HELD, [run]).fetchone()
+    counts.redone = int(redone)
+    counts.avg_success = successes / counts.results if counts.results else None
+    return counts

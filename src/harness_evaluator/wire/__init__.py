@@ -1,7 +1,9 @@
 """The providers' wire APIs as pure functions: bytes in, records out."""
 
 from harness_evaluator.wire.apis import (
+    Answer as Answer,
     Meter as Meter,
+    Question as Question,
     endpoint as endpoint,
     error_body as error_body,
     question as question,
@@ -22,12 +24,10 @@ from harness_evaluator.wire.conversation import (
     read_conversation as read_conversation,
 )
 from harness_evaluator.wire.records import (
-    Answer as Answer,
     Api,
     Endpoint as Endpoint,
     Message as Message,
     Prompt as Prompt,
-    Question as Question,
     Reading as Reading,
     RequestFacts as RequestFacts,
     Tool as Tool,

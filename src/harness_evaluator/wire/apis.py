@@ -2,34 +2,13 @@
 
 import json
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Protocol
 
-from harness_evaluator.wire import chat, gemini, messages, outside, responses
-from harness_evaluator.wire.fields import (
-    LEADING,
-    Json,
-    Markers,
-    Tally,
-    array_events,
-    error_message,
-    event_data,
-    events,
-    load,
-    load_without,
-)
-from harness_evaluator.wire.records import (
-    Answer,
-    Api,
-    Endpoint,
-    FinishReason,
-    Message,
-    Prompt,
-    Question,
-    Reading,
-    RequestFacts,
-)
+from harness_evaluator.wire import chat, fields, gemini, messages, outside, responses
+from harness_evaluator.wire.dialect import Dialect, FinishReason, Tally
+from harness_evaluator.wire.fields import Json, events, load
+from harness_evaluator.wire.records import Api, Endpoint, Message, Prompt, Reading, RequestFacts
 
 ENDPOINTS = (
     Endpoint(Api.MESSAGES, ending="/messages"),
@@ -54,24 +33,23 @@ BATCH_BYTES = 64 * 2**10
 """Searching many events at once costs far less than looking at each as it comes."""
 LONGEST_MARKER = 32
 
-
-class Dialect(Protocol):
-    """What the module of each API offers."""
-
-    MARKERS: Markers
-
-    def read_request(self, request: Json, /) -> RequestFacts: ...
-    def see_body(self, tally: Tally, body: Json, /) -> None: ...
-    def see_event(self, tally: Tally, event: Json, /) -> None: ...
-    def read_usage(self, raw: Json, /) -> Reading: ...
-    def read_prompt(self, request: Json, /) -> Prompt: ...
-    def read_reply(self, events: list[Json], /) -> Message: ...
-    def read_stop(self, events: list[Json], /) -> FinishReason: ...
-    def question(self, model: str, prompt: str, schema: Json | None, max_tokens: int, /) -> tuple[str, Json]: ...
-    def error(self, status: int, message: str, /) -> Json: ...
-
-
 DIALECTS: dict[Api, Dialect] = {Api.MESSAGES: messages, Api.RESPONSES: responses, Api.CHAT: chat, Api.GEMINI: gemini}
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A single prompt, ready to POST to a base URL plus `path`. It holds no credentials."""
+
+    path: str
+    endpoint: Endpoint
+    headers: dict[str, str]
+    body: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    text: str
+    stop: FinishReason
 
 
 def endpoint(method: str, path: str) -> Endpoint | None:
@@ -91,7 +69,7 @@ def endpoint(method: str, path: str) -> Endpoint | None:
 
 
 def read_request(endpoint: Endpoint, body: bytes) -> RequestFacts:
-    return _facts(endpoint, load_without(body, PROMPT_MEMBERS))
+    return _facts(endpoint, fields.load_without(body, PROMPT_MEMBERS))
 
 
 def screen_request(endpoint: Endpoint, body: bytes) -> tuple[RequestFacts, str | None]:
@@ -172,7 +150,7 @@ class Meter:
 
     def feed(self, data: bytes) -> None:
         if not self._opening:
-            data = data.lstrip(LEADING)
+            data = data.lstrip(fields.LEADING)
             self._opening = data[:1]
             self.has_output = self._opening == b"["
         fresh = max(0, len(self._buffer) - LONGEST_MARKER)
@@ -184,7 +162,7 @@ class Meter:
         if self._opening not in b"{[":
             self._take_lines()
         if len(self._buffer) > MAX_EVENT_BYTES:
-            # What is left of it now reads as a comment line, and is dropped whenever it grows too long again.
+            # Drop it. The rest of it reads as a comment line, which is dropped too if it grows too long.
             self._buffer, self._opening, self._searched = bytearray(b":"), b":", 0
 
     def finish(self) -> Reading:
@@ -192,9 +170,9 @@ class Meter:
         if self._opening == b"{":
             if body := load(self._buffer):
                 self._dialect.see_body(tally, body)
-                tally.complete, tally.error = True, error_message(body)
+                tally.complete, tally.error = True, fields.error_message(body)
         elif self._opening == b"[":
-            for event in array_events(self._buffer):
+            for event in fields.array_events(self._buffer):
                 self._see(event)
         else:
             self._buffer += b"\n"
@@ -250,8 +228,8 @@ class Meter:
 
     def _see(self, event: Json) -> None:
         self._dialect.see_event(self._tally, event)
-        self._tally.error = error_message(event) or self._tally.error
+        self._tally.keep_error(event)
 
 
 def _data_at(lines: bytes, start: int) -> bytes | bytearray:
-    return event_data(lines[start : lines.index(b"\n", start)])
+    return fields.event_data(lines[start : lines.index(b"\n", start)])

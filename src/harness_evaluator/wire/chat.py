@@ -4,21 +4,9 @@ import json
 import re
 
 from harness_evaluator.wire import openai
-from harness_evaluator.wire.fields import (
-    Json,
-    Markers,
-    Tally,
-    arguments_of,
-    at,
-    count,
-    label,
-    load,
-    mapping,
-    mappings,
-    string,
-    text_of,
-)
-from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
+from harness_evaluator.wire.dialect import FinishReason, Markers, Tally
+from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, load, mapping, mappings, string, text_of
+from harness_evaluator.wire.records import Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
 MARKERS = Markers(
     every=(b'"name"', b'"error"', b"[DONE]"),

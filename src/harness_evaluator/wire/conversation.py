@@ -10,10 +10,9 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
-from typing import Literal, Self
+from typing import Literal
 
-from harness_evaluator.wire.apis import read_prompt, read_reply
-from harness_evaluator.wire.records import Api, Message, Prompt, Tool
+from harness_evaluator.wire.records import Message, Prompt, Tool
 
 TITLE = re.compile(r"\btitle\b", re.IGNORECASE)
 QUOTED_LINE = 12
@@ -32,10 +31,6 @@ class Exchange:
     """It went to an endpoint for shortening conversations."""
     failed: bool = False
     """It got an error, or its reply broke off."""
-
-    @classmethod
-    def read(cls, call_id: str, api: Api, request_body: bytes, reply_body: bytes, **facts: bool) -> Self:
-        return cls(call_id, read_prompt(api, request_body), read_reply(api, reply_body), **facts)
 
 
 @dataclass(frozen=True, slots=True)

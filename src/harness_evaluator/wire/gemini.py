@@ -4,18 +4,9 @@ import json
 import re
 from urllib.parse import quote
 
-from harness_evaluator.wire.fields import Json, Markers, Tally, at, count, label, mapping, mappings, string, text_of
-from harness_evaluator.wire.records import (
-    FinishReason,
-    Message,
-    Part,
-    Prompt,
-    Reading,
-    RequestFacts,
-    Tool,
-    ToolCall,
-    Usage,
-)
+from harness_evaluator.wire.dialect import FinishReason, Markers, Tally
+from harness_evaluator.wire.fields import Json, at, count, label, mapping, mappings, string, text_of
+from harness_evaluator.wire.records import Message, Part, Prompt, Reading, RequestFacts, Tool, ToolCall, Usage
 
 MARKERS = Markers(
     every=(b'"functionCall"', b'Reason"', b'"error"', b'"groundingMetadata"', b'"executableCode"'),
@@ -66,7 +57,7 @@ def see_event(tally: Tally, chunk: Json) -> None:
         tally.hosted_tool_calls += sum("executableCode" in part for part in parts)
         tally.hosted_tool_calls += len(mappings(at(candidate, "urlContextMetadata", "urlMetadata")))
         if isinstance(queries := at(candidate, "groundingMetadata", "webSearchQueries"), list):
-            # The list is a running one.
+            # Each event repeats the earlier queries.
             tally.hosted_tool_calls += max(0, len(queries) - count(tally.raw.get("web_searches")))
             tally.keep(web_searches=len(queries))
 

@@ -4,30 +4,9 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from harness_evaluator.wire.fields import (
-    Json,
-    Markers,
-    Tally,
-    arguments_of,
-    at,
-    count,
-    label,
-    mapping,
-    mappings,
-    string,
-    text_of,
-)
-from harness_evaluator.wire.records import (
-    FinishReason,
-    Message,
-    Part,
-    Prompt,
-    Reading,
-    RequestFacts,
-    Tool,
-    ToolCall,
-    Usage,
-)
+from harness_evaluator.wire.dialect import FinishReason, Markers, Tally
+from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, mapping, mappings, string, text_of
+from harness_evaluator.wire.records import Message, Part, Prompt, Reading, RequestFacts, Tool, ToolCall, Usage
 
 MARKERS = Markers(
     every=(b'"message_', b'block_start"', b'"error"'),

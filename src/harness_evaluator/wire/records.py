@@ -152,22 +152,3 @@ class Reading:
     reported_cost_usd: float | None = None
     error: str | None = None
     """The provider's message, from an error body or from inside a stream."""
-
-
-FinishReason = Literal["finished", "refused", "cut_off"]
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """A single prompt, ready to POST to a base URL plus `path`. It holds no credentials."""
-
-    path: str
-    endpoint: Endpoint
-    headers: dict[str, str]
-    body: bytes
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    text: str
-    stop: FinishReason

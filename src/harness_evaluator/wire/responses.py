@@ -4,28 +4,16 @@ import re
 from itertools import groupby
 
 from harness_evaluator.wire import openai
-from harness_evaluator.wire.fields import (
-    Json,
-    Markers,
-    Tally,
-    arguments_of,
-    at,
-    count,
-    error_message,
-    label,
-    mapping,
-    mappings,
-    string,
-    text_of,
-)
-from harness_evaluator.wire.records import FinishReason, Message, Prompt, Reading, RequestFacts, Tool, ToolCall
+from harness_evaluator.wire.dialect import FinishReason, Markers, Tally
+from harness_evaluator.wire.fields import Json, arguments_of, at, count, label, mapping, mappings, string, text_of
+from harness_evaluator.wire.records import Message, Prompt, Reading, RequestFacts, Tool, ToolCall
 
+CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 MARKERS = Markers(
     every=(b'item.done"', b'"usage"', b'"error"', b'"response.completed"'),
-    closing=(b"response.completed", b"response.incomplete", b"response.failed"),
+    closing=tuple(kind.encode() for kind in CLOSING_EVENTS),
     output=re.compile(rb'\.(?:delta|output_item\.done)"'),
 )
-CLOSING_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
 LEAST_OUTPUT = 16
 """The API refuses a lower limit on output tokens."""
@@ -57,7 +45,7 @@ def see_body(tally: Tally, response: Json) -> None:
         for item in mappings(response.get("output")):
             _see_item(tally, item)
     tally.response_id = label(response.get("id")) or tally.response_id
-    tally.error = error_message(response) or tally.error
+    tally.keep_error(response)
     tally.keep(
         model=label(response.get("model")),
         service_tier=label(response.get("service_tier")),
