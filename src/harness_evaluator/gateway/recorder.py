@@ -1,11 +1,12 @@
 """One call's record, from its reservation to its final cost."""
 
-import json
 import logging
 import math
 import os
 import time
 from collections.abc import Awaitable
+
+import msgspec
 
 from harness_evaluator import wire
 from harness_evaluator.errors import StoreError
@@ -19,7 +20,7 @@ from harness_evaluator.records import Call, CallState, Capture
 from harness_evaluator.wire.fields import load
 
 MAX_KEPT_BYTES = 64 * 2**20
-"""Of a reply. The rest is relayed and metered, but not stored."""
+"""How much of a reply is stored. The rest is still relayed and metered."""
 
 logger = logging.getLogger(__name__)
 
@@ -187,7 +188,7 @@ class CallRecorder:
         call, prices = self.call, self._route.prices
         cost = prices.cost(reading, call.request_model, call.started_at)
         call.usage = reading.usage
-        call.raw_usage = load(self._route.unstored.mask_text(json.dumps(reading.raw))) if reading.usage else None
+        call.raw_usage = load(self._route.unstored.mask(msgspec.json.encode(reading.raw))) if reading.usage else None
         call.tool_calls, call.hosted_tool_calls = reading.tool_calls, reading.hosted_tool_calls
         call.cost_usd, call.priced_as = (cost.usd, cost.source) if cost else (None, None)
         call.output_cost_usd, call.cache_read_cost_usd = (
