@@ -24,7 +24,7 @@ def test_a_wrong_path_or_value_is_bad_input(tmp_path, monkeypatch, capsys, line,
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HARNESS_EVALUATOR_CACHE", str(file / "cache"))
     monkeypatch.setattr(sys, "argv", ["harness-evaluator", *line.split()])
-    monkeypatch.setattr("harness_evaluator.cli.output.show_logs", lambda _: None)  # it would outlive the test
+    monkeypatch.setattr("harness_evaluator.cli.views.progress.show_logs", lambda _: None)  # it would outlive the test
     with pytest.raises(SystemExit) as ending:
         main()
     assert ending.value.code == 2

@@ -100,7 +100,9 @@ def test_skipped_cells_are_no_failure_and_local_is_warned_of(tmp_path):
 def test_a_terminal_gets_live_progress(tmp_path):
     ours, theirs = pty.openpty()
     path = run_file(tmp_path, harnesses=[command("slow", f"sleep 1; {FIX}")], repeats=2, parallel_runs=1)
-    process = subprocess.Popen([*PROGRAM, "run", path], stdout=theirs, env={**os.environ, "TERM": "xterm"})
+    process = subprocess.Popen(
+        [*PROGRAM, "run", path], stdout=theirs, env=os.environ | {"TERM": "xterm", "NO_COLOR": ""}
+    )
     os.close(theirs)
     shown = b""
     with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises(OSError, match="Input/output"):
@@ -108,6 +110,7 @@ def test_a_terminal_gets_live_progress(tmp_path):
             shown += terminal.read(4096)
     assert process.wait() == 0
     assert all(words in shown.decode() for words in ("━", "1/2", "spent, about", "left"))
+    assert "\x1b[32mpass" in shown.decode()
 
 
 def test_doctor_names_what_is_missing_and_the_remedy(tmp_path):

@@ -26,7 +26,7 @@ def html(table):
 @pytest.fixture
 def terminal(capsys, monkeypatch):
     def terminal(table, width):
-        monkeypatch.setattr(output.console, "width", width)
+        monkeypatch.setattr(output.console(stderr=False), "width", width)
         print_flat(table)
         return capsys.readouterr().out
 

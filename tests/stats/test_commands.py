@@ -37,7 +37,7 @@ def fill(journal, passes):
 
 
 def test_the_leaderboard_fits_eighty_columns(capsys, monkeypatch):
-    monkeypatch.setattr(output.console, "width", 80)
+    monkeypatch.setattr(output.console(stderr=False), "width", 80)
     figures = {"total_cost": 12.5, "input_tokens": 2e6, "output_tokens": 0, "latency_ms": 754e3, "scripted": True}
     print_leaderboards([*grid({"claude-code": [5, 3] * 20}, **figures), row("claude-code", "t", exit_class=None)])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]

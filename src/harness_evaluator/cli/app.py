@@ -9,6 +9,7 @@ import typer
 
 from harness_evaluator import __version__
 from harness_evaluator.cli.commands import calibrate, gateway, results, run, setup, tasks
+from harness_evaluator.cli.output import warn
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 
 WRONG_PATH = (errno.EACCES, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG, errno.EROFS)
@@ -47,8 +48,6 @@ def main() -> None:
     try:
         app(prog_name="harness-evaluator")
     except (HarnessEvaluatorError, OSError) as error:
-        from harness_evaluator.cli.output import warn
-
         if isinstance(error, OSError) and error.errno in WRONG_PATH and error.filename:
             error = InputError(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
         warn(error, "error", "bold red")

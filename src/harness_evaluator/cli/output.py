@@ -1,62 +1,80 @@
 """Printing. Text from users, agents and models goes through here, and stays text.
 
-This module loads rich, so commands import it when they run.
+`--help` imports this module, so rich is loaded only when something is printed.
 """
 
-import logging
 import shlex
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from harness_evaluator.cli.options import DEFAULT_DB
-from harness_evaluator.reporting.text import plain as plain, to_json
+from harness_evaluator.reporting.text import plain, to_json
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 PROGRAM = "harness-evaluator"
 PIPED_WIDTH = 200
 
 
-def _console(*, stderr: bool) -> Console:
+@cache
+def console(*, stderr: bool) -> "Console":
+    from rich.console import Console
+
     made = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     if not made.is_terminal:
         made.width = max(made.width, PIPED_WIDTH)
     return made
 
 
-console = _console(stderr=False)
-errors = _console(stderr=True)
+def say(text: object = "", style: str = "", *, label: str = "", label_style: str = "", stderr: bool = False) -> None:
+    """One line, however long, so that a path or a command in it can be copied."""
+    from rich.text import Text
 
-
-def say(text: object = "", style: str = "") -> None:
-    console.print(Text(plain(text), style), soft_wrap=True)
+    console(stderr=stderr).print(Text.assemble((label, label_style), (plain(text), style)), soft_wrap=True)
 
 
 def warn(text: object, label: str = "warning", style: str = "yellow") -> None:
-    errors.print(Text.assemble((f"{label}: ", style), plain(text)), soft_wrap=True)
+    say(text, label=f"{label}: ", label_style=style, stderr=True)
 
 
 def note(text: str) -> None:
     """Progress goes to standard error, so that it stays out of piped output."""
-    errors.print(plain(text), style="dim", soft_wrap=True)
+    say(text, "dim", stderr=True)
 
 
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], heading: str | None = None) -> None:
-    if heading:
-        print_sentences([heading], "bold")
-    console.print(table(columns, rows))
-    console.print()
+def print_notices(lines: Iterable[str]) -> None:
+    for line in lines:
+        warn(line, "notice", "cyan")
 
 
 def print_sentences(sentences: Iterable[str], style: str = "") -> None:
     """One to a line. A terminal gets them wrapped between words."""
+    out = console(stderr=False)
     for sentence in sentences:
-        console.print(Text(plain(sentence), style), soft_wrap=not console.is_terminal)
+        out.print(plain(sentence), style=style, soft_wrap=not out.is_terminal)
+
+
+def print_table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], heading: str | None = None, *, gap: bool = True
+) -> None:
+    """A column whose name starts with `>` is aligned right, and None is a dash. `gap` leaves a blank line below."""
+    from rich import box, table, text
+
+    made = table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for name in columns:
+        made.add_column(plain(name.lstrip(">")), justify="right" if name.startswith(">") else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, text.Text) else plain("-" if cell is None else cell) for cell in row))
+    if heading:
+        print_sentences([heading], "bold")
+    console(stderr=False).print(made)
+    if gap:
+        say()
 
 
 def print_json(value: object) -> None:
@@ -80,32 +98,3 @@ def command(*words: object, db: Path = DEFAULT_DB) -> str:
         program = program.relative_to(Path.cwd())
     line = (program if by_path else PROGRAM, *words, *(("--db", db) if db != DEFAULT_DB else ()))
     return shlex.join(map(str, line))
-
-
-def show_logs(verbosity: int) -> None:
-    """1 for what the package does, 2 for its tracebacks too."""
-    logger = logging.getLogger("harness_evaluator")
-    logger.setLevel((logging.WARNING, logging.INFO, logging.DEBUG)[min(verbosity, 2)])
-    logger.addHandler(_Log())
-
-
-class _Log(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        warn(self.format(record), record.levelname.lower(), "dim")
-
-
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]], *, title: str | None = None) -> Table:
-    """A table. A column whose name starts with `>` is aligned right; None is shown as a dash."""
-    made = Table(
-        title=title and Text(plain(title), "bold"),
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        pad_edge=False,
-        collapse_padding=True,
-    )
-    for name in columns:
-        made.add_column(plain(name.lstrip(">")), justify="right" if name.startswith(">") else "left", overflow="fold")
-    for row in rows:
-        made.add_row(*(cell if isinstance(cell, Text) else plain("-" if cell is None else cell) for cell in row))
-    return made

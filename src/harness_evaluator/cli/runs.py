@@ -5,27 +5,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
+from harness_evaluator.cli import output
 from harness_evaluator.wording import at_least, dollars
 
 if TYPE_CHECKING:
     from harness_evaluator.store import Store
-
-
-@dataclass(frozen=True, slots=True)
-class ListedRun:
-    run_name: str
-    total_cells: int
-    completed: int
-    spend_usd: float
-    spend_partial: bool
-    updated_at: str
-    held_usd: float
 
 
 @contextmanager
@@ -41,27 +30,29 @@ def read_run(db: Path, run: str | None, as_json: bool) -> "Iterator[tuple[Store,
 
 
 def _print_runs(store: "Store", as_json: bool) -> None:
-    from harness_evaluator.cli import output
+    from harness_evaluator.store import RowQuery, Status
 
-    runs = list(_listed(store))
+    runs = [
+        {
+            "run_name": run.name,
+            "total_cells": store.count(run.name),
+            "completed": store.count(run.name, RowQuery(status=Status.COMPLETED)),
+            "spend_usd": store.calls.spend(run.name),
+            "spend_partial": store.calls.spend_is_partial(run.name),
+            "updated_at": run.updated_at,
+            "held_usd": store.calls.held(run.name),
+        }
+        for run in store.runs()
+    ]
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [(r.run_name, r.total_cells, r.completed, _spent(r), r.updated_at) for r in runs]
-        output.console.print(output.table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines))
+        lines = [(r["run_name"], r["total_cells"], r["completed"], _spent(r), r["updated_at"]) for r in runs]
+        output.print_table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines, gap=False)
 
 
-def _listed(store: "Store") -> Iterator[ListedRun]:
-    from harness_evaluator.store import RowQuery, Status
-
-    for run in store.runs():
-        counts = store.count(run.name), store.count(run.name, RowQuery(status=Status.COMPLETED))
-        spend = store.calls.spend(run.name), store.calls.spend_is_partial(run.name)
-        yield ListedRun(run.name, *counts, *spend, run.updated_at, store.calls.held(run.name))
-
-
-def _spent(run: ListedRun) -> str:
-    spent = at_least(dollars(run.spend_usd - run.held_usd), run.spend_partial)
-    return f"{spent}, and {dollars(run.held_usd)} held" if run.held_usd else spent
+def _spent(run: dict[str, Any]) -> str:
+    spent = at_least(dollars(run["spend_usd"] - run["held_usd"]), run["spend_partial"])
+    return f"{spent}, and {dollars(run['held_usd'])} held" if run["held_usd"] else spent

@@ -1,6 +1,5 @@
-"""Stopping on a signal, so that a command clears up its sandboxes before it exits."""
+"""Running a command's coroutine. asyncio is slow to load and `--help` imports this module, so it is imported on use."""
 
-import asyncio
 import signal
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
@@ -11,25 +10,31 @@ T = TypeVar("T")
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    import asyncio
+
+    return asyncio.run(work)
+
+
 def until_stopped(work: Coroutine[Any, Any, T], note: Callable[[str], None] = output.note) -> T:
-    """As `asyncio.run`. Any of the signals cancels the work, and raises `KeyboardInterrupt` once it has cleared up."""
-    try:
-        return asyncio.run(_listening(work, note))
-    except asyncio.CancelledError:
-        raise KeyboardInterrupt from None
+    """For work that has sandboxes to clear up. A signal cancels it, and raises `KeyboardInterrupt` once it is done."""
+    import asyncio
 
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        task = loop.create_task(work)
 
-async def _listening(work: Coroutine[Any, Any, T], note: Callable[[str], None]) -> T:
-    loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
+        def stop() -> None:
+            for number in SIGNALS:
+                loop.remove_signal_handler(number)
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            task.cancel()
+            note("Stopping, and clearing up. Press Ctrl-C again to leave at once.")
 
-    def stop() -> None:
         for number in SIGNALS:
-            loop.remove_signal_handler(number)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        task.cancel()
-        note("Stopping, and clearing up. Press Ctrl-C again to leave at once.")
-
-    for number in SIGNALS:
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            loop.add_signal_handler(number, stop)
-    return await task
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                loop.add_signal_handler(number, stop)
+        try:
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError:
+            raise KeyboardInterrupt from None

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from harness_evaluator.cli import output
 from harness_evaluator.cli.options import Json
+from harness_evaluator.cli.stopping import run_async
 from harness_evaluator.errors import InputError, nearest
 
 if TYPE_CHECKING:
@@ -31,9 +33,6 @@ def calibrate(
     as_json: Json = False,
 ) -> None:
     """Check a judge against submissions whose scores are known. Exits 1 if it drifts, or leaves one unscored."""
-    import asyncio
-
-    from harness_evaluator.cli import output
     from harness_evaluator.cli.views.calibration import print_anchors, print_summary
     from harness_evaluator.config.files import write_json
     from harness_evaluator.config.run import DEFAULT_JUDGE, RunConfig
@@ -56,8 +55,8 @@ def calibrate(
     flags = {"name": model, "provider": provider, "base_url": base_url, "api_key_env": api_key_env}
     upstream = _find_judge((run and run.judge) or DEFAULT_JUDGE, flags)
 
-    with output.errors.status(f"Scoring {len(known)} anchors"):
-        found = asyncio.run(calibration.measure_metered(upstream, answered, known))
+    with output.console(stderr=True).status(f"Scoring {len(known)} anchors"):
+        found = run_async(calibration.measure_metered(upstream, answered, known))
     shifts = found.shifts_since(earlier) if earlier else None
     if as_json:
         output.print_json(found.model_dump() | ({} if shifts is None else {"shifts": shifts}))

@@ -8,6 +8,8 @@ import typer
 
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
 from harness_evaluator.cli.runs import read_run
+from harness_evaluator.cli.stopping import run_async
+from harness_evaluator.errors import InputError
 
 commands = typer.Typer()
 
@@ -41,8 +43,6 @@ def gateway(
     verbose: Annotated[int, typer.Option("--verbose", "-v", count=True, help="Print a line for each call.")] = 0,
 ) -> None:
     """Meter any client's calls. A run starts its own gateway, and needs none of this."""
-    import asyncio
-
     from harness_evaluator.cli.views import metering
     from harness_evaluator.gateway.standalone import serve_standalone
     from harness_evaluator.providers.upstream import parse_upstreams
@@ -52,7 +52,7 @@ def gateway(
     with Store.open(db, create=True) as store:
         on_call = metering.print_call_line if verbose else None
         on_ready = partial(metering.announce, db=db)
-        asyncio.run(serve_standalone(store.calls, address, port, upstreams, on_ready, on_call))
+        run_async(serve_standalone(store.calls, address, port, upstreams, on_ready, on_call))
 
 
 @commands.command()
@@ -65,7 +65,6 @@ def calls(
 ) -> None:
     """List stored calls, with their tokens and cost."""
     from harness_evaluator.cli.views import metering
-    from harness_evaluator.errors import InputError
     from harness_evaluator.store import Store
 
     with Store.read(db or _latest_db()) as store:
@@ -103,15 +102,13 @@ def reconcile(
     as_json: Json = False,
 ) -> None:
     """Check a run's tokens against the harnesses and providers."""
-    import asyncio
-
     from harness_evaluator.audit.reconcile import check_providers, transparency
     from harness_evaluator.cli.views import metering
     from harness_evaluator.providers.upstream import parse_upstreams
 
     upstreams = parse_upstreams(upstream or ())
     with read_run(db, run, as_json) as (store, run):
-        providers = asyncio.run(check_providers(store, run, tolerance, upstreams, key_id or ()))
+        providers = run_async(check_providers(store, run, tolerance, upstreams, key_id or ()))
         metering.print_reconciliation(run, transparency(store, run), providers, as_json)
     raise typer.Exit(1 if any(entry.failed for entry in providers) else 0)
 
@@ -123,15 +120,13 @@ def check_keys(
     as_json: Json = False,
 ) -> None:
     """Try each provider key that is set, with one tiny call."""
-    import asyncio
-
     from harness_evaluator.audit import key_check
     from harness_evaluator.cli.views import metering
     from harness_evaluator.config import RunConfig
     from harness_evaluator.providers.upstream import parse_upstreams
 
     run = RunConfig.from_yaml(config) if config else None
-    results = asyncio.run(key_check.check_keys(run, parse_upstreams(upstream or ())))
+    results = run_async(key_check.check_keys(run, parse_upstreams(upstream or ())))
     metering.print_key_checks(results, as_json)
     raise typer.Exit(0 if all(result.ok for result in results) else 1)
 

@@ -2,16 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+from harness_evaluator.cli import output
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
 from harness_evaluator.cli.runs import read_run
 from harness_evaluator.errors import InputError
-
-if TYPE_CHECKING:
-    from harness_evaluator.stats import RunComparison
+from harness_evaluator.wording import count
 
 commands = typer.Typer()
 
@@ -19,7 +18,6 @@ commands = typer.Typer()
 @commands.command()
 def results(run: RunName = None, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Show a run's cells, and its leaderboards."""
-    from harness_evaluator.cli import output
     from harness_evaluator.reporting.exports import result_rows
 
     with read_run(db, run, as_json) as (store, run):
@@ -42,7 +40,6 @@ def stats(
     as_json: Json = False,
 ) -> None:
     """Show full leaderboards, token anatomy and the mixed model."""
-    from harness_evaluator.cli.output import print_json
     from harness_evaluator.cli.views.results import print_analysis, print_board, print_harnesses
     from harness_evaluator.stats import analyze_results, boards
     from harness_evaluator.stats.harness_anatomy import run_anatomy
@@ -52,7 +49,7 @@ def stats(
         anatomy = run_anatomy(store, run, rows)
     ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
     if as_json:
-        print_json({"run_name": run, "boards": ranked, "anatomy": anatomy, "analyses": analyses})
+        output.print_json({"run_name": run, "boards": ranked, "anatomy": anatomy, "analyses": analyses})
         return
     for board in ranked:
         print_board(board, in_full=True)
@@ -76,46 +73,25 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare harnesses in pairs, or one run with another."""
-    from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.views.results import print_change
+    from harness_evaluator.cli.views.results import print_change, print_comparisons
+    from harness_evaluator.stats import boards
+    from harness_evaluator.stats.runs import changed_tasks, compare_runs
 
     if run is None or candidate is None:
         if fail_on_regression or baseline_db:
             raise InputError("--fail-on-regression and --baseline-db need two runs: the baseline, then the candidate.")
-        _compare_within(db, run, as_json)
+        with read_run(db, run, as_json) as (store, run):
+            print_comparisons(boards(store.rows(run)), as_json)
         return
-    change = _compare_across(baseline_db or db, run, db, candidate, tolerance_pct / 100)
+    with read_run(baseline_db or db, run, as_json) as (old, run), read_run(db, candidate, as_json) as (new, candidate):
+        changed = changed_tasks(old, run, new, candidate)
+        change = compare_runs(old.rows(run), new.rows(candidate), tolerance=tolerance_pct / 100, without=changed)
     if as_json:
-        print_json(change)
+        output.print_json(change)
     else:
         print_change(change, run, candidate)
     if fail_on_regression and change.regressions:
         raise typer.Exit(1)
-
-
-def _compare_within(db: Path, run: str | None, as_json: bool) -> None:
-    from harness_evaluator.cli.output import print_json
-    from harness_evaluator.cli.views.results import print_pairs, print_verdict
-    from harness_evaluator.stats import boards
-
-    with read_run(db, run, as_json) as (store, run):
-        ranked = boards(store.rows(run))
-    if as_json:
-        keys = ("comparisons", "verdict", "caveats")
-        print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
-        return
-    for board in ranked:
-        print_pairs(board.title, board.comparisons)
-        print_verdict(board)
-
-
-def _compare_across(baseline_db: Path, baseline: str, db: Path, candidate: str, tolerance: float) -> "RunComparison":
-    from harness_evaluator.stats.runs import changed_tasks, compare_runs
-    from harness_evaluator.store import Store
-
-    with Store.read(baseline_db) as old, Store.read(db) as new:
-        before, after = old.rows(old.run(baseline).name), new.rows(new.run(candidate).name)
-        return compare_runs(before, after, tolerance=tolerance, without=changed_tasks(old, baseline, new, candidate))
 
 
 class ExportFormat(StrEnum):
@@ -134,7 +110,6 @@ def show(
     as_json: Json = False,
 ) -> None:
     """Show one cell in detail. Its conversation, diff and tests, and where its tokens went."""
-    from harness_evaluator.cli import output
     from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
     from harness_evaluator.stats.anatomy import read_cell
 
@@ -166,17 +141,13 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write ATIF trajectories or SWE-bench predictions."""
-    from harness_evaluator.cli import output
     from harness_evaluator.config.base import in_home
     from harness_evaluator.config.files import make_folder
-    from harness_evaluator.records import Status
     from harness_evaluator.reporting.atif import write_trajectories
     from harness_evaluator.reporting.exports import write_predictions
-    from harness_evaluator.store import RowQuery, Store
-    from harness_evaluator.wording import count
+    from harness_evaluator.store import RowQuery, Status
 
-    with Store.read(db) as store:
-        store.run(run)
+    with read_run(db, run, as_json) as (store, run):
         if not (rows := store.rows(run, RowQuery(status=Status.COMPLETED))):
             raise InputError(f"run {run!r} has no results yet, so there is nothing to export.")
         folder = in_home(folder or Path("exports", run, form))
@@ -216,7 +187,6 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Write a run's report as HTML, Markdown, JSON and CSV."""
-    from harness_evaluator.cli import output
     from harness_evaluator.config.base import in_home
     from harness_evaluator.reporting.report import FORMATS, write_report
 
@@ -246,7 +216,6 @@ def dashboard(
     ] = None,
 ) -> None:
     """Explore runs in a browser, also while they are under way. It only reads."""
-    from harness_evaluator.cli import output
     from harness_evaluator.dashboard.app import serve
 
     def announce(url: str) -> None:

@@ -2,17 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from harness_evaluator.cli import output
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
+from harness_evaluator.cli.stopping import run_async
 from harness_evaluator.errors import InputError
-
-if TYPE_CHECKING:
-    from harness_evaluator.config import RunConfig
-    from harness_evaluator.orchestrator.loops import Ending
-
 
 commands = typer.Typer()
 
@@ -57,29 +54,25 @@ def run(
     gateway_log: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run a matrix of harnesses, models and tasks, or resume it."""
-    from harness_evaluator.cli import output
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.ignored import flag_notices
 
     config = RunConfig.from_yaml(file)
 
-    from harness_evaluator.cli.views.progress import follow, print_ending, progress_printer
+    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, show_logs
     from harness_evaluator.orchestrator import make_plan
 
-    output.show_logs(verbose)
+    show_logs(verbose)
     plan = make_plan(config, file)
-    for notice in plan.notices:
-        output.warn(notice, "notice", "cyan")
     ignored = {"--check-gateway": check_gateway, "--auto-gateway": auto_gateway, "--gateway-log": gateway_log}
-    for line in flag_notices(ignored):
-        output.warn(line, "notice", "cyan")
+    output.print_notices([*plan.notices, *flag_notices(ignored)])
     if dry_run:
         from harness_evaluator.cli.views.dry_run import print_dry_run
 
         print_dry_run(plan, redo or (), as_json)
         return
     again = output.command("run", file)
-    observer = progress_printer(cells=progress, live=progress and not no_tui, to_stderr=as_json)
+    observer = ProgressPrinter(cells=progress, live=progress and not no_tui, to_stderr=as_json)
     summary = follow(plan, observer, again, redo or ())
     if as_json:
         output.print_json(summary)
@@ -91,24 +84,20 @@ def run(
 @commands.command()
 def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Run four real harnesses against a scripted model. Needs no key."""
-    import asyncio
-
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.progress import follow, print_ending, progress_printer
+    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending
     from harness_evaluator.config import RunConfig, SandboxKind
-    from harness_evaluator.errors import InputError
     from harness_evaluator.orchestrator import make_plan
     from harness_evaluator.sandbox import choose
     from harness_evaluator.store import Store
 
     try:
-        sandbox = asyncio.run(choose(SandboxKind.AUTO, "demo")).name
+        sandbox = run_async(choose(SandboxKind.AUTO, "demo")).name
     except InputError:
-        sandbox = asyncio.run(choose(SandboxKind.LOCAL, "demo")).name
+        sandbox = run_async(choose(SandboxKind.LOCAL, "demo")).name
         output.warn("No sandbox works here, so the demo uses `local`. `harness-evaluator doctor` says how to get one.")
     config = RunConfig.parse(DEMO | {"results_db": db, "sandbox": sandbox}, "demo")
     plan, again = make_plan(config, "demo"), output.command("demo", db=db)
-    summary = follow(plan, progress_printer(to_stderr=as_json), again)
+    summary = follow(plan, ProgressPrinter(to_stderr=as_json), again)
     if as_json:
         output.print_json(summary)
     else:
@@ -152,8 +141,7 @@ def loop(
     agent_runtime: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Let a harness submit to a judge, hear back, and try again."""
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.progress import print_endings
+    from harness_evaluator.cli.views.progress import follow_loops, print_endings
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.base import fold
     from harness_evaluator.config.files import read_text
@@ -163,8 +151,7 @@ def loop(
 
     if agent_runtime not in (None, "source"):
         raise InputError(f"--agent-runtime: there is no {agent_runtime} runtime. Choose a harness with --harness.")
-    for line in flag_notices({"--agent-runtime": agent_runtime}):
-        output.warn(line, "notice", "cyan")
+    output.print_notices(flag_notices({"--agent-runtime": agent_runtime}))
     if command and (harness or "command").lower() != "command":
         raise InputError(f"--command: it takes the place of --harness {harness}. Give only one of them.")
     endpoint = _endpoint(model, provider, base_url) | {"apis": api, "api_key_env": api_key_env, "auth_mode": auth_mode}
@@ -191,7 +178,7 @@ def loop(
     bundles = find_bundles(tasks_dir or BUNDLED, task)
     try:
         configs = [RunConfig.parse(run | {"tasks": f.name, "task_library_path": f}, "loop") for f in bundles]
-        endings = _run(configs, runs_dir, parallel)
+        endings = follow_loops(configs, runs_dir, parallel)
     except InputError as error:
         raise InputError(_as_flags(str(error))) from None
     if as_json:
@@ -217,15 +204,3 @@ def _as_flags(message: str) -> str:
         message = re.sub(rf"(?m)^loop: ({key})", flag, message)
     key = r"(?m)^loop: (?:models\[0\]\.|judge_loop\.|cell_)?(?!task)(\w+):"
     return re.sub(key, lambda found: f"--{found[1].replace('_', '-')}:", message).removeprefix("loop: ")
-
-
-def _run(configs: "list[RunConfig]", runs_dir: Path, parallel: int) -> "list[Ending]":
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.orchestrator.loops import run_loops
-
-    try:
-        return until_stopped(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
-    except KeyboardInterrupt:
-        output.warn(f"What was done so far is in {runs_dir}.", "interrupted")
-        raise typer.Exit(130) from None

@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from harness_evaluator.cli import output
 from harness_evaluator.cli.options import Json
+from harness_evaluator.cli.stopping import run_async
 from harness_evaluator.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +27,6 @@ def init(
     force: Annotated[bool, typer.Option(help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write a run file to start from."""
-    from harness_evaluator.cli import output
     from harness_evaluator.config.base import in_home
 
     filename = in_home(filename)
@@ -42,22 +43,16 @@ def init(
 @commands.command()
 def doctor(as_json: Json = False) -> None:
     """Say what is missing on this machine, and how to get it."""
-    import asyncio
-
-    from rich.text import Text
-
-    from harness_evaluator.cli import output
     from harness_evaluator.orchestrator.checkup import check_machine
 
-    checks = asyncio.run(check_machine())
+    checks = run_async(check_machine())
     missing = [check.name for check in checks if check.needed and not check.ok]
     if as_json:
         output.print_json(checks)
         raise typer.Exit(bool(missing))
     for check in checks:
-        state = ("ok", "green") if check.ok else ("missing", "red") if check.needed else ("optional", "yellow")
-        line = Text.assemble((f"{state[0]:<9}", state[1]), f"{check.name:<19}", output.plain(check.detail))
-        output.console.print(line, soft_wrap=True)
+        state, style = ("ok", "green") if check.ok else ("missing", "red") if check.needed else ("optional", "yellow")
+        output.say(f"{check.name:<19}{check.detail}", label=f"{state:<9}", label_style=style)
         if not check.ok:
             output.say(f"{'':<28}{check.remedy}", "dim")
     output.say(
@@ -70,7 +65,6 @@ def doctor(as_json: Json = False) -> None:
 def adapters(as_json: Json = False) -> None:
     """List the harnesses that can be run."""
     from harness_evaluator.adapters import list_adapters
-    from harness_evaluator.cli import output
 
     found = list(list_adapters().values())
     if as_json:
@@ -86,7 +80,7 @@ def adapters(as_json: Json = False) -> None:
         )
         for info in found
     ]
-    output.console.print(output.table(("Adapter", "Installs", "APIs", "Best tier", "Description"), rows))
+    output.print_table(("Adapter", "Installs", "APIs", "Best tier", "Description"), rows, gap=False)
 
 
 commands.add_typer(cache, name="cache")
@@ -95,12 +89,9 @@ commands.add_typer(cache, name="cache")
 @cache.command()
 def info(containers: WithContainers = True, as_json: Json = False) -> None:
     """Show what the cache holds, and its size."""
-    import asyncio
-
-    from harness_evaluator.cli import output
     from harness_evaluator.sandbox.prune import cache_info
 
-    report = asyncio.run(cache_info(containers=containers))
+    report = run_async(cache_info(containers=containers))
     if as_json:
         output.print_json(report)
         return
@@ -116,12 +107,9 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Free the cache's space. What is removed is made again when a run needs it."""
-    import asyncio
-
-    from harness_evaluator.cli import output
     from harness_evaluator.sandbox.prune import prune_cache
 
-    report = asyncio.run(prune_cache(keep_harnesses=keep_harnesses, containers=containers))
+    report = run_async(prune_cache(keep_harnesses=keep_harnesses, containers=containers))
     if as_json:
         output.print_json(report)
         return
@@ -132,7 +120,6 @@ def prune(
 
 
 def _print_contents(report: "CacheReport") -> None:
-    from harness_evaluator.cli import output
 
     for engine, error in report.unreachable.items():
         output.warn(f"{engine}'s volumes are left out. Start it, or add --no-containers. {error}")

@@ -1,19 +1,23 @@
 """`tasks list`, `validate`, `mine` and `import`, and `regrade`."""
 
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, SandboxName, sandbox_kind
+from harness_evaluator.cli import output
+from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
+from harness_evaluator.cli.stopping import until_stopped
+from harness_evaluator.cli.views import tasks as views
 from harness_evaluator.errors import InputError
+from harness_evaluator.wording import count, dollars
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from harness_evaluator.config import TaskSpec
+    from harness_evaluator.config import SandboxKind, TaskSpec
     from harness_evaluator.sources.importers import ImportEntry
-    from harness_evaluator.sources.library import Library
     from harness_evaluator.sources.mining.miner import MinedCommit
     from harness_evaluator.testing.validation import Validation
 
@@ -28,8 +32,10 @@ Patterns = Annotated[
         metavar="[LIBRARY] [TASK]...", help="A folder or file of tasks (default: bundled), and ids or globs."
     ),
 ]
+SandboxName = Annotated[str | None, typer.Option("--sandbox", help="auto, bubblewrap, docker, podman or local.")]
 LibraryPath = Annotated[Path | None, typer.Option("--library", help="A folder or file of tasks.")]
 importers = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Make tasks from another format.")
+tasks.add_typer(importers, name="import")
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The library to write.")]
 Source = Annotated[Path, typer.Argument(metavar="SOURCE", exists=True, help="A file or folder on this machine.")]
 Only = Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Take only entries of such a name. Repeatable.")]
@@ -41,7 +47,6 @@ Image = Annotated[str | None, typer.Option(help="A container image to set up in.
 @tasks.command("list")
 def list_tasks(patterns: Patterns = None, library: LibraryPath = None, as_json: Json = False) -> None:
     """Show the tasks of a library."""
-    from harness_evaluator.cli import output
 
     found = _select(patterns or [], library)
     if as_json:
@@ -52,7 +57,7 @@ def list_tasks(patterns: Patterns = None, library: LibraryPath = None, as_json: 
         output.print_json([t.model_dump(include=keys) | {"has_reference": track_of(t).has_reference} for t in found])
         return
     rows = [(t.id, t.track, t.difficulty, t.metadata.get("language"), t.name) for t in found]
-    output.console.print(output.table(["Task", "Track", "Difficulty", "Language", "Name"], rows))
+    output.print_table(["Task", "Track", "Difficulty", "Language", "Name"], rows, gap=False)
 
 
 @tasks.command()
@@ -64,18 +69,12 @@ def validate(
     as_json: Json = False,
 ) -> None:
     """Check that each reference passes three times, and that each untouched task fails. Needs no key."""
-    from dataclasses import asdict
 
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.cli.views.tasks import print_validated, print_validation
     from harness_evaluator.concurrency import each
-    from harness_evaluator.config import SandboxKind
     from harness_evaluator.evaluator import tracks
     from harness_evaluator.sandbox import choose
-    from harness_evaluator.wording import count
 
-    found, kind = _select(patterns or [], library), sandbox_kind(sandbox) or SandboxKind.AUTO
+    found, kind = _select(patterns or [], library), _sandbox_kind(sandbox or "auto")
 
     async def check() -> "list[Validation]":
         needs_images = any(tracks.track_of(task).needs_image for task in found)
@@ -85,7 +84,7 @@ def validate(
         async def one(task: "TaskSpec") -> "Validation":
             result = await tracks.validate(chosen, task)
             if not as_json:
-                print_validation(result)
+                views.print_validation(result)
             return result
 
         return await each(one, found, parallel)
@@ -94,7 +93,7 @@ def validate(
     if as_json:
         output.print_json([{"valid": result.valid, **asdict(result)} for result in results])
     else:
-        print_validated(results)
+        views.print_validated(results)
     raise typer.Exit(0 if all(result.valid for result in results) else 1)
 
 
@@ -108,13 +107,10 @@ def regrade(
     as_json: Json = False,
 ) -> None:
     """Grade a run's stored diffs again. Uses the tests as they are now, and calls no model."""
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.cli.views.tasks import print_regraded
     from harness_evaluator.orchestrator import regrade as regrading
     from harness_evaluator.store import Store
 
-    kind = sandbox_kind(sandbox)
+    kind = _sandbox_kind(sandbox) if sandbox else None
     with Store.open(db) as store:
         result = until_stopped(
             regrading.regrade(store, run, library=library, sandbox=kind, dry_run=dry_run, on_progress=output.note)
@@ -122,8 +118,17 @@ def regrade(
     if as_json:
         output.print_json(result)
     else:
-        print_regraded(result, dry_run)
+        views.print_regraded(result, dry_run)
     raise typer.Exit(1 if result.refused else 0)
+
+
+def _sandbox_kind(name: str) -> "SandboxKind":
+    from harness_evaluator.config import SandboxKind
+
+    try:
+        return SandboxKind.parse(name)
+    except InputError as error:
+        raise InputError(f"--sandbox: {error}") from None
 
 
 def _select(patterns: list[str], library: Path | None) -> "list[TaskSpec]":
@@ -133,9 +138,6 @@ def _select(patterns: list[str], library: Path | None) -> "list[TaskSpec]":
     if "/" in first or first.lower().endswith((".yaml", ".yml")) or (first and Path(first).is_dir()):
         library, patterns = Path(first), patterns[1:]
     return select_tasks(load_library(library), patterns or ["*"])
-
-
-tasks.add_typer(importers, name="import")
 
 
 @tasks.command()
@@ -158,31 +160,25 @@ def mine(
     as_json: Json = False,
 ) -> None:
     """Turn a repository's commits into tasks. The same command resumes."""
-    from contextlib import nullcontext
 
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.stopping import until_stopped
-    from harness_evaluator.cli.views.tasks import print_finding, print_mined
-    from harness_evaluator.config import SandboxKind
     from harness_evaluator.sandbox import choose
     from harness_evaluator.sources.library import Library
     from harness_evaluator.sources.mining import miner, prompt
     from harness_evaluator.sources.mining.history import GitHistory
-    from harness_evaluator.wording import dollars
 
     if not describe_with and (provider or base_url or api_key_env):
         raise InputError("--provider, --base-url and --api-key-env describe a model. Name it with --describe-with.")
     _check_keys(test_command=test_command, test_report=test_report)
     history, library = GitHistory(repo), Library(folder.absolute())
     history.check()
-    commits, kind = history.commits(history.bounds(since)), sandbox_kind(sandbox) or SandboxKind.AUTO
+    commits, kind = history.commits(history.bounds(since)), _sandbox_kind(sandbox or "auto")
     template = miner.TaskTemplate(setup, test_command, test_report, image, timeout)
     upstream = prompt.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
     library.create()
 
     def show(finding: "MinedCommit", kept: int) -> None:
         if not as_json:
-            print_finding(finding, f"{kept}/{limit}")
+            views.print_finding(finding, f"{kept}/{limit}")
 
     async def work() -> miner.Miner:
         chosen = await choose(
@@ -204,7 +200,7 @@ def mine(
     if as_json:
         output.print_json(findings)
     else:
-        print_mined(findings, folder / miner.JOURNAL)
+        views.print_mined(findings, folder / miner.JOURNAL)
     if run_file and not as_json:
         output.say(f"Read the prompts in {folder}, and then compare:  {output.command('run', run_file)}")
     raise typer.Exit(0 if kept else 1)
@@ -230,22 +226,20 @@ def swebench(
     if (repo or image) and not setup:
         raise InputError("--repo and --image replace the official image. Add --setup, to say how to install.")
     _check_keys(test_command=test_command)
-    library = Library(folder)
     if repo and not repo.startswith(REMOTE_PREFIXES):
         if not Path(repo).is_dir():
             raise InputError(f"--repo: {repo}: no such folder. Name a clone, or a URL.")
-        repo = library.path_to(Path(repo))
+        repo = Library(folder).path_to(Path(repo))
     entries = reader.entries(source, reader.InstanceSetup(setup, repo, image, test_command))
-    _import(entries, source, library, only, force, as_json)
+    _import(entries, source, folder, only, force, as_json)
 
 
 @importers.command()
 def harbor(source: Source, folder: Output, only: Only = None, force: Force = False, as_json: Json = False) -> None:
     """Harbor or Terminal-Bench task folders."""
     from harness_evaluator.sources.importers import harbor as reader
-    from harness_evaluator.sources.library import Library
 
-    _import(reader.entries(source, folder), source, Library(folder), only, force, as_json)
+    _import(reader.entries(source, folder), source, folder, only, force, as_json)
 
 
 @importers.command()
@@ -259,9 +253,8 @@ def exercism(
 ) -> None:
     """An Exercism track, or Aider's polyglot set."""
     from harness_evaluator.sources.importers import exercism as reader
-    from harness_evaluator.sources.library import Library
 
-    _import(reader.entries(source, show_tests=show_tests), source, Library(folder), only, force, as_json)
+    _import(reader.entries(source, show_tests=show_tests), source, folder, only, force, as_json)
 
 
 def _check_keys(**keys: str | None) -> None:
@@ -272,18 +265,13 @@ def _check_keys(**keys: str | None) -> None:
 
 
 def _import(
-    entries: "Iterable[ImportEntry]",
-    source: Path,
-    library: "Library",
-    only: list[str] | None,
-    force: bool,
-    as_json: bool,
+    entries: "Iterable[ImportEntry]", source: Path, folder: Path, only: list[str] | None, force: bool, as_json: bool
 ) -> None:
-    from harness_evaluator.cli import output
-    from harness_evaluator.cli.views.tasks import print_imported
     from harness_evaluator.sources.importers import import_entries
+    from harness_evaluator.sources.library import Library
 
-    with output.errors.status("Importing"):
+    library = Library(folder)
+    with output.console(stderr=True).status("Importing"):
         results = list(import_entries(entries, library, only or (), force=force))
     if not results:
         raise InputError(f"{source}: holds nothing of that format{' and name' * bool(only)}. Check the path.")
@@ -291,7 +279,7 @@ def _import(
     if as_json:
         output.print_json(results)
     else:
-        print_imported(results, library.folder)
+        views.print_imported(results, library.folder)
     if run_file and not as_json:
         output.say(f"Check them:  {output.command('tasks', 'validate', library.folder)}")
         output.say(f"Compare:     {output.command('run', run_file)}")

@@ -1,6 +1,6 @@
 """How a judge scored the anchors."""
 
-from harness_evaluator.cli.output import console, say, table, warn
+from harness_evaluator.cli.output import print_table, say, warn
 from harness_evaluator.evaluator.open_ended.calibration import DRIFT_LIMIT, AnchorResult, Calibration
 
 FAR_OFF = 0.3
@@ -17,8 +17,7 @@ def print_anchors(found: Calibration, shifts: dict[str, float] | None) -> None:
 
     columns = ["Anchor", ">Expected", ">Judged", ">Error", *([] if shifts is None else [">Moved"]), "Furthest off"]
     title = f"{found.judge_model}{' (scripted)' * found.scripted}, prompt {found.judge_version}"
-    console.print(table(columns, map(row, found.results), title=title))
-    say()
+    print_table(columns, map(row, found.results), title)
     for problem in dict.fromkeys(result.judge_error for result in found.results if result.judge_error):
         names = ", ".join(result.name for result in found.results if result.judge_error == problem)
         warn(f"{names}: {problem}")

@@ -8,13 +8,14 @@ from typing import Any
 
 from rich.text import Text
 
-from harness_evaluator.cli.output import console, plain, print_sentences, print_table, say
+from harness_evaluator.cli.output import console, print_sentences, print_table, say
 from harness_evaluator.cli.views.tables import print_flat
 from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Phase, Row, Verdict
 from harness_evaluator.reporting import layouts
 from harness_evaluator.reporting.cells import mishaps, why_no_diff
+from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats.anatomy import (
     Anatomy,
     CacheBreak,
@@ -138,11 +139,11 @@ def _arguments(arguments: dict[str, object] | str, full: bool) -> str:
 
 def _line(label: str, text: str, style: str, full: bool) -> None:
     if full:
-        shown = Text(plain(text).replace("\n", "\n" + " " * MARGIN), style)
+        shown = Text(plain(text).replace("\n", "\n" + " " * MARGIN))
     else:
-        shown = Text(plain(" ".join(text[: WIDEST * 20].split())), style)
-        shown.truncate(min(console.width, WIDEST) - MARGIN, overflow="ellipsis")
-    console.print(Text.assemble(label.ljust(MARGIN), shown), soft_wrap=True)
+        shown = Text(plain(" ".join(text[: WIDEST * 20].split())))
+        shown.truncate(min(console(stderr=False).width, WIDEST) - MARGIN, overflow="ellipsis")
+    say(shown.plain, style, label=label.ljust(MARGIN))
 
 
 def _print_diff(attempt: Attempt, full: bool) -> None:

@@ -26,8 +26,7 @@ class Power:
 def print_dry_run(plan: Plan, redo: Sequence[str], as_json: bool) -> None:
     plan, ahead = forecast(plan, redo)
     powers = _powers(plan)
-    for sentence in ahead.kept:
-        output.warn(sentence, "notice", "cyan")
+    output.print_notices(ahead.kept)
     try:
         _ = plan.upstreams
     except InputError as error:

@@ -59,7 +59,7 @@ def print_calls(calls: Iterable[Call], as_json: bool, trace: str | None = None) 
     for trace_id in dict.fromkeys(call.trace_id for call in latest):
         lines = [_line(call) for call in latest if call.trace_id == trace_id]
         output.say(trace_id or "No trace id", "bold")
-        output.console.print(output.table(COLUMNS, lines), "")
+        output.print_table(COLUMNS, lines)
     total = f"at least {cost(usd)}: {unsure:,} with no price or not all usage" if unsure else cost(usd)
     output.say(f"{count(seen, 'call')}, {total}.", "bold")
     if seen > len(latest):
@@ -121,7 +121,7 @@ def print_canary(report: "CanaryReport", db: Path, as_json: bool) -> None:
             (short_id(each.call_id), each.figure, f"{each.stored:,.8g}", f"{each.independent:,.8g}", each.source)
             for each in report.mismatches[:MAX_MISMATCHES_SHOWN]
         ]
-        output.console.print(output.table(("Call", "Figure", ">Stored", ">Independent", "From"), lines))
+        output.print_table(("Call", "Figure", ">Stored", ">Independent", "From"), lines, gap=False)
     for model, calls in report.unpriced.items():
         output.say(f"Unpriced: {count(calls, 'call')} to {model}.", "yellow")
     for label, ids in (("Partial or unknown usage", report.partial), ("Could not be checked", report.unchecked)):
@@ -144,7 +144,7 @@ def print_reconciliation(
         output.print_json({"run_name": run, "harnesses": harnesses, "providers": providers})
         return
     names = ("Harness", "Tier", "Cells", ">Metered", ">Reported", ">Widest gap", ">Calls left out")
-    output.console.print(output.table(names, map(_transparency, harnesses), title="Tokens that each harness reports"))
+    output.print_table(names, map(_transparency, harnesses), "Tokens that each harness reports", gap=False)
     for entry in harnesses:
         if entry.unreported_calls:
             output.say(f"{entry.harness} left out: {_some(entry.unreported_calls)}", "dim")
@@ -160,7 +160,7 @@ def print_reconciliation(
             lines.append(
                 ("Cost (provider: whole UTC days)", cost(each.gateway_cost_usd), cost(each.billed_day_cost_usd))
             )
-            output.console.print(output.table(("", ">Gateway", ">Provider"), lines))
+            output.print_table(("", ">Gateway", ">Provider"), lines, gap=False)
         if each.note:
             output.say(each.note)
 
@@ -172,7 +172,7 @@ def print_key_checks(results: "Sequence[KeyCheck]", as_json: bool) -> None:
         output.say("This run's models need no key.")
     else:
         lines = [(each.credential, each.model, "ok" if each.ok else "FAILED", each.detail) for each in results]
-        output.console.print(output.table(("Credential", "Model", "Result", "Detail"), lines))
+        output.print_table(("Credential", "Model", "Result", "Detail"), lines, gap=False)
 
 
 def _transparency(entry: "Transparency") -> tuple[object, ...]:

@@ -1,50 +1,53 @@
 """Following a run or a batch of judge loops from a terminal or a log, and saying how it ended."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 import typer
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.output import command, say
 from harness_evaluator.cli.stopping import until_stopped
+from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
-from harness_evaluator.orchestrator.loops import Ending
+from harness_evaluator.orchestrator.loops import Ending, run_loops
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
+from harness_evaluator.reporting.text import plain
 from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
 
 MAX_RUNNING_SHOWN = 8
 MAX_REASONS_SHOWN = 5
-STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
-STYLES = {"success": "green", "failed": "red"}
+CELL_STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
+LOOP_STYLES = {"success": "green", "failed": "red"}
 
 
 class ProgressPrinter(Observer):
     """A line for each cell that ends. On a terminal, the cells in progress stay below those lines."""
 
-    def __init__(self, console: Console, *, cells: bool, live: bool) -> None:
-        self.console, self._cells = console, cells
+    def __init__(self, *, cells: bool = True, live: bool = True, to_stderr: bool = False) -> None:
+        self.console, self._cells = output.console(stderr=to_stderr), cells
         self._running: dict[str, float] = {}
         self._before = self._ended = self._total = 0
         self._spend, self._spend_partial, self._start = 0.0, False, time.monotonic()
         self._held = 0.0
-        self._live = Live(console=console, get_renderable=self._status, transient=True) if live else None
+        live = live and self.console.is_terminal
+        self._live = Live(console=self.console, get_renderable=self._status, transient=True) if live else None
 
     def began(self, summary: Summary) -> None:
         self._before, self._spend, self._start = summary.results, summary.spend_usd, time.monotonic()
         self._spend_partial, self._held = summary.spend_partial, summary.held_usd
         self._total = summary.results + summary.killed + summary.unfinished
         resumed = f" Resuming: {self._before:,} already done." if self._before else ""
-        self._print(f"{count(self._total - self._before, 'cell')} to run.{resumed}")
+        output.say(f"{count(self._total - self._before, 'cell')} to run.{resumed}", stderr=self.console.stderr)
         if self._live:
             self._live.start()
 
@@ -53,7 +56,7 @@ class ProgressPrinter(Observer):
             self._live.stop()
 
     def note(self, text: str) -> None:
-        self._print(text, "dim")
+        output.say(text, "dim", stderr=self.console.stderr)
 
     def warn(self, text: str) -> None:
         output.warn(text)
@@ -81,8 +84,8 @@ class ProgressPrinter(Observer):
         facts += [dollars(row.total_cost), duration(row.latency_ms / 1000)] if row.latency_ms is not None else []
         facts += [lost] if (lost := time_lost(row.lost_ms)) else []
         line = Text(f"[{self._before + self._ended:>{len(str(self._total))}}/{self._total}] ", "dim")
-        line = Text.assemble(line, (row.exit_class or "unfinished", STYLES.get(row.exit_class, "yellow")))
-        line.append(output.plain(f"  {row.cell_id}  {', '.join(map(str, facts))}"))
+        line = Text.assemble(line, (row.exit_class or "unfinished", CELL_STYLES.get(row.exit_class, "yellow")))
+        line.append(plain(f"  {row.cell_id}  {', '.join(map(str, facts))}"))
         self.console.print(line if self._live else line.append(f"  ({self._totals()})"), soft_wrap=True)
 
     def _totals(self) -> str:
@@ -100,13 +103,17 @@ class ProgressPrinter(Observer):
         running = list(self._running.items())[:MAX_RUNNING_SHOWN]
         return Group(bar, *(Text(f"  {duration(now - since):>6}  {name}", "dim") for name, since in running))
 
-    def _print(self, text: str, style: str = "") -> None:
-        self.console.print(Text(output.plain(text), style), soft_wrap=True)
+
+def show_logs(verbosity: int) -> None:
+    """1 for what the package does, 2 for its tracebacks too."""
+    logger = logging.getLogger("harness_evaluator")
+    logger.setLevel((logging.WARNING, logging.INFO, logging.DEBUG)[min(verbosity, 2)])
+    logger.addHandler(_Log())
 
 
-def progress_printer(*, cells: bool = True, live: bool = True, to_stderr: bool = False) -> ProgressPrinter:
-    console = output.errors if to_stderr else output.console
-    return ProgressPrinter(console, cells=cells, live=live and console.is_terminal)
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.warn(self.format(record), record.levelname.lower(), "dim")
 
 
 def follow(plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = ()) -> Summary:
@@ -125,7 +132,9 @@ def follow(plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str
 
 
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
-    from harness_evaluator.cli.views.results import print_leaderboards  # loads numpy, which a run's start must not
+    from harness_evaluator.cli.views.results import (
+        print_leaderboards,  # loads numpy, so it waits until the run has ended
+    )
 
     config = plan.config
     with Store.read(config.results_db) as store:
@@ -159,16 +168,24 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
         output.say(f"Next, write the report:  {output.command('report', config.name, db=config.results_db)}")
 
 
+def follow_loops(configs: list[RunConfig], runs_dir: Path, parallel: int) -> list[Ending]:
+    try:
+        return until_stopped(run_loops(configs, runs_dir, parallel, lambda task, text: output.note(f"{task}: {text}")))
+    except KeyboardInterrupt:
+        output.warn(f"What was done so far is in {runs_dir}.", "interrupted")
+        raise typer.Exit(130) from None
+
+
 def print_endings(endings: list[Ending], db: Path) -> None:
     for ending in endings:
         summary, metadata = ending.summary, ending.summary.get("run_metadata", {})
         facts = [summary["status"], count(summary["rounds"], "round")]
         facts += [dollars(ending.cost_usd)] * (ending.cost_usd is not None) + ["scripted"] * metadata.get("scripted", 0)
-        say(f"\n{ending.task_id}: {', '.join(facts)}", STYLES.get(summary["status"], "yellow"))
+        output.say(f"\n{ending.task_id}: {', '.join(facts)}", LOOP_STYLES.get(summary["status"], "yellow"))
         if summary["message"]:
-            say(f"  {summary['message']}")
+            output.say(f"  {summary['message']}")
         for name, reason in metadata.get("ignored", {}).items():
-            say(f"  Ignored --{name.replace('_', '-')}: {reason}.", "dim")
-        say(f"  Run folder: {ending.folder}")
+            output.say(f"  Ignored --{name.replace('_', '-')}: {reason}.", "dim")
+        output.say(f"  Run folder: {ending.folder}")
         if ending.cost_usd:
-            say(f"  Its calls:  {command('show', ending.folder.name, metadata['cell_id'], db=db)}")
+            output.say(f"  Its calls:  {output.command('show', ending.folder.name, metadata['cell_id'], db=db)}")

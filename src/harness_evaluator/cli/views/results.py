@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from harness_evaluator.cli.output import print_sentences, print_table, say
+from harness_evaluator.cli.output import print_json, print_sentences, print_table, say
 from harness_evaluator.cli.views.tables import print_flat, print_stacked
 from harness_evaluator.records import Row
 from harness_evaluator.reporting import layouts
@@ -54,6 +54,16 @@ def print_pairs(title: str, pairs: Sequence[Comparison]) -> None:
         print_sentences([title], "bold")
 
 
+def print_comparisons(ranked: Sequence[Board], as_json: bool) -> None:
+    if as_json:
+        keys = ("comparisons", "verdict", "caveats")
+        print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
+        return
+    for board in ranked:
+        print_pairs(board.title, board.comparisons)
+        print_verdict(board)
+
+
 def print_change(change: RunComparison, baseline: str, candidate: str) -> None:
     for key, found in groupby(change.comparisons, lambda pair: BoardKey(pair.track, pair.model, pair.reviewer)):
         pairs = list(found)
@@ -82,8 +92,7 @@ def print_analysis(analysis: Analysis) -> None:
     print_sentences(
         [f"Success on {track}: {count(analysis.results, 'result')}, {count(analysis.tasks, 'task')}"], "bold"
     )
-    for warning in analysis.warnings:
-        print_sentences([f"Warning: {warning}"], "yellow")
+    print_sentences((f"Warning: {warning}" for warning in analysis.warnings), "yellow")
     say()
     if analysis.mixed_model:
         _print_model(analysis.mixed_model)

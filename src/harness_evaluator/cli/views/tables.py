@@ -7,6 +7,7 @@ from rich.text import Text
 
 from harness_evaluator.cli import output
 from harness_evaluator.reporting.tables import Column, Table
+from harness_evaluator.reporting.text import plain
 from harness_evaluator.wording import UNKNOWN
 
 GUTTER = 2
@@ -34,7 +35,7 @@ def print_stacked(table: Table, title: str, heading: str) -> None:
         for column in columns:
             if (value := column.value(row)).text != UNKNOWN:
                 texts = (column.heading, value.text, *(note.texts[row] for note in column.notes))
-                lines.append([name, *(Text(output.plain(text), "bold" if value.strong else "") for text in texts)])
+                lines.append([name, *(Text(plain(text), "bold" if value.strong else "") for text in texts)])
                 name = Text()
     notes = [f">{note.heading}" for note in columns[0].notes]
     output.print_table([names.heading, "Measure", f">{heading}", *notes], lines, title)
@@ -45,7 +46,7 @@ def _fitting(table: Table) -> Iterator[Sequence[Column]]:
     names, *others = table.columns
     group = [names]
     for column in others:
-        if len(group) > 1 and sum(map(_width, [*group, column])) - GUTTER > output.console.width:
+        if len(group) > 1 and sum(map(_width, [*group, column])) - GUTTER > output.console(stderr=False).width:
             yield group
             group = [names]
         group.append(column)
@@ -80,4 +81,4 @@ def _heading(column: Column) -> str:
 
 def _text(column: Column, row: int) -> Text:
     value = column.value(row)
-    return Text(output.plain(value.text), "bold" if value.strong else "")
+    return Text(plain(value.text), "bold" if value.strong else "")
