@@ -20,6 +20,8 @@ def test_help_imports_nothing_heavy():
     assert "typer" in loaded
     assert not loaded & {"aiohttp", "fastapi", "numpy", "pydantic", "rich", "yaml", "asyncio", "sqlite3"}
     assert all(f"  {name} " in done.stdout for name in ("run", "demo", "report", "tasks", "loop", "gateway"))
+    in_order = [f"  {name} " for name in ("init", "run", "results", "report", "tasks", "gateway", "cache")]
+    assert sorted(in_order, key=done.stdout.index) == in_order
 
 
 def test_version():

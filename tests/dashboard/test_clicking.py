@@ -82,7 +82,7 @@ def test_each_filter_and_blank_ones(page, database):
         ("Per page", "100", lambda row: True),
         ("Track", "swe", lambda row: True),
         ("Model", "org/model:b", lambda row: row.model == "org/model:b"),
-        ("Least success", "0.6", lambda row: (row.success or 0) >= 0.6),
+        ("Minimum success", "0.6", lambda row: (row.success or 0) >= 0.6),
         ("Outcome", "pass", lambda row: row.exit_class == "pass"),
         ("Harness", "alder", lambda row: row.harness == "alder"),
         ("Task", " two ", lambda row: row.task_id == "two"),
@@ -90,7 +90,7 @@ def test_each_filter_and_blank_ones(page, database):
     left = list(rows.values())
     for label, value, matches in steps:
         field = page.get_by_role("form", name="Filters").get_by_label(label)
-        field.fill(value) if label in ("Least success", "Task") else field.select_option(value)
+        field.fill(value) if label in ("Minimum success", "Task") else field.select_option(value)
         follow(page, submit)
         left = [row for row in left if matches(row)]
         assert shown(page) == [row.cell_id for row in left] != [], label

@@ -5,7 +5,7 @@ from pytest import approx
 
 from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.stats import harness_anatomy
-from harness_evaluator.stats.anatomy import Source, cell_anatomy
+from harness_evaluator.stats.anatomy import Source, read_cell
 from harness_evaluator.stats.harness_anatomy import run_anatomy
 from harness_evaluator.wire import Usage
 from tests.stats.recording import FRESH, READ, Recording
@@ -20,7 +20,7 @@ def cell(journal):
 
 
 def anatomy_of(cell):
-    return cell_anatomy(cell.journal.store, "run", cell.end().cell_id)
+    return read_cell(cell.journal.store, "run", cell.end().cell_id)[0]
 
 
 def tokens(shares):
@@ -56,7 +56,7 @@ async def test_a_task_that_the_harness_reformats_is_still_the_task(cell):
     await cell.call(FIRST)
     phases = cell.journal.store.attempt("run", cell.end().cell_id).phases
     row = cell.end(phases=(replace(phases[0], prompt=f'{"T" * 400}\nSay "done" at the end.'),))
-    assert tokens(cell_anatomy(cell.journal.store, "run", row.cell_id).total.shares) == OPENING
+    assert tokens(read_cell(cell.journal.store, "run", row.cell_id)[0].total.shares) == OPENING
 
 
 async def test_a_cache_break_names_what_changed(cell):

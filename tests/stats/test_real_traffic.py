@@ -5,7 +5,7 @@ from pytest import approx
 
 from harness_evaluator.reporting.atif import trajectory
 from harness_evaluator.scripted import Fail, Say, ScriptedProvider, Shell, UseTool
-from harness_evaluator.stats.anatomy import Source, cell_anatomy
+from harness_evaluator.stats.anatomy import Source, read_cell
 from harness_evaluator.wire import Usage
 from tests.agents import model_at
 from tests.support import FIX, require_program, run
@@ -32,7 +32,7 @@ async def test_the_parts_add_up_to_the_gateways_totals(tmp_path, harness):
         stored = await run(tmp_path, harnesses=[{"name": harness, "adapter": harness}], models=[model])
     row, usage = stored.row(), sum((call.usage for call in stored.calls() if call.usage), Usage())
     with stored.open() as store:
-        anatomy, document = cell_anatomy(store, "test", row.cell_id), trajectory(store, row)
+        anatomy, document = read_cell(store, "test", row.cell_id)[0], trajectory(store, row)
 
     shares, (phase,) = anatomy.total.shares, anatomy.phases
     assert sum(share.tokens for share in shares) == usage.prompt_tokens

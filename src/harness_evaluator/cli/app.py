@@ -39,6 +39,7 @@ def _options(
 
 for _module in (setup, run, results, tasks, calibrate, gateway):
     app.add_typer(_module.commands)
+app.add_typer(setup.cache, name="cache")
 app.command()(version)
 
 

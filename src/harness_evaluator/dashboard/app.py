@@ -144,7 +144,7 @@ def serve(
 
 
 def _address(host: str, port: int) -> str:
-    if host in ("", "0.0.0.0", "::"):  # "every address" is none that a browser opens
+    if host in ("", "0.0.0.0", "::"):  # a browser cannot open a wildcard address
         host = socket.gethostname()
     return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 

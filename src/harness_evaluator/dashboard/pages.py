@@ -56,7 +56,7 @@ class CellDetail:
 
     @property
     def growth(self) -> tuple[int | None, ...]:
-        return tuple(context.tokens for phase in self.anatomy.phases for context in phase.growth)
+        return tuple(prompt.tokens for phase in self.anatomy.phases for prompt in phase.growth)
 
 
 @cache

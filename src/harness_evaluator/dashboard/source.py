@@ -20,7 +20,7 @@ from harness_evaluator.store import Store
 T = TypeVar("T")
 
 REST = 4
-"""After slow work, wait this many times as long before doing it again: the machine is also timing harnesses."""
+"""After slow work, wait this many times as long before doing it again, so as not to slow a run's harnesses."""
 QUICK_SECONDS = 1.0
 """Work that takes less needs no rest."""
 PAGE_WAIT_SECONDS = 0.05
@@ -66,7 +66,7 @@ class Cache(Generic[T]):
                 job.result()  # raises what the work raised
             if timeout is not None and (slot.job or not job):
                 break
-        current = slot.revision >= revision
+        current = slot.revision >= revision  # Checked first, so that an old value is never called current.
         return Cached(slot.value, current)
 
     def _renew(self, run: str, slot: _Slot[T], job: Future[None]) -> None:

@@ -117,21 +117,21 @@ def growth_chart(lines: Iterable[tuple[str, Sequence[int | None]]], names: Seque
         return _svg(axes, "Prompt size by turn. " + " ".join(f"{n} reaches {tokens(size)}." for n, _, size in ends))
 
 
-def context_chart(contexts: Sequence[TurnPrompt]) -> Markup | None:
+def context_chart(prompts: Sequence[TurnPrompt]) -> Markup | None:
     """One cell's prompts by turn, split by source, with a line for how much the cache held."""
-    if not any(context.shares for context in contexts):
+    if not any(prompt.shares for prompt in prompts):
         return None
     with _axes("Turn", tokens) as axes:
-        edges, floor = [turn + 0.5 for turn in range(len(contexts) + 1)], [0] * len(contexts)
+        edges, floor = [turn + 0.5 for turn in range(len(prompts) + 1)], [0] * len(prompts)
         for source in Source:
-            sizes = [sum(share.tokens for share in context.shares if share.source is source) for context in contexts]
+            sizes = [sum(share.tokens for share in prompt.shares if share.source is source) for prompt in prompts]
             if any(sizes):
                 top = [below + size for below, size in zip(floor, sizes, strict=True)]
                 axes.stairs(top, edges, baseline=floor, fill=True, color=_PAINT[source.name.lower()])
                 floor = top
-        cached = [math.nan if context.cache_read_tokens is None else context.cache_read_tokens for context in contexts]
+        cached = [math.nan if prompt.cache_read_tokens is None else prompt.cache_read_tokens for prompt in prompts]
         axes.stairs(cached, edges, baseline=None, color=_PAINT["ink"], linewidth=1.25, linestyle=(0, (3, 2)))
-        _turn_axis(axes, len(contexts))
+        _turn_axis(axes, len(prompts))
         axes.set_ylim(0, max(floor) * 1.05)
         return _svg(axes, f"Prompt size by turn, from {tokens(floor[0] or None)} to {tokens(floor[-1] or None)}.")
 

@@ -163,10 +163,10 @@ def task_grid(board: Board, lines: Sequence[TaskLine]) -> Table:
             return Value(f"{score.passes}/{score.results}", shade=score.pass_rate, filters=filters)
         return Value("no result", filters=filters) if score.no_result else Value(UNKNOWN)
 
-    columns = [Column("Task", [line.task_id for line in lines], kind="text")]
+    columns = [Column("Task", [task_id for task_id, _ in lines], kind="text")]
     for index, entry in enumerate(board.entries):
-        values = [value(entry.harness, line.task_id, line.scores[index]) for line in lines]
-        costs = [at_least(dollars(line.scores[index].cost), line.scores[index].partial) for line in lines]
+        values = [value(entry.harness, task_id, scores[index]) for task_id, scores in lines]
+        costs = [at_least(dollars(scores[index].cost), scores[index].partial) for _, scores in lines]
         columns.append(Column(entry.harness, values, [Note("Cost", costs)], harness=True))
     return Table(columns)
 

@@ -85,7 +85,7 @@ def _json_head(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[s
             harness: {**each.statuses, "largest_gap_pct": each.largest_gap_pct, "usage_partial": each.partial}
             for harness, each in summary.agreements.items()
         },
-        "run": asdict(summary.run) | {"setups": summary.provenance.setups, "tasks": summary.provenance.tasks},
+        "run": asdict(summary.run) | {"setups": summary.setups, "tasks": summary.task_digests},
     }
 
 

@@ -116,11 +116,8 @@ class TaskScore:
         return self.dollars / self.priced if self.priced else None
 
 
-@dataclass(frozen=True, slots=True)
-class TaskLine:
-    task_id: str
-    scores: tuple[TaskScore, ...]
-    """In the order of the board's entries."""
+TaskLine = tuple[str, tuple[TaskScore, ...]]
+"""A task's id, and its scores in the order of the board's entries."""
 
 
 def _task_lines(board: Board, rows: Iterable[Row]) -> list[TaskLine]:
@@ -138,14 +135,15 @@ def _task_lines(board: Board, rows: Iterable[Row]) -> list[TaskLine]:
         if row.total_cost is not None:
             score.priced += 1
             score.dollars += row.total_cost
-    return sorted((TaskLine(*task) for task in tasks.items()), key=_task_order)
+    return sorted(tasks.items(), key=_task_order)
 
 
 def _task_order(line: TaskLine) -> tuple[float, float, str]:
-    rates = [score.passes / score.results for score in line.scores if score.results]
+    task_id, scores = line
+    rates = [score.passes / score.results for score in scores if score.results]
     if not rates:
-        return 1, 0, line.task_id
-    return round(min(rates) - max(rates), 9), sum(rates) / len(rates), line.task_id
+        return 1, 0, task_id
+    return round(min(rates) - max(rates), 9), sum(rates) / len(rates), task_id
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,34 +158,27 @@ class Setup:
     """Read from one of its cells. They hold for all, as a run refuses to resume under other conditions."""
 
 
-@dataclass(frozen=True, slots=True)
-class Provenance:
-    setups: tuple[Setup, ...]
-    tasks: dict[str, str]
-    """A digest of each task's prompt, tests, repository and set-up."""
-    run_file: str
-
-
-def _provenance(store: Store, run: Run, rows: Iterable[Row]) -> Provenance:
+def _setups(store: Store, run: Run, rows: Iterable[Row]) -> list[Setup]:
     examples: dict[tuple[str, str], str] = {}
     served: dict[tuple[str, str], set[tuple[str | None, str | None]]] = {}
     for row in rows:
         if row.latency_ms is not None:
             examples[row.harness, row.model] = row.cell_id
             served.setdefault((row.harness, row.model), set()).add((row.served_model, row.effort))
-    setups = tuple(
+    return [
         Setup(*key, _served_names(served[key]), attempt.conditions)
         for key, cell_id in sorted(examples.items())
         if (attempt := store.attempt(run.name, cell_id))
-    )
-    tasks = {
+    ]
+
+
+def _task_digests(store: Store, run: Run) -> dict[str, str]:
+    digests = {
         fingerprint.name: hashlib.sha256(json.dumps(fingerprint.facts, sort_keys=True).encode()).hexdigest()[:12]
         for fingerprint in Journal(store, run.name).fingerprints()
         if fingerprint.kind == "task"
     }
-    return Provenance(
-        setups, dict(sorted(tasks.items())), yaml.safe_dump(_without_empty_keys(run.config), sort_keys=False)
-    )
+    return dict(sorted(digests.items()))
 
 
 def _served_names(served: Iterable[tuple[str | None, str | None]]) -> tuple[str, ...]:
@@ -217,7 +208,10 @@ class RunSummary:
     """One for each board."""
     failures: list[Failure]
     agreements: dict[str, Agreement]
-    provenance: Provenance
+    setups: list[Setup]
+    task_digests: dict[str, str]
+    """Of each task's prompt, tests, repository and set-up."""
+    run_file: str
 
 
 def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
@@ -236,5 +230,7 @@ def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
         grids=grids,
         failures=_failures(rows),
         agreements=_agreements(rows),
-        provenance=_provenance(store, run, rows),
+        setups=_setups(store, run, rows),
+        task_digests=_task_digests(store, run),
+        run_file=yaml.safe_dump(_without_empty_keys(run.config), sort_keys=False),
     )

@@ -150,10 +150,6 @@ class PhaseConversation:
                 yield call, turns[call.id], self.calls[follows], turns[follows].reply
 
 
-def cell_anatomy(store: Store, run: str, cell_id: str) -> Anatomy:
-    return read_cell(store, run, cell_id)[0]
-
-
 def read_cell(store: Store, run: str, cell_id: str) -> tuple[Anatomy, list[PhaseConversation]]:
     """The final attempt's anatomy, and its conversations in order. The judge's is named `JUDGE_PHASE`."""
     attempt = store.attempt(run, cell_id)
@@ -228,12 +224,12 @@ def _side_calls(purpose: Purpose, calls: Sequence[Call]) -> SideCalls:
 
 
 def _growth(phase: PhaseConversation, shares: dict[str, tuple[Share, ...]]) -> tuple[TurnPrompt, ...]:
-    contexts = []
+    prompts = []
     for number, turn in enumerate(phase.conversation.main.turns, start=1):
         usage = phase.calls[turn.call_id].usage
         tokens, cached = (usage.prompt_tokens, usage.cache_read_tokens) if usage else (None, None)
-        contexts.append(TurnPrompt(number, turn.call_id, tokens, cached, shares[turn.call_id]))
-    return tuple(contexts)
+        prompts.append(TurnPrompt(number, turn.call_id, tokens, cached, shares[turn.call_id]))
+    return tuple(prompts)
 
 
 def _breaks(phase: PhaseConversation) -> Iterator[CacheBreak]:

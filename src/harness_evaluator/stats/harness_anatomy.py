@@ -18,7 +18,7 @@ from harness_evaluator.stats.anatomy import (
     TokenBreakdown,
     add_known,
     add_shares,
-    cell_anatomy,
+    read_cell,
 )
 from harness_evaluator.stats.samples import BoardKey
 from harness_evaluator.store import RowQuery, Store
@@ -46,13 +46,13 @@ class HarnessAnatomy:
     """The main thread's first prompt, which is sent before any work is done."""
     turns: float | None
     growth: tuple[int, ...]
-    """The first phase's median prompt size by turn, as far as half of the cells got."""
+    """The first phase's median prompt size, for each turn that at least half of the cells reached."""
     cache_breaks: float | None
 
     @property
     def overhead_tokens(self) -> int | None:
         """What the harness adds to the task in its first prompt, and so in each later one."""
-        return sum(s.tokens for s in self.first_prompt if s.source in OVERHEAD) if self.first_prompt else None
+        return self.first_prompt_tokens(*OVERHEAD)
 
     @property
     def overhead_share(self) -> float | None:
@@ -60,24 +60,22 @@ class HarnessAnatomy:
         resent = sum(share.tokens for share in self.mean.shares if share.source in OVERHEAD)
         return resent / self.mean.input_tokens if self.mean.input_tokens else None
 
-    def first_prompt_tokens(self, source: Source) -> int | None:
-        return sum(s.tokens for s in self.first_prompt if s.source is source) if self.first_prompt else None
+    def first_prompt_tokens(self, *sources: Source) -> int | None:
+        return sum(s.tokens for s in self.first_prompt if s.source in sources) if self.first_prompt else None
 
 
-def run_anatomy(
-    store: Store, run: str, rows: Iterable[Row] | None = None, *, sample: int = SAMPLE
-) -> list[HarnessAnatomy]:
-    """One entry per track, model and harness that made calls. Pass `rows` if they are at hand, or to choose cells."""
+def run_anatomy(store: Store, run: str, rows: Iterable[Row] | None = None) -> list[HarnessAnatomy]:
+    """One entry per track, model and harness that made calls. Pass `rows` if they have been read already."""
     groups: dict[tuple[str, str, str], list[Row]] = {}
     for row in store.rows(run, RowQuery(status=Status.COMPLETED)) if rows is None else rows:
         if row.status == Status.COMPLETED and row.num_api_calls:
             groups.setdefault((row.track, row.model, row.harness), []).append(row)
     chosen = {
-        key: heapq.nsmallest(sample, filter(_metered, group), key=_sampling_order) for key, group in groups.items()
+        key: heapq.nsmallest(SAMPLE, filter(_metered, group), key=_sampling_order) for key, group in groups.items()
     }
-    sample, entries = _affordable(chosen.values()), []
+    size, entries = _affordable(chosen.values()), []
     for key, group in sorted(groups.items()):
-        cells = [cell_anatomy(store, run, row.cell_id) for row in chosen[key][:sample]]
+        cells = [read_cell(store, run, row.cell_id)[0] for row in chosen[key][:size]]
         entries.append(_entry(key, group, [cell for cell in cells if cell.phases]))
     return entries
 
@@ -124,8 +122,8 @@ def _entry(key: tuple[str, str, str], rows: Sequence[Row], cells: Sequence[Anato
 
 
 def _growth(cells: Sequence[Anatomy]) -> Iterator[int]:
-    for contexts in zip_longest(*(cell.phases[0].growth for cell in cells)):
-        sizes = [context.tokens for context in contexts if context and context.tokens is not None]
+    for prompts in zip_longest(*(cell.phases[0].growth for cell in cells)):
+        sizes = [prompt.tokens for prompt in prompts if prompt and prompt.tokens is not None]
         if len(sizes) * 2 < len(cells):
             return
         yield round(median(sizes))

@@ -181,7 +181,7 @@ def _ratios(pairs: Sequence[Pair], name: str) -> dict[int, Ratio]:
 
 
 def _holm(gaps: list[Gap]) -> list[CorrectedTest]:
-    """Holm's step-down. Each interval is at the level its test ended on, so it excludes zero just when p < 0.05."""
+    """Holm's step-down. An interval uses its test's corrected level, so it excludes zero exactly when p < 0.05."""
     tests = [UNTESTED] * len(gaps)
     tested = sorted((gap.p_value, index) for index, gap in enumerate(gaps) if gap.tasks > 1)
     adjusted, level = 0.0, ALPHA

@@ -1,11 +1,10 @@
 """What a leaderboard shows, as records. Each record writes its own sentence."""
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from harness_evaluator.records import StopReason
 from harness_evaluator.stats.paired import SMALLEST_GAP
@@ -52,31 +51,25 @@ class Sentence(NamedTuple):
         return self.claim + self.rest
 
 
-class Conclusion(ABC):
+class Conclusion(Protocol):
     """One statement of a verdict."""
 
-    @abstractmethod
     def sentence(self) -> Sentence: ...
 
 
-class Obstacle(StrEnum):
+class NoComparison(StrEnum):
     NO_RESULTS = "No cell has a result, so there is nothing to rank."
     NO_SHARED_TASK = "The harnesses have no task in common, so they cannot be compared."
     ONE_TASK = "One task cannot tell harnesses apart, however often it is repeated. Add tasks."
     ALL_PASSED = "Every result is a pass, so these tasks cannot tell the harnesses apart on pass rate."
     NONE_PASSED = "No result is a pass, so these tasks cannot tell the harnesses apart on pass rate."
 
-
-@dataclass(frozen=True)
-class NoComparison(Conclusion):
-    obstacle: Obstacle
-
     def sentence(self) -> Sentence:
-        return Sentence("", self.obstacle.value)
+        return Sentence("", self.value)
 
 
 @dataclass(frozen=True)
-class OnlyHarness(Conclusion):
+class OnlyHarness:
     entry: Entry
 
     def sentence(self) -> Sentence:
@@ -90,7 +83,7 @@ class OnlyHarness(Conclusion):
 
 
 @dataclass(frozen=True)
-class PassesMore(Conclusion):
+class PassesMore:
     harness: str
     gaps: tuple[tuple[str, float], ...]
     """Each harness that it beats, with the gap in pass rate."""
@@ -104,7 +97,7 @@ class PassesMore(Conclusion):
 
 
 @dataclass(frozen=True)
-class UsesLess(Conclusion):
+class UsesLess:
     """A harness is cheaper, or faster."""
 
     harness: str
@@ -125,7 +118,7 @@ class UsesLess(Conclusion):
 
 
 @dataclass(frozen=True)
-class TooClose(Conclusion):
+class TooClose:
     harness: str
     figure: str
     """pass rate, cost or time."""
@@ -142,7 +135,7 @@ class TooClose(Conclusion):
 
 
 @dataclass(frozen=True)
-class StoppedByLimits(Conclusion):
+class StoppedByLimits:
     harness: str
     reasons: tuple[str | None, ...]
     """Keys of `LIMITS`, the most frequent first."""
@@ -162,21 +155,21 @@ def conclude(entries: Sequence[Entry], comparisons: Sequence[Comparison]) -> lis
     """Who is better, cheaper and faster, and by how much; or why the run cannot tell."""
     ranked = [entry for entry in entries if entry.results]
     if not ranked:
-        return [NoComparison(Obstacle.NO_RESULTS)]
+        return [NoComparison.NO_RESULTS]
     if len(ranked) == 1:
         return [OnlyHarness(ranked[0])]
     if not comparisons:
-        return [NoComparison(Obstacle.NO_SHARED_TASK)]
+        return [NoComparison.NO_SHARED_TASK]
     if all(pair.tasks == 1 for pair in comparisons):
-        return [NoComparison(Obstacle.ONE_TASK)]
+        return [NoComparison.ONE_TASK]
     return [*_on_pass_rate(ranked, comparisons), *_on_measure(COST, comparisons), *_on_measure(TIME, comparisons)]
 
 
 def _on_pass_rate(ranked: list[Entry], comparisons: Sequence[Comparison]) -> list[Conclusion]:
     if all(entry.passes == entry.results for entry in ranked):
-        return [NoComparison(Obstacle.ALL_PASSED)]
+        return [NoComparison.ALL_PASSED]
     if not any(entry.passes for entry in ranked):
-        return [NoComparison(Obstacle.NONE_PASSED)]
+        return [NoComparison.NONE_PASSED]
     leader = next(pair.a for pair in comparisons if pair.tasks > 1)
     rivals = [pair for pair in comparisons if pair.a == leader]
     found: list[Conclusion] = []

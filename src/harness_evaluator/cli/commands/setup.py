@@ -83,9 +83,6 @@ def adapters(as_json: Json = False) -> None:
     output.print_table(("Adapter", "Installs", "APIs", "Best tier", "Description"), rows, gap=False)
 
 
-commands.add_typer(cache, name="cache")
-
-
 @cache.command()
 def info(containers: WithContainers = True, as_json: Json = False) -> None:
     """Show what the cache holds, and its size."""

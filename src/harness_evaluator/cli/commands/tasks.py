@@ -1,9 +1,11 @@
 """`tasks list`, `validate`, `mine` and `import`, and `regrade`."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from textwrap import indent
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,16 +13,18 @@ import typer
 from harness_evaluator.cli import output
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
 from harness_evaluator.cli.stopping import until_stopped
-from harness_evaluator.cli.views import tasks as views
 from harness_evaluator.errors import InputError
 from harness_evaluator.wording import count, dollars
 
 if TYPE_CHECKING:
     from harness_evaluator.config import SandboxKind, TaskSpec
-    from harness_evaluator.sources.importers import ImportEntry
+    from harness_evaluator.orchestrator.regrade import Regraded, Score
+    from harness_evaluator.sources.importers import ImportEntry, ImportResult
     from harness_evaluator.sources.mining.miner import MinedCommit
     from harness_evaluator.testing.validation import Validation
 
+
+NAMES_SHOWN = 5
 
 commands = typer.Typer()
 tasks = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List, check and make tasks.")
@@ -84,7 +88,7 @@ def validate(
         async def one(task: "TaskSpec") -> "Validation":
             result = await tracks.validate(chosen, task)
             if not as_json:
-                views.print_validation(result)
+                _print_validation(result)
             return result
 
         return await each(one, found, parallel)
@@ -93,7 +97,7 @@ def validate(
     if as_json:
         output.print_json([{"valid": result.valid, **asdict(result)} for result in results])
     else:
-        views.print_validated(results)
+        _print_validated(results)
     raise typer.Exit(0 if all(result.valid for result in results) else 1)
 
 
@@ -118,7 +122,7 @@ def regrade(
     if as_json:
         output.print_json(result)
     else:
-        views.print_regraded(result, dry_run)
+        _print_regraded(result, dry_run)
     raise typer.Exit(1 if result.refused else 0)
 
 
@@ -178,7 +182,7 @@ def mine(
 
     def show(finding: "MinedCommit", kept: int) -> None:
         if not as_json:
-            views.print_finding(finding, f"{kept}/{limit}")
+            _print_finding(finding, f"{kept}/{limit}")
 
     async def work() -> miner.Miner:
         chosen = await choose(
@@ -200,7 +204,7 @@ def mine(
     if as_json:
         output.print_json(findings)
     else:
-        views.print_mined(findings, folder / miner.JOURNAL)
+        _print_mined(findings, folder / miner.JOURNAL)
     if run_file and not as_json:
         output.say(f"Read the prompts in {folder}, and then compare:  {output.command('run', run_file)}")
     raise typer.Exit(0 if kept else 1)
@@ -279,8 +283,70 @@ def _import(
     if as_json:
         output.print_json(results)
     else:
-        views.print_imported(results, library.folder)
+        _print_imported(results, library.folder)
     if run_file and not as_json:
         output.say(f"Check them:  {output.command('tasks', 'validate', library.folder)}")
         output.say(f"Compare:     {output.command('run', run_file)}")
     raise typer.Exit(0 if run_file else 2)
+
+
+def _print_imported(results: "list[ImportResult]", folder: Path) -> None:
+    skipped = defaultdict(list)
+    for result in results:
+        if result.reason:
+            skipped[result.reason].append(result.source)
+    for reason, places in skipped.items():
+        many = len(places) > NAMES_SHOWN and reason.startswith("not supported")
+        for place in [f"{places[0]} and {len(places) - 1} more (--json lists them)"] if many else places:
+            output.warn(f"{place}: {reason}", "skipped")
+    counts = Counter(result.outcome.value for result in results)
+    present = f" Already there, and left as they are: {counts['present']}." if counts["present"] else ""
+    output.say(f"Imported into {folder}: {counts['imported']}. Skipped: {counts['skipped']}.{present}", "bold")
+
+
+def _print_finding(finding: "MinedCommit", progress: str) -> None:
+    if finding.task_id:
+        output.say(f"kept     {finding.commit[:8]}  {finding.subject:.70}  [{progress}]")
+        return
+    output.say(f"dropped  {finding.commit[:8]}  {finding.subject:.70}: {finding.reason}", "yellow")
+    if finding.detail:
+        output.say(indent("\n".join(finding.detail.strip().split("\n")[-4:]), " " * 9), "dim")
+
+
+def _print_mined(findings: "list[MinedCommit]", journal: Path) -> None:
+    reasons = Counter(finding.reason for finding in findings if finding.reason)
+    output.say(f"\nKept {len(findings) - reasons.total()} of {len(findings)} commits.", "bold")
+    if reasons:
+        output.print_table([">Dropped", "Because"], [(n, why) for why, n in reasons.most_common()], gap=False)
+        output.say(f"Each commit's reason is in {journal}.")
+
+
+def _print_validation(result: "Validation") -> None:
+    counts = f"  {len(result.fail_to_pass)} to fix, {len(result.pass_to_pass)} to keep"
+    tested = result.valid and (result.fail_to_pass or result.pass_to_pass)
+    line = f"{'valid' if result.valid else 'INVALID':8}{result.task_id}{counts if tested else ''}"
+    output.say(line, "" if result.valid else "bold red")
+    for text in (*result.problems, *(f"note: {note}" for note in result.notes)):
+        output.say(indent(text, " " * 8))
+    if result.output:
+        output.say(indent("\n".join(result.output.strip().split("\n")[-15:]), " " * 10), "dim")
+
+
+def _print_validated(results: "Sequence[Validation]") -> None:
+    invalid = [result.task_id for result in results if not result.valid]
+    ending = f" Not valid: {', '.join(invalid)}" if invalid else ""
+    output.say(f"\n{len(results) - len(invalid)} of {len(results)} valid.{ending}", "bold")
+
+
+def _print_regraded(result: "Regraded", dry_run: bool) -> None:
+    if rows := [(change.cell_id, _describe(change.before), _describe(change.after)) for change in result.changed]:
+        output.print_table(["Cell", "Before", "After"], rows, gap=False)
+    for task_id, reason in result.refused.items():
+        output.warn(f"{task_id} was left as it is: {reason}")
+    judged = f" Graded by a judge, and left as they are: {result.judged}." if result.judged else ""
+    stored = " Nothing was stored." if dry_run else ""
+    output.say(f"Cells graded again: {result.cells}. Changed: {len(result.changed)}.{judged}{stored}")
+
+
+def _describe(score: "Score | None") -> str | None:
+    return f"{score.error_class} ({score.success:.0%})" if score else None

@@ -208,7 +208,7 @@ def _print_anatomy(anatomy: Anatomy) -> None:
 
 
 def _print_growth(phase: PhaseAnatomy, suffix: str) -> None:
-    if not (largest := max((context.tokens or 0 for context in phase.growth), default=0)):
+    if not (largest := max((prompt.tokens or 0 for prompt in phase.growth), default=0)):
         return
     stride, broken = math.ceil(len(phase.growth) / MOST_TURNS), {found.turn for found in phase.cache_breaks}
     shown = [c for c in phase.growth if (c.turn - 1) % stride == 0 or c.turn in broken or c is phase.growth[-1]]
@@ -216,8 +216,8 @@ def _print_growth(phase: PhaseAnatomy, suffix: str) -> None:
     print_table([">Turn", ">Prompt", ">Cached", "░ from the cache  █ paid in full"], rows, f"Context by turn{suffix}")
 
 
-def _bar(context: TurnPrompt, largest: int) -> Text:
-    cached, whole = (round(BAR * (size or 0) / largest) for size in (context.cache_read_tokens, context.tokens))
+def _bar(prompt: TurnPrompt, largest: int) -> Text:
+    cached, whole = (round(BAR * (size or 0) / largest) for size in (prompt.cache_read_tokens, prompt.tokens))
     return Text("░" * cached + "█" * (whole - cached), "cyan")
 
 

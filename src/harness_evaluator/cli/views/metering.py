@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from harness_evaluator.cli import output
 from harness_evaluator.records import Call, CallState, Capture, Trace
 from harness_evaluator.wire import Usage
-from harness_evaluator.wording import count, some
+from harness_evaluator.wording import count, some, words
 
 if TYPE_CHECKING:
     from harness_evaluator.audit.canary import CanaryReport
@@ -38,8 +38,8 @@ def announce(url: str, db: Path) -> None:
 
 def print_call_line(call: Call) -> None:
     tokens = f"{call.usage.total_tokens:,} tokens, {cost(call.cost_usd)}" if call.usage else ""
-    words = (call.status, call.method, call.path, call.model, tokens, _note(call))
-    output.say("  ".join(str(word) for word in words if word))
+    facts = (call.status, call.method, call.path, call.model, tokens, _note(call))
+    output.say("  ".join(str(fact) for fact in facts if fact))
 
 
 def print_calls(calls: Iterable[Call], as_json: bool, trace: str | None = None) -> None:
@@ -151,7 +151,7 @@ def print_reconciliation(
     for each in providers:
         output.say()
         gap = "" if each.discrepancy_pct is None else f", widest gap {each.discrepancy_pct:.2f}%"
-        output.say(f"{each.provider}: {each.status.replace('_', ' ')}{gap}", "bold red" if each.failed else "bold")
+        output.say(f"{each.provider}: {words(each.status)}{gap}", "bold red" if each.failed else "bold")
         if each.billed:
             lines = [
                 (label, *(usage and f"{getattr(usage, bucket):,}" for usage in (each.gateway, each.billed)))
@@ -176,7 +176,7 @@ def print_key_checks(results: "Sequence[KeyCheck]", as_json: bool) -> None:
 
 
 def _transparency(entry: "Transparency") -> tuple[object, ...]:
-    cells = ", ".join(f"{number} {status.replace('_', ' ')}" for status, number in entry.cells.items())
+    cells = ", ".join(f"{number} {words(status)}" for status, number in entry.cells.items())
     if entry.max_discrepancy_pct is None:
         return entry.harness, entry.tier, cells, None, None, None, None
     figures = f"{entry.gateway_tokens:,}", f"{entry.reported_tokens:,}", f"{entry.max_discrepancy_pct:.1f}%"

@@ -101,7 +101,7 @@ class ProgressPrinter(Observer):
         done, now, bar = self._before + self._ended, time.monotonic(), Table.grid(padding=(0, 1))
         bar.add_row(ProgressBar(self._total, done, width=24), f"{done:,}/{self._total:,}", self._totals())
         running = list(self._running.items())[:MAX_RUNNING_SHOWN]
-        return Group(bar, *(Text(f"  {duration(now - since):>6}  {name}", "dim") for name, since in running))
+        return Group(bar, *(Text(f"  {duration(now - since):>6}  {plain(name)}", "dim") for name, since in running))
 
 
 def show_logs(verbosity: int) -> None:
