@@ -165,6 +165,12 @@ async def test_a_loops_judge_that_times_out_on_the_reference_gives_no_result_and
     assert "the judge gave no verdict with the reference" in stored.row().error_message
 
 
+async def test_a_loop_that_a_broken_control_stops_records_the_conditions_of_its_set_up(tmp_path, faults, monkeypatch):
+    monkeypatch.setattr("harness_evaluator.sandbox.host.HostSandbox.unenforced", lambda *_: asyncio.sleep(0, ("pids",)))
+    attempt = (await loop(tmp_path, faults, 42, "exit 1", HANG, "exit 1")).attempt()
+    assert (attempt.number, attempt.phases, attempt.conditions.unenforced_limits) == (2, (), ("pids",))
+
+
 async def test_a_load_that_returns_after_a_loops_control_is_no_fail(tmp_path, faults):
     stored = await loop(tmp_path, faults, 42, *RETURNS)
     assert ending(stored) == ("pass", "success", 2)

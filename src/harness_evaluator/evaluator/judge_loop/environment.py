@@ -88,14 +88,6 @@ def private_contents(bundle: Bundle) -> Contents:
     return _gather(bundle, (*bundle.manifest.private_judge_bundle, points.judge, points.metrics), is_needless)
 
 
-def reference_contents(bundle: Bundle) -> Contents:
-    """A reference script comes with the rest of its folder, unless that is the whole bundle."""
-    if not (reference := bundle.reference):
-        return Contents()
-    top = reference if reference.is_dir() or reference.parent == bundle.folder else reference.parent
-    return _gather(bundle, [top.relative_to(bundle.folder).as_posix()], lambda _: False)
-
-
 def copy_files(files: Mapping[str, Path], target: Path, *, read_only: bool = False) -> None:
     for name, source in files.items():
         (copy := target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -144,21 +136,6 @@ def _real_name(bundle: Bundle, name: str) -> str:
 def _hash(file: Path) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def reference_commands(bundle: Bundle, python: str) -> list[str]:
-    """Run in the run folder, they fill `outputs/`. Empty if there is no reference."""
-    if not (reference := bundle.reference):
-        return []
-    files = reference_contents(bundle).files
-    if sum(file.stat().st_size for file in files.values()) > MAX_REFERENCE_BYTES:
-        raise SetupError(f"{reference}: the reference is over {MAX_REFERENCE_BYTES >> 20} MB. Leave its data out.")
-    entry = reference.relative_to(bundle.folder).as_posix()
-    commands: list[str] = []
-    top, place = (entry, "outputs") if reference.is_dir() else (posixpath.dirname(entry), "workspace")
-    for name, file in sorted(files.items()):
-        commands += _write(f"{place}/{posixpath.relpath(name, top or '.')}", file.read_bytes())
-    return commands if reference.is_dir() else [*commands, shlex.join([python, f"workspace/{reference.name}"])]
 
 
 def _write(path: str, content: bytes) -> Iterator[str]:
@@ -291,6 +268,23 @@ class BundleEnvironment:
     def command(self, box: Box, arguments: Sequence[str], cwd: str, timeout: float) -> Command:
         """The task's Python, with those arguments."""
         return Command([box.path(self.python), *arguments], cwd, self.env(box), self.programs, timeout=timeout)
+
+    def reference_commands(self) -> list[str]:
+        """Run in the run folder, they fill `outputs/`. Empty if there is no reference."""
+        bundle, python = self.bundle, f"public/{self.runtime.python}"
+        if not (reference := bundle.reference):
+            return []
+        # A reference script comes with the rest of its folder, unless that is the whole bundle.
+        folder = reference if reference.is_dir() or reference.parent == bundle.folder else reference.parent
+        files = _gather(bundle, [folder.relative_to(bundle.folder).as_posix()], lambda _: False).files
+        if sum(file.stat().st_size for file in files.values()) > MAX_REFERENCE_BYTES:
+            raise SetupError(f"{reference}: the reference is over {MAX_REFERENCE_BYTES >> 20} MB. Leave its data out.")
+        entry = reference.relative_to(bundle.folder).as_posix()
+        commands: list[str] = []
+        top, place = (entry, "outputs") if reference.is_dir() else (posixpath.dirname(entry), "workspace")
+        for name, file in sorted(files.items()):
+            commands += _write(f"{place}/{posixpath.relpath(name, top or '.')}", file.read_bytes())
+        return commands if reference.is_dir() else [*commands, shlex.join([python, f"workspace/{reference.name}"])]
 
 
 async def prepare_bundle(

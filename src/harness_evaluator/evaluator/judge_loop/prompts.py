@@ -39,13 +39,14 @@ done submits nothing.
 """
 
 
-def first_prompt(environment: BundleEnvironment, contract: Contract, readme: str, rounds: int, seconds: int) -> str:
+def first_prompt(environment: BundleEnvironment, rounds: int, seconds: int) -> str:
+    contract = Contract.of(environment)
     rules = _RULES.format(rounds=count(rounds, "round"), seconds=seconds, python=environment.runtime.python, tool=TOOL)
     sections = {
         "Public files": _files(environment),
         "Output contract": _output_contract(environment, contract),
         "Visible cases": _cases(environment, contract),
-        f"The task (public/{environment.bundle.readme})": [readme.strip()],
+        f"The task (public/{environment.bundle.readme})": [environment.task.task_prompt.strip()],
     }
     return "\n".join([rules, *(f"# {title}\n\n" + "\n".join(lines) + "\n" for title, lines in sections.items())])
 

@@ -12,10 +12,10 @@ from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.judge_loop import prompts
 from harness_evaluator.evaluator.judge_loop.contract import Contract, copy_out
-from harness_evaluator.evaluator.judge_loop.environment import RUN_FOLDER, BundleEnvironment, reference_commands
-from harness_evaluator.evaluator.judge_loop.judge import Judgement, run_judge
+from harness_evaluator.evaluator.judge_loop.environment import RUN_FOLDER, BundleEnvironment
+from harness_evaluator.evaluator.judge_loop.judge import Judge, Judgement
 from harness_evaluator.evaluator.judge_loop.prompts import TOOL
-from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder, Transcript
+from harness_evaluator.evaluator.judge_loop.run_folder import Transcript
 from harness_evaluator.evaluator.judge_loop.state import LoopState
 from harness_evaluator.evaluator.judge_loop.submissions import COMMANDS, Server, SubmissionHandler, load_mcp, serving
 from harness_evaluator.records import StopReason
@@ -30,13 +30,12 @@ _PLANS = "echo 'Follow the reference.' | tee workspace/plan.md > workspace/plans
 _SUMMARY = "Followed the reference."
 
 
-async def play(
-    agent: Agent, environment: BundleEnvironment, folder: RunFolder, state: LoopState, prompt: str, sampling: Sampling
-) -> None:
+async def play(agent: Agent, judge: Judge, state: LoopState, prompt: str, sampling: Sampling) -> None:
     """One conversation, from the first round to the last."""
+    environment = judge.environment
     async with serving() as server:
         spec = replace(agent.box_spec(environment), ports=(server.port,))
-        async with agent.open(environment, spec=spec) as conversation, _keeping_files(conversation.box, folder, state):
+        async with agent.open(environment, spec=spec) as conversation, _keeping_files(conversation.box, state):
             if isinstance(conversation.adapter, EventAdapter):
                 await load_mcp()  # now, and not in the harness's time
             await server.install(conversation.box, environment.python)
@@ -47,11 +46,9 @@ async def play(
                 transcript = None
                 if lease := conversation.lease:
                     lease.log = transcript = Transcript(lease.log, state.trajectory, state.settings.see)
-                submissions = SubmissionHandler(
-                    conversation.box, Contract.of(environment), folder, state.trajectory, state.validations, transcript
-                )
+                submissions = SubmissionHandler(conversation.box, Contract.of(environment), state, transcript)
                 server.submit = submissions.submit
-                await Rounds(agent, conversation, environment, submissions, state).run(prompt)
+                await Rounds(agent, conversation, judge, submissions, state).run(prompt)
 
 
 def _session(
@@ -70,7 +67,7 @@ def _session(
 
 
 def _reference(environment: BundleEnvironment) -> list[str]:
-    commands = reference_commands(environment.bundle, f"public/{environment.runtime.python}")
+    commands = environment.reference_commands()
     return [_PLANS, *commands] if commands else []
 
 
@@ -81,13 +78,13 @@ def _script(agent: Agent, environment: BundleEnvironment) -> Script:
 
 
 @asynccontextmanager
-async def _keeping_files(box: Box, folder: RunFolder, state: LoopState) -> AsyncIterator[None]:
+async def _keeping_files(box: Box, state: LoopState) -> AsyncIterator[None]:
     try:
         yield
     finally:
         for name in ("outputs", "workspace", "logs/agent"):
             with suppress(SandboxError):  # a record that is lost is no reason to lose the result
-                copied = await copy_out(box, f"{RUN_FOLDER}/{name}", folder.path / name)
+                copied = await copy_out(box, f"{RUN_FOLDER}/{name}", state.folder.path / name)
                 if copied.excess:
                     state.trajectory.warn("partly_kept", f"{name}/ has {copied.excess}.", path=name)
 
@@ -96,7 +93,7 @@ async def _keeping_files(box: Box, folder: RunFolder, state: LoopState) -> Async
 class Rounds:
     agent: Agent
     conversation: Conversation
-    environment: BundleEnvironment
+    judge: Judge
     submissions: SubmissionHandler
     state: LoopState
 
@@ -128,8 +125,8 @@ class Rounds:
         trajectory.raw("prompt", text=prompt)
         await conversation.send(prompt, state.seconds_left)
         await self.submissions.settle()
-        if self.submissions.attempts or len(state.turns) > 1:  # a first turn in doubt still gets its reminder
-            conversation.saw_work(had_started or bool(self.submissions.attempts))
+        if state.validations or len(state.turns) > 1:  # a first turn in doubt still gets its reminder
+            conversation.saw_work(had_started or bool(state.validations))
         turn = state.turns[-1]
         result, failed = turn.result, turn.stop_reason is not StopReason.FINISHED
         trajectory.raw("harness_output", exit_code=result.exit_code, stdout=result.stdout, stderr=result.stderr)
@@ -152,23 +149,18 @@ class Rounds:
             lease.limit_turns(1)
         trajectory.record("recovery_started", message=prompts.RECOVERY)
         await self._turn(prompts.RECOVERY)
-        trajectory.record(
-            "recovery_finished", finalized=bool(self.submissions.accepted), summary=self.submissions.accepted
-        )
+        summary = self.submissions.accepted
+        trajectory.record("recovery_finished", finalized=bool(summary), summary=summary)
 
     async def _judge(self, number: int) -> Judgement:
-        state, trajectory = self.state, self.state.trajectory
+        state, folder, trajectory = self.state, self.state.folder, self.state.trajectory
         plans = {"missing_current_plan": "plan.md", "missing_round_plan": f"plans/round_{number:02}.md"}
         for code, name in plans.items():
-            if await self.submissions.box.read(f"{RUN_FOLDER}/workspace/{name}", MAX_PLAN_BYTES) is None:
+            if await self.conversation.box.read(f"{RUN_FOLDER}/workspace/{name}", MAX_PLAN_BYTES) is None:
                 trajectory.warn(code, f"There is no workspace/{name}.", path=f"workspace/{name}")
         trajectory.event("judge_started")
-        folder, prepared, limits = self.submissions.folder, self.agent.prepared, self.agent.job.limits
-        submission, seconds = folder.submission(number), state.seconds_left
-        judgement = await run_judge(
-            prepared.sandbox, self.environment, submission, folder.private, number, seconds, limits
-        )
+        judgement = await self.judge.run(folder.submission(number), folder.private, number, state.seconds_left)
         if folder.alone:
-            prepared.on_progress(f"Round {number} of {state.max_rounds}: {judgement.status}")
-        state.add(judgement, judgement.seconds)
+            self.agent.prepared.on_progress(f"Round {number} of {state.max_rounds}: {judgement.status}")
+        state.add(judgement)
         return judgement

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from harness_evaluator import wire
 from harness_evaluator.agent.job import Job
-from harness_evaluator.config.files import appending, make_folder, make_private, write_json
+from harness_evaluator.config.files import appending, make_folder, make_private
 from harness_evaluator.config.run import secrets_of
 from harness_evaluator.evaluator.judge_loop.environment import WRITABLE, BundleEnvironment, copy_files
 from harness_evaluator.gateway.lease import CallSink
@@ -41,7 +41,7 @@ _DENIED = re.compile("read-only file system", re.IGNORECASE)
 class RunFolder:
     path: Path
     alone: bool
-    """It is no cell of a matrix, and so can afford copies of the task's files."""
+    """It belongs to the `loop` command and not to a matrix, so it gets its own copies of the task's files."""
     secrets: Secrets = field(default_factory=Secrets)
 
     @classmethod
@@ -94,9 +94,6 @@ class RunFolder:
         make_private(self.private)
         with suppress(OSError):
             self.private.rmdir()  # It is empty if no judge ran.
-
-    def write(self, name: str, document: dict[str, Any]) -> None:
-        write_json(self.path / name, document)
 
     def _mask(self) -> None:
         for folder in (self.private, *(self.path / name for name in ("outputs", "workspace", "logs"))):

@@ -1,19 +1,24 @@
-"""What a loop was asked for and has come to, and how that reads as a verdict and as a run's summary."""
+"""What a loop was asked for and has come to, and how that reads as a verdict and in its run folder."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter, Sampling
+from harness_evaluator.agent.agent import Agent
 from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.prompting import PromptOutcome
 from harness_evaluator.config import ModelSpec
+from harness_evaluator.config.files import write_json
 from harness_evaluator.config.run import LoopSettings, Thinking
+from harness_evaluator.evaluator.judge_loop.environment import BundleEnvironment
 from harness_evaluator.evaluator.judge_loop.judge import Judgement
 from harness_evaluator.evaluator.judge_loop.prompts import judgement_lines
-from harness_evaluator.evaluator.judge_loop.run_folder import CLEAN, Trajectory
+from harness_evaluator.evaluator.judge_loop.run_folder import CLEAN, SUMMARY, RunFolder, Trajectory, now
 from harness_evaluator.records import Attempt, StopReason, TestResult, Verdict
+from harness_evaluator.tasks.bundle import is_bundle
 from harness_evaluator.testing.scoring import ErrorClass
 from harness_evaluator.wire import Api
 from harness_evaluator.wire.fields import at, load
@@ -88,18 +93,27 @@ class RunStatus(StrEnum):
     INFRA_ERROR = "infra_error"
 
 
-@dataclass(slots=True)
 class LoopState:
-    trajectory: Trajectory
-    settings: Settings
-    max_rounds: int
-    timeout_seconds: int
-    turns: list[PromptOutcome] = field(default_factory=list)
-    judgements: list[Judgement] = field(default_factory=list)
-    validations: list[dict[str, Any]] = field(default_factory=list)
-    judge_seconds: float = 0.0
-    judge_broken: bool = False
-    """No round got a verdict, and nothing shows that the judge can give one."""
+    """One attempt. However it ends, its run folder gets a manifest and a summary."""
+
+    def __init__(self, agent: Agent) -> None:
+        job, asked = agent.job, agent.job.config.judge_loop
+        self.task_id, self.settings = job.task.id, Settings(asked)
+        self.max_rounds: int = asked.max_rounds or job.task.metadata["max_rounds"]
+        self.timeout_seconds = asked.timeout_seconds or job.config.agent_seconds(job.task)
+        self.folder = RunFolder.of(job)
+        self.trajectory = Trajectory(self.folder.path, self.folder.secrets)
+        self.turns: list[PromptOutcome] = []
+        self.judgements: list[Judgement] = []
+        self.validations: list[dict[str, Any]] = []
+        self.judge_broken = False
+        """No round got a verdict, and nothing shows that the judge can give one."""
+        self._agent, self._names = agent, {"task_id": job.task.id, "run_id": self.folder.path.name}
+        self._started_at, self._has_manifest = now(), False
+
+    @property
+    def judge_seconds(self) -> float:
+        return sum((judgement.seconds for judgement in self.judgements), 0.0)
 
     @property
     def seconds_left(self) -> float:
@@ -121,9 +135,8 @@ class LoopState:
     def timed_out(self) -> bool:
         return not self.passed and self.seconds_left <= 0 and OUTCOMES[self.stop_reason].graded
 
-    def add(self, judgement: Judgement, seconds: float) -> None:
+    def add(self, judgement: Judgement) -> None:
         self.judgements.append(judgement)
-        self.judge_seconds += seconds
         ending = {"exit_code": judgement.exit_code, "timed_out": judgement.timed_out, "output": judgement.output}
         self.trajectory.raw("judge_result_raw", result=judgement.raw, **ending)
         self.trajectory.record("judge_result", **_compact(judgement))
@@ -144,7 +157,7 @@ class LoopState:
             float(self.passed),
             *self._classify(),
             tests=tuple(TestResult(name, status) for status, names in metrics.items() for name in names),
-            test_output="\n\n".join([*told, f"Run folder: {self.trajectory.folder}"]),
+            test_output="\n\n".join([*told, f"Run folder: {self.folder.path}"]),
             rounds=len(self.judgements),
         )
 
@@ -160,7 +173,51 @@ class LoopState:
             return ErrorClass.CRASH, "The judge gave no verdict on the last submission."
         return ErrorClass.WRONG_APPROACH, f"The judge passed no submission in {count(rounds, 'round')}."
 
-    def summary(self, attempt: Attempt) -> dict[str, Any]:
+    def start(self, environment: BundleEnvironment, prompt: str) -> None:
+        self._write_manifest(f"public/{environment.runtime.python}")
+        task, points = environment.task, environment.bundle.manifest.entrypoints
+        words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)} - {task.id}
+        others = sorted(entry.name for entry in task.library.iterdir() if entry.name in words and is_bundle(entry))
+        private = any(name in prompt for name in (points.judge, points.metrics, points.reference))
+        flags = {"names_other_tasks": bool(others), "other_tasks": others, "names_private_files": private}
+        self.trajectory.record("initial_prompt_audit", **flags)
+
+    def finish(self, attempt: Attempt) -> None:
+        if not self._has_manifest:
+            self._write_manifest(None)
+        summary = self._summary(attempt)
+        ending = {key: summary[key] for key in ("status", "reward", "final_result")}
+        self.trajectory.record("run_finished", **ending, completed_at=now())
+        self.trajectory.event("run_finished", status=summary["status"])
+        write_json(self.folder.path / SUMMARY, {**self._names, **summary, "run_metadata": self._metadata()})
+        self.folder.tidy()
+
+    def _write_manifest(self, python: str | None) -> None:
+        self._has_manifest = True
+        context = {"started_at": self._started_at, "runtime_python": python, "run_metadata": self._metadata()}
+        write_json(self.folder.path / "run_manifest.json", self._names | context)
+        self.trajectory.record("run_context", **self._names, **context)
+        self.trajectory.event("run_started")
+
+    def _metadata(self) -> dict[str, Any]:
+        job, conditions = self._agent.job, self._agent.conditions
+        return {
+            "run": job.cell.run_name,
+            "cell_id": job.cell.id,
+            "attempt": job.number,
+            "harness": job.harness.name,
+            "harness_version": conditions.harness_version,
+            "model": job.cell.model,
+            "scripted": conditions.scripted,
+            "sandbox": conditions.sandbox,
+            "pid": os.getpid(),
+            "max_rounds": self.max_rounds,
+            "timeout_seconds": self.timeout_seconds,
+            "max_turns_per_round": self.settings.asked.max_turns_per_round,
+            **self.settings.describe(),
+        }
+
+    def _summary(self, attempt: Attempt) -> dict[str, Any]:
         if attempt.verdict or self.judge_broken:
             status = RunStatus.SUCCESS if self.passed else RunStatus.TIMEOUT if self.timed_out else RunStatus.FAILED
         else:
@@ -173,7 +230,7 @@ class LoopState:
             "stop_reason": attempt.stop_reason,
             "message": " ".join(filter(None, (attempt.message, attempt.verdict.message if attempt.verdict else ""))),
             "final_result": _compact(self.judgements[-1]) if self.judgements else None,
-            "trajectory_path": str(self.trajectory.folder / CLEAN),
+            "trajectory_path": str(self.folder.path / CLEAN),
             "validation_attempts": self.validations,
             "warnings": self.trajectory.warnings,
         }

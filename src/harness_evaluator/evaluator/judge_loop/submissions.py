@@ -19,7 +19,8 @@ from harness_evaluator.evaluator.judge_loop import prompts
 from harness_evaluator.evaluator.judge_loop.contract import Contract, ContractCheck, copy_out
 from harness_evaluator.evaluator.judge_loop.environment import OUTPUTS, RUN_FOLDER
 from harness_evaluator.evaluator.judge_loop.prompts import TOOL
-from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder, Trajectory, Transcript
+from harness_evaluator.evaluator.judge_loop.run_folder import Transcript
+from harness_evaluator.evaluator.judge_loop.state import LoopState
 from harness_evaluator.sandbox import HOME, Box, File, files
 from harness_evaluator.wire.fields import load, mapping
 
@@ -32,10 +33,7 @@ USAGE = f"Give `summary` as text that is not empty, and `files`, if any, as a li
 class SubmissionHandler:
     box: Box
     contract: Contract
-    folder: RunFolder
-    trajectory: Trajectory
-    attempts: list[dict[str, Any]]
-    """Every validation, for the summary."""
+    state: LoopState
     transcript: Transcript | None
     accepted: str | None = None
     """The summary of this round's submission. A later valid one in the same turn takes its place."""
@@ -48,7 +46,7 @@ class SubmissionHandler:
         if not (isinstance(summary, str) and summary.strip() and listed):
             return False, USAGE
         async with self._lock:
-            if len(self.attempts) >= MAX_ATTEMPTS:
+            if len(self.state.validations) >= MAX_ATTEMPTS:
                 return False, f"A run may submit {MAX_ATTEMPTS} times, and this one has."
             try:
                 validation = await self._validate(named)
@@ -70,8 +68,8 @@ class SubmissionHandler:
             self.transcript.flush()
 
     async def _validate(self, named: list[str]) -> ContractCheck:
-        kept = self.folder.submission(self.trajectory.round)
-        draft = self.folder.path / "logs/.submission"
+        folder, trajectory = self.state.folder, self.state.trajectory
+        kept, draft = folder.submission(trajectory.round), folder.path / "logs/.submission"
         try:
             copied = await copy_out(self.box, OUTPUTS, draft)
             validation = await in_thread(self.contract.check, draft, copied, named, self.box.path(RUN_FOLDER))
@@ -80,7 +78,7 @@ class SubmissionHandler:
                 kept.parent.mkdir(exist_ok=True)
                 draft.rename(kept)
                 if links := sorted(copied.links)[:20]:
-                    self.trajectory.warn("links_left_out", "The judge is given no links.", paths=links)
+                    trajectory.warn("links_left_out", "The judge is given no links.", paths=links)
             return validation
         finally:
             await in_thread(files.remove, draft)
@@ -88,12 +86,12 @@ class SubmissionHandler:
     def _record(self, validation: ContractCheck, summary: str) -> None:
         issues = [{key: value for key, value in asdict(issue).items() if value} for issue in validation.issues]
         facts = {"ok": validation.ok, "normalized_files": validation.files, "issues": issues}
-        self.attempts.append({"round": self.trajectory.round, **facts})
-        self.trajectory.record(f"submission_validation_{'passed' if validation.ok else 'failed'}", **facts)
-        self.trajectory.event("submission_validated", ok=validation.ok)
+        self.state.validations.append({"round": self.state.trajectory.round, **facts})
+        self.state.trajectory.record(f"submission_validation_{'passed' if validation.ok else 'failed'}", **facts)
+        self.state.trajectory.event("submission_validated", ok=validation.ok)
         if validation.ok:
             self.accepted = summary
-            self.trajectory.record("finalize", summary=summary, files=validation.files)
+            self.state.trajectory.record("finalize", summary=summary, files=validation.files)
 
 
 COMMANDS = f"{HOME}/.harness-evaluator/bin"
@@ -124,12 +122,12 @@ class Server:
         )
 
     async def handle(self, request: web.Request) -> web.Response:
-        secret, _, door = request.path[1:].partition("/")
+        secret, _, route = request.path[1:].partition("/")
         if not (self.submit and secrets.compare_digest(secret.encode(errors="replace"), self.secret.encode())):
             raise web.HTTPNotFound
         if request.method != "POST":
             raise web.HTTPMethodNotAllowed(request.method, ["POST"])
-        if door == "mcp":
+        if route == "mcp":
             return await (await load_mcp()).respond(request, self.submit)  # type: ignore[no-any-return]
         accepted, text = await self.submit(load(await request.read()))
         return web.Response(status=200 if accepted else 422, body=text.encode(errors="replace"))

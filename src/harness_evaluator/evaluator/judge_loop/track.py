@@ -1,12 +1,10 @@
 """The `judge_loop` track. Work and grading alternate, so an attempt comes back graded, with its run folder."""
 
 import hashlib
-import os
-import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from harness_evaluator.adapters import AdapterInfo
 from harness_evaluator.agent.agent import Agent
@@ -14,23 +12,20 @@ from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import RunConfig, TaskSpec, TaskTrack
+from harness_evaluator.config import Limits, RunConfig, TaskSpec, TaskTrack
+from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.judge_loop import prompts
 from harness_evaluator.evaluator.judge_loop.contract import Contract
-from harness_evaluator.evaluator.judge_loop.control import (
-    JudgeControl,
-    SilentJudgeError,
-    judge_commands,
-    judge_reference,
-)
 from harness_evaluator.evaluator.judge_loop.environment import BundleEnvironment, bundle_facts, prepare_bundle
+from harness_evaluator.evaluator.judge_loop.judge import Control, Judge
 from harness_evaluator.evaluator.judge_loop.rounds import play
-from harness_evaluator.evaluator.judge_loop.run_folder import SUMMARY, RunFolder, Trajectory, now
-from harness_evaluator.evaluator.judge_loop.state import LoopState, Settings
+from harness_evaluator.evaluator.judge_loop.run_folder import RunFolder
+from harness_evaluator.evaluator.judge_loop.state import LoopState
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.records import Attempt, Verdict
-from harness_evaluator.tasks.bundle import Bundle, is_bundle
+from harness_evaluator.tasks.bundle import Bundle
 from harness_evaluator.tasks.encoding import as_json, members
+from harness_evaluator.testing.control import BrokenControlError
 
 SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
 """The keys of the run file's `judge_loop` that bear on a result."""
@@ -72,47 +67,43 @@ class JudgeLoopTrack(Track[BundleEnvironment]):
         return RunFolder.of(job)
 
     def begin(self, agent: Agent) -> None:
-        self._log = _LoopLog(agent)
-        self._log.folder.create()
+        self._state = LoopState(agent)
+        self._state.folder.create()
 
     async def prepare(self, prepared: Preparation, image: str | None) -> BundleEnvironment:
         return await prepare_bundle(prepared.sandbox, self.task, image, prepared.on_progress)
 
     async def require_gradable(self, prepared: Preparation, environment: BundleEnvironment, job: Job) -> None:
         Contract.of(environment)
-        await JudgeControl(prepared, job, environment, self._log.folder, self._log.state).before_paying()
 
     async def work(self, environment: BundleEnvironment, agent: Agent) -> Verdict | None:
-        folder, state = self._log.folder, self._log.state
-        await in_thread(folder.add_public, environment)
-        rounds, seconds = state.max_rounds, state.timeout_seconds
-        prompt = prompts.first_prompt(environment, Contract.of(environment), self.task.task_prompt, rounds, seconds)
+        state, judge = self._state, Judge(agent.prepared.sandbox, environment, agent.job.limits)
+        control = JudgeControl(agent.prepared, judge, state)
+        await control.before_paying()
+        await in_thread(state.folder.add_public, environment)
+        prompt = prompts.first_prompt(environment, state.max_rounds, state.timeout_seconds)
         sampling = state.settings.sampling(agent.adapter)
-        self._log.start(environment, prompt)
+        state.start(environment, prompt)
         try:
-            await play(agent, environment, folder, state, prompt, sampling)
+            await play(agent, judge, state, prompt, sampling)
             if OUTCOMES[state.stop_reason].graded and not state.passed and await agent.inputs.check():
-                await self._confirm_fail(environment, agent)
+                await control.confirm()
+        except SilentJudgeError as error:
+            if await agent.inputs.check():  # no harness can pass, so none should pay to try
+                agent.prepared.once.fail(self._environment_key(agent.job.image), error)
+            raise
         finally:
             state.note_timeout()
             agent.grading_seconds = state.judge_seconds
         return state.verdict() if OUTCOMES[state.stop_reason].graded else None
 
-    async def _confirm_fail(self, environment: BundleEnvironment, agent: Agent) -> None:
-        try:
-            await JudgeControl(agent.prepared, agent.job, environment, self._log.folder, self._log.state).confirm()
-        except SilentJudgeError as error:
-            if await agent.inputs.check():  # no harness can pass, so none should pay to try
-                agent.prepared.once.fail(self._environment_key(agent.job.image), error)
-            raise
-
     def end(self, attempt: Attempt) -> None:
         with suppress(OSError):  # the attempt says what is wrong with the folder
-            self._log.finish(attempt)
+            self._state.finish(attempt)
 
     async def control(self, prepared: Preparation, environment: BundleEnvironment, *, solved: bool) -> Verdict:
-        found = await judge_reference(prepared.sandbox, environment) if solved else None
-        found = found or await judge_commands(prepared.sandbox, environment, [])
+        judge = Judge(prepared.sandbox, environment, Limits())
+        found = await judge.control(environment.bundle.manifest.timeout_seconds, solved=solved)
         status = found.judgement.status
         # An empty submission breaks the contract, and the judge must still refuse it by itself.
         passed = found.passed if solved else status == "pass"
@@ -121,59 +112,77 @@ class JudgeLoopTrack(Track[BundleEnvironment]):
         return Verdict(passed, float(passed), status, "; ".join(why), test_output=found.output, caveats=caveats)
 
 
-class _LoopLog:
-    """The first and last records of an attempt's run folder. However the attempt ends, the folder gets its summary."""
+class SilentJudgeError(SetupError):
+    """The judge gives no verdict on the reference either, so no harness can pass."""
 
-    def __init__(self, agent: Agent) -> None:
-        job, asked = agent.job, agent.job.config.judge_loop
-        self.folder = RunFolder.of(job)
-        self._agent, self._trajectory = agent, Trajectory(self.folder.path, self.folder.secrets)
-        rounds = asked.max_rounds or job.task.metadata["max_rounds"]
-        seconds = asked.timeout_seconds or job.config.agent_seconds(job.task)
-        self.state = LoopState(self._trajectory, Settings(asked), rounds, seconds)
-        self._names = {"task_id": job.task.id, "run_id": self.folder.path.name}
-        self._started_at, self._has_manifest = now(), False
 
-    def start(self, environment: BundleEnvironment, prompt: str) -> None:
-        self._write_manifest(f"public/{environment.runtime.python}")
-        task, points = environment.task, environment.bundle.manifest.entrypoints
-        words = {word.rstrip(".") for word in re.findall(r"[\w.-]+", prompt)} - {task.id}
-        others = sorted(entry.name for entry in task.library.iterdir() if entry.name in words and is_bundle(entry))
-        private = any(name in prompt for name in (points.judge, points.metrics, points.reference))
-        flags = {"names_other_tasks": bool(others), "other_tasks": others, "names_private_files": private}
-        self._trajectory.record("initial_prompt_audit", **flags)
+@dataclass(slots=True)
+class JudgeControl:
+    """Tells whether a missing verdict is the agent's fault, by judging the reference or an empty submission."""
 
-    def finish(self, attempt: Attempt) -> None:
-        if not self._has_manifest:
-            self._write_manifest(None)
-        summary = self.state.summary(attempt)
-        ending = {key: summary[key] for key in ("status", "reward", "final_result")}
-        self._trajectory.record("run_finished", **ending, completed_at=now())
-        self._trajectory.event("run_finished", status=summary["status"])
-        self.folder.write(SUMMARY, {**self._names, **summary, "run_metadata": self._metadata()})
-        self.folder.tidy()
+    prepared: Preparation
+    judge: Judge
+    state: LoopState
 
-    def _write_manifest(self, python: str | None) -> None:
-        self._has_manifest = True
-        context = {"started_at": self._started_at, "runtime_python": python, "run_metadata": self._metadata()}
-        self.folder.write("run_manifest.json", self._names | context)
-        self._trajectory.record("run_context", **self._names, **context)
-        self._trajectory.event("run_started")
+    async def before_paying(self) -> None:
+        """A loop cannot be kept for later. So once a control has been broken, no loop starts until one is sound."""
+        if self.state.task_id in self.prepared.broken_controls:
+            await self._require_verdict()
+            self.prepared.broken_controls.discard(self.state.task_id)
 
-    def _metadata(self) -> dict[str, Any]:
-        job, state, conditions = self._agent.job, self.state, self._agent.conditions
-        return {
-            "run": job.cell.run_name,
-            "cell_id": job.cell.id,
-            "attempt": job.number,
-            "harness": job.harness.name,
-            "harness_version": conditions.harness_version,
-            "model": job.cell.model,
-            "scripted": conditions.scripted,
-            "sandbox": conditions.sandbox,
-            "pid": os.getpid(),
-            "max_rounds": state.max_rounds,
-            "timeout_seconds": state.timeout_seconds,
-            "max_turns_per_round": state.settings.asked.max_turns_per_round,
-            **state.settings.describe(),
-        }
+    async def confirm(self) -> None:
+        """Raises unless each round with no verdict is shown to be the submission's doing, or gets one now."""
+        judgements = self.state.judgements
+        unanswered = [number for number, found in enumerate(judgements, 1) if found.status == "error"]
+        if self.state.passed or not unanswered:
+            return
+        self._require_sound(await self._run())
+        for number in unanswered:
+            if not self.state.passed:
+                await self._judge_again(number)
+        if not self.state.passed and any(found.status == "error" for found in judgements):
+            await self._require_verdict()  # A load may have begun after the first control.
+
+    async def _require_verdict(self) -> None:
+        control = await self._run()
+        if control.judgement.status == "error" and (control.is_reference or control.judgement.limit):
+            raise self._broken(control)
+
+    async def _run(self) -> Control:
+        """The judge gets the whole loop's time: that an agent left it too little is the agent's doing."""
+        return await self.judge.control(self.state.timeout_seconds, solved=True)
+
+    def _require_sound(self, control: Control) -> None:
+        judgements, is_silent = self.state.judgements, control.judgement.status == "error"
+        if is_silent and control.judgement.limit:
+            raise self._broken(control)
+        never_answered = all(found.status == "error" and not found.timed_out for found in judgements)
+        if never_answered and (not control.passed if control.is_reference else is_silent):
+            self.state.judge_broken = True
+            said = judgements[-1].output.strip()[-1000:]
+            kind = SilentJudgeError if control.is_reference and is_silent else SetupError
+            raise kind(f"task {self.state.task_id}: its judge gave no verdict in any round.\n{said}".strip())
+        if is_silent and control.is_reference:  # A judge may give no verdict on an empty submission by design.
+            raise self._broken(control)
+
+    def _broken(self, control: Control) -> BrokenControlError:
+        self.prepared.broken_controls.add(self.state.task_id)
+        became, output = control.judgement.limit or "gave no verdict", control.judgement.output
+        return BrokenControlError(
+            self.state.task_id, became, has_reference=control.is_reference, output=output, what="judge"
+        )
+
+    async def _judge_again(self, number: int) -> None:
+        """Whatever broke the judge may have passed before the control ran."""
+        state, folder = self.state, self.state.folder
+        seconds = state.judgements[number - 1].seconds_allowed
+        again = await self.judge.run(folder.submission(number), folder.private, number, seconds)
+        if again.status == "error":
+            return
+        if again.status == "fail" and number < state.max_rounds:
+            raise SandboxError(
+                f"task {self.state.task_id}: the judge gave no verdict in round {number}, and gives one now, so the "
+                "agent went without its feedback. Try again when the machine is less busy."
+            )
+        del state.judgements[number - 1 :]
+        state.add(again)
