@@ -13,7 +13,7 @@ from harness_evaluator.sandbox.process import ask
 
 MIN_NODE = 20
 MIN_FREE_GB = 3
-"""The five harnesses and the bundled tasks' environments."""
+"""Room for the five harnesses and the bundled tasks' environments."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,19 +3,19 @@
 import asyncio
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import filelock
 
 from harness_evaluator.config import RunConfig
-from harness_evaluator.errors import InputError, StoreError
+from harness_evaluator.config.run import ExecutorKind
+from harness_evaluator.errors import InputError, SetupError, StoreError
 from harness_evaluator.gateway import Budget
-from harness_evaluator.orchestrator.executors import open_executor
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.pacing import RationedBudget
-from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.plan import Plan, error_context
 from harness_evaluator.orchestrator.resume import (
     fingerprints_of,
     keep_stored_settings,
@@ -24,12 +24,13 @@ from harness_evaluator.orchestrator.resume import (
     refuse_beyond_budget,
     refuse_changes,
     results_to_redo,
-    todays_releases,
 )
-from harness_evaluator.orchestrator.schedule import Schedule
+from harness_evaluator.orchestrator.schedule import Executor, Schedule
 from harness_evaluator.records import Status
+from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.schema import reserve_room
 from harness_evaluator.wording import count
 
 
@@ -82,8 +83,8 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
         refuse_beyond_budget(plan, redone, budget)
         ticker = asyncio.create_task(_report_spend(budget, observer))
         try:
-            async with open_executor(plan, owner, store, budget, observer) as executor:
-                plan = pin(plan, await todays_releases(plan, executor))
+            async with _open_executor(plan, owner, store, budget, observer) as executor:
+                plan = pin(plan, await _todays_releases(plan, executor))
                 refuse_changes(plan, history, before, fingerprints := fingerprints_of(plan))
                 journal.plan(plan.config, plan.cells, plan.skipped, fingerprints)
                 if redone:
@@ -95,6 +96,42 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
         finally:
             ticker.cancel()
         return _summarise(plan, journal)
+
+
+def needs_of(plan: Plan, owner: str) -> WorkerRequirements:
+    config = plan.config
+    hidden = [config.results_db.resolve().parent, *{task.library for task in plan.tasks.values()}]
+    hidden += [model.credentials_path for model in config.models if model.credentials_path]
+    return WorkerRequirements(config.sandbox, owner, tuple(hidden), plan.needs_images, config.limits)
+
+
+@asynccontextmanager
+async def _open_executor(
+    plan: Plan, owner: str, store: Store, budget: Budget, observer: Observer
+) -> AsyncIterator[Executor]:
+    needs = needs_of(plan, owner)
+    reserve_room(store.path)
+    async with AsyncExitStack() as stack:
+        executor: Executor
+        with error_context(plan.source):
+            if plan.config.executor is ExecutorKind.RAY:
+                from harness_evaluator.orchestrator.cluster.driver import open_cluster
+
+                executor = await stack.enter_async_context(open_cluster(plan, needs, store.calls, budget, observer))
+            else:
+                starting = start_runner(needs, store.calls, budget, observer.note, observer.warn)
+                executor = await stack.enter_async_context(starting)
+        yield executor
+
+
+async def _todays_releases(plan: Plan, executor: Executor) -> dict[str, str]:
+    """By harness, the release that its tag stands for today. It has to be installed to find that out."""
+    found = {}
+    for name in plan.tagged_harnesses():
+        with suppress(SetupError):  # its cells will say so
+            if release := await executor.release_of(plan.harnesses[name], plan.config.models[0]):
+                found[name] = release
+    return found
 
 
 async def _report_spend(budget: Budget, observer: Observer) -> None:

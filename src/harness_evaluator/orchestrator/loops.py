@@ -16,8 +16,7 @@ from harness_evaluator.config import RunConfig
 from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.evaluator.judge_loop.run_folder import SUMMARY
-from harness_evaluator.orchestrator.execution import execute
-from harness_evaluator.orchestrator.executors import needs_of
+from harness_evaluator.orchestrator.execution import execute, needs_of
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.plan import make_plan
 from harness_evaluator.records import Status
@@ -53,8 +52,8 @@ async def run_loops(configs: Sequence[RunConfig], runs_dir: Path, parallel: int,
 
         async def one(config: RunConfig) -> Ending:
             folder = _claim(runs_dir, config.tasks[0], store)
-            last_words = await _supervise(config.model_copy(update={"name": folder.name}), folder, listen)
-            return _ending(store, config.tasks[0], folder, last_words)
+            last_line = await _supervise(config.model_copy(update={"name": folder.name}), folder, listen)
+            return _ending(store, config.tasks[0], folder, last_line)
 
         return await each(one, configs, parallel)
 
@@ -79,21 +78,21 @@ async def _supervise(config: RunConfig, folder: Path, listen: Listener) -> str:
     argv = [sys.executable, "-P", "-m", __name__, str(folder)]
     worker = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stdout=pipe, start_new_session=True, limit=2**20)
     assert worker.stdin and worker.stdout
-    last_words = ""
+    last_line = ""
     try:
         worker.stdin.write(config.model_dump_json(exclude_unset=True).encode() + b"\n")
         async for line in worker.stdout:
-            listen(config.tasks[0], last_words := json.loads(line))
+            listen(config.tasks[0], last_line := json.loads(line))
     finally:
         worker.stdin.close()
         await uninterrupted(worker.communicate())
-    return last_words if worker.returncode == 1 else f"Its worker ended with exit code {worker.returncode}."
+    return last_line if worker.returncode == 1 else f"Its worker ended with exit code {worker.returncode}."
 
 
-def _ending(store: Store, task_id: str, folder: Path, last_words: str) -> Ending:
+def _ending(store: Store, task_id: str, folder: Path, last_line: str) -> Ending:
     if not (folder / SUMMARY).exists():
         lost = {"task_id": task_id, "run_id": folder.name, "status": "infra_error", "rounds": 0, "reward": 0}
-        return Ending(task_id, folder, lost | {"message": last_words})
+        return Ending(task_id, folder, lost | {"message": last_line})
     (row,) = store.rows(folder.name)
     summary = json.loads((folder / SUMMARY).read_bytes())
     return Ending(task_id, folder, summary, row.status == Status.COMPLETED, row.total_cost)
@@ -109,12 +108,8 @@ class _Relay(Observer):
 
 async def _work(folder: Path) -> int:
     config, loop = RunConfig.parse(json.loads(sys.stdin.buffer.readline()), SOURCE), asyncio.get_running_loop()
-
-    async def run() -> None:
-        # No retries, as the time limit is the user's for the whole loop.
-        await execute(replace(make_plan(config, SOURCE), run_folder=folder, retries=False), _Relay())
-
-    work = asyncio.create_task(run())
+    work = asyncio.current_task()
+    assert work
 
     def stop() -> None:
         loop.remove_reader(sys.stdin)
@@ -122,7 +117,8 @@ async def _work(folder: Path) -> int:
 
     loop.add_reader(sys.stdin, stop)
     try:
-        await work
+        # No retries, as the time limit is the user's for the whole loop.
+        await execute(replace(make_plan(config, SOURCE), run_folder=folder, retries=False), _Relay())
     except asyncio.CancelledError:
         return 130
     except (HarnessEvaluatorError, OSError) as error:

@@ -29,6 +29,7 @@ from harness_evaluator.evaluator.tracks import describe_unused_keys, track_of
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.records import JUDGE_PHASE, Cell
+from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.tasks.catalog import draw, load_library, select_tasks
@@ -102,6 +103,13 @@ class Plan:
     @cached_property
     def harnesses(self) -> Mapping[str, HarnessSpec]:
         return {harness.name: harness for harness in self.config.harnesses}
+
+    def version_of(self, harness: str) -> str | None:
+        return self.adapters[harness, self.config.models[0].name].version
+
+    def tagged_harnesses(self) -> list[str]:
+        """Those whose version is a tag such as `latest`, and no exact release."""
+        return [name for name in self.harnesses if (tag := self.version_of(name)) and not EXACT_VERSION.fullmatch(tag)]
 
     def image(self, cell: Cell) -> str | None:
         ours = own_image(self.harnesses[cell.harness].docker_image) or own_image(self.config.docker_image)

@@ -1,15 +1,14 @@
 """Grades a run's stored diffs again, by the tasks' tests as they are now. No harness runs, and no model is called."""
 
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from harness_evaluator.agent.outcomes import graded, is_full_disk
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import each
-from harness_evaluator.config import Limits, SandboxKind, TaskSpec
+from harness_evaluator.config import RunConfig, SandboxKind, TaskSpec
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.evaluator.tracks import track_named, track_of
@@ -69,9 +68,7 @@ async def regrade(
     journal, result = Journal(store, run), Regraded()
     with holding(store.path, run) as owner:
         cells, needs_images = _gradable(journal, result)
-        fingerprints = {
-            fingerprint.name: fingerprint for fingerprint in journal.fingerprints() if fingerprint.kind == "task"
-        }
+        fingerprints = {stored.name: stored for stored in journal.fingerprints() if stored.kind == "task"}
         hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]
         chosen = await choose(sandbox or config.sandbox, owner, hidden, needs_images, on_progress)
         await chosen.sweep()
@@ -81,8 +78,7 @@ async def regrade(
             try:
                 fingerprint = _new_fingerprint(fingerprints[task_id], tasks.get(task_id))
                 before = [attempt for cell_id in cell_ids if (attempt := store.attempt(run, cell_id))]
-                grade = partial(_grade, prepared, tasks[task_id], config.limits_for(tasks[task_id]))
-                after = await _grade_all(grade, before, config.parallel_runs)
+                after = await _grade_all(prepared, tasks[task_id], config, before)
             except (SetupError, SandboxError) as error:
                 result.refused[task_id] = str(error).removeprefix(f"task {task_id}: ")
                 continue
@@ -124,21 +120,20 @@ def _new_fingerprint(old: Fingerprint, task: TaskSpec | None) -> Fingerprint:
 
 
 async def _grade_all(
-    grade: Callable[[Attempt], Awaitable[Attempt]], attempts: list[Attempt], at_once: int
+    prepared: Preparation, task: TaskSpec, config: RunConfig, attempts: list[Attempt]
 ) -> list[Attempt]:
+    async def grade(attempt: Attempt) -> Attempt:
+        submission = Submission(Submission.change_of(attempt), config.limits_for(task))
+        return graded(attempt, await track_of(task).grade_stored(prepared, attempt.conditions.docker_image, submission))
+
     if masked := [attempt.cell.id for attempt in attempts if attempt.diff_masked]:
         raise SetupError(f"a secret is masked in the diff of {some(masked)}. Run those again with `run --redo`.")
     try:
-        return await each(grade, attempts, at_once)
+        return await each(grade, attempts, config.parallel_runs)
     except (SandboxError, OSError) as error:
-        if at_once == 1 or not is_full_disk(error):
+        if config.parallel_runs == 1 or not is_full_disk(error):
             raise
     return await each(grade, attempts, 1)  # One cell's tests may have filled the disk under another's.
-
-
-async def _grade(prepared: Preparation, task: TaskSpec, limits: Limits, attempt: Attempt) -> Attempt:
-    submission = Submission(Submission.change_of(attempt), limits)
-    return graded(attempt, await track_of(task).grade_stored(prepared, attempt.conditions.docker_image, submission))
 
 
 def _score(verdict: Verdict | None) -> Score | None:

@@ -16,14 +16,12 @@ from harness_evaluator.adapters.base import find_files
 from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, Provider, RunConfig, TaskSpec
 from harness_evaluator.config.base import Spec, fold
 from harness_evaluator.config.run import Defaults, LoopSettings, own_image, secrets_of
-from harness_evaluator.errors import InputError, SetupError, nearest
+from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import track_named
 from harness_evaluator.gateway import Budget
 from harness_evaluator.masking import Secrets
-from harness_evaluator.orchestrator.backlog import Block, block_of
-from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.client import is_loopback
@@ -45,6 +43,12 @@ FIELDS = (
     *("exit_class", "stop_reason", "error_class", "call_failed", "usage_partial"),
     *("served_model", "effort", "harness_version", "reconciliation", "redone"),
 )
+Block = tuple[str, int]
+"""A task and a repeat: the cells that are compared with each other."""
+
+
+def block_of(cell: Cell | Row) -> Block:
+    return cell.task_id, cell.repeat
 
 
 @dataclass(slots=True)
@@ -54,7 +58,7 @@ class StoredProgress:
     ungraded: set[str] = field(default_factory=set)
     """Those whose work is done, and awaits grading."""
     relied_on: set[tuple[str, str]] = field(default_factory=set)
-    """The kind and name of each meaning behind either."""
+    """The kind and name of each fingerprint that those two kinds of cell rest on."""
     hit_cell_budget: bool = False
     begun: set[Block] = field(default_factory=set)
     costs: list[float] = field(default_factory=list)
@@ -87,8 +91,7 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     found = [Fingerprint("run", "", conditions | {"docker_image": own_image(config.docker_image)})]
     found.append(Fingerprint("defaults", "", config.defaults.model_dump(exclude_none=True)))
     for harness in config.harnesses:
-        version = plan.adapters[harness.name, config.models[0].name].version
-        found.append(Fingerprint("harness", harness.name, _harness_facts(harness, version)))
+        found.append(Fingerprint("harness", harness.name, _harness_facts(harness, plan.version_of(harness.name))))
     found += [Fingerprint("model", model.name, _model_facts(model)) for model in config.models]
     for name, track in plan.tracks.items():
         facts = {**track.fingerprint(), **_agent_limit(config, track), **track.run_facts(config)}
@@ -100,21 +103,21 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
 
 
 def refuse_changes(plan: Plan, history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> None:
-    """Results under one name must mean one thing. A meaning that no result relies on may change freely."""
+    """Results under one name must mean one thing. A fingerprint that no result relies on may change freely."""
     secrets = Secrets(secrets_of(plan.config))
-    before, now = ([meaning.masked(secrets) for meaning in fingerprints] for fingerprints in (before, now))
+    before, now = ([each.masked(secrets) for each in fingerprints] for fingerprints in (before, now))
     if changes := list(_changes(history, before, now)):
         more = [f"and {len(changes) - MAX_CHANGES_SHOWN} more"] if len(changes) > MAX_CHANGES_SHOWN else []
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))
         raise InputError(
             f"{plan.source}: run {plan.config.name!r} has results that these changes would make unlike the rest:"
             f"{listed}\nUndo them, or give the run a new `name`. A changed harness can also join under a new name, and"
-            " mended tests apply to the stored work with `harness-evaluator regrade`."
+            " fixed tests apply to the stored work with `harness-evaluator regrade`."
         )
 
 
 def _changes(history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> Iterator[str]:
-    current = {(meaning.kind, meaning.name): meaning.facts for meaning in now}
+    current = {(new.kind, new.name): new.facts for new in now}
     for old in before:
         if (old.kind, old.name) not in history.relied_on or not (facts := current.get((old.kind, old.name))):
             continue
@@ -172,9 +175,9 @@ def _digest(content: bytes) -> str:
 def stored_config(store: Store, run: str) -> RunConfig:
     """The run file as it was last run. Secrets in a harness's `env` are hidden."""
     config = RunConfig.parse(store.run(run).config, f"run {run!r}")
-    for meaning in Journal(store, run).fingerprints():
-        if meaning.kind == "defaults":
-            config = config.with_defaults(Defaults.parse(meaning.facts, f"run {run!r}"))
+    for fingerprint in Journal(store, run).fingerprints():
+        if fingerprint.kind == "defaults":
+            config = config.with_defaults(Defaults.parse(fingerprint.facts, f"run {run!r}"))
     return config
 
 
@@ -184,7 +187,7 @@ def keep_stored_settings(plan: Plan, store: Store, history: StoredProgress) -> t
         return plan, []
     stored, fingerprints = stored_config(store, plan.config.name), Journal(store, plan.config.name).fingerprints()
     if not stored.judge and ("judge", "") in history.relied_on:  # it was the default judge of that release
-        (facts,) = (meaning.facts for meaning in fingerprints if meaning.kind == "judge")
+        (facts,) = (fingerprint.facts for fingerprint in fingerprints if fingerprint.kind == "judge")
         judge = ModelSpec(name=facts["name"], provider=facts["provider"])
         stored = stored.model_copy(update={"judge": None if judge == plan.judge else judge})
     kept: list[str] = []
@@ -223,24 +226,13 @@ def _as_typed(value: object) -> str:
 
 def stored_releases(plan: Plan, history: StoredProgress, fingerprints: Sequence[Fingerprint]) -> dict[str, str]:
     """By harness. A tag or our own default may have moved since its first result, and the rest must be like it."""
-    versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
-    unpinned = {*_tagged(plan), *(name for name, harness in plan.harnesses.items() if not harness.version)}
+    unpinned = {*plan.tagged_harnesses(), *(name for name, harness in plan.harnesses.items() if not harness.version)}
     found = {}
     for old in fingerprints:
         if old.kind == "harness" and old.name in unpinned and ("harness", old.name) in history.relied_on:
             release, same_program = old.facts["version"], old.facts["adapter"] == plan.harnesses[old.name].adapter
-            if same_program and release != versions[old.name] and EXACT_VERSION.fullmatch(release or ""):
+            if same_program and release != plan.version_of(old.name) and EXACT_VERSION.fullmatch(release or ""):
                 found[old.name] = release
-    return found
-
-
-async def todays_releases(plan: Plan, executor: Executor) -> dict[str, str]:
-    """By harness. Only installing tells."""
-    found = {}
-    for name in _tagged(plan):
-        with suppress(SetupError):  # its cells will say so
-            if release := await executor.release_of(plan.harnesses[name], plan.config.models[0]):
-                found[name] = release
     return found
 
 
@@ -249,11 +241,6 @@ def pin(plan: Plan, releases: Mapping[str, str]) -> Plan:
         return plan
     harnesses = [h.model_copy(update={"version": releases.get(h.name, h.version)}) for h in plan.config.harnesses]
     return plan.with_config(plan.config.model_copy(update={"harnesses": tuple(harnesses)}))
-
-
-def _tagged(plan: Plan) -> list[str]:
-    versions = {name: adapter.version for (name, _), adapter in plan.adapters.items()}
-    return [name for name, version in versions.items() if version and not EXACT_VERSION.fullmatch(version)]
 
 
 def results_to_redo(plan: Plan, rows: Iterable[Row], conditions: Sequence[str]) -> list[Row]:

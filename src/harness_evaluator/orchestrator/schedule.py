@@ -1,21 +1,21 @@
 """Takes each cell to its end: a result, or a reason why it has none."""
 
 import asyncio
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Protocol
 
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import OUTCOMES, stopped
 from harness_evaluator.concurrency import task_group
-from harness_evaluator.config import CostMode
+from harness_evaluator.config import CostMode, HarnessSpec, ModelSpec
 from harness_evaluator.gateway.health import Stop
-from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
-from harness_evaluator.orchestrator.executors import Executor
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.pacing import Availability, RationedBudget
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.resume import StoredProgress
+from harness_evaluator.orchestrator.resume import Block, StoredProgress, block_of
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store.journal import Journal
 
@@ -26,6 +26,81 @@ REJECTED_TASKS = 3
 LOOK_SECONDS = 0.25
 """How often cells that are held back are looked at again."""
 HALTING = (StopReason.KEY_REJECTED, StopReason.ACCOUNT_STOPPED, StopReason.LOGIN_EXPIRED, StopReason.MODEL_REJECTED)
+Models = tuple[str, ...]
+
+
+class Executor(Protocol):
+    """`Runner`, or something that stands for many. An attempt's calls are in the store when it comes back."""
+
+    async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None: ...
+
+    async def work(self, job: Job) -> Attempt: ...
+
+    async def grade(self, job: Job, attempt: Attempt) -> Attempt: ...
+
+
+@dataclass(slots=True, eq=False)
+class Waiting:
+    place: int
+    cell: Cell
+    models: Models
+    """Those that it has yet to call."""
+    attempt: Attempt | None = None
+    row: Row | None = None
+    """Of its last attempt in this process."""
+    retries: int = 0
+    outages: int = 0
+    answers_seen: int | None = None
+    """How many calls its models had answered when it last failed, or else when it first began."""
+
+
+class Backlog:
+    """The cells that have yet to start, and those that an outage has sent back."""
+
+    def __init__(self, cells: Sequence[Cell], begun: set[Block], models_of: Callable[[Cell], Models]) -> None:
+        self._cells = sorted(cells, key=lambda cell: block_of(cell) not in begun)
+        # A queue for each set of models, so that one which is down is passed over in a single step.
+        self._queues: defaultdict[Models, deque[int]] = defaultdict(deque)
+        for place, cell in enumerate(self._cells):
+            self._queues[models_of(cell)].append(place)
+        self._sent_back: list[Waiting] = []
+        self._sizes = Counter(map(block_of, cells))
+        self._ranks: dict[Block, int] = {}
+        self.owed = 0
+        """How many waiting cells belong to a task that this process has begun."""
+
+    def __bool__(self) -> bool:
+        return bool(self._sent_back) or any(self._queues.values())
+
+    def candidates(self, is_down: Callable[[Models], bool]) -> list[Waiting]:
+        """In the order in which they should start."""
+
+        def precedence(waiting: Waiting) -> tuple[bool, int]:
+            # A cell that keeps failing makes way, as it may be the only one whose requests the provider cannot take.
+            keeps_failing = waiting.outages > 0 and waiting.outages >= 2 * len(self._sent_back)
+            return keeps_failing and is_down(waiting.models), waiting.place
+
+        heads = (Waiting(queue[0], self._cells[queue[0]], models) for models, queue in self._queues.items() if queue)
+        return sorted([*self._sent_back, *heads], key=precedence)
+
+    def would_begin(self, waiting: Waiting) -> int:
+        """How many cells its task would commit the run to. 0 if the task has been begun."""
+        block = block_of(waiting.cell)
+        return 0 if block in self._ranks else self._sizes[block]
+
+    def take(self, waiting: Waiting) -> int:
+        """Gives the rank of its task."""
+        self.owed += self.would_begin(waiting) - 1
+        if waiting in self._sent_back:
+            self._sent_back.remove(waiting)
+        else:
+            self._queues[waiting.models].popleft()
+        return self._ranks.setdefault(block_of(waiting.cell), len(self._ranks))
+
+    def send_back(self, waiting: Waiting) -> None:
+        waiting.outages += 1
+        self.owed += 1
+        self._sent_back.append(waiting)
 
 
 class Schedule:
@@ -129,7 +204,7 @@ class Schedule:
             self.observer.cell_ended(waiting.row)
 
     async def _settle(self, waiting: Waiting, job: Job) -> Attempt | None:
-        """Try the cell until it ends. Gives the attempt if an outage ended that, which no quick retry would mend."""
+        """Try the cell until it ends. Gives the attempt if an outage ended that, which no quick retry would fix."""
         while True:
             paid = waiting.attempt if waiting.attempt and waiting.attempt.awaits_grading else None
             if obstacle := self._obstacle(waiting):

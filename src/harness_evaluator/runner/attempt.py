@@ -10,7 +10,6 @@ from harness_evaluator.agent.agent import Agent, Worker
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import OUTCOMES, faulted, graded, stopped
 from harness_evaluator.agent.preparation import CachedInputs
-from harness_evaluator.config import HarnessSpec, ModelSpec
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.evaluator.track import Submission, Track
 from harness_evaluator.evaluator.tracks import track_of
@@ -31,62 +30,53 @@ _MAY_BE_DAMAGE = (
 )
 
 
-class Runner:
-    """Runs cells on this machine. Neither half raises for a fault that touches only its own cell."""
+async def work(worker: Worker, job: Job) -> Attempt:
+    """Prepare, let the harness work, and collect. The attempt then awaits grading, unless it has ended."""
+    stopwatch, track, agent = Stopwatch(), track_of(job.task), Agent(worker, job)
+    attempt = None
+    try:
+        attempt = await _work(track, agent)
+        # Only this half knows of the damage, after which nothing but a pass counts. So it grades at once.
+        if attempt.awaits_grading and agent.inputs.damaged:
+            attempt = await _unless_damaged(await grade(worker, job, attempt), agent.inputs)
+        elif not attempt.awaits_grading:
+            attempt = await _unless_damaged(attempt, agent.inputs)
+    finally:
+        track.end(attempt or agent.attempt())
+    return replace(attempt, setup_seconds=_setup_seconds(attempt, stopwatch))
 
-    def __init__(self, worker: Worker) -> None:
-        self.worker, self.prepared = worker, worker.prepared
 
-    async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None:
-        """Install the harness, and give the release that its `version` stands for."""
-        adapter = create_adapter(harness, model)
-        return (await adapter.prepare(self.prepared.sandbox, None, self.prepared.on_progress)).version
+async def _work(track: Track[Any], agent: Agent) -> Attempt:
+    try:
+        track.begin(agent)
+        environment = await agent.take(partial(track.gradable_environment, agent.prepared, agent.job))
+        verdict = await track.work(environment, agent)
+    except Exception as error:
+        log.debug("%s: the attempt failed", agent.job.cell.id, exc_info=True)
+        return faulted(agent.attempt(), error)
+    attempt = agent.attempt()
+    last = attempt.phases[-1]
+    counts = OUTCOMES[last.stop_reason].graded
+    if verdict and counts:
+        return graded(attempt, verdict)
+    return replace(stopped(attempt, last.stop_reason, last.message), awaits_grading=counts)
 
-    async def work(self, job: Job) -> Attempt:
-        """Prepare, let the harness work, and collect. The attempt then awaits grading, unless it has ended."""
-        stopwatch, track, agent = Stopwatch(), track_of(job.task), Agent(self.worker, job)
-        attempt = None
-        try:
-            attempt = await self._work(track, agent)
-            # Only this half knows of the damage, after which nothing but a pass counts. So it grades at once.
-            if attempt.awaits_grading and agent.inputs.damaged:
-                attempt = await _unless_damaged(await self.grade(job, attempt), agent.inputs)
-            elif not attempt.awaits_grading:
-                attempt = await _unless_damaged(attempt, agent.inputs)
-        finally:
-            track.end(attempt or agent.attempt())
-        return replace(attempt, setup_seconds=_setup_seconds(attempt, stopwatch))
 
-    async def _work(self, track: Track[Any], agent: Agent) -> Attempt:
-        try:
-            track.begin(agent)
-            environment = await agent.take(partial(track.gradable_environment, self.prepared, agent.job))
-            verdict = await track.work(environment, agent)
-        except Exception as error:
-            log.debug("%s: the attempt failed", agent.job.cell.id, exc_info=True)
-            return faulted(agent.attempt(), error)
-        attempt = agent.attempt()
-        last = attempt.phases[-1]
-        counts = OUTCOMES[last.stop_reason].graded
-        if verdict and counts:
-            return graded(attempt, verdict)
-        return replace(stopped(attempt, last.stop_reason, last.message), awaits_grading=counts)
-
-    async def grade(self, job: Job, attempt: Attempt) -> Attempt:
-        """Grade the attempt's diff in a new box. After a fault it still awaits grading."""
-        stopwatch, track, prepared = Stopwatch(), track_of(job.task), self.prepared
-        submission = Submission(Submission.change_of(attempt), job.limits, partial(self.worker.judge, job))
-        is_paid = create_adapter(job.harness, job.implementer.model).info.calls_model
-        try:
-            first = await track.environment(prepared, job.image)
-            result = graded(attempt, await track.grade_stored(prepared, job.image, submission))
-            # The cache is not checked around free work, so it may have been damaged then.
-            if result.exit_class is ExitClass.FAIL and not is_paid and not await prepared.check(first):
-                result = _without_result(result, DAMAGED)
-        except Exception as error:
-            log.debug("%s: grading failed", job.cell.id, exc_info=True)
-            result = faulted(attempt, error)
-        return replace(result, grading_seconds=stopwatch.seconds)
+async def grade(worker: Worker, job: Job, attempt: Attempt) -> Attempt:
+    """Grade the attempt's diff in a new box. After a fault it still awaits grading."""
+    stopwatch, track, prepared = Stopwatch(), track_of(job.task), worker.prepared
+    submission = Submission(Submission.change_of(attempt), job.limits, partial(worker.judge, job))
+    is_paid = create_adapter(job.harness, job.implementer.model).info.calls_model
+    try:
+        first = await track.environment(prepared, job.image)
+        result = graded(attempt, await track.grade_stored(prepared, job.image, submission))
+        # The cache is not checked around free work, so it may have been damaged then.
+        if result.exit_class is ExitClass.FAIL and not is_paid and not await prepared.check(first):
+            result = _without_result(result, DAMAGED)
+    except Exception as error:
+        log.debug("%s: grading failed", job.cell.id, exc_info=True)
+        result = faulted(attempt, error)
+    return replace(result, grading_seconds=stopwatch.seconds)
 
 
 async def _unless_damaged(attempt: Attempt, inputs: CachedInputs) -> Attempt:

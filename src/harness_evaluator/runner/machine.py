@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from harness_evaluator.adapters import create_adapter
 from harness_evaluator.agent.agent import Worker
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import DiskFullError
@@ -17,42 +18,44 @@ from harness_evaluator.gateway import Gateway
 from harness_evaluator.gateway.budget import Ledger
 from harness_evaluator.gateway.lease import CallSink
 from harness_evaluator.records import Attempt
-from harness_evaluator.runner.attempt import Runner
+from harness_evaluator.runner.attempt import grade, work
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.scripted import ScriptedProvider
 
 
-class SharedDiskRunner:
-    """A cell that has met a full disk has the machine to itself from then on.
+class Runner:
+    """Runs cells on this machine. Neither `work` nor `grade` raises for a fault that touches only its own cell.
 
-    No neighbour can then disturb it. If the disk fills again, either its own box did that, or no box did.
+    A cell that has met a full disk runs alone from then on. If the disk fills again, no other cell's box did that.
     """
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._disturbed: set[str] = set()
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._met_full_disk: set[str] = set()
         self._queue, self._idle, self._sharing = asyncio.Lock(), asyncio.Event(), 0
         self._idle.set()
 
     async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None:
-        return await self._runner.release_of(harness, model)
+        """Install the harness, and give the release that its `version` stands for."""
+        prepared = self._worker.prepared
+        return (await create_adapter(harness, model).prepare(prepared.sandbox, None, prepared.on_progress)).version
 
     async def work(self, job: Job) -> Attempt:
-        return await self._in_turn(job, partial(self._runner.work, job))
+        return await self._in_turn(job, partial(work, self._worker, job))
 
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
-        return await self._in_turn(job, partial(self._runner.grade, job, attempt))
+        return await self._in_turn(job, partial(grade, self._worker, job, attempt))
 
     async def _in_turn(self, job: Job, step: Callable[[], Awaitable[Attempt]]) -> Attempt:
-        alone = job.cell.id in self._disturbed
+        alone = job.cell.id in self._met_full_disk
         async with self._alone() if alone else self._among_others():
             try:
                 return await step()
             except DiskFullError as error:
                 if alone:
                     raise StoreError(str(error)) from error.__cause__  # a plain one, which a cluster can send back
-                self._disturbed.add(job.cell.id)
+                self._met_full_disk.add(job.cell.id)
                 return error.attempt
 
     @asynccontextmanager
@@ -90,7 +93,7 @@ class WorkerRequirements:
 @asynccontextmanager
 async def start_runner(
     needs: WorkerRequirements, log: CallSink, budget: Ledger, note: Progress, warn: Callable[[str], None]
-) -> AsyncIterator[SharedDiskRunner]:
+) -> AsyncIterator[Runner]:
     """Raises `InputError` if the machine has no such sandbox."""
     sandbox = await choose(needs.sandbox, needs.owner, needs.hidden, needs.images, note)
     note(f"Sandbox: {sandbox.name}")
@@ -100,4 +103,4 @@ async def start_runner(
         warn(f"limits: {sandbox.name} cannot enforce {' and '.join(unenforced)} here. Results record that.")
     await sandbox.sweep()
     async with ScriptedProvider() as scripted, Gateway(log, budget) as gateway:
-        yield SharedDiskRunner(Runner(Worker(Preparation(sandbox, note), gateway, scripted)))
+        yield Runner(Worker(Preparation(sandbox, note), gateway, scripted))

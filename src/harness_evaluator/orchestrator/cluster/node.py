@@ -140,7 +140,7 @@ class DriverLink:
         first = await self._unsent.get()
         return [first, *(self._unsent.get_nowait() for _ in range(self._unsent.qsize()))]
 
-    def answer(self, request_id: int, value: object) -> None:
+    async def answer(self, request_id: int, value: object) -> None:
         answer = self._answers.pop(request_id)
         if isinstance(value, Exception):
             answer.set_exception(value)
@@ -200,23 +200,20 @@ class NodeLedger:
             await self.record(replace(call, state=CallState.UNKNOWN, error="The node was lost before the reply ended."))
 
 
-class Node:
+class Node(DriverLink):
+    """The actor. The driver sends it cells, and fetches and answers its `requests`."""
+
     def __init__(self) -> None:
-        self._link, self._stack = DriverLink(), AsyncExitStack()
+        super().__init__()
+        self._stack = AsyncExitStack()
         self._busy: set[asyncio.Task[Any]] = set()
 
     async def start(self, version: str, needs: WorkerRequirements, places: Mapping[str, list[str]]) -> None:
         if version != __version__:
             raise InputError(f"it has harness-evaluator {__version__}, and the driver {version}. Install the same.")
-        link, self._places = self._link, places
-        self._runner = await self._stack.enter_async_context(start_runner(needs, link, link, link.note, link.warn))
+        self._places = places
+        self._runner = await self._stack.enter_async_context(start_runner(needs, self, self, self.note, self.warn))
         self._home: Path = await self._stack.enter_async_context(scratch(box_prefix(needs.owner)))
-
-    async def requests(self) -> list[Request]:
-        return await self._link.requests()
-
-    async def answer(self, request_id: int, value: object) -> None:
-        self._link.answer(request_id, value)
 
     async def receive(self, name: str, packed: bytes) -> None:
         await in_thread(unpack, packed, self._home / name)
