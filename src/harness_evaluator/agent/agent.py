@@ -134,8 +134,8 @@ class Agent:
 
     def attempt(self) -> Attempt:
         """The attempt so far, as it would stand if it were interrupted now."""
-        spoken = [conversation for conversation in self._conversations if conversation.outcomes]
-        results = [conversation.outcome.result for conversation in spoken]
+        prompted = [conversation for conversation in self._conversations if conversation.outcomes]
+        results = [conversation.outcome.result for conversation in prompted]
         attempt = Attempt(
             self.job.cell,
             self.job.number,
@@ -144,13 +144,13 @@ class Agent:
             diff=self.change.diff,
             diff_too_large=self.change.too_large,
             left_out=self.change.left_out,
-            phases=tuple(conversation.as_phase() for conversation in spoken),
+            phases=tuple(conversation.as_phase() for conversation in prompted),
             stdout="\n".join(result.stdout for result in results if result.stdout),
             stderr="\n".join(result.stderr for result in results if result.stderr),
             grading_seconds=self.grading_seconds,
             conditions=self.conditions,
         )
-        if not (self.harness.calls_model and spoken):
+        if not (self.harness.calls_model and prompted):
             return attempt
         reports = [result.usage for result in results]
         self_report = None if None in reports else sum(filter(None, reports), Usage())

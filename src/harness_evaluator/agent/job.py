@@ -26,7 +26,7 @@ class Job:
     run_folder: Path | None = None
     """For a judge loop outside a matrix."""
     is_probe: bool = False
-    """It tries whether an outage is over."""
+    """The attempt is sent during an outage, to find out whether it is over."""
 
     @property
     def limits(self) -> Limits:

@@ -14,6 +14,8 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from pydantic import TypeAdapter
+
 from harness_evaluator.agent.agent import Agent
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import OUTCOMES
@@ -35,6 +37,7 @@ from harness_evaluator.testing.control import (
     FAILED,
     Breakdown,
     BrokenControlError,
+    CachedResult,
     SuspendedError,
     limit_reached,
     unpaused,
@@ -107,7 +110,7 @@ class ContainerEnvironment:
     @asynccontextmanager
     async def set_up(self, box: Box) -> AsyncIterator[None]:
         """Make the task's folders. Within the block, a server outlives the command that started it."""
-        async with _sparing_daemons(box):
+        async with _keeping_daemons_alive(box):
             folders = [f"{LOGS}/{name}" for name in ("agent", "verifier", "artifacts")]
             if (done := await box.run(Command(["mkdir", "-p", *folders, self.cwd], "/"))).exit_code:
                 raise SetupError(f"task {self.task.id}: its folders cannot be made in the image.\n{done.stderr}")
@@ -123,7 +126,7 @@ def script_line(script: str, env: Mapping[str, str], launcher: str = "") -> str:
 
 
 @asynccontextmanager
-async def _sparing_daemons(box: Box) -> AsyncIterator[None]:
+async def _keeping_daemons_alive(box: Box) -> AsyncIterator[None]:
     """A container ends its daemons with its last command. So one command waits until the box closes."""
     began: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
     waiting = asyncio.create_task(box.run(Command(["sh", "-c", "echo; kill -STOP $$"], "/", on_line=began.set_result)))
@@ -145,11 +148,8 @@ def _scripts(task: TaskSpec, key: str, folder: str, entry: str) -> dict[str, Fil
 
 
 def _read(folder: Path) -> dict[str, File]:
-    return (
-        {path: read_file(folder, path) for path in sorted(list_files(folder, artifacts=True))}
-        if folder.is_dir()
-        else {}
-    )
+    paths = sorted(list_files(folder, artifacts=True)) if folder.is_dir() else []
+    return {path: read_file(folder, path) for path in paths}
 
 
 async def grade(box: Box, environment: ContainerEnvironment) -> Verdict:
@@ -157,15 +157,8 @@ async def grade(box: Box, environment: ContainerEnvironment) -> Verdict:
     stale = dict.fromkeys(f"{LOGS}/verifier/{name}" for name in ("reward.json", "reward.txt", "ctrf.json"))
     await box.write(stale | {f"{TESTS}/{path}": file for path, file in environment.tests.items()})
     argv = ["sh", "-c", f"exec 2>&1; {script_line(f'{TESTS}/test.sh', environment.state.tests_env)}"]
-    done = await box.run(
-        Command(
-            argv,
-            environment.cwd,
-            environment.task.env,
-            environment.task.path,
-            timeout=environment.state.timeout_seconds,
-        )
-    )
+    task, seconds = environment.task, environment.state.timeout_seconds
+    done = await box.run(Command(argv, environment.cwd, task.env, task.path, timeout=seconds))
     if done.timed_out:
         return _verdict(done, 0, ErrorClass.TIMEOUT, f"The tests were stopped after {done.seconds:.0f} seconds.")
     rewards = await _rewards(box)
@@ -234,15 +227,13 @@ class FinalStateTrack(Track[ContainerEnvironment]):
 
     name = TaskTrack.SWE
     keys = frozenset({"final_state"})
+    label = "final_state"
+    needs_image = True
     reference_name = "solve.sh"
 
     @classmethod
     def takes(cls, task: TaskSpec) -> bool:
         return bool(task.final_state)
-
-    @property
-    def label(self) -> str:
-        return "final_state"
 
     @property
     def state(self) -> FinalState:
@@ -260,10 +251,6 @@ class FinalStateTrack(Track[ContainerEnvironment]):
     def notices(cls, tasks: list[TaskSpec], config: RunConfig) -> Iterator[str]:
         if config.network is not Network.OPEN and (online := sum(cls(task).state.network for task in tasks)):
             yield f"{online} of the tasks expect a network, and have none. To give them one, set `network: open`."
-
-    @property
-    def needs_image(self) -> bool:
-        return True
 
     @property
     def has_reference(self) -> bool:
@@ -303,7 +290,14 @@ class FinalStateTrack(Track[ContainerEnvironment]):
 
     async def require_gradable(self, prepared: Preparation, environment: ContainerEnvironment, job: Job) -> None:
         spec = _spec_for(environment, job)
-        await prepared.about(environment, "gradable", lambda: _require_gradable(prepared.sandbox, environment, spec))
+
+        async def prove() -> None:
+            proof = CachedResult(
+                digest(prepared.sandbox.name, await in_thread(self.fingerprint), spec), TypeAdapter(None)
+            )
+            await proof.get(partial(_require_gradable, prepared.sandbox, environment, spec))
+
+        await prepared.about(environment, "gradable", prove)
         if self.task.id in prepared.broken_controls:  # A box cannot be kept for later, so find out before paying again.
             await _require_sound_control(prepared, environment, spec)
 
@@ -399,14 +393,9 @@ async def _require_sound_control(prepared: Preparation, environment: ContainerEn
 async def _require_gradable(sandbox: Sandbox, environment: ContainerEnvironment, spec: BoxSpec) -> None:
     """Tests that cannot run here, as for want of a download, would give every harness 0 at full price."""
     task = environment.task
-    key = digest(sandbox.name, await in_thread(FinalStateTrack(task).fingerprint), spec)
-    if (proof := cache_dir() / "expected" / f"{key}.gradable").exists():
-        return
     verdict = await _control(sandbox, environment, spec, solved=True)
     if _is_broken(environment, verdict):
         what = "the reference earns nothing" if environment.solution else "the tests do not run"
         lacks_network = environment.state.network and not spec.network
         remedy = " The task expects a network: set `network: open`." if lacks_network else ""
         raise SetupError(f"task {task.id}: {what} ({verdict.message}).{remedy}\n{verdict.test_output[-2000:]}")
-    proof.parent.mkdir(parents=True, exist_ok=True)
-    proof.touch()

@@ -61,7 +61,7 @@ class MultiPhaseTrack(SweTrack):
                 if phase is self.phases[0] or not wait.tries_again_after(conversation):
                     conversation.outcomes = [replace(outcome, lost=(*wait.lost, *outcome.lost))]
                     return await self.collect(snapshot, agent, conversation, keeps_edits=not reviews), conversation
-                conversation.outcomes = []  # The try is no phase of the attempt, though its calls are counted.
+                conversation.outcomes = []  # The failed try is not stored as a phase, but its calls count.
             await wait.pause()
 
 

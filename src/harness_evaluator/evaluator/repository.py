@@ -3,21 +3,23 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from pathlib import Path
 
 from harness_evaluator.agent.agent import Agent, Conversation
 from harness_evaluator.agent.instructions import read_instructions
 from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
-from harness_evaluator.config import TaskSpec
+from harness_evaluator.config import SandboxKind, TaskSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.track import Track
-from harness_evaluator.sandbox import BoxSpec
+from harness_evaluator.sandbox import BoxSpec, Sandbox, choose
 from harness_evaluator.scripted import Say, Script, Shell, solve
 from harness_evaluator.tasks import repositories
-from harness_evaluator.tasks.changes import apply, collect
+from harness_evaluator.tasks.changes import Change, apply, collect
 from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
+from harness_evaluator.tasks.workdir import read_workdir
 
 
 class RepositoryTrack(Track[Snapshot]):
@@ -106,3 +108,13 @@ async def _instructions(prepared: Preparation, snapshot: Snapshot) -> Mapping[st
             return await read_instructions(box, snapshot.cwd)
 
     return await prepared.about(snapshot, "instructions", read)
+
+
+async def open_workdir(kind: SandboxKind, task: TaskSpec, workdir: Path) -> tuple[Sandbox, Snapshot, Change]:
+    """For the evaluators that grade a folder outside a run."""
+    sandbox = await choose(kind, "evaluator", needs_images=bool(task.docker_image))
+    return sandbox, *await read_workdir(sandbox, task, workdir)
+
+
+def with_timeout(task: TaskSpec, seconds: float | None) -> TaskSpec:
+    return task if seconds is None else task.model_copy(update={"timeout_seconds": ceil(seconds)})

@@ -1,7 +1,6 @@
 """The `swe` track: a change to a repository, graded by hidden tests."""
 
 from dataclasses import dataclass, field
-from math import ceil
 from pathlib import Path
 
 from harness_evaluator.agent.job import Job
@@ -9,15 +8,14 @@ from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread, run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
 from harness_evaluator.errors import InputError, SetupError
-from harness_evaluator.evaluator.repository import RepositoryTrack
+from harness_evaluator.evaluator.repository import RepositoryTrack, open_workdir, with_timeout
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, TestResult, Verdict
-from harness_evaluator.sandbox import Sandbox, choose
+from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import Change, files_of, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.tasks.workdir import read_workdir
-from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, Breakdown, BrokenControlError
+from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenControlError
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.scoring import ErrorClass, ExpectedTests, derive, expected_tests, first_runs, score
 from harness_evaluator.testing.suite import SuiteRun, run_suite
@@ -67,39 +65,34 @@ async def grade(
     """
     if untested := _untested(change):
         return untested
+
+    async def test(files: Files) -> SuiteRun:
+        run = await run_suite(sandbox, snapshot, files, limits, console=expected.from_console, passed=passed)
+        if not passed(run):
+            await snapshot.require_intact(sandbox)
+        return run
+
+    def passed(run: SuiteRun) -> bool:
+        return score(expected, run, "").passed
+
+    async def require_sound_control() -> None:
+        """A reference must pass. The untouched task must do no worse than when its tests were first run."""
+        reference = await in_thread(task_files, snapshot, "solution_patch")
+        run = await test(reference)
+        breakdown = run.breakdown(planted=expected.planted)
+        if not passed(run) and (reference or breakdown not in (None, expected.untouched_breakdown)):
+            became = breakdown or FAILED
+            raise BrokenControlError(snapshot.task.id, became, has_reference=bool(reference), output=run.output)
+
     work = await in_thread(files_of, snapshot, change.diff)
     for _ in range(RUNS_OF_THE_WORK):
-        run, verdict = await _test(sandbox, snapshot, expected, limits, work, change.diff)
+        run = await test(work)
+        verdict = score(expected, run, change.diff)
         if verdict.passed or not (breakdown := run.breakdown(planted=expected.planted)):
             break
-        await _require_sound_control(sandbox, snapshot, expected, limits, breakdown)
+        if breakdown is not expected.untouched_breakdown:  # or else the control breaks down so on any machine
+            await require_sound_control()
     return verdict
-
-
-async def _test(
-    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, limits: Limits, work: Files, diff: str
-) -> tuple[SuiteRun, Verdict]:
-    def passed(run: SuiteRun) -> bool:
-        return score(expected, run, diff).passed
-
-    run = await run_suite(sandbox, snapshot, work, limits, console=expected.from_console, passed=passed)
-    if not (verdict := score(expected, run, diff)).passed:
-        await snapshot.require_intact(sandbox)
-    return run, verdict
-
-
-async def _require_sound_control(
-    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, limits: Limits, seen: Breakdown
-) -> None:
-    """A reference must pass. The untouched task must do no worse than when its tests were first run."""
-    task, usual = snapshot.task, expected.untouched_breakdown
-    if seen is usual:  # The control would break down in the same way on the best of machines.
-        return
-    reference = await in_thread(task_files, snapshot, "solution_patch")
-    run, verdict = await _test(sandbox, snapshot, expected, limits, reference, "")
-    breakdown = run.breakdown(planted=expected.planted)
-    if not verdict.passed and (reference or breakdown not in (None, usual)):
-        raise BrokenControlError(task.id, breakdown or FAILED, has_reference=bool(reference), output=run.output)
 
 
 def _untested(change: Change) -> Verdict | None:
@@ -138,9 +131,7 @@ class SWEEvaluator:
 
         Raises `SandboxError` if the tests break down, and do so with the control too.
         """
-        if timeout is not None:
-            task = task.model_copy(update={"timeout_seconds": ceil(timeout)})
-        verdict, change = run_blocking(self._evaluate(task, Path(workdir)))
+        verdict, change = run_blocking(self._evaluate(with_timeout(task, timeout), Path(workdir)))
         is_void = verdict.error_class == ErrorClass.CRASH  # The work may have forged the report.
         return EvaluationResult(
             exit_class=ExitClass.PASS if verdict.passed else ExitClass.FAIL,
@@ -159,10 +150,9 @@ class SWEEvaluator:
         )
 
     async def _evaluate(self, task: TaskSpec, workdir: Path) -> tuple[Verdict, Change]:
-        sandbox = await choose(self.sandbox, "evaluator", needs_images=bool(task.docker_image))
         change = Change("")
         try:
-            snapshot, change = await read_workdir(sandbox, task, workdir)
+            sandbox, snapshot, change = await open_workdir(self.sandbox, task, workdir)
             if verdict := _untested(change):
                 return verdict, change
             # Not `expected_tests`: no money is at stake here, so a weak task gets a caveat and not a refusal.

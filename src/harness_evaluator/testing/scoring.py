@@ -2,24 +2,22 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from harness_evaluator import __version__
-from harness_evaluator.config import Limits, TaskSpec
+from harness_evaluator.config import Limits
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.diffs import added_lines
 from harness_evaluator.errors import SetupError
 from harness_evaluator.records import TestResult, Verdict
 from harness_evaluator.sandbox import Sandbox
-from harness_evaluator.sandbox.cache import cache_dir, digest, locked
+from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.control import Breakdown, limit_reached
+from harness_evaluator.testing.control import Breakdown, CachedResult, limit_reached
 from harness_evaluator.testing.runners import is_test_name, runner_of
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
@@ -55,50 +53,31 @@ _AS_JSON = TypeAdapter(ExpectedTests)
 
 async def expected_tests(sandbox: Sandbox, snapshot: Snapshot) -> ExpectedTests:
     """Derived now, unless they are cached. Raises `SetupError` if the task could not tell right from wrong."""
-    file = _cache_file(snapshot)
-    if expected := _load(file):
-        return expected
-    async with locked(file.stem):
-        if expected := _load(file):
-            return expected
+
+    async def find() -> ExpectedTests:
         reference, untouched = await first_runs(sandbox, snapshot)
         await snapshot.require_intact(sandbox)
         expected = derive(snapshot, reference, untouched)
         if problem := unfit(snapshot, expected, reference, untouched):
             shown = reference or untouched
             raise SetupError(f"task {snapshot.task.id}: {problem}\n{shown.output[-2000:] if shown else ''}".strip())
-        store_expected(snapshot, expected)
         return expected
 
-
-def store_expected(snapshot: Snapshot, expected: ExpectedTests) -> None:
-    file = _cache_file(snapshot)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(_AS_JSON.dump_json(expected))
+    return await cache_of(snapshot).get(find)
 
 
-def _cache_file(snapshot: Snapshot) -> Path:
+def cache_of(snapshot: Snapshot) -> CachedResult[ExpectedTests]:
     task = snapshot.task
     tests = (task.test_command, task.test_report, task.test_patch, task.fail_to_pass, task.pass_to_pass, task.scoring)
     key = digest(__version__, snapshot.key, tests, task.solution_patch, task.expected_files, task.timeout_seconds)
-    return cache_dir() / "expected" / f"{key}.json"
-
-
-def _load(file: Path) -> ExpectedTests | None:
-    with suppress(FileNotFoundError, ValidationError):  # a file that is cut short is not valid
-        return _AS_JSON.validate_json(file.read_bytes())
-    return None
-
-
-def require_command(task: TaskSpec) -> TaskSpec:
-    if not task.test_command:
-        raise SetupError(f"task {task.id}: test_command: a {task.track} task is graded by its tests. Add the command.")
-    return task
+    return CachedResult(key, _AS_JSON)
 
 
 async def first_runs(sandbox: Sandbox, snapshot: Snapshot) -> tuple[SuiteRun | None, SuiteRun | None]:
     """A run with the reference and one on the untouched task. Each is None if `derive` does not need it."""
-    task = require_command(snapshot.task)
+    task = snapshot.task
+    if not task.test_command:
+        raise SetupError(f"task {task.id}: test_command: a {task.track} task is graded by its tests. Add the command.")
     if not task.solution_patch:
         return None, aligned(task, [await run_suite(sandbox, snapshot, {}, Limits())])[0]
     runs = [await run_suite(sandbox, snapshot, task_files(snapshot, "solution_patch"), Limits())]

@@ -10,7 +10,7 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners import name_prefixes
 from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.scoring import ExpectedTests, derive, require_command, score, store_expected, unfit
+from harness_evaluator.testing.scoring import ExpectedTests, cache_of, derive, score, unfit
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.wording import some
 
@@ -83,16 +83,17 @@ async def repeat_runs(
 
 async def validate_tests(sandbox: Sandbox, snapshot: Snapshot) -> Validation:
     """The expected tests of a valid task are cached, so a run need not derive them again."""
-    task = require_command(snapshot.task)
     runs = await repeat_runs(sandbox, snapshot)
     expected, flaky = runs.expected, runs.flaky()
-    found = Validation(task.id, flaky=flaky, fail_to_pass=expected.fail_to_pass, pass_to_pass=expected.pass_to_pass)
+    found = Validation(
+        snapshot.task.id, flaky=flaky, fail_to_pass=expected.fail_to_pass, pass_to_pass=expected.pass_to_pass
+    )
     if flaky:
         problem = f"these tests are flaky: {some(flaky)}. Fix them, or list the others by name."
         return replace(found, problems=(problem,))
     if problems := tuple(dict.fromkeys(_problems(runs))):
         return replace(found, problems=problems, output=(runs.reference or runs.untouched[0]).output[-2000:])
-    store_expected(snapshot, expected)
+    cache_of(snapshot).put(expected)
     return replace(found, notes=tuple(_notes(runs)))
 
 

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
 
+from pydantic import TypeAdapter
+
 from harness_evaluator import __version__
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
-from harness_evaluator.sandbox.cache import cache_dir, digest, locked
+from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.control import (
@@ -20,6 +22,7 @@ from harness_evaluator.testing.control import (
     RUNS_OF_THE_WORK,
     Breakdown,
     BrokenControlError,
+    CachedResult,
     limit_reached,
     unpaused,
     was_killed,
@@ -144,7 +147,7 @@ async def run_checks(
 
 
 async def _check_all(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> StructuralCheckResult:
-    """The tests come last, so that they cannot mend what the other checks look at."""
+    """The tests come last, so that they cannot fix what the other checks look at."""
     task = snapshot.task
     like = snapshot.command(box, (), task.timeout_seconds)
     checks, caveats, output = await _check_files(box, task.expected_files, like), [], ""
@@ -195,9 +198,6 @@ def _check(name: str, problem: str, otherwise: str) -> Check:
     return {"name": name, "passed": not problem, "detail": problem or otherwise}
 
 
-_NO_BREAKDOWN = "ran"
-
-
 async def check_structure(
     sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits, *, every_file: bool = False
 ) -> StructuralCheckResult:
@@ -230,13 +230,11 @@ async def untouched_breakdown(sandbox: Sandbox, snapshot: Snapshot) -> Breakdown
     task = snapshot.task
     if task.solution_patch or not task.test_command:
         return None
+
+    async def find() -> Breakdown | None:
+        result = await run_checks(sandbox, snapshot, Change(""), Limits())
+        await snapshot.require_intact(sandbox)
+        return result.breakdown
+
     key = digest(__version__, snapshot.key, task.test_command, task.test_patch, task.timeout_seconds)
-    file = cache_dir() / "expected" / f"{key}.untouched"
-    async with locked(key):
-        found = file.read_text(errors="replace") if file.exists() else ""
-        if found not in (_NO_BREAKDOWN, *Breakdown):
-            found = (await run_checks(sandbox, snapshot, Change(""), Limits())).breakdown or _NO_BREAKDOWN
-            await snapshot.require_intact(sandbox)
-            file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(found)
-    return None if found == _NO_BREAKDOWN else Breakdown(found)
+    return await CachedResult[Breakdown | None](key, TypeAdapter(Breakdown | None)).get(find)

@@ -4,7 +4,6 @@ import asyncio
 from copy import copy
 from dataclasses import dataclass, field
 from enum import StrEnum
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +27,13 @@ from harness_evaluator.evaluator.open_ended.structure import (
     run_checks,
     untouched_breakdown,
 )
-from harness_evaluator.evaluator.repository import RepositoryTrack
+from harness_evaluator.evaluator.repository import RepositoryTrack, open_workdir, with_timeout
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, StopReason, Verdict
-from harness_evaluator.sandbox import Sandbox, choose
+from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.scripted import Say
 from harness_evaluator.tasks.changes import Change, task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.tasks.workdir import read_workdir
 from harness_evaluator.testing.scoring import ErrorClass
 
 MAX_CHECKS_KEPT = 200
@@ -49,16 +47,6 @@ class OpenEndedClass(StrEnum):
     STRUCTURAL_FAILURE = "structural_failure"
     JUDGE_ERROR = "judge_error"
     NO_CHANGE = "no_change"
-
-
-STORED_AS: dict[str, str] = {
-    OpenEndedClass.SUCCESS: ErrorClass.SUCCESS,
-    OpenEndedClass.PARTIAL: ErrorClass.PARTIAL,
-    OpenEndedClass.STRUCTURAL_FAILURE: ErrorClass.CRASH,
-    OpenEndedClass.NO_CHANGE: ErrorClass.NO_CHANGE,
-    OpenEndedClass.JUDGE_ERROR: OpenEndedClass.JUDGE_ERROR,  # no result, so not the harness's `crash`
-}
-"""Results are stored under the classes of the `swe` track."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +102,7 @@ def conclude(change: Change, rubric: Rubric, structure: StructuralCheckResult, j
 async def _grade(sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits, judge: FrozenJudge) -> Verdict:
     """Check the change in a new box, and have it judged."""
     if result := unjudged(change):
-        return Verdict(False, 0.0, STORED_AS[result.error_class], change.why_empty)
+        return Verdict(False, 0.0, _stored_class(result), change.why_empty)
     rubric = rubric_of(snapshot.task)
     structure = await check_structure(sandbox, snapshot, change, limits)
     judged = await judge.judge(snapshot.task, change.diff, rubric)
@@ -122,7 +110,7 @@ async def _grade(sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: L
     return Verdict(
         passed=result.exit_class == ExitClass.PASS,
         success=result.success,
-        error_class=STORED_AS[result.error_class],
+        error_class=_stored_class(result),
         message=judged.error or _explain(result, structure),
         test_output=structure.test_output,
         caveats=(*structure.caveats, *judged.caveats),
@@ -138,6 +126,11 @@ async def _grade(sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: L
             "checks": sorted(structure.checks, key=lambda check: check["passed"])[:MAX_CHECKS_KEPT],
         },
     )
+
+
+def _stored_class(result: OpenEndedResult) -> str:
+    """Results are stored under the classes of the `swe` track, which has no `structural_failure`."""
+    return ErrorClass.CRASH if result.error_class == OpenEndedClass.STRUCTURAL_FAILURE else result.error_class
 
 
 def _explain(result: OpenEndedResult, structure: StructuralCheckResult) -> str:
@@ -193,8 +186,7 @@ class StructuralChecker:
         return run_blocking(self._check(task, Path(workdir)))
 
     async def _check(self, task: TaskSpec, workdir: Path) -> StructuralCheckResult:
-        sandbox = await _sandbox_for(task, self.sandbox)
-        snapshot, change = await read_workdir(sandbox, task, workdir)
+        sandbox, snapshot, change = await open_workdir(self.sandbox, task, workdir)
         return await check_structure(sandbox, snapshot, change, Limits(), every_file=not task.repo_url)
 
 
@@ -220,16 +212,10 @@ class OpenEndedEvaluator:
     ) -> OpenEndedResult:
         """Grade `workdir/repo`, or else `workdir`. `timeout` replaces the task's own, for its tests."""
         repository = Path(workdir, "repo") if Path(workdir, "repo").is_dir() else Path(workdir)
-        if timeout is not None:
-            task = task.model_copy(update={"timeout_seconds": ceil(timeout)})
-        sandbox = await _sandbox_for(task, getattr(self.structural_checker, "sandbox", SandboxKind.AUTO))
-        _, change = await read_workdir(sandbox, task, repository)
+        task, kind = with_timeout(task, timeout), getattr(self.structural_checker, "sandbox", SandboxKind.AUTO)
+        _, _, change = await open_workdir(kind, task, repository)
         if result := unjudged(change):
             return result
         structure = await asyncio.to_thread(self.structural_checker.check, task, repository)
         rubric = self.rubric or rubric_of(task)
         return conclude(change, rubric, structure, await self.judge.judge(task, change.diff, rubric, trace_id))
-
-
-async def _sandbox_for(task: TaskSpec, kind: SandboxKind) -> Sandbox:
-    return await choose(kind, "evaluator", needs_images=bool(task.docker_image))
