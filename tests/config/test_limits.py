@@ -1,6 +1,7 @@
 import pytest
 
 from harness_evaluator.config import Limits, RunConfig, TaskSpec
+from harness_evaluator.evaluator.tracks import track_of
 
 RUN = {"name": "r", "harnesses": [{"name": "a", "adapter": "noop"}], "models": [{"name": "m", "provider": "scripted"}]}
 TASK = {"id": "t", "name": "T", "track": "swe", "task_prompt": "x"}
@@ -27,5 +28,5 @@ def test_the_agents_time(run, task, phase, seconds):
 
 def test_the_runs_limits_come_before_the_tasks_and_those_before_the_defaults():
     task = TaskSpec(**TASK, final_state={"tests": "t", "build": "b", "memory_mb": 512, "cpus": 4})
-    limits = RunConfig(**RUN, tasks="*", limits={"cpus": 1}).limits_for(task)
+    limits = RunConfig(**RUN, tasks="*", limits={"cpus": 1}).limits_over(track_of(task).limits)
     assert limits == Limits(memory_mb=512, cpus=1, pids=4096, disk_mb=20_480)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.config import Limits, RunConfig
+from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.resume import forecast
 from harness_evaluator.stats.runs import changed_tasks
@@ -73,10 +74,10 @@ def test_it_keeps_the_limits_that_it_began_with_and_compares_with_a_new_run(fold
     monkeypatch.chdir(folder)
     resumed, ahead = forecast(make_plan(RunConfig.from_yaml("tracks.yaml")))
     config, task = resumed.config, resumed.tasks["fix"]
-    assert (config.agent_seconds(task), config.limits_for(task), ahead.finished) == (600, Limits(), 8)
+    assert (config.agent_seconds(task), config.limits_over(track_of(task).limits), ahead.finished) == (600, Limits(), 8)
     edit(folder / "tracks.yaml", "name: tracks", "name: new")
     fresh = RunConfig.from_yaml("tracks.yaml")
-    assert (fresh.agent_seconds(task), fresh.limits_for(task).memory_mb) == (1800, 8192)
+    assert (fresh.agent_seconds(task), fresh.limits_over(track_of(task).limits).memory_mb) == (1800, 8192)
     assert cli("run", "tracks.yaml").returncode == 0
     with Store.read("results.db") as store:
         assert changed_tasks(store, "tracks", store, "new") == set()

@@ -85,8 +85,10 @@ def test_a_disk_that_was_nearly_full_already_stops_the_run(tmp_path):
 
 
 def test_the_database_is_written_while_the_disk_is_full(tmp_path):
-    # The file is outside every box, so the disk stays full.
-    done = run_on_small_disk(tmp_path, [command("outside", f"cat /dev/zero > {tmp_path}/disk/other")], sandbox="local")
+    # Neither the file nor its writer is in any box, so the disk stays full, and no cell is to blame.
+    begun = tmp_path / "begun"
+    outside = f"(until test -e {begun}; do sleep 0.05; done; cat /dev/zero > other) 2>&- &"
+    done = run_on_small_disk(tmp_path, [command("waits", f"mkdir -p {begun}; {HANG}")], before=outside, sandbox="local")
     assert "The disk is full" in done.stderr
     assert Stored(tmp_path).attempt().stop_reason == "sandbox_fault"
 

@@ -110,7 +110,8 @@ class Agent:
         spec = spec or self.box_spec(environment)
         ports = (*spec.ports, self.worker.gateway.port) if self.harness.calls_model else spec.ports
         spec = replace(spec, mounts=(*spec.mounts, *self._toolchain.mounts), ports=ports)
-        self.conditions = replace(self.conditions, network=Network.OPEN if spec.network else Network.NONE)
+        if self.job.config.network is Network.OPEN and not spec.network:  # the task wants none
+            self.conditions = replace(self.conditions, network=Network.NONE)
         upstream = self.job.reviewer if role is ModelRole.REVIEW else self.job.implementer
         async with self.prepared.sandbox.open(spec) as box:
             session = Session(

@@ -16,6 +16,7 @@ class Job:
     task: TaskSpec
     harness: HarnessSpec
     config: RunConfig
+    limits: Limits
     implementer: Upstream
     reviewer: Upstream
     """The implementer again, unless the cell names a reviewer."""
@@ -27,10 +28,6 @@ class Job:
     """For a judge loop outside a matrix."""
     is_probe: bool = False
     """The attempt is sent during an outage, to find out whether it is over."""
-
-    @property
-    def limits(self) -> Limits:
-        return self.config.limits_for(self.task)
 
     def model_in(self, phase: str) -> str:
         """The name of the entry that serves a phase. For the judge, it is `JUDGE_PHASE`."""

@@ -41,11 +41,6 @@ class Limits(Spec):
         return self.model_copy(update=other.model_dump() | self.model_dump(exclude_none=True))
 
 
-def own_limits(task: TaskSpec) -> Limits:
-    state = task.final_state
-    return Limits(memory_mb=state.memory_mb, cpus=state.cpus) if state else Limits()
-
-
 class Defaults(Spec):
     """A run stores these with its first result, and keeps them when a later release has others."""
 
@@ -160,8 +155,9 @@ class RunConfig(WithIgnoredKeys):
         config._defaults = defaults
         return config
 
-    def limits_for(self, task: TaskSpec) -> Limits:
-        return self.limits.over(own_limits(task)).over(self._defaults.limits)
+    def limits_over(self, own: Limits) -> Limits:
+        """What a cell may use, given the limits that its task asks for."""
+        return self.limits.over(own).over(self._defaults.limits)
 
     def agent_seconds(self, task: TaskSpec, phase: PhaseSpec | None = None) -> int:
         return self.agent_timeout_seconds or task.own_agent_seconds(phase) or self._defaults.agent_timeout_seconds

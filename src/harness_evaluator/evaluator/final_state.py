@@ -22,7 +22,6 @@ from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, Network, RunConfig, TaskSpec, TaskTrack
-from harness_evaluator.config.run import own_limits
 from harness_evaluator.config.task import FinalState
 from harness_evaluator.errors import InputError, SandboxError, SetupError
 from harness_evaluator.evaluator.track import Track
@@ -57,6 +56,7 @@ _OFFLINE = re.compile(
     re.IGNORECASE,
 )
 _HAD_NETWORK = "It was checked with a network, as it asks. A run gives it one only with `network: open`."
+_SCRATCH = ("/proc", "/sys", "/dev", "/tmp", HOME, LOGS)
 _START_MARK = "/tmp/.harness-evaluator-start"
 
 
@@ -253,6 +253,10 @@ class FinalStateTrack(Track[ContainerEnvironment]):
             yield f"{online} of the tasks expect a network, and have none. To give them one, set `network: open`."
 
     @property
+    def limits(self) -> Limits:
+        return Limits(memory_mb=self.state.memory_mb, cpus=self.state.cpus)
+
+    @property
     def has_reference(self) -> bool:
         return bool(self.state.solution)
 
@@ -319,7 +323,7 @@ class FinalStateTrack(Track[ContainerEnvironment]):
             return verdict
 
     async def control(self, prepared: Preparation, environment: ContainerEnvironment, *, solved: bool) -> Verdict:
-        spec = environment.box_spec(own_limits(self.task), network=True)
+        spec = environment.box_spec(self.limits, network=True)
         verdict = await _control(prepared.sandbox, environment, spec, solved=solved)
         if verdict.error_class == ErrorClass.CRASH and not self.has_reference:
             raise SetupError(f"{verdict.message}\n{verdict.test_output[-2000:]}")
@@ -332,7 +336,7 @@ def _spec_for(environment: ContainerEnvironment, job: Job) -> BoxSpec:
 
 async def _has_changed_a_file(box: Box, environment: ContainerEnvironment) -> bool:
     """Since `_START_MARK` was written. As on a repository, scratch files and the harness's home are no work."""
-    pruned = " -o ".join(f"-path {folder}" for folder in ("/proc", "/sys", "/dev", "/tmp", HOME, LOGS))
+    pruned = " -o ".join(f"-path {folder}" for folder in _SCRATCH if folder != environment.cwd)
     script = f'find / "$1" -xdev \\( {pruned} \\) -prune -o -newer {_START_MARK} -print | head -n 1'
     return bool((await box.run(Command(["sh", "-c", script, "sh", environment.cwd], "/", timeout=120))).stdout)
 

@@ -116,6 +116,11 @@ class Track(ABC, Generic[E]):
         return ()
 
     @property
+    def limits(self) -> Limits:
+        """Those that the task asks for. The run file's take their place."""
+        return Limits()
+
+    @property
     def needs_image(self) -> bool:
         return bool(self.task.docker_image)
 

@@ -144,6 +144,7 @@ class Plan:
             self.tasks[cell.task_id],
             self.harnesses[cell.harness],
             self.config,
+            self.config.limits_over(self.tracks[cell.task_id].limits),
             implementer=self.upstreams[cell.model],
             reviewer=self.upstreams[cell.reviewer or cell.model],
             judge=self.upstreams[JUDGE_PHASE] if self.tracks[cell.task_id].needs_judge_model else None,

@@ -123,7 +123,7 @@ async def _grade_all(
     prepared: Preparation, task: TaskSpec, config: RunConfig, attempts: list[Attempt]
 ) -> list[Attempt]:
     async def grade(attempt: Attempt) -> Attempt:
-        submission = Submission(Submission.change_of(attempt), config.limits_for(task))
+        submission = Submission(Submission.change_of(attempt), config.limits_over(track_of(task).limits))
         return graded(attempt, await track_of(task).grade_stored(prepared, attempt.conditions.docker_image, submission))
 
     if masked := [attempt.cell.id for attempt in attempts if attempt.diff_masked]:

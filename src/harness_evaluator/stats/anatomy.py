@@ -11,7 +11,7 @@ from harness_evaluator import wire
 from harness_evaluator.records import JUDGE_PHASE, Call
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
-from harness_evaluator.wire import Conversation, Exchange, Message, Prompt, Purpose, Turn
+from harness_evaluator.wire import CapturedConversation, Exchange, Message, Prompt, Purpose, Turn
 from harness_evaluator.wire.conversation import QUOTED_LINE
 
 ESTIMATE = "The split is an estimate from the size of each part, scaled to the provider's exact totals."
@@ -137,7 +137,7 @@ class Anatomy:
 @dataclass(frozen=True, slots=True)
 class PhaseConversation:
     name: str
-    conversation: Conversation
+    conversation: CapturedConversation
     calls: dict[str, Call]
     """By id, oldest first: one for each turn of each thread."""
 

@@ -46,7 +46,7 @@ class Entrypoints(Document):
     reference: Entry = "std_code/main.py"
 
 
-class Submission(Document):
+class SubmissionSettings(Document):
     output_dir: Annotated[Entry, Field(pattern=r"^(\./)?outputs/?$")] = "outputs"
 
 
@@ -58,7 +58,7 @@ class Manifest(Document):
     public_bundle: Entries = ()
     private_judge_bundle: Entries = ("evaluation",)
     entrypoints: Entrypoints = Entrypoints()
-    submission: Submission = Submission()
+    submission: SubmissionSettings = SubmissionSettings()
     max_rounds: Count = 3
     timeout_seconds: Count = 1800
     feedback_level: FeedbackLevel = FeedbackLevel.METRIC_STATUS

@@ -16,7 +16,7 @@ from harness_evaluator.wire.apis import (
 )
 from harness_evaluator.wire.chat import with_usage_requested as with_usage_requested
 from harness_evaluator.wire.conversation import (
-    Conversation as Conversation,
+    CapturedConversation as CapturedConversation,
     Exchange as Exchange,
     Purpose as Purpose,
     Thread as Thread,

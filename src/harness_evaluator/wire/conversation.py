@@ -178,14 +178,14 @@ class Thread:
 
 
 @dataclass(frozen=True, slots=True)
-class Conversation:
+class CapturedConversation:
     """Every call is a turn of exactly one thread."""
 
     main: Thread
     side: tuple[Thread, ...] = ()
 
 
-def read_conversation(exchanges: Iterable[Exchange]) -> Conversation:
+def read_conversation(exchanges: Iterable[Exchange]) -> CapturedConversation:
     """`exchanges` come in the order in which they started. Pass a generator: none of them is kept."""
     history = CallChain()
     for exchange in exchanges:
@@ -193,7 +193,7 @@ def read_conversation(exchanges: Iterable[Exchange]) -> Conversation:
     return conversation_of(history)
 
 
-def conversation_of(history: CallChain) -> Conversation:
+def conversation_of(history: CallChain) -> CapturedConversation:
     """As `read_conversation`, for a chain that may still be growing."""
     purposes = dict.fromkeys(_retries(history.links), Purpose.RETRY)
     links = [link for link in history.links if link not in purposes]
@@ -210,7 +210,7 @@ def conversation_of(history: CallChain) -> Conversation:
         branch.append(link)
         if not purpose:
             open_ends[link] = branch
-    return Conversation(
+    return CapturedConversation(
         _thread(Purpose.MAIN, [link for link in main if purposes[link] is Purpose.MAIN]),
         tuple(_thread(purpose, branch) for purpose, branch in branches),
     )
