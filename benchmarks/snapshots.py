@@ -11,7 +11,6 @@ import random
 import subprocess
 import sys
 import sysconfig
-import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,12 +22,14 @@ from unittest import mock
 from harness_evaluator.config import RunConfig, SandboxKind
 from harness_evaluator.orchestrator import Observer, execute, make_plan
 from harness_evaluator.records import Row
-from harness_evaluator.sandbox import choose, files
+from harness_evaluator.sandbox import File, choose, files
 from harness_evaluator.sandbox.bubblewrap import Bubblewrap
+from harness_evaluator.sandbox.cache import scratch
 from harness_evaluator.sandbox.overlay import overlays_work
+from harness_evaluator.tasks.git import commit_stream, git
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.support import IN_SHELL, run_file, tiny_task
-from tests.tasks.projects import commit, task_on
+from tests.tasks.projects import task_on
 
 FILES, FILE_BYTES, COMMITS, EDITS, CELLS = 6000, 10_000, 10, 20, 7
 MOST_MB, MOST_COPIES, LARGER = 300, 4, 5
@@ -49,6 +50,13 @@ def source_lines() -> Iterator[bytes]:
     return cycle(line for module in modules for line in module.read_bytes().splitlines(keepends=True))
 
 
+def commit(folder: Path, contents: dict[str, bytes], parent: str | None = None) -> str:
+    """Straight into a pack, which is far quicker than a file for each object."""
+    changes = ((name, File(content)) for name, content in contents.items())
+    git(folder, "fast-import", "--quiet", stdin=commit_stream("main", changes, parent))
+    return git(folder, "rev-parse", "main").decode().strip()
+
+
 def make_history(folder: Path, scale: int) -> list[str]:
     chance, lines, contents = random.Random(0), source_lines(), {}
     for number in range(FILES * scale):
@@ -56,11 +64,13 @@ def make_history(folder: Path, scale: int) -> list[str]:
         while len(text) < size:
             text += next(lines)
         contents[f"src/package_{number // 200}/part_{number // 10}/module_{number}.py"] = bytes(text)
-    commits = [commit(folder, {**contents, "answer.py": "VALUE = 1\n"})]
+    git(folder.parent, "init", "--quiet", "--initial-branch=main", folder.name)
+    commits = [commit(folder, {**contents, "answer.py": b"VALUE = 1\n"})]
     while len(commits) < COMMITS:
         edited = chance.sample(sorted(contents), EDITS)
         contents |= {name: contents[name] + b"".join(islice(lines, 5)) for name in edited}
-        commits.append(commit(folder, {name: contents[name] for name in edited}))
+        commits.append(commit(folder, {name: contents[name] for name in edited}, commits[-1]))
+    git(folder, "reset", "--quiet", "--hard")
     return commits
 
 
@@ -85,7 +95,7 @@ class Stopwatch(Observer):
             sys.exit(f"A cell did not pass: {row.error_message}")
         subprocess.run(self.argv, check=True)
         self.pairs.append((ended - self.since, time.perf_counter() - ended))
-        files.remove(self.copy)
+        files.remove_in_parallel(self.copy)
         self.since = time.perf_counter()
 
 
@@ -110,9 +120,9 @@ async def measure(folder: Path, scale: int) -> Costs:
     return costs
 
 
-def costs_at(scale: int) -> Costs:
-    with tempfile.TemporaryDirectory() as folder:
-        return asyncio.run(measure(Path(folder), scale))
+async def costs_at(scale: int) -> Costs:
+    async with scratch("benchmark-") as folder:
+        return await measure(folder, scale)
 
 
 def report(name: str, value: str, figure: float, target: float, unit: str) -> bool:
@@ -121,13 +131,13 @@ def report(name: str, value: str, figure: float, target: float, unit: str) -> bo
 
 
 def main(with_larger: bool) -> bool:
-    small, met = costs_at(1), []
+    small, met = asyncio.run(costs_at(1)), []
     for name, size in small.megabytes.items():
         met.append(report(name, f"{size:.0f} MB", size, MOST_MB, " MB"))
     for name, (cell, copy) in small.seconds.items():
         value = f"{cell * 1000:.0f} ms, {cell / copy:.2f}x cp -a's {copy * 1000:.0f} ms"
         met.append(report(name, value, cell / copy, MOST_COPIES, "x"))
-    large = costs_at(LARGER) if with_larger else Costs({}, {})
+    large = asyncio.run(costs_at(LARGER)) if with_larger else Costs({}, {})
     for name, size in large.megabytes.items():
         growth = size / small.megabytes[name]
         met.append(report(f"{name}, {LARGER}x files", f"{size:.0f} MB, {growth:.2f}x as much", growth, LARGER, "x"))

@@ -18,7 +18,7 @@ import platformdirs
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config.base import in_home
 from harness_evaluator.errors import InputError
-from harness_evaluator.sandbox.files import remove
+from harness_evaluator.sandbox.files import remove, remove_in_parallel
 
 ANY_BOX = "harness-evaluator-"
 RUNS_LOCK = "locks/runs"
@@ -118,7 +118,7 @@ async def scratch(prefix: str, parent: Path | None = None) -> AsyncIterator[Path
     try:
         yield folder
     finally:
-        await in_thread(remove, folder)
+        await in_thread(remove_in_parallel, folder)
 
 
 @contextmanager

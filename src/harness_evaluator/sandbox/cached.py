@@ -108,7 +108,7 @@ def entry_of(folder: Path) -> Path | None:
 def remove_unless_mounted(entry: Path) -> None:
     with folder_lock(entry, shared=False) as is_unused:
         if is_unused:
-            files.remove(entry)
+            files.remove_in_parallel(entry)
 
 
 def shared_file(name: str) -> Path:

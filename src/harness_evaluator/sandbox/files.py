@@ -3,17 +3,18 @@
 Containers run this module too, so it imports only the standard library.
 """
 
-import io
 import os
-import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_COPY_BYTES = 2**20
+_REMOVERS, _DEEPEST_SPLIT = 16, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,28 +104,37 @@ def read(base: Path, parts: Sequence[str], limit: int) -> bytes | None:
 
 def copy_tree(source: Path, target: Path) -> None:
     """A writable copy, with the files' times. Unlike `shutil.copytree`, raises the first error with its errno."""
+    _copy_folder(source.resolve(), target.resolve())
+
+
+def _copy_folder(source: Path, target: Path) -> None:
     target.mkdir(parents=True, exist_ok=True)
-    with os.scandir(source) as entries:
+    subfolders = []
+    with opened(source, ()) as origin, opened(target, ()) as folder, os.scandir(origin) as entries:
         for entry in entries:
             if entry.is_symlink():
-                (target / entry.name).symlink_to(os.readlink(entry))  # noqa: PTH115 - Path would tidy the target
+                os.symlink(os.readlink(entry.name, dir_fd=origin), entry.name, dir_fd=folder)
             elif entry.is_dir():
-                copy_tree(Path(entry), target / entry.name)
+                subfolders.append(entry.name)
             elif entry.is_file():
-                _copy_file(entry.path, f"{target}/{entry.name}")
+                _copy_file(entry.name, origin, folder)
+    for name in subfolders:
+        _copy_folder(source / name, target / name)
 
 
-def _copy_file(source: str, target: str) -> None:
+def _copy_file(name: str, origin: int, folder: int) -> None:
     """With few system calls, since each box without an overlay copies the whole repository."""
-    with io.FileIO(source) as original, io.FileIO(target, "w") as copy:
-        facts, copied = os.fstat(original.fileno()), 0
+    with ExitStack() as stack:
+        stack.callback(os.close, original := os.open(name, os.O_RDONLY, dir_fd=origin))
+        stack.callback(os.close, copy := os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder))
+        facts, copied = os.fstat(original), 0
         # Where the file system can, this shares the blocks. It is missing on macOS, and refused between some disks.
         with suppress(AttributeError, OSError):
-            copied = os.copy_file_range(original.fileno(), copy.fileno(), facts.st_size)
-        if copied < facts.st_size:
-            shutil.copyfile(source, target)
-        os.fchmod(copy.fileno(), facts.st_mode & 0o777 | 0o600)
-        os.utime(copy.fileno(), ns=(facts.st_atime_ns, facts.st_mtime_ns))
+            copied = os.copy_file_range(original, copy, facts.st_size)
+        while copied < facts.st_size and (data := os.pread(original, _COPY_BYTES, copied)):
+            copied += os.pwrite(copy, data, copied)
+        os.fchmod(copy, facts.st_mode & 0o777 | 0o600)
+        os.utime(copy, ns=(facts.st_atime_ns, facts.st_mtime_ns))
 
 
 def remove(name: str | Path, parent: int | None = None) -> None:
@@ -152,6 +162,21 @@ def remove(name: str | Path, parent: int | None = None) -> None:
     finally:
         os.close(folder)
     os.rmdir(name, dir_fd=parent)
+
+
+def remove_in_parallel(folder: Path) -> None:
+    """As `remove`. On some disks each folder's removal waits for the device, so many subfolders are removed at once."""
+    level: list[tuple[str, ...]] = [()]
+    with suppress(OSError):  # `remove` meets the error again, if it matters
+        while 0 < len(level) < _REMOVERS and len(level[0]) < _DEEPEST_SPLIT:
+            above, level = level, []
+            for parts in above:
+                with opened(folder, parts) as inner:
+                    level += [(*parts, name) for name in _unlink_files(inner)]
+    with ThreadPoolExecutor(_REMOVERS) as pool, suppress(RuntimeError):  # no more threads can be started
+        for parts in filter(None, level):
+            pool.submit(write, folder, parts, None)
+    remove(folder)
 
 
 def _unlink_files(folder: int) -> list[str]:
