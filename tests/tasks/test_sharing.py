@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.config import Limits, SandboxKind
-from harness_evaluator.sandbox import BoxSpec, File, choose, files
+from harness_evaluator.sandbox import BoxSpec, Command, File, choose, files
+from harness_evaluator.sandbox.cached import DamagedError
 from harness_evaluator.tasks import repositories, trees
 from harness_evaluator.tasks.changes import Change, apply, collect, compare, files_of
 from harness_evaluator.tasks.snapshot import prepare_snapshot
@@ -266,3 +267,55 @@ def test_a_user_who_is_not_root_can_rename_folders_and_have_the_work_collected()
         assert done.stdout == """121 b"VALUE = '2-00'\\nmore\\n" True\n""", done.stderr
     finally:
         files.remove(home)
+
+
+@pytest.fixture
+def whole_second_disk(tmp_path, monkeypatch):
+    """Boxes are made on a file system that records no fractions of a second, as HFS+ and some network disks do."""
+    require(os.getuid() == 0, "root, to mount a disk")
+    image, disk = tmp_path / "image", write(tmp_path / "disk", {})
+    subprocess.run(["mkfs.ext4", "-q", "-I", "128", image, "64M"], check=True, capture_output=True)
+    require(not subprocess.run(["mount", "-o", "loop", image, disk]).returncode, "a loop device")
+    monkeypatch.setattr(tempfile, "tempdir", str(disk))
+    yield
+    subprocess.run(["umount", disk], check=True)
+
+
+@each_way("local")
+@pytest.mark.usefixtures("whole_second_disk")
+async def test_an_edit_in_the_same_tick_as_the_copy_is_collected(boxes, tmp_path):
+    snapshot = await prepare_snapshot(boxes, task_on(write(tmp_path / "repo", {"a": "one"})))
+    await asyncio.sleep(1.02 - time.time() % 1)
+    async with box_of(boxes, snapshot) as box:
+        await shell(box, snapshot, 'touch -r a "$TMPDIR/t"; printf two > a; touch -r "$TMPDIR/t" a')
+        assert files_of(snapshot, (await collect(box, snapshot)).diff) == {"a": File(b"two")}
+
+
+@each_way("local")
+async def test_an_edit_through_mmap_on_tmpfs_is_collected(boxes, tmp_path, monkeypatch):
+    snapshot = await prepare_snapshot(boxes, task_on(write(tmp_path, {"a": "one", "b": "other"})))
+    monkeypatch.setattr(tempfile, "tempdir", "/dev/shm")
+    edit = 'import mmap; file = open("a", "r+b"); view = mmap.mmap(file.fileno(), 0); view[:] = view[:].upper()'
+    async with box_of(boxes, snapshot) as box:
+        await shell(box, snapshot, f"python3 -c '{edit}'")
+        assert await box.unchanged(snapshot.cwd, ["a", "b"]) == {"b"}
+        assert files_of(snapshot, (await collect(box, snapshot)).diff) == {"a": File(b"ONE")}
+
+
+@each_way("local")
+@pytest.mark.parametrize("damage", ["truncate -s 2", "rm"])
+async def test_damage_during_set_up_is_not_built_into_the_next_tree(boxes, tmp_path, cache, damage):
+    commit(tmp_path / "repo", {"a": "whole\n"})
+    script = f"if mkdir {tmp_path}/once; then {damage} '{cache}'/trees/*/files/a; fi"
+    task = task_on(tmp_path / "repo", setup_script=script)
+    with pytest.raises(DamagedError):
+        await prepare_snapshot(boxes, task)
+    assert (await prepare_snapshot(boxes, task)).tree.read("a") == File(b"whole\n")
+
+
+async def test_a_closed_box_is_removed_whole_and_no_link_is_followed(sandbox, tmp_path):
+    outside = write(tmp_path / "outside", {"inner/kept": ""})
+    script = f"for n in $(seq 40); do mkdir -p d$n/a/b; ln -s {outside} d$n/a/link; ln -s {outside} l$n; done"
+    async with sandbox.open(BoxSpec()) as box:
+        assert not (await box.run(Command(["sh", "-ec", f"{script}; chmod 0 d1/a d2"]))).exit_code
+    assert (box.root.exists(), (outside / "inner/kept").exists()) == (False, True)

@@ -7,10 +7,13 @@ Containers run this module too, so it imports only its neighbours and the standa
 """
 
 import os
+import re
 import stat
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +33,7 @@ _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.001, 0.1
 _TIGHT_BYTES = 256 * 2**20
 _QUICK_COUNT_SECONDS = 0.05
 _FREEING_SECONDS = 2
+_LONGEST_TICK_MS = 2000
 
 # By device. A disk may be full so briefly that only one watch sees it, so the watches share what they saw.
 _last_seen_full: dict[int, float] = {}
@@ -79,19 +83,23 @@ class DiskMeter:
         self.count_seconds = 0.0
         self.fills = 0
         self._born = time.time() - 1  # a file system's clock may lag
+        self._on_tmpfs = _is_tmpfs(self.device)
         # Both by the path's hash, which takes far less memory.
         self._first_sizes: dict[int, int] = {}
         self._first_stamps: dict[int, int] = {}
 
     def settle(self) -> None:
         """What the box holds now was given to it, and does not count toward its limit."""
-        began, size = time.monotonic(), 0
+        began, size, newest = time.monotonic(), 0, 0
         for entry in walk(self.area.folders):
             self._first_sizes[hash(entry.path)] = entry.facts.st_size
-            self._first_stamps[hash(entry.path)] = _stamp(entry.facts)
+            self._first_stamps[hash(entry.path)] = self._stamp(entry.facts)
+            newest = max(newest, entry.facts.st_ctime_ns)
             size += entry.space.bytes if self._counts(entry) else 0
         self.first = self.usage = Space(size, len(self._first_sizes))
         self.count_seconds = 1.0 if self.area.image else time.monotonic() - began
+        if newest:
+            _wait_for_clock(self.area.folders[0], newest)
 
     def first_size(self, path: str) -> int | None:
         return self._first_sizes.get(hash(path))
@@ -115,7 +123,7 @@ class DiskMeter:
             facts = os.lstat(path)
         except OSError:
             return False
-        return stat.S_ISDIR(facts.st_mode) == is_folder and self._first_stamps.get(hash(path)) == _stamp(facts)
+        return stat.S_ISDIR(facts.st_mode) == is_folder and self._first_stamps.get(hash(path)) == self._stamp(facts)
 
     def bytes_of(self, entry: DiskEntry) -> int:
         return entry.facts.st_blocks * 512
@@ -129,12 +137,29 @@ class DiskMeter:
     def _counts(self, entry: DiskEntry) -> bool:
         return not self.area.image or entry.facts.st_ctime >= self._born
 
+    def _stamp(self, facts: os.stat_result) -> int:
+        """Changes with any write to a file. A program can set a file's mtime back, but not its ctime."""
+        if stat.S_ISDIR(facts.st_mode):
+            return facts.st_ino
+        accessed = self._on_tmpfs and facts.st_atime_ns  # there, a write through mmap may change no other time
+        return hash((facts.st_ino, facts.st_mode, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, accessed))
 
-def _stamp(facts: os.stat_result) -> int:
-    """Changes with any write to a file. A program can set a file's mtime back, but not its ctime."""
-    if stat.S_ISDIR(facts.st_mode):
-        return facts.st_ino
-    return hash((facts.st_ino, facts.st_mode, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns))
+
+def _is_tmpfs(device: int) -> bool:
+    with suppress(OSError):
+        pattern = rb"(?m)^\d+ \d+ %d:%d .* - tmpfs " % (os.major(device), os.minor(device))
+        return bool(re.search(pattern, Path("/proc/self/mountinfo").read_bytes()))
+    return False
+
+
+def _wait_for_clock(folder: Path, ctime_ns: int) -> None:
+    """Until the file system's clock has passed that time. A write within the same tick would not change a ctime."""
+    with suppress(OSError), tempfile.TemporaryFile(dir=folder) as probe:
+        for _ in range(_LONGEST_TICK_MS):
+            if os.fstat(probe.fileno()).st_ctime_ns > ctime_ns:
+                return
+            time.sleep(0.001)
+            os.utime(probe.fileno())
 
 
 class DiskWatch:

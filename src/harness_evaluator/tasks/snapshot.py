@@ -184,6 +184,7 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
             await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, moved, stdin=_EDITABLE.read_bytes())
         if script:
             await _keep_what_changed(box, bare)
+            await in_thread(_require_intact_tree, bare)
 
     depends_on = script and await in_thread(inputs, script, source)
     ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes())
@@ -194,6 +195,12 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
     mount = Mount(installed, ENVIRONMENT)
     tree = await _tree_after_set_up(sandbox, bare, mount, left) if script else source
     return replace(bare, tree=tree, tools=(*bare.tools, mount))
+
+
+def _require_intact_tree(bare: Snapshot) -> None:
+    """For after its files were read. What was made from damaged ones would be cached, and pass for intact."""
+    if not bare.tree.cached.is_intact():
+        raise DamagedError(bare.task.id)
 
 
 async def _step(
@@ -245,6 +252,7 @@ async def _tree_after_set_up(sandbox: Sandbox, bare: Snapshot, installed: Mount,
             write_files(folder, ((path, read_file(products, path)) for path in made))
             for empty in () if source.tracked else ("src", "tests"):
                 (folder / empty).mkdir(exist_ok=True)
+            _require_intact_tree(bare)
             return source.tracked
 
         return await in_thread(make_tree, key, fill, made)

@@ -54,7 +54,10 @@ class Tree:
     folder: Path
     """Besides the tracked files it may hold ignored ones, such as installed packages."""
     tracked: frozenset[str]
-    cached: CachedFolder | None = None
+
+    @property
+    def cached(self) -> CachedFolder:
+        return CachedFolder(self.folder)
 
     @property
     def key(self) -> str:
@@ -97,7 +100,7 @@ def _key_path(key: object) -> Path:
 
 @lru_cache(maxsize=16)
 def _tree_in(cached: CachedFolder) -> Tree:
-    return Tree(cached.path, frozenset(names(git(cached.path, "ls-files", "-z"))), cached)
+    return Tree(cached.path, frozenset(names(git(cached.path, "ls-files", "-z"))))
 
 
 def cached_tree(key: object) -> Tree | None:
@@ -117,7 +120,7 @@ def make_tree(key: object, fill: Callable[[Path], Collection[str]], built: Set[s
 def discard(tree: Tree, made_since: float) -> None:
     """Remove it from the cache, unless it was there before that time, and so may serve others."""
     with suppress(FileNotFoundError):
-        if tree.cached and tree.cached.listing.stat().st_mtime >= made_since:
+        if tree.cached.listing.stat().st_mtime >= made_since:
             remove_unless_mounted(tree.folder.parent)
             remove_unshared()
 
