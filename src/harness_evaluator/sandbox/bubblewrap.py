@@ -9,7 +9,7 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
@@ -18,9 +18,8 @@ import uv
 import harness_evaluator
 from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import files
-from harness_evaluator.sandbox.base import HOME, TOOLS, BoxSpec, Command, Completed
+from harness_evaluator.sandbox.base import HOME, TOOLS, Command, Completed
 from harness_evaluator.sandbox.cache import cache_dir
-from harness_evaluator.sandbox.cgroups import ControlGroup
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
 from harness_evaluator.sandbox.process import SHELL, Launcher, kill_matching, supervise
 from harness_evaluator.sandbox.relay import relay
@@ -45,37 +44,14 @@ _OWN_ETC = {
 }
 
 
-class Bubblewrap(HostSandbox):
-    name = "bubblewrap"
-    has_mounts = True
-
-    def __init__(self, owner: str, tools: Tools, hidden: Sequence[Path] = ()) -> None:
-        super().__init__(owner, tools)
-        self.program = shutil.which("bwrap") or "bwrap"
-        package = Path(harness_evaluator.__file__).parent
-        private = [Path.home(), Path.cwd(), cache_dir(), Path(tempfile.gettempdir()), package, *hidden]
-        self.system = _system_options(tools, [path.resolve() for path in private])
-        self.prlimit = _find_prlimit()
-
-    async def unenforced(self, limits: Limits) -> tuple[str, ...]:
-        return tuple(name for name in await super().unenforced(limits) if not (name == "pids" and self.prlimit))
-
-    def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox:
-        return BubblewrapBox(root, spec, group, self)
-
-    async def sweep(self) -> None:
-        # If bwrap dies just as it starts, its child has not yet asked to die with it, and waits for ever.
-        await kill_matching("cmdline", rf"^{re.escape(self.program)}\x00.*/{re.escape(self.prefix)}")
-        await super().sweep()
-
-
 class BubblewrapBox(HostBox):
-    def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, sandbox: Bubblewrap) -> None:
-        super().__init__(root, spec, group, sandbox.disk)
-        self.sandbox = sandbox
+    sandbox: "Bubblewrap"
+
+    def provision(self, filling: Mapping[str, Path]) -> None:
+        super().provision(filling)
         for name, text in _OWN_ETC.items():
-            (root / name).write_text(text)
-        (root / "shm").mkdir()
+            (self.root / name).write_text(text)
+        (self.root / "shm").mkdir()
 
     def path(self, name: str) -> str:
         return name
@@ -128,6 +104,28 @@ class BubblewrapBox(HostBox):
             folder = self.overlay.mount_point if self.overlay and place.folder == self.overlay.view else place.folder
             options += ["--bind" if place.writable else "--ro-bind", str(folder), str(at)]
         return [*options, "--remount-ro", "/"]
+
+
+class Bubblewrap(HostSandbox):
+    name = "bubblewrap"
+    box_type = BubblewrapBox
+    has_mounts = True
+
+    def __init__(self, owner: str, tools: Tools, hidden: Sequence[Path] = ()) -> None:
+        super().__init__(owner, tools)
+        self.program = shutil.which("bwrap") or "bwrap"
+        package = Path(harness_evaluator.__file__).parent
+        private = [Path.home(), Path.cwd(), cache_dir(), Path(tempfile.gettempdir()), package, *hidden]
+        self.system = _system_options(tools, [path.resolve() for path in private])
+        self.prlimit = _find_prlimit()
+
+    async def unenforced(self, limits: Limits) -> tuple[str, ...]:
+        return tuple(name for name in await super().unenforced(limits) if not (name == "pids" and self.prlimit))
+
+    async def sweep(self) -> None:
+        # If bwrap dies just as it starts, its child has not yet asked to die with it, and waits for ever.
+        await kill_matching("cmdline", rf"^{re.escape(self.program)}\x00.*/{re.escape(self.prefix)}")
+        await super().sweep()
 
 
 def _find_prlimit() -> str | None:

@@ -49,7 +49,7 @@ def make_cache() -> Path:
 def _announce_run(lock: Path) -> None:
     """Tell `cache prune` since when this process has used the cache.
 
-    Byte N of the file stands for second N. The process holds a shared lock from now to the end of time, until it exits.
+    Byte N of the file stands for second N. Until it exits, the process holds a shared lock on all bytes from now on.
     """
     lock.parent.mkdir(exist_ok=True)
     opened = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)

@@ -141,7 +141,7 @@ def share_files(folder: Path, backdated: Container[str] = ()) -> dict[str, str]:
 
 
 def share(file: Path, name: str) -> None:
-    """Replace the file with a link to the shared file of this name. If that is missing or damaged, take its place."""
+    """Replace the file with a link to the shared file of this name. If that is missing or damaged, share this file."""
     shared, link = shared_file(name), file.with_name(name)
     with suppress(OSError):  # where there are no hard links, each entry keeps its own file
         shared.parent.mkdir(parents=True, exist_ok=True)

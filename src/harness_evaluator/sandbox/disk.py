@@ -25,9 +25,9 @@ _FULL_BELOW = Space(2**16, 4)
 _RESERVE = Space(512 * 2**20, 50_000)
 # A box that has added less than this, and less than a tenth of the disk, is not blamed: the disk was nearly full.
 _NOTABLE = Space(256 * 2**20, 50_000)
-# A box that holds less of the room than this might have fitted, had it been alone.
+# A box is blamed only if it holds this share of the room. With less, it might have fitted alone.
 _FILLERS_SHARE = 0.75
-# More than any box can write in a second. Free space is read twice in the time that this rate would need to use it up.
+# More than any box can write in a second. The pause between readings is half the time to fill the disk at this rate.
 _FASTEST = Space(4 * 2**30, 500_000)
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.001, 0.1
 _TIGHT_BYTES = 256 * 2**20
@@ -126,7 +126,7 @@ class DiskMeter:
         return stat.S_ISDIR(facts.st_mode) == is_folder and self._first_stamps.get(hash(path)) == self._stamp(facts)
 
     def bytes_of(self, entry: DiskEntry) -> int:
-        return entry.facts.st_blocks * 512
+        return entry.space.bytes
 
     def entries(self, *, unlock: bool) -> Iterator[DiskEntry]:
         area = self.area
@@ -183,12 +183,9 @@ class DiskWatch:
         self._thread = threading.Thread(target=self._watch, name="disk", daemon=True)
         self._thread.start()
 
-    def cancel(self) -> None:
-        self._ended.set()
-
     def finish(self) -> DiskReport:
         """Call it once the command's processes are dead. It may take as long as a count of the box's files."""
-        self.cancel()
+        self._ended.set()
         self._thread.join()
         self._read()
         meter, troubled = self._meter, bool(self._exhausted or self._was_full)

@@ -22,7 +22,7 @@ from harness_evaluator.sandbox.disk import DiskMeter, DiskWatch, WritableArea
 from harness_evaluator.sandbox.install import DOWNLOADS, pass_settings
 from harness_evaluator.sandbox.memory import memory_events
 from harness_evaluator.sandbox.overlay import Overlay, OverlayMeter, is_worthwhile, mounted, overlays_work
-from harness_evaluator.sandbox.process import RunningCommands
+from harness_evaluator.sandbox.process import KillableBox, complete
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.tools import Tools
 
@@ -35,16 +35,22 @@ class BoxFolder:
     writable: bool
 
 
-class HostBox(ABC):
-    meter: DiskMeter
-
-    def __init__(self, root: Path, spec: BoxSpec, group: ControlGroup, disk: SharedDisk) -> None:
-        self.root, self.spec, self.group, self.disk = root, spec, group, disk
+class HostBox(KillableBox, ABC):
+    def __init__(
+        self,
+        sandbox: "HostSandbox",
+        root: Path,
+        spec: BoxSpec,
+        group: ControlGroup,
+        meter: DiskMeter,
+        overlay: Overlay | None,
+    ) -> None:
+        super().__init__()
+        self.sandbox, self.root, self.spec = sandbox, root, spec
+        self.group, self.meter, self.overlay = group, meter, overlay
         self.places: dict[PurePosixPath, BoxFolder] = {}
         self.env: dict[str, str] = {}
         self.building = False
-        self.overlay: Overlay | None = None
-        self.commands = RunningCommands()
 
     @abstractmethod
     def path(self, name: str) -> str: ...
@@ -99,29 +105,19 @@ class HostBox(ABC):
 
     async def run(self, command: Command) -> Completed:
         bare = {"HOME": self.path(HOME), "LANG": "C.UTF-8", "TMPDIR": self.path("/tmp")}
-        loop, blame_disk = asyncio.get_running_loop(), self.disk.begin_command()
+        loop, blame_disk = asyncio.get_running_loop(), self.sandbox.disk.begin_command()
         events = memory_events(self.group.memory)
-        with self.commands.track() as killed:
-
-            def stop() -> None:
-                if not killed.done():
-                    killed.set_result(None)
-
-            watch = DiskWatch(self.meter, self.disk.room, lambda: loop.call_soon_threadsafe(stop))
+        with self.track_command() as killed:
+            watch = DiskWatch(self.meter, self.sandbox.disk.room, lambda: loop.call_soon_threadsafe(complete, killed))
             try:
                 done = await self.execute(replace(command, env={**bare, **self.env, **command.env}), killed)
             finally:
                 report = await in_thread(watch.finish)
-        events = memory_events(self.group.memory).since(events)
-        if killed.done() or done.timed_out:  # we killed it, whatever happened elsewhere on the machine
-            events = events._replace(machine_kills=0)
+        events = memory_events(self.group.memory).since(events, was_stopped=killed.done() or done.timed_out)
         done = blame_memory(await blame_disk(done, report), events)
         if done.exit_code < 0 and not done.out_of_memory:
             raise SandboxError(f"The sandbox was ended from outside, by signal {-done.exit_code}.")
         return done
-
-    async def kill(self) -> None:
-        await self.commands.kill()
 
     async def write(self, files: Mapping[str, File | None]) -> None:
         await in_thread(self._write, files)
@@ -168,9 +164,10 @@ async def _count_boxes() -> int:
     return count
 
 
-class HostSandbox(ABC):
+class HostSandbox:
     name: str
     runs_images = False
+    box_type: type[HostBox]
     has_mounts: bool
     """A box has mounts of its own, so it can have an overlay, and cannot write to the cache."""
 
@@ -179,9 +176,6 @@ class HostSandbox(ABC):
         self.tools = tools
         self.disk = SharedDisk(tempfile.gettempdir(), _count_boxes)
         self._once = Once()
-
-    @abstractmethod
-    def new_box(self, root: Path, spec: BoxSpec, group: ControlGroup) -> HostBox: ...
 
     @asynccontextmanager
     async def open(self, spec: BoxSpec, filling: Mapping[str, Path] | None = None) -> AsyncIterator[HostBox]:
@@ -198,11 +192,10 @@ class HostSandbox(ABC):
                 area = WritableArea(root, other_disks=[cache_dir()])
             meter = OverlayMeter(area, limit, overlay) if overlay else DiskMeter(area, limit)
             self.disk.saw_free(meter.free_at_first)
-            group, ungrouped = ControlGroup(), await self._ungrouped(spec.limits)
-            if limits := {name: value for name, value in wanted(spec.limits).items() if name not in ungrouped}:
+            group, limits = ControlGroup(), wanted(spec.limits)
+            if limits := {name: limits[name] for name in limits if name in (await self._find_cgroups()).enforced}:
                 group = await stack.enter_async_context((await self._find_cgroups()).group(root.name, limits))
-            box = self.new_box(root, spec, group)
-            box.meter, box.overlay = meter, overlay
+            box = self.box_type(self, root, spec, group, meter, overlay)
             await in_thread(box.provision, filling or {})
             await in_thread(meter.settle)
             yield box
@@ -241,10 +234,6 @@ class HostSandbox(ABC):
         raise SetupError(f"{self.name} cannot run the image {image}. Set `sandbox: docker`.")
 
     async def unenforced(self, limits: Limits) -> tuple[str, ...]:
-        return await self._ungrouped(limits)
-
-    async def _ungrouped(self, limits: Limits) -> tuple[str, ...]:
-        """The limits that are set, but that no control group can enforce."""
         return tuple([name for name in wanted(limits) if name not in (await self._find_cgroups()).enforced])
 
     async def sweep(self) -> None:

@@ -7,23 +7,30 @@ import json
 import os
 import stat
 import sys
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 INTACT, DAMAGED = "intact", "damaged"
 
 
-def record(folder: Path, listing: Path) -> None:
-    sizes: dict[str, int] = {}
+def list_folder(
+    folder: Path, omit: Container[str] = (), ignored: type[OSError] = PermissionError
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Each relative path, without entering a link. A folder that gives the `ignored` error is read no further."""
     waiting = [""]
     while waiting:
         parent = waiting.pop()
-        with suppress(PermissionError), os.scandir(folder / parent) as entries:
+        with suppress(ignored), os.scandir(folder / parent) as entries:
             for entry in entries:
-                facts = entry.stat(follow_symlinks=False)
-                sizes[parent + entry.name] = facts.st_size if stat.S_ISREG(facts.st_mode) else 0
-                if stat.S_ISDIR(facts.st_mode):
-                    waiting.append(f"{parent}{entry.name}/")
+                if (name := parent + entry.name) not in omit:
+                    if entry.is_dir(follow_symlinks=False):
+                        waiting.append(f"{name}/")
+                    yield name, entry.stat(follow_symlinks=False)
+
+
+def record(folder: Path, listing: Path) -> None:
+    sizes = {name: facts.st_size if stat.S_ISREG(facts.st_mode) else 0 for name, facts in list_folder(folder)}
     listing.write_text(json.dumps(sizes))
 
 

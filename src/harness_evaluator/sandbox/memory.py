@@ -17,8 +17,10 @@ class MemoryEvents(NamedTuple):
     machine_kills: int = 0
     """Of any process, where no group counts those of the box."""
 
-    def since(self, earlier: "MemoryEvents") -> "MemoryEvents":
-        return MemoryEvents(*(now - then for now, then in zip(self, earlier, strict=True)))
+    def since(self, earlier: "MemoryEvents", *, was_stopped: bool) -> "MemoryEvents":
+        """If we stopped the command ourselves, kills elsewhere on the machine do not explain its end."""
+        events = MemoryEvents(*(now - then for now, then in zip(self, earlier, strict=True)))
+        return events._replace(machine_kills=0) if was_stopped else events
 
 
 def memory_events(group: Path | None) -> MemoryEvents:

@@ -41,26 +41,12 @@ class _Capped:
         return (self.kept[:half] + marker + self.kept[-half:]).decode(errors="replace")
 
 
-class _Lines:
-    """Splits a stream into lines, and cuts each at `MAX_LINE_BYTES`."""
-
-    def __init__(self, on_line: Callable[[bytes], None]) -> None:
-        self.on_line = on_line
-        self.partial = bytearray()
-
-    def add(self, data: bytes) -> None:
-        first, *rest = data.split(b"\n")
-        self.partial += first[: MAX_LINE_BYTES - len(self.partial)]
-        if rest:
-            lines, self.partial = [bytes(self.partial), *rest[:-1]], bytearray(rest[-1])
-            for line in lines:
-                self.on_line(line)
-
-
 class CommandOutput:
+    """Caps both streams, and gives `on_line` each line of stdout, cut at `MAX_LINE_BYTES`."""
+
     def __init__(self, on_line: Callable[[bytes], None] | None) -> None:
         self.stdout, self.stderr = _Capped(), _Capped()
-        self.lines = _Lines(on_line) if on_line else None
+        self.on_line, self.partial = on_line, bytearray()
         self.failed: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
         """Completes if `on_line` raises."""
 
@@ -69,7 +55,7 @@ class CommandOutput:
         self._split(data)
 
     def end_stdout(self) -> None:
-        if self.lines and self.lines.partial:
+        if self.partial:
             self._split(b"\n")
 
     def check(self) -> None:
@@ -77,9 +63,15 @@ class CommandOutput:
             raise self.failed.result()
 
     def _split(self, data: bytes) -> None:
-        if self.lines and not self.failed.done():
+        if not self.on_line or self.failed.done():
+            return
+        first, *rest = data.split(b"\n")
+        self.partial += first[: MAX_LINE_BYTES - len(self.partial)]
+        if rest:
+            lines, self.partial = [bytes(self.partial), *rest[:-1]], bytearray(rest[-1])
             try:
-                self.lines.add(data)
+                for line in lines:
+                    self.on_line(line)
             except Exception as error:  # noqa: BLE001 - `check` raises it; the event loop would only log it
                 self.failed.set_result(error)
 
@@ -91,7 +83,7 @@ SHELL = ("/bin/sh", "-c", "newline='\n'; IFS= read -r script && eval \"$script\"
 STARTED = "<harness-evaluator:started>"
 PATIENCE_SECONDS = 120
 # When memory runs out, the kernel is to choose a process of a box, and not ours.
-_FIRST_TO_GO = "echo 1000 >/proc/self/oom_score_adj"
+_PREFER_FOR_OOM_KILL = "echo 1000 >/proc/self/oom_score_adj"
 
 
 def refuse_nul(*texts: str) -> None:
@@ -111,8 +103,8 @@ def _launch_script(command: Command) -> str:
     # If this write fails, the host died before the box was tied to it, and the box must end by itself.
     steps += [f"printf {shlex.quote(STARTED)} >&2 || exit"]
     steps += [f"cd {shlex.quote(command.cwd)} || exit 126", "unset OLDPWD"]
-    # The shell stays, to collect orphans. Its own remarks, such as "Killed", are no part of the output.
-    steps += ["exec 3>&2 2>/dev/null", f"({_FIRST_TO_GO}; exec 2>&3 3>&-; exec {shlex.join(command.argv)})"]
+    # The shell stays, to collect orphans. Its own messages, such as "Killed", are no part of the output.
+    steps += ["exec 3>&2 2>/dev/null", f"({_PREFER_FOR_OOM_KILL}; exec 2>&3 3>&-; exec {shlex.join(command.argv)})"]
     return "; ".join([*steps, "exit"])
 
 
@@ -185,27 +177,31 @@ class Launcher:
     fds: Sequence[int] = ()
 
 
-class RunningCommands:
-    """The commands in progress in one box."""
+class KillableBox:
+    """The part of a box that knows its commands in progress."""
 
     def __init__(self) -> None:
-        self.running: set[asyncio.Future[None]] = set()
+        self._running: set[asyncio.Future[None]] = set()
 
     @contextmanager
-    def track(self) -> Iterator[asyncio.Future[None]]:
+    def track_command(self) -> Iterator[asyncio.Future[None]]:
         """Yields a future that `kill` completes. Enter it before the first `await`, or a kill may pass unseen."""
         killed = asyncio.get_running_loop().create_future()
-        self.running.add(killed)
+        self._running.add(killed)
         try:
             yield killed
         finally:
-            self.running.remove(killed)
+            self._running.remove(killed)
 
     async def kill(self) -> None:
         await asyncio.sleep(0)  # a task that was created to run a command may not have had its first turn
-        for killed in self.running:
-            if not killed.done():
-                killed.set_result(None)
+        for killed in self._running:
+            complete(killed)
+
+
+def complete(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 async def supervise(launcher: Launcher, command: Command, killed: asyncio.Future[None]) -> Completed:

@@ -19,7 +19,7 @@ from harness_evaluator.sandbox.base import HARNESS_LABEL
 from harness_evaluator.sandbox.cache import ANY_BOX, RUNS_LOCK, cache_dir
 from harness_evaluator.sandbox.cached import all_shared_files, remove_unless_mounted, remove_unshared
 from harness_evaluator.sandbox.containers.engine import Engine
-from harness_evaluator.sandbox.containers.volumes import CACHE
+from harness_evaluator.sandbox.containers.sandbox import CACHE
 from harness_evaluator.sandbox.space import walk
 
 

@@ -21,8 +21,8 @@ from harness_evaluator.tasks.left_out import (
     ChangedFile,
     ChangeSize,
     LeftOut,
+    WorkListing,
     leave_out,
-    list_work,
     names_of,
 )
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -111,7 +111,7 @@ def _changed_files(
     folder: Path, tree: Tree, asked: set[str], exclude: Collection[str], unchanged: Set[str]
 ) -> tuple[list[ChangedFile], list[LeftOut]]:
     """The changed files, and the parts of the folder that were too large to list."""
-    sizes, unlisted = list_work(folder, tree.tracked | asked, exclude, unchanged)
+    sizes, unlisted = WorkListing(folder, tree.tracked | asked, exclude, unchanged).run()
     new = sizes.keys() - tree.tracked
     touched = {
         path for path in tree.tracked - unchanged if path not in sizes or not tree.holds(path, folder, sizes[path])

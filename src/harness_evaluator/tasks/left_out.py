@@ -222,20 +222,14 @@ _Pattern = tuple[int, str]
 """Its width (see `_patterns`) and its text. The text is not enough: an all-digit name has the shape `*`."""
 
 
-class Listing(NamedTuple):
-    sizes: dict[str, int]
-    """Of each file and link."""
-    unlisted: list[LeftOut]
-
-
-def list_work(root: Path, known: Collection[str], exclude: Container[str], unchanged: Container[str]) -> Listing:
+class WorkListing:
     """The `known` files are always listed, unless `unchanged`. Skips `.git`, and new folders of build artifacts."""
-    return _Walk(root, known, exclude, unchanged).run()
 
-
-class _Walk:
     def __init__(self, root: Path, known: Collection[str], exclude: Container[str], unchanged: Container[str]) -> None:
-        self.root, self.exclude, self.unchanged, self.found = root, exclude, unchanged, Listing({}, [])
+        self.root, self.exclude, self.unchanged = root, exclude, unchanged
+        self.sizes: dict[str, int] = {}
+        """Of each file and link."""
+        self.unlisted: list[LeftOut] = []
         self.known_folders = parents(known)
         self.known_names: defaultdict[str, set[str]] = defaultdict(set)
         for folder, slash, name in (path.rpartition("/") for path in {*known, *self.known_folders}):
@@ -245,7 +239,7 @@ class _Walk:
         self.entries_left, self.names_left = MAX_NEW_ENTRIES, MAX_ENTRIES
         self.new_folders_opened = 0
 
-    def run(self) -> Listing:
+    def run(self) -> tuple[dict[str, int], list[LeftOut]]:
         while self.waiting:
             priority, sprawl, folder = heapq.heappop(self.waiting)
             if priority and self.entries_left <= 0 and self.new_folders_opened >= FOLDERS_ALWAYS_OPENED:
@@ -253,7 +247,7 @@ class _Walk:
             else:
                 self.new_folders_opened += bool(priority)
                 self._list(folder, sprawl)
-        return self.found
+        return self.sizes, self.unlisted
 
     def _list(self, folder: str, sprawl: int) -> None:
         known = self.known_names.get(folder, set())
@@ -265,7 +259,7 @@ class _Walk:
             if path in self.unchanged or (name not in known and within(path, self.exclude)):
                 continue
             if name not in known and len(os.fsencode(path)) > MAX_PATH_BYTES:
-                self.found.unlisted.append(LeftOut(path, f"{folder}*"))
+                self.unlisted.append(LeftOut(path, f"{folder}*"))
                 continue
             with suppress(FileNotFoundError):
                 self._add(path, sprawl or 1)
@@ -274,7 +268,7 @@ class _Walk:
         facts = os.lstat(f"{self.root}/{path}")
         is_link = stat.S_ISLNK(facts.st_mode) and not is_gits_own(path.rpartition("/")[2], is_link=True)
         if stat.S_ISREG(facts.st_mode) or is_link:
-            self.found.sizes[path] = facts.st_size
+            self.sizes[path] = facts.st_size
         elif stat.S_ISDIR(facts.st_mode) and path in self.known_folders:
             heapq.heappush(self.waiting, (0, 1, f"{path}/"))
         elif stat.S_ISDIR(facts.st_mode) and not is_artifact_folder(self.root / path):
@@ -294,14 +288,14 @@ class _Walk:
             if len(names) > most:
                 dropped.add(pattern := _most_common(names))
                 example = next(name for name in names if pattern in _patterns(name))
-                self.found.unlisted.append(LeftOut(folder + _as_file(example), folder + pattern[1]))
+                self.unlisted.append(LeftOut(folder + _as_file(example), folder + pattern[1]))
                 names = [name for name in names if not _is_among(name, dropped)]
         if next(entries, None):
             self._leave_folder(folder, "*")
         return names
 
     def _leave_folder(self, folder: str, pattern: str = "") -> None:
-        self.found.unlisted.append(LeftOut(_as_file(folder or "*"), folder + pattern))
+        self.unlisted.append(LeftOut(_as_file(folder or "*"), folder + pattern))
 
 
 def _as_file(name: str) -> str:

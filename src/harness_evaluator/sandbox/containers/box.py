@@ -35,7 +35,7 @@ from harness_evaluator.sandbox.containers.guest.requests import (
 )
 from harness_evaluator.sandbox.disk import DiskReport
 from harness_evaluator.sandbox.memory import MemoryEvents
-from harness_evaluator.sandbox.process import PATIENCE_SECONDS, CommandOutput, RunningCommands, fault, refuse_nul
+from harness_evaluator.sandbox.process import PATIENCE_SECONDS, CommandOutput, KillableBox, fault, refuse_nul
 from harness_evaluator.sandbox.relay import MAX_CONNECTIONS
 from harness_evaluator.sandbox.shortage import SharedDisk, blame_memory
 from harness_evaluator.sandbox.space import Space, capacity, free_space
@@ -43,7 +43,7 @@ from harness_evaluator.suspension import Stopwatch
 
 KIT = f"{TOOLS}/kit"
 _GUEST = ("archive", "channel", "requests", "agent")
-_SHARED = ("files", "space", "disk", "memory")
+_SHARED = ("files", "listing", "space", "disk", "memory")
 _MODULES = (
     *(f"harness_evaluator.sandbox.{name}" for name in _SHARED),
     *(f"{__package__}.guest.{name}" for name in _GUEST),
@@ -90,7 +90,7 @@ class ContainerLink:
         self.process, self.stdin, self.ports = process, process.stdin, ports
         self.stdin.write(_guest_source())
         self.channel = Channel(process.stdout, self.stdin.transport, first_number=1)
-        # Twice over, since the container may open a stream before the last one has finished closing here.
+        # Twice the limit, since the container may open a stream before the last one has finished closing here.
         self.serving = asyncio.create_task(self.channel.serve(self._connect, 2 * MAX_CONNECTIONS * len(ports)))
         self.complaint = asyncio.create_task(_stderr_tail(process.stderr))
 
@@ -160,7 +160,7 @@ async def start(
         await uninterrupted(stop())
 
 
-class ContainerBox:
+class ContainerBox(KillableBox):
     def __init__(
         self,
         link: ContainerLink,
@@ -170,9 +170,9 @@ class ContainerBox:
         disk: SharedDisk,
     ) -> None:
         """`places` says which folders are writable. The innermost counts."""
+        super().__init__()
         self.link, self.name, self.places, self.disk = link, name, places, disk
         self.env = {"LANG": "C.UTF-8", **env, "HOME": HOME, "TMPDIR": "/tmp"}
-        self.commands = RunningCommands()
         self.ports: dict[int, int] = {}
 
     async def provision(self, plan: Provision, folders: list[Path]) -> None:
@@ -197,7 +197,7 @@ class ContainerBox:
         refuse_nul(command.cwd, *command.argv, *env, *env.values())
         output, stopwatch, blame_disk = CommandOutput(command.on_line), Stopwatch(), self.disk.begin_command()
         request = RunCommand(tuple(command.argv), command.cwd, env, command.stdin, self.disk.room)
-        with self.commands.track() as killed:
+        with self.track_command() as killed:
             async with self.link.request(request) as stream:
                 reading = asyncio.create_task(_outcome(stream, output))
                 try:
@@ -211,9 +211,6 @@ class ContainerBox:
         output.check()
         done = Completed(exit_code, output.stdout.text(), output.stderr.text(), seconds, not in_time)
         return blame_memory(await blame_disk(done, report), events)
-
-    async def kill(self) -> None:
-        await self.commands.kill()
 
     async def write(self, files: Mapping[str, File | None]) -> None:
         for name in files:

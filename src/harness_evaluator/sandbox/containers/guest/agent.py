@@ -154,9 +154,7 @@ class GuestCommands:
             exit_code, was_stopped = await self._run(request, stream, no_room)
         finally:
             report = watch.finish()  # not in a thread: a daemon may have used up the process limit
-        events = _memory_events().since(events)
-        if was_stopped:
-            events = events._replace(machine_kills=0)
+        events = _memory_events().since(events, was_stopped=was_stopped)
         await stream.send(OUTCOME + json.dumps([exit_code, events, astuple(report)]).encode())
 
     async def _run(self, request: RunCommand, stream: Stream, no_room: asyncio.Event) -> tuple[int, bool]:
@@ -211,7 +209,7 @@ def _spawn(request: RunCommand) -> tuple[int, int, int]:
     except OSError as error:
         if error.errno != errno.E2BIG:
             raise
-        pid = spawn(["sh", "-c", "echo 'Argument list too long' >&2; exit 126"], {})  # as a shell would have it
+        pid = spawn(["sh", "-c", "echo 'Argument list too long' >&2; exit 126"], {})  # what a shell reports
     finally:
         for fd in theirs:
             os.close(fd)

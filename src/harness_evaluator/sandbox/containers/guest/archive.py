@@ -4,12 +4,13 @@ import os
 import shutil
 import stat
 import tarfile
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from harness_evaluator.sandbox import files
+from harness_evaluator.sandbox.listing import list_folder
 
 # A file that is sent without its content. The member's link name holds its size.
 _SIZE_ONLY = tarfile.CONTTYPE
@@ -24,7 +25,7 @@ def pack(
     """The smallest files go first. `size_only` is given each one's path and size, and the total size so far."""
     total = 0
     with tarfile.open(fileobj=target, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for name, facts in sorted(_walk(folder, omit), key=lambda entry: entry[1].st_size):
+        for name, facts in sorted(list_folder(folder, omit, OSError), key=lambda entry: entry[1].st_size):
             path, member = folder / name, tarfile.TarInfo(name)
             member.mode, member.mtime = facts.st_mode & 0o777, int(facts.st_mtime)
             total += facts.st_size if stat.S_ISREG(facts.st_mode) else 0
@@ -42,19 +43,6 @@ def pack(
                     member.size = facts.st_size
                     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as content:
                         archive.addfile(member, content)
-
-
-def _walk(folder: Path, omit: Container[str]) -> Iterator[tuple[str, os.stat_result]]:
-    """Leaves out what cannot be reached."""
-    waiting = [""]
-    while waiting:
-        parent = waiting.pop()
-        with suppress(OSError), os.scandir(folder / parent) as entries:
-            for entry in entries:
-                if (name := parent + entry.name) not in omit:
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting.append(f"{name}/")
-                    yield name, entry.stat(follow_symlinks=False)
 
 
 def unpack(source: IO[bytes], folder: Path) -> None:
