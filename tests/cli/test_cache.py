@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.sandbox import File, Recipe
+from harness_evaluator.sandbox.cache import make_cache
 from tests.support import FIX, IN_SHELL, PROGRAM, Stored, cli, command, run_file, tiny_task
 from tests.tasks.projects import write
 
@@ -94,6 +95,13 @@ def test_a_run_in_progress_keeps_what_it_uses_and_loses_nothing(tmp_path, cache,
             (tmp_path / "pruned").touch()
     endings = {row.harness: (row.exit_class, row.attempts) for row in Stored(tmp_path / "live").rows}
     assert endings == {"wrong": ("fail", 1), "right": ("pass", 1)}
+
+
+def test_a_run_is_seen_again_after_a_cleaner_has_removed_its_lock(cache, env, monkeypatch):
+    monkeypatch.setenv("HARNESS_EVALUATOR_CACHE", str(cache))
+    (make_cache() / "locks/runs").unlink()
+    make_cache()
+    assert report(env, "info")["in_use"]
 
 
 def test_a_missing_cache_is_empty_and_a_file_is_refused(cache, env):

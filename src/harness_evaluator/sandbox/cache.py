@@ -2,7 +2,6 @@
 
 import asyncio
 import fcntl
-import functools
 import hashlib
 import os
 import secrets
@@ -23,6 +22,8 @@ from harness_evaluator.sandbox.files import remove, remove_in_parallel
 ANY_BOX = "harness-evaluator-"
 RUNS_LOCK = "locks/runs"
 _STALE_SECONDS = 24 * 3600
+# The lock files that this process holds, by device and inode. One that a cleaner removes is made and locked again.
+_announced: set[tuple[int, int]] = set()
 
 
 def cache_dir() -> Path:
@@ -45,16 +46,21 @@ def make_cache() -> Path:
     return folder
 
 
-@functools.cache
 def _announce_run(lock: Path) -> None:
     """Tell `cache prune` since when this process has used the cache.
 
     Byte N of the file stands for second N. Until it exits, the process holds a shared lock on all bytes from now on.
     """
+    with suppress(FileNotFoundError):
+        facts = lock.stat()
+        if (facts.st_dev, facts.st_ino) in _announced:
+            return
     lock.parent.mkdir(exist_ok=True)
     opened = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
     with suppress(OSError):  # the file system has no such locks
         fcntl.lockf(opened, fcntl.LOCK_SH, 0, int(time.time()) - 2)  # its clock may lag
+    facts = os.fstat(opened)
+    _announced.add((facts.st_dev, facts.st_ino))
 
 
 def check_cache() -> None:
