@@ -7,14 +7,15 @@ import os
 import stat
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _COPY_BYTES = 2**20
-_REMOVERS, _DEEPEST_SPLIT = 16, 8
+_REMOVERS = 4  # more threads lose more to contention than they gain
+_ENOUGH_SUBFOLDERS, _DEEPEST_SPLIT = 16, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,9 +125,9 @@ def _copy_folder(source: Path, target: Path) -> None:
 
 def _copy_file(name: str, origin: int, folder: int) -> None:
     """With few system calls, since each box without an overlay copies the whole repository."""
-    with ExitStack() as stack:
-        stack.callback(os.close, original := os.open(name, os.O_RDONLY, dir_fd=origin))
-        stack.callback(os.close, copy := os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder))
+    original, copy = os.open(name, os.O_RDONLY, dir_fd=origin), None
+    try:
+        copy = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, dir_fd=folder)
         facts, copied = os.fstat(original), 0
         # Where the file system can, this shares the blocks. It is missing on macOS, and refused between some disks.
         with suppress(AttributeError, OSError):
@@ -135,6 +136,10 @@ def _copy_file(name: str, origin: int, folder: int) -> None:
             copied += os.pwrite(copy, data, copied)
         os.fchmod(copy, facts.st_mode & 0o777 | 0o600)
         os.utime(copy, ns=(facts.st_atime_ns, facts.st_mtime_ns))
+    finally:
+        os.close(original)
+        if copy is not None:
+            os.close(copy)
 
 
 def remove(name: str | Path, parent: int | None = None) -> None:
@@ -165,10 +170,10 @@ def remove(name: str | Path, parent: int | None = None) -> None:
 
 
 def remove_in_parallel(folder: Path) -> None:
-    """As `remove`. On some disks each folder's removal waits for the device, so many subfolders are removed at once."""
+    """As `remove`. On some disks each folder's removal waits for the device, so several subfolders go at once."""
     level: list[tuple[str, ...]] = [()]
     with suppress(OSError):  # `remove` meets the error again, if it matters
-        while 0 < len(level) < _REMOVERS and len(level[0]) < _DEEPEST_SPLIT:
+        while 0 < len(level) < _ENOUGH_SUBFOLDERS and len(level[0]) < _DEEPEST_SPLIT:
             above, level = level, []
             for parts in above:
                 with opened(folder, parts) as inner:
