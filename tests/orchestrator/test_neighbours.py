@@ -33,13 +33,13 @@ QUICK = (
 )
 
 
-def run_on_small_disk(folder, harnesses, *, before=":", **keys):
+def run_on_small_disk(folder, harnesses, *, before=":", options="relatime", **keys):
     """The boxes, the cache and the database share 60 MB, which only this run can see."""
     (disk := folder / "disk").mkdir()
     tiny_task(folder, **IN_SHELL)
     path = run_file(folder, harnesses=harnesses, results_db=str(disk / "results.db"), **keys)
     script = f"""
-        mount -t tmpfs -o size=60m,nr_inodes=4000 tmpfs {disk} && cd {disk} && mkdir tmp || exit
+        mount -t tmpfs -o size=60m,nr_inodes=4000,{options} tmpfs {disk} && cd {disk} && mkdir tmp || exit
         {before}
         TMPDIR={disk}/tmp HARNESS_EVALUATOR_CACHE={disk}/cache {shlex.join([sys.executable, "-c", QUICK])} run {path}
         status=$?; cp results.db* {folder}; exit $status
@@ -136,3 +136,9 @@ def test_a_box_that_is_killed_under_its_own_limit_has_no_result(tmp_path, small_
     subprocess.run(["sh", "-c", f'echo $$ > {small_machine} && exec "$@"', "sh", *argv], capture_output=True)
     assert endings(tmp_path) == {("large", "retryable_kill", "sandbox_fault"), ("modest", "pass", "finished")}
     assert "machine ran out of memory" in Stored(tmp_path).row("large").error_message
+
+
+def test_an_edit_through_mmap_is_collected_from_a_tmpfs_that_keeps_no_access_times(tmp_path):
+    edit = 'import mmap; f = open("answer.py", "r+b"); m = mmap.mmap(f.fileno(), 0); m[:] = m[:].replace(b"1", b"2")'
+    assert run_on_small_disk(tmp_path, [command("mapped", f"python3 -c '{edit}'")], options="noatime").returncode == 0
+    assert endings(tmp_path) == {("mapped", "pass", "finished")}

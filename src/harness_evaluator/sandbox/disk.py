@@ -106,6 +106,8 @@ class DiskMeter:
 
     def unchanged(self, folder: Path, paths: Collection[str]) -> set[str]:
         """Those files below the folder that are as the box got them, and whose folders have not been replaced."""
+        if self._on_tmpfs and os.statvfs(self.area.disk).f_flag & os.ST_NOATIME:
+            return set()  # A write through mmap may leave no trace there, so every file has to be read.
         in_place = {"": True}
 
         def is_in_place(path: str) -> bool:
