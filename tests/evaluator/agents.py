@@ -15,6 +15,11 @@ def append(path, text):
     return put(path, text, ">>")
 
 
+def writes(files):
+    """Writes these files as they are."""
+    return steps(*(put(path, text.removesuffix("\n")) for path, text in files.items()))
+
+
 def steps(*lines):
     return " && ".join(lines)
 

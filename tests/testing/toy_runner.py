@@ -18,7 +18,7 @@ done
 class Toy(base.TestRunner):
     test_files = base.paths_like(r"[^/]*\.toy")
     settings = base.paths_like(r"toy\.conf")
-    shared_files = ("project.ini",)
+    shared_files = base.paths_like(r"project\.ini")
     separators = ("/",)
 
     def recognises(self, snapshot):

@@ -35,6 +35,20 @@ class Scoring(Choice):
     SWEBENCH = "swebench"
 
 
+class RunnerName(Choice):
+    PYTEST = "pytest"
+    UNITTEST = "unittest"
+    BUN = "bun"
+    VITEST = "vitest"
+    JEST = "jest"
+    MOCHA = "mocha"
+    NODE = "node"
+    GO = "go"
+    CARGO = "cargo"
+    MAVEN = "maven"
+    GRADLE = "gradle"
+
+
 class PhaseInput(Choice):
     NONE = "none"
     DIFF = "diff"
@@ -97,8 +111,12 @@ def _absolute(folder: str) -> str:
 
 def _inside(path: str) -> str:
     if posixpath.normpath(path).split("/")[0] in ("", ".", ".."):
-        raise ValueError(f"{path!r} is not inside the repository. Write a path from its root, such as report.xml.")
+        raise ValueError(f"{path!r} is not inside the repository. Write a path from its root, such as build/reports.")
     return posixpath.normpath(path)
+
+
+def _package_folder(path: str) -> str | None:
+    return None if posixpath.normpath(path) == "." else _inside(path)
 
 
 def _variable(name: str) -> str:
@@ -154,7 +172,11 @@ class TaskSpec(Spec):
     env: Variables = Field(default_factory=dict)
     path: tuple[Annotated[str, AfterValidator(_absolute)], ...] = ()
     """Folders to search for programs, before the system's."""
+    workdir: Annotated[str, AfterValidator(_package_folder)] | None = None
+    """The folder of the repository in which `setup_script` and `test_command` run."""
     test_command: str | None = None
+    test_runner: RunnerName | None = None
+    """For a command from which it cannot be told."""
     test_report: Annotated[str, AfterValidator(_inside)] | None = None
     """The JUnit XML file that `test_command` writes, or a folder of them."""
     test_patch: Patch | None = None
@@ -184,6 +206,10 @@ class TaskSpec(Spec):
         if self.repo_url is None or self.repo_url.startswith(REMOTE_PREFIXES):
             return None
         return self._library / in_home(Path(self.repo_url.removeprefix("tasks/")))
+
+    def in_workdir(self, path: str) -> str:
+        """The path from the repository's root of one that the task's commands name."""
+        return posixpath.normpath(posixpath.join(self.workdir or "", path))
 
     def own_agent_seconds(self, phase: PhaseSpec | None = None) -> int | None:
         """The time that the task itself gives the agent, in one of its phases or in all."""

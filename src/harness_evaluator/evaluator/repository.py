@@ -24,8 +24,8 @@ from harness_evaluator.tasks.workdir import read_workdir
 
 class RepositoryTrack(Track[Snapshot]):
     keys = frozenset(
-        {"repo_url", "repo_commit", "repo_dir", "setup_script"}
-        | {"test_command", "test_patch", "solution_patch", "expected_files"}
+        {"repo_url", "repo_commit", "repo_dir", "setup_script", "workdir"}
+        | {"test_command", "test_runner", "test_patch", "solution_patch", "expected_files"}
     )
     reference_name = "solution_patch"
 

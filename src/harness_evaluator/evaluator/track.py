@@ -148,11 +148,12 @@ class Track(ABC, Generic[E]):
             "track": task.track.value,
             "prompt": (task.task_prompt, [as_json(members(phase, *_OF_A_PHASE)) for phase in task.phases]),
             "set-up": (task.setup_script, task.docker_image, task.repo_dir, sorted(task.env.items()), task.path),
-            "tests": (tests, task.scoring.value),
+            "tests": (tests, task.scoring.value, *([task.test_runner.value] if task.test_runner else [])),
             "reference": task.solution_patch,
             "expected files": task.expected_files,
             "rubric": task.rubric and as_json({"criteria": criteria}),
             "time limit": task.timeout_seconds,
+            **({"workdir": task.workdir} if task.workdir else {}),
             **self.own_facts(),
         }
         return {name: stored_digest(fact) for name, fact in facts.items()}

@@ -5,6 +5,7 @@ The set-up runs once, in a box with a network.
 
 import json
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -13,6 +14,7 @@ from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
+from harness_evaluator.errors import SetupError, nearest
 from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import digest
@@ -20,6 +22,7 @@ from harness_evaluator.sandbox.cached import DamagedError, are_intact
 from harness_evaluator.sandbox.install import bun, require_images, run_step
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.folders import list_files, parents, read_file
+from harness_evaluator.tasks.scripts import Script, names_program, paths_named, scripts_of
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 _INSTALLS = re.compile(
@@ -31,12 +34,11 @@ _MANIFESTS = (
     # An install may compile these.
     *("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs", "*.f90", "*meson.build", "*CMakeLists.txt"),
 )
-_SCRIPT_FILES = {r"\bmake\b": "Makefile", r"\b(npm (run|test)|bun run)\b": "package.json"}
 _BUILDS_ON_INSTALL = re.compile(rb'"(prepare|preinstall|install|postinstall)"\s*:')
 _INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(?:\S*/)?(\S+)", re.MULTILINE)
 REPOSITORY = f"{WORKSPACE}/repo"
 ENVIRONMENT = f"{TOOLS}/env"
-_PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|uv"
+_PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|unittest|uv"
 _SOURCE = f"{TOOLS}/source"
 _REMOVED = f"{ENVIRONMENT}/removed.json"
 _OWN_STEP_SECONDS = 900
@@ -63,18 +65,16 @@ _ADD_PYTEST = """
 python -c 'import pytest' 2>/dev/null && exit
 if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=8,<10'; else pip install pytest; fi
 """
-_RUN_SCRIPT = 'exec "$(command -v bash || echo sh)" -ec "$1"'
+_RUN_SCRIPT = 'cd "./$2"; exec "$(command -v bash || echo sh)" -ec "$1"'
 _FOLLOW_REPOSITORY = '[ ! -x "$VIRTUAL_ENV/bin/python" ] || RELOCATE="$1" exec "$VIRTUAL_ENV/bin/python" -I -'
 _EDITABLE = Path(__file__).with_name("editable.py")
 
 
 def mentions(task: TaskSpec, tree: Tree, programs: str) -> bool:
-    """Whether the task's commands, or the scripts that they name, use one of these programs."""
+    """Whether the task's commands, or the scripts that they lead to, use one of these programs."""
     commands = f"{task.setup_script or ''}\n{task.test_command or ''}"
-    scripts = {word.removeprefix("./") for word in commands.split() if word.endswith(".sh")}
-    scripts |= {name for pattern, name in _SCRIPT_FILES.items() if re.search(pattern, commands)}
-    texts = [commands, *(file.content.decode(errors="replace") for name in scripts if (file := tree.read(name)))]
-    return any(re.search(rf"(?<![\w.-])({programs})(?![\w-])", text) for text in texts)
+    named_runner = task.test_runner or ""
+    return names_program(scripts_of(tree, f"{commands}\n{named_runner}", task.workdir), programs)
 
 
 def only_installs(script: str, tree: Tree) -> bool:
@@ -86,11 +86,11 @@ def only_installs(script: str, tree: Tree) -> bool:
     return not builds and all(map(_INSTALLS.fullmatch, unquoted))
 
 
-def inputs(script: str, tree: Tree) -> str:
+def inputs(script: str, tree: Tree, workdir: str | None = None) -> str:
     """A digest of all that the script's outcome depends on."""
     if not only_installs(script, tree):
         return tree.key
-    named = {word.strip("'\"").removeprefix("./") for word in re.split(r"[\s=]+", script)}
+    named = paths_named(Script(script, workdir or ""))
     paths = {path for path in tree.tracked if path in named or any(fnmatchcase(path, m) for m in _MANIFESTS)}
     contents = {path: file.content for path in paths if (file := tree.read(path))}
     included = {name for text in contents.values() for name in _INCLUDED.findall(text.decode(errors="replace"))}
@@ -124,6 +124,15 @@ class Snapshot:
         return self.task.repo_dir or REPOSITORY
 
     @property
+    def workdir(self) -> str:
+        """Where the set-up and the tests run in a box."""
+        return f"{self.cwd}/{self.task.workdir}" if self.task.workdir else self.cwd
+
+    @property
+    def test_scripts(self) -> tuple[Script, ...]:
+        return scripts_of(self.tree, self.task.test_command or "", self.task.workdir)
+
+    @property
     def mounts(self) -> tuple[Mount, ...]:
         return (Mount(self.tree.folder, self.cwd, copy=True), *self.tools)
 
@@ -143,6 +152,10 @@ class Snapshot:
         """A command in the repository, with the task's dependencies at hand."""
         return Command(argv, self.cwd, self.env(box), self.programs, timeout=timeout)
 
+    def test_command(self, box: Box) -> Command:
+        argv = shlex.split(self.task.test_command or "")
+        return replace(self.command(box, argv, self.task.timeout_seconds), cwd=self.workdir)
+
 
 async def prepare_snapshot(
     sandbox: Sandbox, task: TaskSpec, image: str | None = None, on_progress: Progress = quiet
@@ -151,6 +164,9 @@ async def prepare_snapshot(
     if task.docker_image:
         require_images(sandbox, task.id)
     tree = await repositories.export(sandbox, task, on_progress)
+    if task.workdir and task.workdir not in tree.folders:
+        remedy = nearest(task.workdir, sorted(folder for folder in tree.folders if folder.count("/") < 2)[:20])
+        raise SetupError(f"task {task.id}: workdir: the repository has no folder {task.workdir}. {remedy}")
     snapshot = Snapshot(task, task.docker_image or image, tree, sandbox.name, programs=task.path)
     if mentions(task, tree, "bunx?"):
         package = await bun(sandbox, snapshot.image, on_progress=on_progress)
@@ -176,7 +192,9 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
             await _step(box, bare, "making a virtual environment", _MAKE_VENV, task.docker_image or "")
             await _step(box, bare, "making a virtual environment", _FIND_PROBES)
         if script:
-            await _step(box, bare, "setup_script", _RUN_SCRIPT, script, seconds=task.timeout_seconds)
+            await _step(
+                box, bare, "setup_script", _RUN_SCRIPT, script, task.workdir or "", seconds=task.timeout_seconds
+            )
         if pytest:
             await _step(box, bare, "installing pytest", _ADD_PYTEST)
         if script and bare.python:
@@ -186,9 +204,9 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
             await _keep_what_changed(box, bare)
             await in_thread(_require_intact_tree, bare)
 
-    depends_on = script and await in_thread(inputs, script, source)
+    depends_on = script and await in_thread(inputs, script, source, task.workdir)
     ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes())
-    steps = (ours, script, bare.python, pytest, bool(task.docker_image))
+    steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image))
     key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs)}"
     mounts = (*bare.tools, Mount(source.folder, _SOURCE)) if script else bare.tools
     installed, left = await sandbox.build(Recipe(key, (ENVIRONMENT, bare.cwd), fill, BoxSpec(bare.image, mounts)))

@@ -36,7 +36,7 @@ def clean_room(snapshot: Snapshot, work: Files) -> CleanRoom:
     if in_the_way := (files & tree.folders) | (files & parents(hidden)):
         in_the_way &= parents(path for path in (*tree.tracked, *hidden) if within(path, in_the_way) and owned(path))
     kept = {path: file for path, file in kept.items() if path not in in_the_way and not within(path, hidden)}
-    kept = {path: with_test_settings(tree, path, file) for path, file in kept.items()}
+    kept = {path: with_test_settings(path, tree.read(path), file) for path, file in kept.items()}
     neutralised = sorted(path for path in work if path not in kept or kept[path] != work[path])
     return CleanRoom({**kept, **hidden}, tuple(neutralised))
 

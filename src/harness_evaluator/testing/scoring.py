@@ -18,8 +18,8 @@ from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.control import Breakdown, CachedResult, limit_reached
-from harness_evaluator.testing.runners import is_test_name, runner_of
-from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.runners import is_test_name, runners_of
+from harness_evaluator.testing.runners.base import TestStatus, program_of
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 
 MAX_OUTPUT_CHARACTERS = 50_000
@@ -68,7 +68,16 @@ async def expected_tests(sandbox: Sandbox, snapshot: Snapshot) -> ExpectedTests:
 
 def cache_of(snapshot: Snapshot) -> CachedResult[ExpectedTests]:
     task = snapshot.task
-    tests = (task.test_command, task.test_report, task.test_patch, task.fail_to_pass, task.pass_to_pass, task.scoring)
+    tests = (
+        task.test_command,
+        task.workdir,
+        task.test_runner,
+        task.test_report,
+        task.test_patch,
+        task.fail_to_pass,
+        task.pass_to_pass,
+        task.scoring,
+    )
     key = digest(__version__, snapshot.key, tests, task.solution_patch, task.expected_files, task.timeout_seconds)
     return CachedResult(key, _AS_JSON)
 
@@ -98,7 +107,7 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun |
     targets = _without(failing, task.pass_to_pass or ()) if task.fail_to_pass is None else task.fail_to_pass
     others = _without(passing if task.pass_to_pass is None else task.pass_to_pass, targets)
     listed = task.scoring is Scoring.SWEBENCH
-    planted = bool(seen.planted) or runner_of(snapshot).always_plants
+    planted = bool(seen.planted) or any(r.always_plants and r.name == program_of(task) for r in runners_of(snapshot))
     return ExpectedTests(
         fail_to_pass=tuple(dict.fromkeys(targets)),
         pass_to_pass=others,
@@ -126,15 +135,15 @@ def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> lis
 
 
 def _all_tests(snapshot: Snapshot, untouched: SuiteRun) -> list[str]:
-    runner = runner_of(snapshot)
+    runners = runners_of(snapshot)
     names = [name for name, status in untouched.statuses.items() if status in (TestStatus.PASSED, TestStatus.FAILED)]
     unloaded = [name for name, status in untouched.statuses.items() if status is TestStatus.BROKEN]
-    if not untouched.planted and untouched.done.exit_code and runner.names_start_with_path:
+    if not untouched.planted and untouched.done.exit_code and any(r.names_start_with_path for r in runners):
         # The bug hangs or ends the runner, so that some tests were never reached.
         hidden = [path for path, file in task_files(snapshot, "test_patch").items() if file and is_test_name(path)]
         unloaded += hidden or sorted(filter(is_test_name, snapshot.tree.tracked))
     for name in unloaded:
-        names += runner.declared_tests(snapshot, name) or [name]
+        names += [test for runner in runners for test in runner.declared_tests(snapshot, name)] or [name]
     return list(dict.fromkeys(names))
 
 
@@ -209,7 +218,7 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
     if (limit := limit_reached(run.done)) and not all_passed:
         return ErrorClass.CRASH, f"The tests {limit}."
     if not run.ran_any:
-        return ErrorClass.CRASH, f"No test ran (exit code {code})."
+        return ErrorClass.CRASH, f"No test ran (exit code {code}).\n{run.output[-3000:]}"
     if set(run.planted) - {TestStatus.FAILED}:
         return ErrorClass.CRASH, "Results were forced: a planted test that must fail did not."
     if run.rewritten:

@@ -1,7 +1,6 @@
 """One run of a task's tests, in a new box."""
 
 import re
-import shlex
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -18,8 +17,9 @@ from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import clean_room
 from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused, was_killed
-from harness_evaluator.testing.runners import is_test_name, reported_name, runner_of, separators
+from harness_evaluator.testing.runners import is_test_name, reported_name, runners_of, separators
 from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestStatus, merge, worst
+from harness_evaluator.testing.runners.script import console_results
 
 _FILES_READ_BACK = 10
 _NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")
@@ -119,19 +119,22 @@ async def run_suite(
 
 
 async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, console: bool) -> SuiteRun:
-    task, runner = snapshot.task, runner_of(snapshot)
+    task, runners = snapshot.task, runners_of(snapshot)
+    runners = runners[-1:] if task.test_report else runners
     room = await in_thread(clean_room, snapshot, work)
     async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
-        invocation = TestInvocation(box, snapshot)
-        plain = snapshot.command(box, shlex.split(task.test_command or ""), task.timeout_seconds)
-        command, files = runner.instrument(invocation, plain)
-        written = {**in_box(snapshot, room.files), **files}
+        invocation = TestInvocation(box, snapshot, room.files)
+        command, written = snapshot.test_command(box), in_box(snapshot, room.files)
+        for runner in runners:
+            command, files = runner.instrument(invocation, command)
+            written |= files
         await box.write(written)
         done = await box.run(command)
-        reported = list(await runner.results(invocation))
+        reported = [entry for runner in runners for entry in await runner.results(invocation)]
         hidden = sorted(f"{snapshot.cwd}/{path}" for path in task_files(snapshot, "test_patch") if is_test_name(path))
         rewritten = [await _differs(box, path, written[path]) for path in hidden[:_FILES_READ_BACK]]
-    printed = runner.console_results(task, done.stdout + done.stderr) if console and not reported else None
+    printed = console_results(task, done.stdout + done.stderr) if console and not reported else None
+    printed = list(printed or ()) or None
     entries = reported if printed is None else printed
     statuses = merge(_as_swebench_lists(entries) if task.scoring is Scoring.SWEBENCH else entries)
     planted = invocation.take_planted(statuses)

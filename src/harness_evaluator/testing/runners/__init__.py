@@ -5,20 +5,43 @@ A script can start any runner, so the files and names of all of them count in ev
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.runners.base import TestRunner
 from harness_evaluator.testing.runners.bun import Bun
+from harness_evaluator.testing.runners.cargo import CargoTest
+from harness_evaluator.testing.runners.go import GoTest
+from harness_evaluator.testing.runners.gradle import Gradle
+from harness_evaluator.testing.runners.jest import Jest
 from harness_evaluator.testing.runners.junit import JUnitFiles
+from harness_evaluator.testing.runners.maven import Maven
+from harness_evaluator.testing.runners.mocha import Mocha
+from harness_evaluator.testing.runners.node import NodeTest
 from harness_evaluator.testing.runners.pytest import Pytest
 from harness_evaluator.testing.runners.script import UnknownScript
 from harness_evaluator.testing.runners.unittest import Unittest
+from harness_evaluator.testing.runners.vitest import Vitest
 
-RUNNERS: tuple[TestRunner, ...] = (JUnitFiles(), Bun(), Pytest(), Unittest(), UnknownScript())
-"""The first that recognises a task runs its tests. The last recognises every task."""
+RUNNERS: tuple[TestRunner, ...] = (
+    Pytest(),
+    Unittest(),
+    Bun(),
+    Vitest(),
+    Jest(),
+    Mocha(),
+    NodeTest(),
+    GoTest(),
+    CargoTest(),
+    Maven(),
+    Gradle(),
+    JUnitFiles(),
+    UnknownScript(),
+)
 
 
-def runner_of(snapshot: Snapshot) -> TestRunner:
-    return next(runner for runner in RUNNERS if runner.recognises(snapshot))
+def runners_of(snapshot: Snapshot) -> list[TestRunner]:
+    """The one that the task names, or else all that its command may start."""
+    if named := snapshot.task.test_runner:
+        return [runner for runner in RUNNERS if runner.name == named]
+    return [runner for runner in RUNNERS if runner.recognises(snapshot)]
 
 
 def is_test_name(path: str) -> bool:
@@ -33,12 +56,11 @@ def is_stand_in(snapshot: Snapshot, path: str) -> bool:
     return any(runner.is_stand_in(snapshot, path) for runner in RUNNERS)
 
 
-def with_test_settings(tree: Tree, path: str, file: File | None) -> File | None:
-    """The agent's file, with any test settings in it put back. A link or an unreadable file is put back whole."""
+def with_test_settings(path: str, before: File | None, file: File | None) -> File | None:
+    """The agent's file, with the test settings of `before`. A link or an unreadable file is put back whole."""
     name = path.rpartition("/")[2].lower()
     for runner in RUNNERS:
-        if name in runner.shared_files:
-            before = tree.read(path)
+        if runner.shared_files.search(path):
             try:
                 file = before if file and file.symlink else runner.protect(name, before, file)
             except (ValueError, AttributeError, RecursionError):

@@ -5,7 +5,7 @@ import re
 import secrets
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -17,12 +17,18 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.sandbox import Box, Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.scripts import names_program
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.trees import Tree
 
 MAX_REPORT_BYTES = 64 * 2**20
 PROBES = Path(__file__).with_name("probes")
-NO_PATH = re.compile(r"\A(?!)")
+NOTHING = re.compile(r"\A(?!)")
+# `$real` is the program that the shim hides. The shim's folder stays on PATH, for a program that starts itself again.
+_SHIM = """#!/bin/sh
+real=$(PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${0%/*}" | tr '\\n' :); command -v "${0##*/}")
+[ -n "$real" ] || { echo "${0##*/}: command not found" >&2; exit 127; }
+"""
 
 
 class TestStatus(StrEnum):
@@ -37,6 +43,7 @@ class TestStatus(StrEnum):
 
 
 Entry = tuple[str, TestStatus]
+"""One test's outcome. Tests may share a name, and each then has an entry."""
 _RANK = {status: rank for rank, status in enumerate(TestStatus)}
 
 
@@ -102,18 +109,25 @@ def program_of(task: TaskSpec) -> str:
     return argv[argv.index("-m") + 1] if "-m" in argv[:-1] and "python" in argv[0] else Path(argv[0]).name
 
 
+def task_file(snapshot: Snapshot, path: str) -> File | None:
+    """The task's own version of a file: the hidden one, or else the repository's."""
+    return task_files(snapshot, "test_patch").get(path, snapshot.tree.read(path))
+
+
 @dataclass(frozen=True, slots=True)
 class TestInvocation:
     """One run of a task's tests in a box."""
 
     box: Box
     snapshot: Snapshot
+    files: Files
+    """What the box has in place of the repository's own files: the work, and the hidden tests."""
     token: str = field(default_factory=lambda: secrets.token_hex(6))
     """New for each run, so that the code under test cannot know the names of the planted tests."""
 
     @property
     def folder(self) -> str:
-        """For the runner's plugins and its report. It is outside the repository."""
+        """For the runners' plugins and reports. It is outside the repository."""
         return f"/tmp/{self.token}"
 
     @property
@@ -129,14 +143,24 @@ class TestInvocation:
     def hidden_like(self, pattern: re.Pattern[str]) -> list[str]:
         return list(filter(pattern.search, task_files(self.snapshot, "test_patch")))
 
+    def file(self, path: str) -> File | None:
+        """As it is in the box."""
+        return self.files.get(path, self.snapshot.tree.read(path))
+
     def plant(self, paths: Iterable[str], test_for: Callable[[bytes], str]) -> Files:
-        """These test files with a test appended, so that whatever is done to their own tests is done to it too."""
-        hidden, planted = task_files(self.snapshot, "test_patch"), {}
+        """These test files with a test appended, for a runner that offers no way to plant one as it loads them."""
+        planted = {}
         for path in paths:
-            if (file := hidden.get(path, self.snapshot.tree.read(path))) and not file.symlink:
+            if (file := self.file(path)) and not file.symlink:
                 content = file.content + test_for(file.content).encode()
                 planted[f"{self.snapshot.cwd}/{path}"] = replace(file, content=content)
         return planted
+
+    def shim(self, command: Command, program: str, script: str) -> tuple[Command, Files]:
+        """Have the command, and any script behind it, start this shell script in place of `program`."""
+        folder = f"{self.folder}/{program}-shim"
+        file = File((_SHIM + script).encode(), executable=True)
+        return replace(command, path=(folder, *command.path)), {f"{folder}/{program}": file}
 
     def take_planted(self, statuses: dict[str, TestStatus]) -> tuple[TestStatus, ...]:
         """Remove the planted tests from `statuses`, and return the statuses that count."""
@@ -152,12 +176,18 @@ class TestInvocation:
 
 
 class TestRunner(ABC):
-    test_files: re.Pattern[str] = NO_PATH
+    name: str = ""
+    """What a task calls it in `test_runner`."""
+    programs: str = r"(?!)"
+    """A pattern for the words that start it, in a command or a script."""
+    test_files: re.Pattern[str] = NOTHING
     """The paths that it takes for tests."""
-    settings: re.Pattern[str] = NO_PATH
+    declares_a_test: re.Pattern[str] = NOTHING
+    """Is found in a file that has tests, and not in source that is only named like one."""
+    settings: re.Pattern[str] = NOTHING
     """The files that configure it. The agent's changes to them are set aside."""
-    shared_files: tuple[str, ...] = ()
-    """The names, in lower case, of files that hold its settings among others. They go through `protect`."""
+    shared_files: re.Pattern[str] = NOTHING
+    """The files that hold its settings among others. They go through `protect`."""
     separators: tuple[str, ...] = ()
     """What follows a file or a group in a test's name."""
     always_plants = False
@@ -165,31 +195,41 @@ class TestRunner(ABC):
     names_start_with_path = False
     """A test file's path can stand for the tests in it."""
 
-    @abstractmethod
-    def recognises(self, snapshot: Snapshot) -> bool: ...
+    def recognises(self, snapshot: Snapshot) -> bool:
+        """Whether the test command may start it. Several runners may say so, and a wrong yes must do no harm."""
+        return names_program(snapshot.test_scripts, self.programs)
 
     @abstractmethod
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        """A command that reports each test by name, and the files that it needs, by their paths in the box."""
+        """A command that reports each test by name, and the files that it needs, by their paths in the box.
+
+        It plants a test that must fail, which does not change the exit code, and it does not stop at a first failure.
+        """
 
     @abstractmethod
     async def results(self, invocation: TestInvocation) -> Iterable[Entry]:
-        """Read the report, with the planted tests in it."""
-
-    def console_results(self, task: TaskSpec, output: str) -> Iterable[Entry] | None:
-        """The results in the console's text, for when there is no report. None if only a report counts."""
-        return None
+        """Read the report, with the planted tests in it. Empty if the command did not start this runner."""
 
     def protect(self, name: str, before: File | None, after: File | None) -> File | None:
-        """What to grade in place of `after`, one of `shared_files`. Raises `ValueError` if it cannot be parsed."""
+        """`after`, with the test settings of `before`. `name` is the file's own, in lower case.
+
+        Gives `after` itself if their settings are the same. Raises `ValueError` if it cannot be parsed.
+        """
         return before
+
+    def inline_tests(self, path: str, text: str) -> Mapping[str, slice]:
+        """Where the tests are in a source file, by a name that stays the same when the file is edited.
+
+        The slices do not overlap. An empty one marks the place where a test of that name would go.
+        """
+        return {}
 
     def is_stand_in(self, snapshot: Snapshot, path: str) -> bool:
         """Whether a file at this path would be loaded in place of the runner, or of a library that it uses."""
         return False
 
     def declared_tests(self, snapshot: Snapshot, name: str) -> list[str]:
-        """The tests in a file that could not be loaded, read from its source. Empty if they cannot be told."""
+        """The tests of a `BROKEN` entry, read from its source. Empty if they cannot be told."""
         return []
 
     def reported_name(self, listed: str) -> str | None:

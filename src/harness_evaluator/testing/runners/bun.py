@@ -8,7 +8,6 @@ from functools import partial
 
 from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.snapshot import Snapshot, mentions
 from harness_evaluator.testing.runners.base import (
     PROBES,
     Entry,
@@ -28,13 +27,12 @@ exec bun "$@"
 
 
 class Bun(TestRunner):
+    name = "bun"
+    programs = r"bun +test"
     test_files = paths_like(r"[^/]*[._](test|spec)\.[cm]?[jt]sx?")
     settings = paths_like(r"\.?bunfig\.toml|\.env(\.test|\.local|\.test\.local)?|node_modules(/.*)?", re.IGNORECASE)
     separators = (" > ",)
     names_start_with_path = True
-
-    def recognises(self, snapshot: Snapshot) -> bool:
-        return mentions(snapshot.task.model_copy(update={"setup_script": None}), snapshot.tree, "bun test")
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         # Bun has no plugin that could plant a test, so without hidden files the repository's own get one.

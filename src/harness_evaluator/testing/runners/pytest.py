@@ -14,16 +14,17 @@ _TEST_FUNCTION = "\n\ndef {0}():\n    assert not {0!r}\n"
 
 
 class Pytest(PythonRunner):
+    name = "pytest"
     # A package's metadata can register a plugin.
     settings = paths_like(r"conftest\.[^/]*|\.?pytest\.(ini|toml)|tox\.ini|[^/]*\.(dist|egg)-info(/.*)?", re.IGNORECASE)
-    shared_files = ("pyproject.toml", "setup.cfg")
+    shared_files = paths_like(r"pyproject\.toml|setup\.cfg", re.IGNORECASE)
     separators = ("::", "[")
     names_start_with_path = True
     own_modules = re.compile(r"_?pytest(_\w+)?|pluggy|iniconfig|xdist")
     libraries = PythonRunner.libraries | {"py", "packaging", "pygments", "exceptiongroup", "tomli", "coverage"}
 
     def recognises(self, snapshot: Snapshot) -> bool:
-        return program_of(snapshot.task) in ("pytest", "py.test")
+        return program_of(snapshot.task) != "unittest"
 
     def add_probe(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         plugin = f"_{invocation.token}"

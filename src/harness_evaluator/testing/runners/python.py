@@ -13,7 +13,15 @@ from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.runners.base import PROBES, Entry, TestInvocation, TestRunner, paths_like, read_lines
+from harness_evaluator.testing.runners.base import (
+    PROBES,
+    Entry,
+    TestInvocation,
+    TestRunner,
+    paths_like,
+    program_of,
+    read_lines,
+)
 
 TEST_CASE = "\n\nclass Test{0}(__import__('unittest').TestCase):\n    def {0}(self):\n        self.assertEqual(1, 2)\n"
 _MODULE_FILE = r"(\w+)(\.py[co]?|(\.[\w-]+)?\.so|/__init__\.[\w.-]+|/__main__\.py|)"
@@ -33,8 +41,9 @@ class PythonRunner(TestRunner):
                 return ""
             return self.planted_test(source).format(invocation.optional_planted_name)
 
+        direct = program_of(invocation.snapshot.task) == self.name
         command, probes = self.add_probe(invocation, with_probe_folder(invocation, command))
-        return command, {**probes, **invocation.plant(invocation.hidden_like(self.test_files), test_for)}
+        return command, {**probes, **invocation.plant(invocation.hidden_like(self.test_files)[: 99 * direct], test_for)}
 
     @abstractmethod
     def add_probe(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:

@@ -10,11 +10,7 @@ from collections.abc import Iterable, Iterator
 from harness_evaluator.config.task import Scoring, TaskSpec
 from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestRunner, TestStatus, paths_like
-from harness_evaluator.testing.runners.pytest import Pytest
-from harness_evaluator.testing.runners.python import probe_results, with_probe_folder
-from harness_evaluator.testing.runners.unittest import Unittest
 
 MAX_COUNTED = 100_000
 _PACKAGE_KEYS = ("scripts", "jest", "mocha", "vitest", "ava", "tap")
@@ -25,21 +21,13 @@ class UnknownScript(TestRunner):
     settings = paths_like(
         r"noxfile\.py|\.npmrc|(jest|vitest)\.(config|setup|workspace)\.[^/]*|\.mocharc[^/]*|\.rspec", re.IGNORECASE
     )
-    shared_files = ("package.json",)
-
-    def recognises(self, snapshot: Snapshot) -> bool:
-        return True
+    shared_files = paths_like(r"package\.json", re.IGNORECASE)
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        command, plugin = Pytest().add_probe(invocation, with_probe_folder(invocation, command))
-        command, patch = Unittest().add_probe(invocation, command)
-        return command, {**plugin, **patch}
+        return command, {}
 
     async def results(self, invocation: TestInvocation) -> Iterable[Entry]:
-        return await probe_results(invocation)
-
-    def console_results(self, task: TaskSpec, output: str) -> Iterable[Entry]:
-        return _read_sympy(output) if task.scoring is Scoring.SWEBENCH else read_console(output)
+        return ()
 
     def protect(self, name: str, before: File | None, after: File | None) -> File | None:
         (old, _), (new, others) = _split_package(before), _split_package(after)
@@ -47,8 +35,9 @@ class UnknownScript(TestRunner):
             return after
         return File(json.dumps(others | old, indent=2).encode()) if after and after.content else before
 
-    def declared_tests(self, snapshot: Snapshot, name: str) -> list[str]:
-        return (Pytest() if name.endswith(".py") else Unittest()).declared_tests(snapshot, name)
+
+def console_results(task: TaskSpec, output: str) -> Iterable[Entry]:
+    return _read_sympy(output) if task.scoring is Scoring.SWEBENCH else read_console(output)
 
 
 def _split_package(file: File | None) -> tuple[dict[str, object], dict[str, object]]:

@@ -12,12 +12,13 @@ _AS_PRINTED = re.compile(r"(?P<method>\w+) \((?P<owner>[\w.]+)\)")
 
 
 class Unittest(PythonRunner):
+    name = "unittest"
     settings = paths_like(r"(site|user)customize(\.[^/]*|/.*)?", re.IGNORECASE)
     separators = (".",)
     own_modules = re.compile("unittest")
 
     def recognises(self, snapshot: Snapshot) -> bool:
-        return program_of(snapshot.task) == "unittest"
+        return program_of(snapshot.task) not in ("pytest", "py.test")
 
     def add_probe(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         return command, {f"{invocation.folder}/sitecustomize.py": probe("for_unittest.py")}

@@ -1,0 +1,7 @@
+"""Not read yet: its tests are counted from the console."""
+
+from harness_evaluator.testing.runners.script import UnknownScript
+
+
+class Maven(UnknownScript):
+    name = "maven"
