@@ -36,7 +36,7 @@ class Volume:
 @dataclass(frozen=True, slots=True)
 class Mount:
     source: Volume | Path
-    """A volume, or a folder of the host. Neither is ever changed by a box."""
+    """A volume, or a folder of the host. Neither is ever changed by a box. Without images, also a file of the host."""
     at: str
     copy: bool = False
     """Give the box a private, writable copy, or an overlay that acts as one. Otherwise the mount is read-only."""
@@ -131,7 +131,7 @@ class Recipe:
     key: str
     """Identifies the content. The sandbox adds its platform and image."""
     folders: tuple[str, ...]
-    """Writable and empty at the start; each becomes a volume, to be mounted at the same place."""
+    """Each becomes a volume, to be mounted at the same place. Starts empty, or as a copy that `spec` puts there."""
     fill: Callable[[Box], Awaitable[None]]
     """Runs with the network, `npm`, `uv`, a Python, and the host's proxy, certificate and package index settings."""
     spec: BoxSpec = field(default_factory=BoxSpec)

@@ -18,12 +18,19 @@ import uv
 import harness_evaluator
 from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import files
-from harness_evaluator.sandbox.base import HOME, TOOLS, Command, Completed
+from harness_evaluator.sandbox.base import HOME, TOOLS, Command, Completed, File
 from harness_evaluator.sandbox.cache import cache_dir
 from harness_evaluator.sandbox.host import HostBox, HostSandbox
 from harness_evaluator.sandbox.process import SHELL, Launcher, kill_matching, supervise
 from harness_evaluator.sandbox.relay import relay
-from harness_evaluator.sandbox.tools import SYSTEM_FOLDERS, SYSTEM_PATH, Tools, in_system
+from harness_evaluator.sandbox.tools import (
+    SYSTEM_FOLDERS,
+    SYSTEM_PATH,
+    Tools,
+    conda_prefix,
+    in_system,
+    installed_packages,
+)
 
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--hostname", "sandbox"),
@@ -32,7 +39,8 @@ _ISOLATION = (
     "--as-pid-1",
 )
 _ETC = (
-    *("alternatives", "ld.so.cache", "os-release", "protocols", "services", "mime.types", "fonts", "java*"),
+    *("alternatives", "ld.so.cache", "os-release", "protocols", "services", "mime.types", "fonts"),
+    *("java*", "groovy", "maven/m2.conf", "maven/logging", "maven/settings-debian.xml", "maven/toolchains.xml"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
 )
@@ -58,9 +66,12 @@ class BubblewrapBox(HostBox):
 
     async def execute(self, command: Command, killed: asyncio.Future[None]) -> Completed:
         # An earlier command may have put a link where bwrap is about to make a mount point.
-        for outer, parts, _ in self.nested():
-            with files.opened(outer, parts, create=True):
-                pass
+        for outer, parts, place in self.nested():
+            if place.folder.is_file():
+                files.write(outer, parts, File(b""))
+            else:
+                with files.opened(outer, parts, create=True):
+                    pass
         async with AsyncExitStack() as stack:
             info, info_writer = os.pipe()
             stack.callback(os.close, info)
@@ -145,6 +156,7 @@ def _system_options(tools: Tools, private: Sequence[Path]) -> list[str]:
         # At its own path, which is compiled into it.
         prefix = Path(sys.base_prefix).resolve()
         shown += [tools.python, *filter(Path.exists, (prefix / name for name in ("lib", "lib64", "include")))]
+        private = [*private, *installed_packages(prefix / "lib")]
     needed = [tools.python, *(Path(folder).resolve() for folder in (*SYSTEM_PATH.split(":"), "/usr/lib", "/lib64"))]
     covered = [
         path
@@ -166,6 +178,13 @@ def _tool_options(tools: Tools) -> list[str]:
     options = ["--symlink", str(tools.python), f"{TOOLS}/bin/python3"]
     if tools.node and in_system(tools.node):
         options += ["--symlink", str(tools.node), f"{TOOLS}/bin/node"]
+    elif tools.node and (conda := conda_prefix(tools.node)):
+        options += ["--ro-bind", str(tools.node), f"{TOOLS}/node/bin/node"]
+        options += ["--ro-bind", str(conda / "lib"), f"{TOOLS}/node/lib"]
+        for folder in installed_packages(conda / "lib"):
+            hidden = f"{TOOLS}/node/{folder.relative_to(conda)}"
+            options += ["--tmpfs", hidden, "--remount-ro", hidden]
+        options += ["--symlink", f"{TOOLS}/node/bin/node", f"{TOOLS}/bin/node"]
     elif tools.node:
         options += ["--ro-bind", str(tools.node), f"{TOOLS}/bin/node"]
     if tools.npm:

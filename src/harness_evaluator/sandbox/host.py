@@ -67,11 +67,11 @@ class HostBox(KillableBox, ABC):
         self.places |= {PurePosixPath(name): BoxFolder(folder, writable=True) for name, folder in filling.items()}
         for mount in sorted(dict.fromkeys(self.spec.mounts), key=lambda mount: len(mount.at)):
             at, source = PurePosixPath(mount.at), _folder_of(mount.source)
-            if not source.is_dir():
+            if not (source.is_dir() or (source.is_file() and not mount.copy)):
                 raise SandboxError(f"Cannot mount {source}: there is no such folder.")
             if not mount.copy:
                 self.places[at] = BoxFolder(source.resolve(), writable=False)
-            elif self.overlay:
+            elif self.overlay and source == self.overlay.lower:
                 self.places[at] = BoxFolder(self.overlay.view, writable=True)
             else:
                 self._copy(source, mount.at)
@@ -185,7 +185,7 @@ class HostSandbox:
             stack.enter_context(self.disk.holding_a_box())
             root = await stack.enter_async_context(scratch(self.prefix))
             stack.enter_context(folder_lock(root, shared=True))
-            lower = await self._to_overlay(spec)
+            lower = None if filling else await self._to_overlay(spec)
             overlay = await stack.enter_async_context(mounted(lower, root / "overlay")) if lower else None
             area, limit = WritableArea(root, [root]), spec.limits.disk_mb
             if filling:
@@ -203,13 +203,17 @@ class HostSandbox:
     async def _to_overlay(self, spec: BoxSpec) -> Path | None:
         """The folder to lay the box over. It must be in the cache, since any other may change while the box is open."""
         copied = [_folder_of(mount.source) for mount in spec.mounts if mount.copy]
-        if not (self.has_mounts and len(copied) == 1 and entry_of(copied[0]) and is_worthwhile(copied[0])):
+        suitable = (folder for folder in copied if copied.count(folder) == 1 and entry_of(folder))
+        if not (self.has_mounts and (lower := next(filter(is_worthwhile, suitable), None))):
             return None
-        return copied[0] if await self._once("overlays", lambda: overlays_work(self.prefix)) else None
+        works = await self._once("overlays", lambda: overlays_work(self.prefix))
+        return lower if works else None
 
     async def build(self, recipe: Recipe) -> tuple[Volume, ...]:
         machine = (platform.system(), platform.machine(), platform.libc_ver(), self.tools.python, self.tools.node)
-        key = recipe.label + digest(self.name, machine, recipe.key, recipe.folders)
+        # A project's compiled packages would not survive an upgrade of Node.js in place.
+        upgraded = [self.tools.node.stat().st_mtime_ns] if self.tools.node and not recipe.label else []
+        key = recipe.label + digest(self.name, machine, recipe.key, recipe.folders, *upgraded)
 
         async def fill(folders: Sequence[Path]) -> None:
             (downloads := cache_dir() / "downloads").mkdir(exist_ok=True)

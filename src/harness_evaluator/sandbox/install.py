@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -68,7 +69,13 @@ def host_settings(home: str) -> tuple[dict[str, str], dict[str, File]]:
     found = {"npm_config_cafile": npmrc.pop("cafile", "")} | _pip_config() | _uv_config() | dict(os.environ)
     env = {name: value for name, value in found.items() if value and _VARIABLE.fullmatch(name)}
     env = {uv: env[pip] for pip, uv in _UV_FOR_PIP.items() if pip in env} | env  # uv does not read pip's settings
-    files = {".npmrc": File("".join(f"{key}={value}\n" for key, value in npmrc.items()).encode())}
+    env, files = with_certificates(env, home)
+    return env, files | {".npmrc": File("".join(f"{key}={value}\n" for key, value in npmrc.items()).encode())}
+
+
+def with_certificates(variables: Mapping[str, str], home: str) -> tuple[dict[str, str], dict[str, File]]:
+    """The variables, pointing to copies in `home` of the certificates that they name, and those copies."""
+    env, files = dict(variables), {}
     for name in [name for name in env if _NAMES_A_FILE.fullmatch(name)]:
         source = Path(env.pop(name)).expanduser()
         if source.is_file():
@@ -87,13 +94,20 @@ async def pass_settings(box: Box) -> dict[str, str]:
     return env | {"UV_LINK_MODE": "copy", "UV_PYTHON_DOWNLOADS": "manual", "npm_config_update_notifier": "false"}
 
 
-def _text(path: Path) -> str:
+def read_text(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace") if os.access(path, os.R_OK) and path.is_file() else ""
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"{path} is not valid TOML: {error}") from None
 
 
 def _npmrc() -> dict[str, str]:
     user = os.environ.get("NPM_CONFIG_USERCONFIG") or os.environ.get("npm_config_userconfig") or "~/.npmrc"  # noqa: SIM112
-    lines = f"{_text(Path('/etc/npmrc'))}\n{_text(Path(user).expanduser())}".splitlines()
+    lines = f"{read_text(Path('/etc/npmrc'))}\n{read_text(Path(user).expanduser())}".splitlines()
     pairs = ((key.strip(), value.strip()) for key, _, value in (line.partition("=") for line in lines))
     return {key: os.path.expandvars(value) for key, value in pairs if _NPMRC_KEY.fullmatch(key)}
 
@@ -104,7 +118,7 @@ def _pip_config() -> dict[str, str]:
     parser = configparser.RawConfigParser(strict=False)
     for path in [*paths, Path(os.environ.get("PIP_CONFIG_FILE", os.devnull))]:
         try:
-            parser.read_string(_text(path))
+            parser.read_string(read_text(path))
         except configparser.Error:
             raise SetupError(f"{path} is not a valid pip configuration. Check it with `pip config list`.") from None
     options = [item for section in ("global", "install") if section in parser for item in parser[section].items()]
@@ -115,10 +129,7 @@ def _uv_config() -> dict[str, str]:
     user = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "uv/uv.toml"
     options: dict[str, Any] = {}
     for path in (Path("/etc/uv/uv.toml"), Path(os.environ.get("UV_CONFIG_FILE") or user)):
-        try:
-            table = tomllib.loads(_text(path))
-        except tomllib.TOMLDecodeError as error:
-            raise SetupError(f"{path} is not valid TOML: {error}") from None
+        table = read_toml(path)
         options |= table | table.get("pip", {})
     for index in options.pop("index", []):
         key = "default-index" if index.get("default") else "index"

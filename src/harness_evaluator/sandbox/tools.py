@@ -1,5 +1,6 @@
 """Finds the host's Python and Node, which may be under a home folder that boxes do not see."""
 
+import os
 import re
 import shutil
 import sys
@@ -12,6 +13,7 @@ from harness_evaluator.sandbox.process import ask
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 SYSTEM_FOLDERS = tuple(Path("/", name) for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32"))
+_PACKAGES = ("python*/site-packages", "node_modules", "R/library", "ruby/gems", "perl5/site_perl")
 
 
 def in_system(path: Path) -> bool:
@@ -37,12 +39,38 @@ async def find_tools() -> Tools:
     node = _real("node")
     if node and not in_system(node):
         with suppress(SandboxError):  # version managers put a shim on PATH
-            node = Path((await ask([shutil.which("node") or "node", "-p", "process.execPath"])).strip())
+            node = Path((await ask_shim("exec node -p process.execPath")).strip())
     homes = [node.parent.parent / "lib/node_modules/npm"] if node else []
     homes += [script.parent.parent] if (script := _real("npm")) else []
     return Tools(python, node, next((home for home in homes if (home / "bin/npm-cli.js").exists()), None))
 
 
 def _real(name: str, path: str | None = None) -> Path | None:
-    found = shutil.which(name, path=path)
-    return Path(found).resolve() if found else None
+    found = on_path(name, path)
+    return found.resolve() if found else None
+
+
+def on_path(name: str, path: str | None = None) -> Path | None:
+    found = shutil.which(name, path=path or _users_path())
+    return Path(found) if found else None
+
+
+def _users_path() -> str:
+    """Without its relative folders, since we may have been started in a task's repository."""
+    return os.pathsep.join(folder for folder in os.get_exec_path() if folder.startswith("/"))
+
+
+async def ask_shim(script: str) -> str:
+    """In the root folder: elsewhere, a version manager would obey a repository's files, which can name a program."""
+    return await ask(["/bin/sh", "-c", f'cd /; PATH="$1:{SYSTEM_PATH}"; {script}', "sh", _users_path()])
+
+
+def conda_prefix(path: Path) -> Path | None:
+    """The conda environment that holds this path. Its programs need the libraries in its `lib`."""
+    return next((folder for folder in (path, *path.parents) if (folder / "conda-meta").is_dir()), None)
+
+
+def installed_packages(lib: Path) -> list[Path]:
+    """The folders of a `lib` that hold the user's packages, one of which may be the project under test."""
+    found = (folder for pattern in _PACKAGES for folder in lib.glob(pattern) if folder.is_dir())
+    return sorted(folder for folder in found if folder == folder.resolve()) if lib.name == "lib" else []

@@ -6,21 +6,25 @@ The set-up runs once, in a box with a network.
 import json
 import re
 import shlex
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
+from string import Template
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError, nearest
-from harness_evaluator.sandbox import WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
+from harness_evaluator.sandbox import HOME, WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.cached import DamagedError, are_intact
 from harness_evaluator.sandbox.install import bun, require_images, run_step
-from harness_evaluator.tasks import repositories
+from harness_evaluator.sandbox.registries import RegistrySettings
+from harness_evaluator.sandbox.toolchains import share
+from harness_evaluator.tasks import ecosystems, repositories
+from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.scripts import Script, names_program, paths_named, scripts_of
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
@@ -114,6 +118,8 @@ class Snapshot:
     """Folders for PATH."""
     python: bool = False
     """It has a virtual environment."""
+    variables: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Those of its ecosystems."""
 
     @property
     def key(self) -> str:
@@ -146,7 +152,11 @@ class Snapshot:
 
     def env(self, box: Box) -> dict[str, str]:
         ours = {"HARNESS_EVALUATOR_REPO": box.path(self.cwd), "HARNESS_EVALUATOR_ENV": box.path(ENVIRONMENT)}
-        return ours | ({"VIRTUAL_ENV": box.path(ENVIRONMENT)} if self.python else {}) | self.task.env
+        ours |= {"VIRTUAL_ENV": box.path(ENVIRONMENT)} if self.python else {}
+        places = {"HOME": box.path(HOME), "ENV": box.path(ENVIRONMENT)}
+        ours |= {name: Template(value).safe_substitute(places) for name, value in self.variables.items()}
+        options = [name for name in ours.keys() & self.task.env if name.endswith("_OPTS")]
+        return ours | self.task.env | {name: f"{ours[name]} {self.task.env[name]}" for name in options}
 
     def command(self, box: Box, argv: Sequence[str], timeout: float | None = None) -> Command:
         """A command in the repository, with the task's dependencies at hand."""
@@ -171,18 +181,41 @@ async def prepare_snapshot(
     if mentions(task, tree, "bunx?"):
         package = await bun(sandbox, snapshot.image, on_progress=on_progress)
         snapshot = replace(snapshot, tools=(package.mount,), programs=(*task.path, package.bin))
+    used = _ecosystems_of(task, tree, on_host=not sandbox.runs_images)
+    if used and not sandbox.runs_images:
+        snapshot = await _with_toolchains(sandbox, snapshot, used, on_progress)
     python = mentions(task, tree, _PYTHON_PROGRAMS)
     if not (task.setup_script or (python and not task.docker_image)):
         return snapshot
     snapshot = replace(snapshot, programs=(f"{ENVIRONMENT}/bin", *snapshot.programs), python=python)
-    return await _set_up(sandbox, snapshot, on_progress)
+    return await _set_up(sandbox, snapshot, used if task.setup_script else [], on_progress)
 
 
-async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Snapshot:
+def _ecosystems_of(task: TaskSpec, tree: Tree, *, on_host: bool) -> list[Ecosystem]:
+    """A manifest is enough on the host, since another tool may call the toolchain, as pip does for Rust."""
+    names = {path.rpartition("/")[2] for path in tree.tracked} if on_host else set()
+    return [e for e in ECOSYSTEMS if not names.isdisjoint(e.manifests) or mentions(task, tree, e.programs)]
+
+
+async def _with_toolchains(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_progress: Progress) -> Snapshot:
+    if not (found := await ecosystems.find_toolchains(used, bare.tree, bare.task.workdir)):
+        return bare
+    mounts, folder = await share(found)
+    variables = ecosystems.toolchain_env(found)
+    go = next((toolchain for toolchain in found if toolchain.layout in ecosystems.GO.toolchains), None)
+    if go and mentions(bare.task, bare.tree, ecosystems.GO.programs):
+        mounts += (await ecosystems.compiled_go_library(sandbox, go, mounts, [folder], on_progress),)
+        variables["GOCACHE"] = ecosystems.GO.env["GOCACHE"]
+    return replace(bare, tools=(*bare.tools, *mounts), programs=(*bare.programs, folder), variables=variables)
+
+
+async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_progress: Progress) -> Snapshot:
     """`bare` is the task's snapshot before set-up."""
     task, source = bare.task, bare.tree
     script = task.setup_script or ""
     pytest = not task.docker_image and mentions(task, source, r"py\.?test")
+    homes = [ecosystem.home for ecosystem in used if ecosystem.home]
+    settings = [ecosystem.settings() for ecosystem in used]
 
     async def fill(box: Box) -> None:
         on_progress(f"Setting up {task.id}")
@@ -192,9 +225,7 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
             await _step(box, bare, "making a virtual environment", _MAKE_VENV, task.docker_image or "")
             await _step(box, bare, "making a virtual environment", _FIND_PROBES)
         if script:
-            await _step(
-                box, bare, "setup_script", _RUN_SCRIPT, script, task.workdir or "", seconds=task.timeout_seconds
-            )
+            await _run_script(box, bare, used, settings)
         if pytest:
             await _step(box, bare, "installing pytest", _ADD_PYTEST)
         if script and bare.python:
@@ -205,14 +236,36 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, on_progress: Progress) -> Sn
             await in_thread(_require_intact_tree, bare)
 
     depends_on = script and await in_thread(inputs, script, source, task.workdir)
-    ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes())
+    ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes(), [e.after for e in used])
     steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image))
-    key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs)}"
+    toolchains = [mount.source for mount in bare.tools if isinstance(mount.source, Path)]
+    lasting = [found.lasting for found in settings]
+    key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs, toolchains, lasting)}"
     mounts = (*bare.tools, Mount(source.folder, _SOURCE)) if script else bare.tools
-    installed, left = await sandbox.build(Recipe(key, (ENVIRONMENT, bare.cwd), fill, BoxSpec(bare.image, mounts)))
+    recipe = Recipe(key, (ENVIRONMENT, bare.cwd, *homes), fill, BoxSpec(bare.image, mounts))
+    installed, left, *filled = await sandbox.build(recipe)
     mount = Mount(installed, ENVIRONMENT)
     tree = await _tree_after_set_up(sandbox, bare, mount, left) if script else source
-    return replace(bare, tree=tree, tools=(*bare.tools, mount))
+    copies = [Mount(volume, home, copy=True) for volume, home in zip(filled, homes, strict=True)]
+    tools = (*(tool for tool in bare.tools if tool.at not in homes), mount, *copies)
+    offline = {name: value for e in used for name, value in {**e.env, **e.offline_env}.items()}
+    return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline})
+
+
+async def _run_script(box: Box, bare: Snapshot, used: list[Ecosystem], settings: list[RegistrySettings]) -> None:
+    task = bare.task
+    for ecosystem in used if bare.image else ():
+        await _step(box, bare, "copying the image's packages", f"({ecosystem.before or ':'}) 2>/dev/null || :")
+    variables = {name: value for e in used for name, value in {**e.env, **e.set_up_env}.items()}
+    fetching = replace(bare, variables={**bare.variables, **variables, **await ecosystems.lend_settings(box, settings)})
+    arguments = (task.setup_script or "", task.workdir or "")
+    await _step(box, fetching, "setup_script", _RUN_SCRIPT, *arguments, seconds=task.timeout_seconds)
+    await ecosystems.take_back_settings(box, settings)
+    for ecosystem in used:
+        if ecosystem.home:
+            await _step(
+                box, fetching, "keeping what was fetched", f'cd "$1"\n{ecosystem.after}', box.path(ecosystem.home)
+            )
 
 
 def _require_intact_tree(bare: Snapshot) -> None:
