@@ -1,3 +1,4 @@
+import csv
 import json
 
 import pytest
@@ -65,6 +66,17 @@ ROW = {
     "PASS_TO_PASS": ["tests/test_a.py::test_known_fault", "tests/test_a.py::test_old", "[100%]"],
     "version": "1.10",
 }
+PRO_ROW = {key.lower(): value for key, value in ROW.items()} | {
+    "instance_id": f"instance_Acme__shop-{'a' * 40}-v{'b' * 40}",
+    "problem_statement": json.dumps('VALUE is "wrong"\nIt should be two.'),
+    "requirements": json.dumps("- Keep its name.\n- Keep its type."),
+    "interface": '"VALUE" is in answer.py.',
+    "repo_language": "python",
+    "fail_to_pass": "['tests/test_a.py::test_value[a']",
+    "pass_to_pass": "[]",
+    "selected_test_files_to_run": '["tests/test_a.py"]',
+    "dockerhub_tag": "acme.shop-1",
+}
 
 
 def imported(source, **setup):
@@ -72,6 +84,17 @@ def imported(source, **setup):
     results = list(import_entries(swebench.entries(source, swebench.InstanceSetup(**setup)), library))
     assert [result.reason for result in results if result.reason] == []
     return load_library(library.folder)
+
+
+def task_of(folder, row, **setup):
+    (task,) = imported(write(folder, {"row.json": json.dumps(row)}) / "row.json", **setup).values()
+    return task
+
+
+def refusal_of(folder, row):
+    write(folder, {"row.json": json.dumps(row)})
+    (result,) = import_entries(swebench.entries(folder / "row.json", swebench.InstanceSetup()), Library(folder / "out"))
+    return result.reason
 
 
 @pytest.mark.parametrize("name", ["rows.json", "rows.JSONL", "rows.parquet"])
@@ -101,15 +124,99 @@ def test_a_new_row_brings_its_image_and_its_command(tmp_path):
         "git apply x\n: '>>>>> Start Test Output'\nA=1 pytest -rA tests\n: '>>>>> End Test Output'\ngit checkout x\n"
     )
     row = ROW | {"image": "example/shop:1", "eval_script": script, "log_parser": "parse_log_pytest_v2"}
-    (task,) = imported(write(tmp_path, {"row.json": json.dumps(row)}) / "row.json").values()
+    task = task_of(tmp_path, row)
     assert (task.docker_image, task.test_command) == ("example/shop:1", "bash -c 'A=1 pytest -rA tests'")
+
+
+@pytest.mark.parametrize(
+    ("parser", "tests"), [("cargo", "cargo test --lib"), ("tap", "npx mocha -R tap"), ("jest", "yarn test")]
+)
+def test_a_row_in_another_language_builds_and_tests_by_its_own_script(tmp_path, parser, tests):
+    script = "git apply - <<'EOF_1'\n+x\nEOF_1\nmake\n"
+    script += f": '>>>>> Start Test Output'\n{tests}\n: '>>>>> End Test Output'\n"
+    row = ROW | {"eval_script": script, "log_parser": f"parse_log_{parser}", "test_patch": new_file("a.js", "x")}
+    task = task_of(tmp_path, row | {"patch": ""})
+    assert (task.test_command, task.env, task.path) == (f"bash -c 'make\n{tests}'", {}, ())
+
+
+def test_a_python_project_keeps_its_environment_when_the_fix_is_in_its_scripts(tmp_path):
+    task = task_of(tmp_path, ROW | {"patch": new_file("a.js", "x") + new_file("b.js", "x")})
+    assert (task.test_command, task.path) == (
+        "python -m pytest -rA tests/test_a.py",
+        ("/opt/miniconda3/envs/testbed/bin",),
+    )
+
+
+def test_a_pro_row_imports_from_csv(tmp_path):
+    row = PRO_ROW | {"test_patch": new_file("tests/test_a.py", "#" * 200_000).replace("#\n", "#\r\n")}
+    with (tmp_path / "rows.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([row, row.values()])
+    task = imported(tmp_path / "rows.csv")[row["instance_id"]]
+    assert (task.docker_image, task.repo_dir, task.path) == ("jefzda/sweap-images:acme.shop-1", "/app", ())
+    assert (task.name, task.test_patch) == ('VALUE is "wrong"', row["test_patch"])
+    assert task.task_prompt == (
+        'VALUE is "wrong"\nIt should be two.\n\n## Requirements\n\n- Keep its name.\n- Keep its type.\n\n'
+        '## Interface\n\n"VALUE" is in answer.py.'
+    )
+
+
+def test_a_pro_row_without_a_tag_gets_the_one_that_its_id_implies(tmp_path):
+    task = task_of(tmp_path, PRO_ROW | {"dockerhub_tag": None, "instance_id": "instance_Acme__shop-abc-vnan"})
+    assert task.docker_image == "jefzda/sweap-images:acme.shop-Acme__shop-abc"
+
+
+@pytest.mark.parametrize("printed", ["""["it's", 'a "b"\\n']""", """["it's"\n 'a "b"\\n']"""], ids=["Python", "NumPy"])
+def test_a_list_may_be_written_as_python_prints_it(tmp_path, printed):
+    assert task_of(tmp_path, PRO_ROW | {"pass_to_pass": printed}).pass_to_pass == ("it's", 'a "b"\n')
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["[print('a')]", "['a' ... 'z']", r"['\x']", "['" + "\\'" * 500_000],
+    ids=["code", "elided", "escape", "open"],
+)
+def test_any_other_python_is_no_list(tmp_path, text):
+    assert "pass_to_pass: expected a list" in refusal_of(tmp_path, PRO_ROW | {"pass_to_pass": text})
+
+
+@pytest.mark.parametrize(
+    ("language", "names", "selected", "expected"),
+    [
+        ("go", ["TestFee/a_(b", "TestFee", "FuzzTax"], [], "go test -run '^(FuzzTax|TestFee)$' ./..."),
+        ("js", ["/app/test/a.ts | fee | is up"], ["/app/test/a.ts"], "npm test -- test/a.ts"),
+        ("ts", ["src/a.ts | is up"], ["src/a.ts", "apps/mail/src/a.ts"], "npm --prefix apps/mail test -- src/a.ts"),
+        (
+            "js",
+            ["a.js | up", "b.js | up"],
+            ["x/a.js", "y/b.js"],
+            "sh -c 'npm --prefix x test -- a.js; npm --prefix y test -- b.js'",
+        ),
+    ],
+)
+def test_a_pro_rows_language_and_names_imply_its_command(tmp_path, language, names, selected, expected):
+    keys = {"repo_language": language, "fail_to_pass": names, "selected_test_files_to_run": selected, "test_patch": ""}
+    assert task_of(tmp_path, PRO_ROW | keys).test_command == expected
+
+
+def test_a_row_that_implies_no_command_asks_for_one(tmp_path):
+    row = ROW | {"test_patch": new_file("tests/fees.rs", "x"), "FAIL_TO_PASS": ["fees::up"], "PASS_TO_PASS": []}
+    row["patch"] = new_file("src/fees.rs", "x")
+    assert refusal_of(tmp_path, row).endswith("Give --test-command.")
+    assert task_of(tmp_path, row, test_command="./check {tests}").test_command == "./check tests/fees.rs"
+
+
+def test_file_names_that_pros_script_put_into_titles_are_taken_out(tmp_path):
+    names = ["test/db.js | Database test/db/keys.js::Keys expire"]
+    row = PRO_ROW | {"repo": "NodeBB/NodeBB", "repo_language": "js", "fail_to_pass": names}
+    assert "database" in refusal_of(tmp_path, row)
+    assert task_of(tmp_path, row, test_command="./check").fail_to_pass == ("test/db.js | Database Keys expire",)
 
 
 def test_a_malformed_row_is_named_and_the_rest_import(tmp_path):
     rows = [
         ROW | {"instance_id": "../up"},
         ROW | {"instance_id": "no-tests", "FAIL_TO_PASS": "[oops"},
-        ROW | {"instance_id": "in-go", "log_parser": "parse_log_gotest"},
+        ROW | {"instance_id": "in-php", "log_parser": "parse_log_phpunit"},
         {key: value for key, value in ROW.items() if key != "base_commit"},
         ROW,
         ROW,
@@ -123,7 +230,7 @@ def test_a_malformed_row_is_named_and_the_rest_import(tmp_path):
         "line 1: not valid JSON",
         "line 2 (../up): malformed: instance_id",
         "line 3 (no-tests): malformed: fail_to_pass",
-        "line 4 (in-go): not supported: log_parser parse_log_gotest",
+        "line 4 (in-php): not supported: log_parser parse_log_phpunit",
         "line 5 (Acme__shop-1): malformed: base_commit: this key is required",
         "line 7 (Acme__shop-1): its id",
         "line 8: malformed",
@@ -132,10 +239,12 @@ def test_a_malformed_row_is_named_and_the_rest_import(tmp_path):
     assert list(load_library(tmp_path / "library")) == ["Acme__shop-1"]
 
 
-@pytest.mark.parametrize(("name", "complaint"), [("rows.json", "not valid JSON"), ("rows.parquet", "Parquet")])
+@pytest.mark.parametrize(
+    ("name", "complaint"), [("rows.json", "JSON"), ("rows.csv", "CSV"), ("rows.parquet", "Parquet")]
+)
 def test_a_file_that_is_cut_short_is_refused(tmp_path, name, complaint):
     with pytest.raises(InputError, match=complaint):
-        imported(write(tmp_path, {name: '[{"instance_id": '}) / name)
+        imported(write(tmp_path, {name: '[{"instance_id": 1,"repo'}) / name)
 
 
 @pytest.mark.parametrize(
@@ -189,3 +298,11 @@ async def test_django_and_sympy_name_their_tests_in_their_own_ways(tmp_path):
     for task in ("django", "sympy"):
         assert [stored.row(name, task_id=task).success for name in ("oracle", "idle")] == [1, 0.5]
     assert "read from console text" in stored.attempt("oracle", task_id="sympy").verdict.caveats[0]
+
+
+async def test_a_pro_row_is_graded_though_its_patch_names_a_binary_file(tmp_path):
+    binary = "diff --git a/a.png b/a.png\nnew file mode 100644\nindex 0000000..1234567\n"
+    binary += "Binary files /dev/null and b/a.png differ\n"
+    import_with_setup(tmp_path, [PRO_ROW | {"test_patch": binary + ROW["test_patch"]}])
+    stored = await run(tmp_path, harnesses=[command("fix", FIX), command("idle", "touch NOTE")])
+    assert {row.harness: row.exit_class for row in stored.rows} == {"fix": "pass", "idle": "fail"}
