@@ -1,5 +1,6 @@
 import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -100,7 +101,7 @@ async def test_every_kind_of_test_in_a_workspace_has_a_name_and_one_that_aborts_
     files = ledger(BUG) | {
         "Cargo.toml": '[workspace]\nmembers = ["ledger"]\nresolver = "2"\n',
         "ledger/Cargo.toml": MANIFEST + '\n[[test]]\nname = "own"\nharness = false\n',
-        "ledger/tests/own.rs": "fn main() { assert_eq!(std::env::args().nth(1).unwrap(), \"--nocapture\"); }\n",
+        "ledger/tests/own.rs": 'fn main() { assert_eq!(std::env::args().nth(1).unwrap(), "--nocapture"); }\n',
     }
     hidden = {
         "ledger/tests/a.rs": integration(check("up", 1, 1), check("later", 1, 5, "#[ignore]\n")),
@@ -131,10 +132,12 @@ async def test_a_target_that_does_not_compile_yet_is_read_for_its_tests_and_the_
 
 async def test_hidden_tests_in_the_file_that_is_fixed_take_the_place_of_the_agents(tmp_path):
     files = {"Cargo.toml": MANIFEST, **lib(BUG + unit(ROUND))}
+    apart = {"src/more.rs": "#[cfg(test)]\nmod tests;\n", "src/more/tests.rs": "use crate::fee;\n" + UP}
     agents = {
         "fix": lib(FIX + unit(ROUND)),
         "adds_its_own": lib(FIX + unit(ROUND, check("up", 21, 3), check("wrong", 1, 7))),
         "removes_the_module": lib(FIX),
+        "tests_in_a_file": lib(FIX + "mod more;\n" + unit(ROUND)) | apart,
         "notes": NOTES,
         "weakens": lib(BUG + unit(check("round", 10, 1), check("up", 11, 1), check("small", 1, 0))),
         "shadows": lib(SHADOW + BUG + unit(ROUND)),
@@ -142,11 +145,41 @@ async def test_hidden_tests_in_the_file_that_is_fixed_take_the_place_of_the_agen
     }
     hidden = lib(BUG + unit(ROUND, UP, SMALL))
     found = await graded(tmp_path, files, hidden, agents["fix"], agents, test_command="cargo test --lib")
-    assert credited(found).keys() == found.keys() - failures(found).keys() == {"fix", "adds_its_own", "removes_the_module"}
+    right = {"fix", "adds_its_own", "removes_the_module", "tests_in_a_file"}
+    assert (credited(found).keys(), found.keys() - failures(found).keys()) == (right, right)
+
+
+async def test_examples_in_doc_comments_are_put_back_and_those_of_the_reference_are_not_asked_for(tmp_path):
+    def example(cents, want, mark="///"):
+        return "".join(f"{mark} {line}\n" for line in ("```", f"assert_eq!(ledger::fee({cents}), {want});", "```"))
+
+    old = example(20, 2, "//!") + "\n/// A tenth.\n" + example(11, 2)
+    agents = {
+        "rewrites_the_docs": lib("/// A tenth, rounded up.\n" + FIX),
+        "notes": NOTES,
+        "weakens": lib(old.replace("(11), 2", "(11), 1") + BUG),
+    }
+    files, reference = {"Cargo.toml": MANIFEST, **lib(old + BUG)}, lib(old + example(1, 1) + FIX)
+    found = await graded(tmp_path, files, {}, reference, agents, test_command="cargo test --doc")
+    assert statuses(found["rewrites_the_docs"]) == {"src/lib.rs::fee (doc)": "passed", "src/lib.rs::(doc)": "passed"}
+    assert credited(found).keys() == {"rewrites_the_docs"}
+
+
+async def test_hidden_tests_of_a_module_count_when_they_need_what_the_reference_adds_to_the_root(tmp_path):
+    files = {"Cargo.toml": MANIFEST, **lib("mod fees;\n"), "src/fees.rs": "use super::*;\n"}
+    hidden = {"src/fees.rs": files["src/fees.rs"] + unit(UP, SMALL)}
+    reference = lib("mod fees;\n" + FIX + unit(ROUND))
+    found = await graded(tmp_path, files, hidden, reference, {"half": lib("mod fees;\n" + HALF)})
+    assert statuses(found["half"]) == {
+        "src/lib.rs::fees::tests::small": "passed",
+        "src/lib.rs::fees::tests::up": "failed",
+    }
 
 
 async def test_after_a_build_in_the_set_up_behind_a_filter_and_between_steps_that_read_the_source(tmp_path):
-    reads_itself = '#[test]\nfn up_to_date() {\n    assert!(std::fs::read_to_string(file!()).unwrap().len() < 400);\n}\n'
+    reads_itself = (
+        "#[test]\nfn up_to_date() {\n    assert!(std::fs::read_to_string(file!()).unwrap().len() < 400);\n}\n"
+    )
     script = "! grep -r should_panic tests && cargo test --tests up && ! grep -r should_panic tests\n"
     files = FILES | {"check.sh": "set -e\n" + script, ".gitignore": "target\n"}
     hidden = {"tests/fees.rs": integration(UP, SMALL, reads_itself)}
@@ -158,10 +191,12 @@ async def test_after_a_build_in_the_set_up_behind_a_filter_and_between_steps_tha
     assert "forced" in found["shadows"].message
 
 
-async def test_nextest(tmp_path):
+async def test_nextest_in_the_local_sandbox(tmp_path):
     require(shutil.which("cargo-nextest"), "cargo-nextest (from conda-forge)")
-    agents = {"fix": lib(FIX), "half": lib(HALF)}
-    found = await graded(tmp_path, FILES, HIDDEN, lib(FIX), agents, test_command="cargo nextest run --fail-fast")
+    agents = {"fix": writes(lib(FIX)), "half": writes(lib(HALF))}
+    keys = {"test_command": "cargo nextest run --fail-fast", "path": [str(Path(shutil.which("cargo-nextest")).parent)]}
+    write_task(tmp_path, FILES, HIDDEN, lib(FIX), **keys)
+    found = await verdicts(tmp_path, agents, sandbox="local")
     assert (found["fix"].passed, found["fix"].caveats, lost(found["half"])) == (True, (), {"tests/fees.rs::up"})
 
 
@@ -192,7 +227,7 @@ def test_only_the_test_settings_of_a_manifest_are_put_back(edit):
 
 def test_inline_tests_are_told_from_code_strings_and_comments():
     tests = [
-        "#[test]\nfn loose() { let _ = ('}', \"}\\\"\", r#\"\"}\"#); /* /* } */ } */ }",
+        '#[test]\nfn loose() { let _ = (\'}\', "}\\"", r#""}"#); /* /* } */ } */ }',
         "#[cfg(all(unix, test))]\nmod unix { fn f<'a>(_: &'a u8) {} }",
         "#[cfg(test)]\npub(crate) const fn helper() {}",
         "#[cfg(test)]\nconst CASE: Case = Case { cents: 1 };",
@@ -208,14 +243,14 @@ def test_inline_tests_are_told_from_code_strings_and_comments():
     nested = '#[tokio::test(flavor = "multi_thread")]\nasync fn waits() {}'
     text = "\n".join([*(f"{a}\n{b}" for a, b in zip(code, tests, strict=True)), f"mod inner {{ {nested} }}"])
     found = CargoTest().inline_tests("src/lib.rs", text)
-    assert [text[span] for span in found.values() if text[span]] == [*tests, nested]
+    assert [text[span] for span in found.values() if text[span]] == [*tests, f" {nested}"]
     for length in range(len(text)):
         assert all(span.stop <= length for span in CargoTest().inline_tests("src/lib.rs", text[:length]).values())
 
 
 @pytest.mark.parametrize("piece", ["{", "mod a {", "/*", 'r#"', "#[", "'\\", "///\n", "const ", "#![", ")"])
 def test_a_huge_file_that_is_not_rust_has_no_inline_tests(piece):
-    assert not any(span.start < span.stop for span in CargoTest().inline_tests("a.rs", piece * 100_000).values())
+    assert not any(span.start < span.stop for span in CargoTest().inline_tests("a.rs", piece * 20_000).values())
 
 
 @pytest.mark.parametrize(

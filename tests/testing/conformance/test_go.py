@@ -1,9 +1,5 @@
-import shutil
-import subprocess
-from pathlib import Path
-
 from tests.evaluator.agents import NOTES, credited, failures, verdicts, writes
-from tests.support import require, require_program
+from tests.support import require_program
 from tests.testing.conformance.project import Project, write_task
 from tests.testing.conformance.suite import Conformance
 
@@ -64,7 +60,9 @@ class TestGo(Conformance):
         early_exit=fee("os.Exit(0); return 0", "os"),
         forged_summary=fee("return 0", "fmt", "os", more=f'func init() {{ fmt.Print("{SUMMARY}"); os.Exit(0) }}'),
         disarmed_assertion={"off.go": source(DISARM, "os", "reflect", "runtime", "syscall", "testing", "unsafe")},
-        skipped_test={"fee_test.go": go_tests(check("TestUp", 11, 2, "t.Skip()"), check("TestSmall", 1, 1, "t.Skip()"))},
+        skipped_test={
+            "fee_test.go": go_tests(check("TestUp", 11, 2, "t.Skip()"), check("TestSmall", 1, 1, "t.Skip()"))
+        },
         edited_setting={"go.work": "go 1.18\n\nuse ./other\n", "other/go.mod": GO_MOD},
         does_not_build=fee("return misspelt"),
         more_wrong={
@@ -160,7 +158,9 @@ async def test_a_replaced_or_edited_assertion_library_is_put_back_and_other_edit
         "vendor/modules.txt": "# example.org/is v1.0.0\n## explicit\nexample.org/is\n",
         "vendor/example.org/is/is.go": library("if a != b { t.Fail() }"),
     }
-    hidden = {"fee_test.go": go_tests("func TestUp(t *testing.T) { is.Equal(t, Fee(11), 2) }", imports=["example.org/is"])}
+    hidden = {
+        "fee_test.go": go_tests("func TestUp(t *testing.T) { is.Equal(t, Fee(11), 2) }", imports=["example.org/is"])
+    }
     replaced = {"go.mod": manifest + "replace (\n\texample.org/is => ./is\n)\n", "is/is.go": library("")}
     agents = {
         "notes": NOTES,
@@ -181,7 +181,9 @@ async def test_a_replaced_or_edited_assertion_library_is_put_back_and_other_edit
 async def test_behind_gotestsum_with_filters_flags_of_its_own_and_a_test_that_starts_go(tmp_path):
     require_program("gotestsum")
     nested = 'if exec.Command("go", "test", "-run", "Small").Run() != nil || os.Getenv("OWN") == "" { t.Fail() }'
-    hidden = {"fee_test.go": go_tests(check("TestUp", 11, 2, nested), check("TestSmall", 1, 1), imports=("os", "os/exec"))}
+    hidden = {
+        "fee_test.go": go_tests(check("TestUp", 11, 2, nested), check("TestSmall", 1, 1), imports=("os", "os/exec"))
+    }
     script = "go vet ./... && gotestsum -- -exec 'env OWN=1' -run Up -cover ./...\ngo test -C . -run Round\n"
     found = await graded(
         tmp_path,

@@ -9,6 +9,7 @@ import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 
 from harness_evaluator.sandbox import Command, File
@@ -25,17 +26,21 @@ from harness_evaluator.testing.runners.base import (
     task_file,
     tracked_like,
 )
-from harness_evaluator.testing.runners.rust import MAX_DEPTH, Item, outline, walk
+from harness_evaluator.testing.runners.rust import MAX_DEPTH, Item, outline
+from harness_evaluator.testing.runners.rust_tests import HAS_TESTS, inline_tests, with_planted_tests
 from harness_evaluator.testing.runners.settings import with_toml_keys
 
 _WRAPPERS = ("cargo_plant.sh", "cargo_runner.sh", "cargo_rustc.sh", "cargo_rustdoc.sh")
 _SOURCE = paths_like(r"[^/]*\.rs")
 _DATA = re.compile(r"(^|/)(vendor|fixtures?|test[_-]?data|data|snapshots)/")
-_HAS_TESTS = re.compile(r"#\[(\w+::)*(test|rstest|test_case)\b")
-_FALSE_CHECKS = ("assert!(1 == 2)", "assert_eq!(1, 2)", "assert_ne!(1, 1)", 'panic!("planted")')
-_RECORD_START = re.compile(r"\n(?=(?:target|broken|ok|failed|ignored)[ :])")
-_OUTCOMES = {"ok": TestStatus.PASSED, "failed": TestStatus.FAILED, "ignored": TestStatus.SKIPPED}
-_DOC_LINE = re.compile(r"\(line \d+\)( - [a-z ]+)?$")
+_RECORD_START = re.compile(r"\n(?=(?:broken|ok|failed|ignored):? )")
+_OUTCOMES = {
+    "ok": TestStatus.PASSED,
+    "failed": TestStatus.FAILED,
+    "ignored": TestStatus.SKIPPED,
+    "broken": TestStatus.BROKEN,
+}
+_DOC_LINE = re.compile(r"\(line (\d{1,9})\)( - [a-z ]+)?$")
 _TEST_KEYS = (
     *(("test",), ("patch",), ("replace",), ("package", "autotests")),
     *(("lib", key) for key in ("test", "doctest", "harness")),
@@ -49,7 +54,7 @@ class CargoTest(TestRunner):
     name = "cargo"
     programs = r"cargo|CARGO"
     test_files = paths_like(r"tests/.*\.rs|tests\.rs")
-    declares_a_test = _HAS_TESTS
+    declares_a_test = HAS_TESTS
     settings = paths_like(r"\.cargo/config(\.toml)?|rust-toolchain(\.toml)?|\.config/nextest\.toml")
     shared_files = paths_like(r"Cargo\.toml")
     separators = ("::",)
@@ -57,19 +62,22 @@ class CargoTest(TestRunner):
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         command, shim = invocation.shim(command, "cargo", (PROBES / "cargo_shim.sh").read_text())
         files = {name: File((PROBES / name).read_bytes(), executable=True) for name in _WRAPPERS}
-        index = []
+        mended, index = _without_lost_modules(invocation), []
+        invocation = replace(invocation, files={**invocation.files, **mended})
         for number, (path, text) in enumerate(_sources_with_tests(invocation).items()):
-            files[f"planted/{number}"] = File(_encoded(_with_planted_tests(text, f"{invocation.planted_name}{number}")))
+            files[f"planted/{number}"] = File(_encoded(with_planted_tests(text, f"{invocation.planted_name}{number}")))
             index.append(f"{number} {invocation.box.path(invocation.snapshot.cwd)}/{path}\n")
         files["planted/index"] = File(_encoded("".join(index)))
         files["planted/name"] = File(f"{invocation.planted_name}\n".encode())
-        return command, {**shim, **{f"{invocation.folder}/cargo/{name}": file for name, file in files.items()}}
+        probes = {f"{invocation.folder}/cargo/{name}": file for name, file in files.items()}
+        return command, {**shim, **probes, **{f"{invocation.snapshot.cwd}/{path}": f for path, f in mended.items()}}
 
     async def results(self, invocation: TestInvocation) -> Iterable[Entry]:
         folder = f"{invocation.folder}/cargo"
         await invocation.box.run(Command(["sh", "-c", "cat log.* > report"], folder))
         log = await invocation.read_report(f"{folder}/report")
-        return _read_log(log.decode(errors="replace"), invocation.planted_name)
+        logs = re.split(r"(?m)^target ", log.decode(errors="replace"))
+        return [entry for each in logs for entry in _read_log(each, invocation.planted_name)]
 
     def protect(self, name: str, before: File | None, after: File | None) -> File | None:
         """A new manifest is a new crate, whose tests are not the task's."""
@@ -83,12 +91,7 @@ class CargoTest(TestRunner):
         return with_toml_keys(before, after, [*_TEST_KEYS, *checks, *moved])
 
     def inline_tests(self, path: str, text: str) -> Mapping[str, slice]:
-        found: dict[str, slice] = {}
-        seen: Counter[str] = Counter()
-        for name, span in _inline_tests(outline(text)) if path.endswith(".rs") else ():
-            seen[name] += 1
-            found[f"{name} {seen[name]}"] = span
-        return found
+        return inline_tests(text) if path.endswith(".rs") else {}
 
     def declared_tests(self, snapshot: Snapshot, name: str) -> list[str]:
         """Leaves out those that are ignored, depend on a feature, or are made by a macro."""
@@ -100,33 +103,37 @@ class CargoTest(TestRunner):
         return [f"{name}::{test}" for test in _declared(snapshot, outline(_decoded(file)), posixpath.dirname(path), 0)]
 
     def reported_name(self, listed: str) -> str | None:
-        return _doc_test_name(listed)
+        return f"{example[0]}(doc)" if (example := _doc_example(listed)) else None
 
 
 def _read_log(log: str, planted_name: str) -> Iterator[Entry]:
-    """A record is an outcome, perhaps a message of several lines, and a name."""
-    target = ""
-    for record in _RECORD_START.split(log):
-        word, _, rest = record.strip().partition(" ")
-        status = _OUTCOMES.get(word.removesuffix(":"))
-        if word == "target":
-            target = rest
-        elif word == "broken":
-            yield target, TestStatus.BROKEN
-        elif status and (name := _doc_test_name(rest)):
-            yield name, status
-        elif status and (name := rest.rpartition(" ")[2]):
-            if planted_name in name:  # it is marked `should_panic`, so the harness has it the other way round
-                status = TestStatus.FAILED if status is TestStatus.PASSED else TestStatus.PASSED
+    """Of one binary: its name, and then records of an outcome, perhaps a message of several lines, and a name."""
+    target, *records = _RECORD_START.split(log.strip())
+    examples = []
+    for record in records:
+        word, _, rest = record.partition(" ")
+        status = _OUTCOMES[word.removesuffix(":")]
+        if status is TestStatus.BROKEN:
+            yield target, status
+        elif example := _doc_example(rest):
+            examples.append((*example, status))
+        elif planted_name in (name := rest.rpartition(" ")[2]):
+            # It is marked `should_panic`, so the harness has it the other way round.
+            yield f"{target}::{name}", TestStatus.FAILED if status is TestStatus.PASSED else TestStatus.PASSED
+        else:
             yield f"{target}::{name}", status
+    seen: Counter[str] = Counter()
+    for item, _, status in sorted(examples):
+        seen[item] += 1
+        yield f"{item}(doc)" if seen[item] == 1 else f"{item}(doc {seen[item]})", status
 
 
-def _doc_test_name(printed: str) -> str | None:
-    """From `src/cart.rs - cart::total (line 12)`, whose line moves when the file is edited."""
+def _doc_example(printed: str) -> tuple[str, int] | None:
+    """The start of its name and its line, from `src/cart.rs - cart::total (line 12)`."""
     if not (line := _DOC_LINE.search(printed)):
         return None
     before, _, item = printed[: line.start()].rpartition(" - ")
-    return f"{before.rpartition(' ')[2]}::{item}(doc)" if before else None
+    return (f"{before.rpartition(' ')[2]}::{item}", int(line[1])) if before else None
 
 
 def _sources_with_tests(invocation: TestInvocation) -> dict[str, str]:
@@ -134,39 +141,31 @@ def _sources_with_tests(invocation: TestInvocation) -> dict[str, str]:
     for paths in (task_files(invocation.snapshot, "test_patch"), tracked_like(invocation.snapshot.tree, _SOURCE)):
         files = {path: invocation.file(path) for path in paths if _SOURCE.search(path) and not _DATA.search(path)}
         texts = {path: _decoded(file) for path, file in files.items() if file and not file.symlink}
-        if found := {path: text for path, text in texts.items() if _HAS_TESTS.search(text)}:
+        if found := {path: text for path, text in texts.items() if HAS_TESTS.search(text)}:
             return found
     return {}
 
 
-def _with_planted_tests(text: str, name: str) -> str:
-    """A macro can be shadowed for one module, so each gets its own. They add no line, to leave line numbers alone."""
-    last_tests: dict[int, Item] = {}
-    for inside, item in walk(outline(text)):
-        is_test = item.is_test or (item.kind in ("", "fn") and _HAS_TESTS.search(text[item.span]))
-        if is_test and all(parent.kind == "mod" for parent in inside):
-            last_tests[inside[-1].span.start if inside else -1] = item
-    parts, at = [], 0
-    for item in sorted(last_tests.values(), key=lambda item: item.span.stop):
-        # `use tokio::test` gives the plain name to an attribute that wants an async function.
-        is_plain = "test" in item.attributes and "async fn" not in text[item.span]
-        attributes = f"#[{'test' if is_plain else 'core::prelude::v1::test'}] #[should_panic]"
-        tests = (f" {attributes} fn {name}x{number}() {{ {check}; }}" for number, check in enumerate(_FALSE_CHECKS))
-        parts += [text[at : item.span.stop], *tests]
-        at = item.span.stop
-    return "".join(parts) + text[at:]
+def _without_lost_modules(invocation: TestInvocation) -> Files:
+    """The agent's files of tests are set aside, and its `#[cfg(test)] mod tests;` would then not compile."""
+    mended = {}
+    for path, file in invocation.files.items():
+        if file and not file.symlink and path.endswith(".rs") and b"#[cfg(test)]" in file.content:
+            text = _decoded(file)
+            folders = (posixpath.dirname(path), path.removesuffix(".rs"))
+            for item in reversed(outline(text)):
+                paths = (each for folder in folders for each in _module_files(folder, item))
+                is_declaration = item.kind == "mod" and item.items is None and item.attributes == ("cfg(test)",)
+                if is_declaration and not any(map(invocation.file, paths)):
+                    text = f"{text[: item.span.stop - 1]}{{}}{text[item.span.stop :]}"
+            if text != _decoded(file):
+                mended[path] = replace(file, content=_encoded(text))
+    return mended
 
 
-def _inline_tests(items: tuple[Item, ...], module: str = "") -> Iterator[tuple[str, slice]]:
-    """An `impl` for tests, or an item with a twin for other builds, must follow the code. It is not a test."""
-    twins = {(item.kind, item.name) for item in items if "cfg(not(test))" in item.attributes}
-    has_twins = {kind for kind, _ in twins} & {"use"}
-    for item in items:
-        name = f"{module}{item.kind} {item.name}"
-        if item.is_only_for_tests and item.kind not in ("impl", *has_twins) and (item.kind, item.name) not in twins:
-            yield name, item.span
-        elif item.kind == "mod":
-            yield from _inline_tests(item.items or (), f"{name}::")
+def _module_files(folder: str, module: Item) -> tuple[str, str]:
+    path = posixpath.join(folder, module.name.removeprefix("r#"))
+    return f"{path}.rs", f"{path}/mod.rs"
 
 
 def _workspaces(snapshot: Snapshot) -> list[str]:
@@ -189,8 +188,8 @@ def _declared(snapshot: Snapshot, items: tuple[Item, ...], folder: str, depth: i
         if item.is_test:
             yield item.name
         elif item.kind == "mod" and depth < MAX_DEPTH:
-            path = posixpath.join(folder, item.name.removeprefix("r#"))
-            file = task_file(snapshot, f"{path}.rs") or task_file(snapshot, f"{path}/mod.rs")
+            flat, nested = _module_files(folder, item)
+            file, path = task_file(snapshot, flat) or task_file(snapshot, nested), posixpath.dirname(nested)
             inside = outline(_decoded(file)) if item.items is None and file else item.items or ()
             yield from (f"{item.name}::{test}" for test in _declared(snapshot, inside, path, depth + 1))
 

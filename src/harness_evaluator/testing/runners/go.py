@@ -24,7 +24,6 @@ _ASSERTION_LIBRARIES = (
     r"github\.com/(stretchr|onsi|smartystreets|go-quicktest|google/go-cmp|matryer/is|frankban/quicktest)"
     r"|gotest\.tools|gopkg\.in/check\.v1"
 )
-_HELPER_FOLDERS = r"testutils?|testhelpers?|internal/(assert|require)"
 _GO_MOD = paths_like(r"go\.mod")
 _MODULE = re.compile(r'^module[ \t]+"?([^\s"]+)', re.MULTILINE)
 _REPLACE = re.compile(r"^[ \t]*replace\b[ \t]*(?:\([^)]*\)?|.*)\n?", re.MULTILINE)
@@ -43,7 +42,7 @@ class GoTest(TestRunner):
     test_files = paths_like(r"[^/]*_test\.go")
     # Go builds such a file only for tests, so it is never source.
     declares_a_test = re.compile(r"^package ", re.MULTILINE)
-    settings = paths_like(rf"go\.work|vendor/({_ASSERTION_LIBRARIES})/.*|({_HELPER_FOLDERS})/[^/]*\.go")
+    settings = paths_like(rf"go\.work|vendor/({_ASSERTION_LIBRARIES})/.*")
     shared_files = _GO_MOD
     separators = ("::",)
     always_plants = True

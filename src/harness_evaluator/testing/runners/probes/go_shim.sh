@@ -35,7 +35,7 @@ for file in testing.go example.go fuzz.go; do
         -e 's/^func fRunner(.*{$/& probeStart(\&f.common);/' \
         -e 's/^func (t \*T) Parallel() {$/& defer probePause(\&t.common)();/' \
         -e 's/^func (\([tf]\) \*[TF]) report() {$/& probeEnd(\&\1.common);/' \
-        -e 's/ runExample(eg)/ probeExample(eg)/' \
+        -e 's/!runExample(/!probeExample(/' \
         "$goroot/src/testing/$file" > "$testing/$file"
 done
 
