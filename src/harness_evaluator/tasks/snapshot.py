@@ -24,6 +24,7 @@ from harness_evaluator.sandbox.install import bun, require_images, run_step
 from harness_evaluator.sandbox.registries import RegistrySettings
 from harness_evaluator.sandbox.toolchains import share
 from harness_evaluator.tasks import ecosystems, repositories
+from harness_evaluator.tasks.builds import extension_projects
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.scripts import Script, names_program, paths_named, scripts_of
@@ -70,8 +71,11 @@ python -c 'import pytest' 2>/dev/null && exit
 if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=8,<10'; else pip install pytest; fi
 """
 _RUN_SCRIPT = 'cd "./$2"; exec "$(command -v bash || echo sh)" -ec "$1"'
-_FOLLOW_REPOSITORY = '[ ! -x "$VIRTUAL_ENV/bin/python" ] || RELOCATE="$1" exec "$VIRTUAL_ENV/bin/python" -I -'
-_EDITABLE = Path(__file__).with_name("editable.py")
+_FOLLOW_REPOSITORY = """
+export RELOCATE="$1"; shift
+[ ! -x "$VIRTUAL_ENV/bin/python" ] || exec "$VIRTUAL_ENV/bin/python" -I - finish "$@"
+"""
+EDITABLE = Path(__file__).with_name("editable.py")
 
 
 def mentions(task: TaskSpec, tree: Tree, programs: str) -> bool:
@@ -120,6 +124,12 @@ class Snapshot:
     """It has a virtual environment."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Those of its ecosystems."""
+    before_set_up: Tree | None = None
+
+    @property
+    def source(self) -> Tree:
+        """The repository without what the set-up made."""
+        return self.before_set_up or self.tree
 
     @property
     def key(self) -> str:
@@ -214,6 +224,7 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_pr
     task, source = bare.task, bare.tree
     script = task.setup_script or ""
     pytest = not task.docker_image and mentions(task, source, r"py\.?test")
+    editable, extensions = EDITABLE.read_bytes(), extension_projects(source, script, task.workdir)
     homes = [ecosystem.home for ecosystem in used if ecosystem.home]
     settings = [ecosystem.settings() for ecosystem in used]
 
@@ -230,13 +241,13 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_pr
             await _step(box, bare, "installing pytest", _ADD_PYTEST)
         if script and bare.python:
             moved = "yes" if box.path(bare.cwd) != bare.cwd else ""
-            await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, moved, stdin=_EDITABLE.read_bytes())
+            await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, moved, *extensions, stdin=editable)
         if script:
             await _keep_what_changed(box, bare)
             await in_thread(_require_intact_tree, bare)
 
     depends_on = script and await in_thread(inputs, script, source, task.workdir)
-    ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, _EDITABLE.read_bytes(), [e.after for e in used])
+    ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, editable, extensions, [e.after for e in used])
     steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image))
     toolchains = [mount.source for mount in bare.tools if isinstance(mount.source, Path)]
     lasting = [found.lasting for found in settings]
@@ -249,7 +260,7 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_pr
     copies = [Mount(volume, home, copy=True) for volume, home in zip(filled, homes, strict=True)]
     tools = (*(tool for tool in bare.tools if tool.at not in homes), mount, *copies)
     offline = {name: value for e in used for name, value in {**e.env, **e.offline_env}.items()}
-    return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline})
+    return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
 async def _run_script(box: Box, bare: Snapshot, used: list[Ecosystem], settings: list[RegistrySettings]) -> None:
