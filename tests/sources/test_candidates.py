@@ -119,10 +119,10 @@ async def test_commits_with_the_same_dependencies_share_an_environment(tmp_path,
 
 async def test_a_flaky_test_is_left_out_unless_the_task_rests_on_it(tmp_path, sandbox):
     (snapshot,) = await snapshots(sandbox, one_fix(tmp_path / "shop"), TaskTemplate(test_command=UNITTEST))
-    good = SuiteRun(dict.fromkeys(("new", "old", "moody"), Status.PASSED), (Status.FAILED,), Completed(0, "", "", 1))
+    good = SuiteRun(dict.fromkeys(("new", "old", "moody"), (Status.PASSED,)), (Status.FAILED,), Completed(0, "", "", 1))
 
     def failing(name):
-        return replace(good, statuses={**good.statuses, name: Status.FAILED})
+        return replace(good, outcomes={**good.outcomes, name: (Status.FAILED,)})
 
     task = list_tests(RepeatedRuns(snapshot, [good, failing("moody"), good], [failing("new")] * 2))
     assert (task.fail_to_pass, task.pass_to_pass) == (("new",), ("old",))

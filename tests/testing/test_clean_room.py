@@ -5,8 +5,9 @@ import pytest
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.testing.clean_room import clean_room
-from harness_evaluator.testing.runners.base import merge, read_junit, read_lines
-from harness_evaluator.testing.runners.script import read_console
+from harness_evaluator.testing.console import read_counts
+from harness_evaluator.testing.runners.base import read_junit, read_lines
+from harness_evaluator.testing.suite import by_name
 from tests.support import new_file
 from tests.tasks.projects import task_on, write
 
@@ -63,11 +64,11 @@ async def test_only_the_test_settings_of_a_shared_file_are_guarded(snapshot):
     ],
 )
 def test_console_formats(output, passed, total):
-    statuses = [status for _, status in read_console(output)]
+    statuses = [status for _, status in read_counts(output)]
     assert (statuses.count("passed"), len(statuses)) == (passed, total)
 
 
 def test_a_later_word_cannot_undo_a_failure_and_rubbish_is_no_result():
     lines = b'["a", "failed"]\n["a", "passed"]\n7\n["b", "fine"]\n' + b"[" * 10_000 + b'\n["c", "pas'
-    assert merge(read_lines(lines)) == {"a": "failed"}
+    assert by_name(read_lines(lines)) == {"a": ["failed", "passed"]}
     assert list(read_junit(b"<testsuite><testcase name='a'/>")) == []

@@ -32,6 +32,7 @@ from harness_evaluator.scripted import Say, Shell
 from harness_evaluator.suspension import Stopwatch
 from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import list_files, read_file
+from harness_evaluator.testing.console import head_and_tail
 from harness_evaluator.testing.control import (
     FAILED,
     Breakdown,
@@ -42,7 +43,7 @@ from harness_evaluator.testing.control import (
     unpaused,
 )
 from harness_evaluator.testing.runners.base import MAX_REPORT_BYTES, TestStatus
-from harness_evaluator.testing.scoring import ErrorClass, head_and_tail
+from harness_evaluator.testing.scoring import ErrorClass
 
 LOGS, TESTS, SOLUTION = "/logs", "/tests", "/solution"
 NOT_CLEAN_ROOM = "Grading was not clean-room: the tests ran in the agent's own box, which it could have rigged."

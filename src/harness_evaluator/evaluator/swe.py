@@ -1,24 +1,23 @@
 """The `swe` track: a change to a repository, graded by hidden tests."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.preparation import Preparation
-from harness_evaluator.concurrency import in_thread, run_blocking
+from harness_evaluator.concurrency import run_blocking
 from harness_evaluator.config import Limits, SandboxKind, TaskSpec, TaskTrack
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.evaluator.repository import RepositoryTrack, open_workdir, with_timeout
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, TestResult, Verdict
-from harness_evaluator.sandbox import Sandbox
-from harness_evaluator.tasks.changes import Change, files_of, task_files
-from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenControlError
+from harness_evaluator.testing.expected import ExpectedTests, expected_tests
+from harness_evaluator.testing.grading import grade, untested
 from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.scoring import ErrorClass, ExpectedTests, derive, expected_tests, first_runs, score
-from harness_evaluator.testing.suite import SuiteRun, run_suite
+from harness_evaluator.testing.scoring import ErrorClass
 from harness_evaluator.testing.validation import Validation, validate_tests
 
 __all__ = ["ErrorClass", "EvaluationResult", "SWEEvaluator"]
@@ -45,59 +44,7 @@ class SweTrack(RepositoryTrack):
         return await validate_tests(prepared.sandbox, environment)
 
     async def _expected_tests(self, prepared: Preparation, snapshot: Snapshot) -> ExpectedTests:
-        async def find() -> ExpectedTests:
-            expected = await expected_tests(prepared.sandbox, snapshot)
-            if not expected.fail_to_pass:
-                prepared.on_progress(
-                    f"Task {self.task.id} has no test that fails before the work, so any edit may pass."
-                )
-            return expected
-
-        return await prepared.about(snapshot, "expected tests", find)
-
-
-async def grade(
-    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, change: Change, limits: Limits
-) -> Verdict:
-    """Run the task's own tests on the change, in a new box.
-
-    Raises `SandboxError` if they do not pass, and the cache or the control is broken.
-    """
-    if untested := _untested(change):
-        return untested
-
-    async def test(files: Files) -> SuiteRun:
-        run = await run_suite(sandbox, snapshot, files, limits, console=expected.from_console, passed=passed)
-        if not passed(run):
-            await snapshot.require_intact(sandbox)
-        return run
-
-    def passed(run: SuiteRun) -> bool:
-        return score(expected, run, "").passed
-
-    async def require_sound_control() -> None:
-        """A reference must pass. The untouched task must do no worse than when its tests were first run."""
-        reference = await in_thread(task_files, snapshot, "solution_patch")
-        run = await test(reference)
-        breakdown = run.breakdown(planted=expected.planted)
-        if not passed(run) and (reference or breakdown not in (None, expected.untouched_breakdown)):
-            became = breakdown or FAILED
-            raise BrokenControlError(snapshot.task.id, became, has_reference=bool(reference), output=run.output)
-
-    work = await in_thread(files_of, snapshot, change.diff)
-    for _ in range(RUNS_OF_THE_WORK):
-        run = await test(work)
-        verdict = score(expected, run, change.diff)
-        if verdict.passed or not (breakdown := run.breakdown(planted=expected.planted)):
-            break
-        if breakdown is not expected.untouched_breakdown:  # or else the control breaks down so on any machine
-            await require_sound_control()
-    return verdict
-
-
-def _untested(change: Change) -> Verdict | None:
-    error_class = ErrorClass.CRASH if change.too_large else ErrorClass.NO_CHANGE
-    return None if change.diff else Verdict(False, 0.0, error_class, change.why_empty, progress=0.0)
+        return await prepared.about(snapshot, "expected tests", partial(expected_tests, prepared.sandbox, snapshot))
 
 
 @dataclass
@@ -127,7 +74,7 @@ class SWEEvaluator:
         self.sandbox = SandboxKind.parse(sandbox)
 
     def evaluate(self, task: TaskSpec, workdir: str | Path, timeout: float | None = None) -> EvaluationResult:
-        """`timeout` replaces the task's own. A task that cannot be set up, or whose tests do not apply, is a crash.
+        """`timeout` replaces the task's own. A task that cannot be set up, or cannot tell right from wrong, is a crash.
 
         Raises `SandboxError` if the tests break down, and do so with the control too.
         """
@@ -153,10 +100,9 @@ class SWEEvaluator:
         change = Change("")
         try:
             sandbox, snapshot, change = await open_workdir(self.sandbox, task, workdir)
-            if verdict := _untested(change):
+            if verdict := untested(change):
                 return verdict, change
-            # Not `expected_tests`: no money is at stake here, so a weak task gets a caveat and not a refusal.
-            expected = derive(snapshot, *await first_runs(sandbox, snapshot))
+            expected = await expected_tests(sandbox, snapshot)
             return await grade(sandbox, snapshot, expected, change, Limits()), change
         except SetupError as error:
             return Verdict(False, 0.0, ErrorClass.CRASH, str(error)), change

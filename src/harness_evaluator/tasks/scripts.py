@@ -21,6 +21,12 @@ _PACKAGE_MANAGER = re.compile(
 )
 _ACROSS_PACKAGES = re.compile(r"turbo|lerna|\bnx\b|workspace|--filter|--recursive| -(r|w|ws|F)\b")
 _SHELL = re.compile(rb"#!.*\b(ba|da|z)?sh\b")
+_NOT_ONLY_SCRIPTS = (*_MAKEFILES, ".mk", "package.json")
+_RUNS_A_FILE = re.compile(
+    r"(?:(?<![\w.-])(?:python[\d.]*|node|tsx|ruby|perl|php|lua|(?:ba)?sh)(?: +-[\w=-]+)* +"
+    r"|(?<!\S)(?:--require|--import|--preload|--config|--file)[ =]+|(?:^|[;&|]) *@?(?=\./))([\w./-]+)",
+    re.MULTILINE,
+)
 _COMMENT = re.compile(r"^\s*#.*", re.MULTILINE)
 
 
@@ -56,6 +62,19 @@ def paths_named(script: Script) -> set[str]:
     """Each of its words as a path from the repository's root, from every folder that it may be in."""
     words = [word.partition("::")[0] for word in _WORD.findall(script.text)]
     return {_joined(folder, word) for folder in _folders(script) for word in words}
+
+
+def files_run_by(scripts: tuple[Script, ...]) -> set[str]:
+    """The shell scripts among these, and the files that they give to an interpreter or name as settings."""
+    paths = {script.path for script in scripts if script.path and not script.path.endswith(_NOT_ONLY_SCRIPTS)}
+    for script in scripts:
+        words = [word for found in _RUNS_A_FILE.findall(script.text) for word in _as_files(found)]
+        paths |= {_joined(folder, word) for folder in _folders(script) for word in words}
+    return paths
+
+
+def _as_files(word: str) -> tuple[str, ...]:
+    return word, f"{word}.js", f"{word.replace('.', '/')}.py"
 
 
 def _reached_from(tree: Tree, script: Script) -> Iterator[Script]:

@@ -1,12 +1,11 @@
 """One run of a task's tests, in a new box."""
 
 import re
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from functools import cached_property, partial
-from itertools import takewhile
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
@@ -15,23 +14,31 @@ from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.clean_room import clean_room
+from harness_evaluator.testing.clean_room import CleanRoom, as_submitted, clean_room
+from harness_evaluator.testing.console import read_counts, read_sympy, stopping_error
 from harness_evaluator.testing.control import Breakdown, limit_reached, unpaused, was_killed
-from harness_evaluator.testing.runners import is_test_name, reported_name, runners_of, separators
-from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestStatus, merge, worst
-from harness_evaluator.testing.runners.script import console_results
+from harness_evaluator.testing.names import ReportedNames, renames
+from harness_evaluator.testing.runners import is_test_name, runners_of
+from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestRunner, TestStatus, worst
 
 _FILES_READ_BACK = 10
-_NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")
+
+
+class ResultSource(StrEnum):
+    """Where the results of a run are read, from the best place to the worst."""
+
+    REPORT = "report"
+    CONSOLE = "console"
+    EXIT_CODE = "exit code"
 
 
 @dataclass(frozen=True)
 class SuiteRun:
-    statuses: Mapping[str, TestStatus]
-    """Of the task's tests, without the planted ones."""
+    outcomes: Mapping[str, Sequence[TestStatus]]
+    """Of the task's tests, without the planted ones. Tests that share a name, and subtests, give a name several."""
     planted: tuple[TestStatus, ...]
     done: Completed
-    from_console: bool = False
+    source: ResultSource = ResultSource.REPORT
     rewritten: bool = False
     """A hidden test's file changed while the tests ran."""
     neutralised: tuple[str, ...] = ()
@@ -41,65 +48,48 @@ class SuiteRun:
         return self.done.stdout + self.done.stderr
 
     @property
+    def error(self) -> str:
+        return stopping_error(self.output)
+
+    @property
     def ran_any(self) -> bool:
-        return any(status is not TestStatus.BROKEN for status in self.statuses.values())
+        return bool(self.named(TestStatus.PASSED, TestStatus.SKIPPED, TestStatus.FAILED))
 
     @property
     def failing(self) -> list[str]:
-        return [name for name, status in self.statuses.items() if status in (TestStatus.FAILED, TestStatus.BROKEN)]
+        return self.named(TestStatus.FAILED, TestStatus.BROKEN)
+
+    @cached_property
+    def names(self) -> ReportedNames:
+        return ReportedNames(self.outcomes)
+
+    def named(self, *statuses: TestStatus) -> list[str]:
+        """The names that have one of these among their outcomes."""
+        return [name for name, outcomes in self.outcomes.items() if any(each in statuses for each in outcomes)]
+
+    def status(self, listed: str) -> TestStatus:
+        """The worst outcome of the tests that the name stands for."""
+        return worst(status for name in self.names.matching(listed) for status in self.outcomes[name])
 
     def breakdown(self, *, planted: bool) -> Breakdown | None:
         """`planted` says that a run which reaches its end reports a planted test."""
         if limit := limit_reached(self.done):
             return limit
         if not self.ran_any:
-            return Breakdown.NOT_LOADED if self.statuses else Breakdown.NOT_STARTED
+            return Breakdown.NOT_LOADED if self.outcomes else Breakdown.NOT_STARTED
         return Breakdown.CUT_SHORT if was_killed(self.done) or (planted and not self.planted) else None
 
-    def status(self, name: str) -> TestStatus:
-        """A name may also stand for a file, a class or a test's parameters, and then has their worst status."""
-        if name not in self.statuses:
-            name = reported_name(name)
-        if name in self.statuses:
-            return self.statuses[name]
-        cut_short = name.count("[") > name.count("]")
-        starts = [name] if cut_short else [name + separator for separator in separators()]
-        return worst(self.statuses[found] for start in starts for found in self._starting(start))
-
     def named_as(self, names: Iterable[str]) -> "SuiteRun":
-        """This run, with a test renamed to one of `names` that is missing if their parameters differ only in numbers.
-
-        A parameter may hold the time or a memory address, which is new in each run.
-        """
-        wanted = dict.fromkeys(names)
-        missing = defaultdict(list)
-        for name in reversed(wanted):
-            if name.endswith("]") and name not in self.statuses:
-                missing[_shape(name)].append(name)
-
-        def rename(name: str) -> str:
-            return missing[_shape(name)].pop() if name not in wanted and missing.get(_shape(name)) else name
-
-        return replace(self, statuses={rename(n): status for n, status in self.statuses.items()}) if missing else self
-
-    def _starting(self, start: str) -> list[str]:
-        later = (self._names[index] for index in range(bisect_left(self._names, start), len(self._names)))
-        return list(takewhile(lambda name: name.startswith(start), later))
-
-    @cached_property
-    def _names(self) -> list[str]:
-        return sorted(self.statuses)
-
-
-def _shape(name: str) -> str:
-    test, _, parameters = name.partition("[")
-    return f"{test}[{_NUMBER.sub('0', parameters)}"
+        """This run, with those of `names` for the tests whose parameters change from run to run."""
+        if not (new := renames(self.outcomes, names)):
+            return self
+        return replace(self, outcomes={new.get(name, name): outcomes for name, outcomes in self.outcomes.items()})
 
 
 def aligned(task: TaskSpec, runs: Sequence[SuiteRun]) -> list[SuiteRun]:
     """The runs, with one name for each test: the task's if it lists one, or else the first run's."""
     first = runs[0].named_as((*(task.fail_to_pass or ()), *(task.pass_to_pass or ())))
-    return [first, *(run.named_as(first.statuses) for run in runs[1:])]
+    return [first, *(run.named_as(first.outcomes) for run in runs[1:])]
 
 
 async def run_suite(
@@ -107,21 +97,31 @@ async def run_suite(
     snapshot: Snapshot,
     work: Files,
     limits: Limits,
-    *,
-    console: bool = True,
+    source: ResultSource | None = None,
     passed: Callable[[SuiteRun], bool] | None = None,
 ) -> SuiteRun:
-    """Test `work` in a clean room. With `console`, counts are read from the output if the runner has no report.
+    """Test `work` in a clean room. With no `source`, results come from the report, or else from the console.
 
     A run during which this process was suspended is done again, unless it `passed`.
     """
-    return await unpaused(partial(_run_once, sandbox, snapshot, work, limits, console), passed)
-
-
-async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits, console: bool) -> SuiteRun:
-    task, runners = snapshot.task, runners_of(snapshot)
-    runners = runners[-1:] if task.test_report else runners
     room = await in_thread(clean_room, snapshot, work)
+    return await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
+
+
+async def run_as_submitted(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits) -> SuiteRun:
+    """The plain test command, with the agent's own tests and settings beside the hidden tests."""
+    room = await in_thread(as_submitted, snapshot, work)
+    return await _run_once(sandbox, snapshot, room, (), limits, ResultSource.EXIT_CODE)
+
+
+async def _run_once(
+    sandbox: Sandbox,
+    snapshot: Snapshot,
+    room: CleanRoom,
+    runners: Sequence[TestRunner],
+    limits: Limits,
+    source: ResultSource | None,
+) -> SuiteRun:
     async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
         invocation = TestInvocation(box, snapshot, room.files)
         command, written = snapshot.test_command(box), in_box(snapshot, room.files)
@@ -133,12 +133,31 @@ async def _run_once(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: L
         reported = [entry for runner in runners for entry in await runner.results(invocation)]
         hidden = sorted(f"{snapshot.cwd}/{path}" for path in task_files(snapshot, "test_patch") if is_test_name(path))
         rewritten = [await _differs(box, path, written[path]) for path in hidden[:_FILES_READ_BACK]]
-    printed = console_results(task, done.stdout + done.stderr) if console and not reported else None
-    printed = list(printed or ()) or None
-    entries = reported if printed is None else printed
-    statuses = merge(_as_swebench_lists(entries) if task.scoring is Scoring.SWEBENCH else entries)
-    planted = invocation.take_planted(statuses)
-    return SuiteRun(statuses, planted, done, printed is not None, any(rewritten), room.neutralised)
+    source, entries = await in_thread(_read_results, snapshot.task, reported, done, source)
+    outcomes = by_name(entries)
+    planted = invocation.take_planted(outcomes)
+    return SuiteRun(outcomes, planted, done, source, any(rewritten), room.neutralised)
+
+
+def _read_results(
+    task: TaskSpec, reported: list[Entry], done: Completed, source: ResultSource | None
+) -> tuple[ResultSource, Iterable[Entry]]:
+    is_swebench = task.scoring is Scoring.SWEBENCH
+    if source is ResultSource.EXIT_CODE:
+        return source, [("test_command", TestStatus.FAILED if done.exit_code or done.timed_out else TestStatus.PASSED)]
+    if source is ResultSource.CONSOLE or not (source or reported or task.test_report):
+        read = read_sympy if is_swebench else read_counts
+        if printed := list(read(done.stdout + done.stderr)):
+            return ResultSource.CONSOLE, printed
+        return source or ResultSource.REPORT, ()
+    return ResultSource.REPORT, _as_swebench_lists(reported) if is_swebench else reported
+
+
+def by_name(entries: Iterable[Entry]) -> dict[str, list[TestStatus]]:
+    outcomes = defaultdict(list)
+    for name, status in entries:
+        outcomes[name.encode(errors="replace").decode()].append(status)
+    return dict(outcomes)
 
 
 def _as_swebench_lists(entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -1,5 +1,6 @@
 """Whether a task's hidden tests tell a solution from no solution, on every run."""
 
+import posixpath
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,9 +9,10 @@ from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.expected import ExpectedTests, cache_of, derive, unfit
 from harness_evaluator.testing.runners import name_prefixes
 from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.scoring import ExpectedTests, cache_of, derive, score, unfit
+from harness_evaluator.testing.scoring import score
 from harness_evaluator.testing.suite import SuiteRun, aligned, run_suite
 from harness_evaluator.wording import some
 
@@ -49,22 +51,21 @@ class RepeatedRuns:
     def flaky(self) -> tuple[str, ...]:
         """The tests that pass in only some runs, and that count or would have counted had another run come first."""
         task = self.snapshot.task
-        names = dict.fromkeys((*self.expected.fail_to_pass, *self.expected.pass_to_pass))
+        names = dict.fromkeys(self.expected.names)
         if task.fail_to_pass is None or task.pass_to_pass is None:
-            names |= dict.fromkeys(name for run in self.solved or self.untouched for name in run.statuses)
-        return tuple(name for name in names if _varies(name, self.solved) or _varies(name, self.untouched))
+            names |= dict.fromkeys(name for run in self.solved or self.untouched for name in run.outcomes)
+        return tuple(name for name in names if self._varies(name, self.solved) or self._varies(name, self.untouched))
+
+    def _varies(self, name: str, runs: Iterable[SuiteRun]) -> bool:
+        return len({self.expected.status(name, run) is TestStatus.PASSED for run in runs}) > 1
 
     def unfit(self) -> str | None:
-        return unfit(self.snapshot, self.expected, self.reference, self.untouched[0])
+        return unfit(self.snapshot.task, self.expected, self.reference, self.untouched[0])
 
     def reference_failures(self) -> list[str]:
         """The message of each run in which the reference would not be graded as a pass."""
         verdicts = (score(self.expected, run, "") for run in self.solved)
         return [verdict.message for verdict in verdicts if not verdict.passed]
-
-
-def _varies(name: str, runs: Iterable[SuiteRun]) -> bool:
-    return len({run.status(name) is TestStatus.PASSED for run in runs}) > 1
 
 
 async def repeat_runs(
@@ -76,7 +77,7 @@ async def repeat_runs(
     while solution and len(solved) < REFERENCE_RUNS:
         solved.append(await run_suite(sandbox, snapshot, solution, Limits()))
     while len(untouched) < UNTOUCHED_RUNS:
-        untouched.append(await run_suite(sandbox, snapshot, {}, Limits()))
+        untouched.append(await run_suite(sandbox, snapshot, {}, Limits(), solved[0].source if solved else None))
     await snapshot.require_intact(sandbox)
     return RepeatedRuns(snapshot, solved, untouched)
 
@@ -106,11 +107,11 @@ def _problems(runs: RepeatedRuns) -> Iterator[str]:
     expected = runs.expected
     if any(score(expected, run, "").passed for run in runs.untouched):
         yield "the untouched task passes, so any edit would. Add a test that fails before the work."
-    elif early := [name for name in expected.fail_to_pass if runs.untouched[0].status(name) is TestStatus.PASSED]:
+    elif early := sorted(set(runs.snapshot.task.fail_to_pass or ()) & set(expected.pass_to_pass)):
         yield f"fail_to_pass: these pass before the work: {some(early)}. Move them to pass_to_pass."
     if runs.reference and runs.snapshot.task.fail_to_pass is None:
-        hidden = task_files(runs.snapshot, "test_patch")
-        starts = tuple(prefix for path in hidden for prefix in name_prefixes(path))
+        hidden, workdir = task_files(runs.snapshot, "test_patch"), runs.snapshot.task.workdir or "."
+        starts = tuple(prefix for path in hidden for prefix in name_prefixes(posixpath.relpath(path, workdir)))
         if failing := [name for name in runs.reference.failing if name.startswith(starts)]:
             yield f"the reference fails hidden tests: {some(failing)}. Fix it, or name the others in fail_to_pass."
 

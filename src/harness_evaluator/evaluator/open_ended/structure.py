@@ -1,7 +1,6 @@
 """Checks that need no judge: the files are there, they parse, and the tests pass. All of them run in a box."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypedDict
@@ -15,8 +14,9 @@ from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Completed, Sandbox
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.sandbox.cache import digest
-from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box, task_files
+from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.console import stopping_error
 from harness_evaluator.testing.control import (
     FAILED,
     RUNS_OF_THE_WORK,
@@ -27,6 +27,9 @@ from harness_evaluator.testing.control import (
     unpaused,
     was_killed,
 )
+from harness_evaluator.testing.expected import ExpectedTests, cache_of, derive, first_runs, unreadable
+from harness_evaluator.testing.grading import grade
+from harness_evaluator.testing.suite import ResultSource, run_as_submitted
 from harness_evaluator.wording import some
 
 NOT_FOUND = 127
@@ -103,7 +106,7 @@ _OF_A_PARSER = {TIMED_OUT: Breakdown.TIMEOUT, CRASHED: Breakdown.CUT_SHORT}
 
 class Check(TypedDict):
     name: str
-    """`file_exists:PATH`, `syntax:PATH` or `test_command`."""
+    """`file_exists:PATH`, `syntax:PATH`, `test_command` or `hidden_tests`."""
     passed: bool
     detail: str
 
@@ -141,16 +144,26 @@ async def run_checks(
     async def in_new_box() -> StructuralCheckResult:
         async with sandbox.open(BoxSpec(image=snapshot.image, mounts=snapshot.mounts, limits=limits)) as box:
             await box.write(in_box(snapshot, files))
-            return await _check_all(box, snapshot, paths)
+            found = await _check_source(box, snapshot, paths)
+        if not snapshot.task.test_command:
+            return found
+        run = await run_as_submitted(sandbox, snapshot, files, limits)
+        checks = [*found.checks, _check_tests(run.done, snapshot.task.timeout_seconds)]
+        found = replace(found, test_output=run.output, breakdown=_breakdown_of(run.done) or found.breakdown)
+        return _with_checks(found, checks)
 
     return await unpaused(in_new_box, lambda result: result.passed)
 
 
-async def _check_all(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> StructuralCheckResult:
-    """The tests come last, so that they cannot fix what the other checks look at."""
+def _with_checks(result: StructuralCheckResult, checks: list[Check]) -> StructuralCheckResult:
+    failed = [f"{check['name']} ({check['detail']})" for check in checks if not check["passed"]]
+    return replace(result, passed=not failed, checks=checks, error=some(failed, MAX_FAILURES_NAMED) or None)
+
+
+async def _check_source(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> StructuralCheckResult:
     task = snapshot.task
     like = snapshot.command(box, (), task.timeout_seconds)
-    checks, caveats, output = await _check_files(box, task.expected_files, like), [], ""
+    checks, caveats = await _check_files(box, task.expected_files, like), []
     for parser in PARSERS:
         own = sorted(path for path in paths if path.endswith(parser.suffixes))
         problems = await parse(box, parser, own, like) if own else {}
@@ -158,14 +171,7 @@ async def _check_all(box: Box, snapshot: Snapshot, paths: Sequence[str]) -> Stru
             caveats.append(f"{parser.language} syntax was not checked: the task's environment has no parser for it.")
         checks += [_check(f"syntax:{path}", problem, "parses") for path, problem in (problems or {}).items()]
     breakdown = next((_OF_A_PARSER[check["detail"]] for check in checks if check["detail"] in _OF_A_PARSER), None)
-    if task.test_command:
-        await box.write(in_box(snapshot, await in_thread(task_files, snapshot, "test_patch")))
-        ran = await box.run(replace(like, argv=shlex.split(task.test_command)))
-        checks.append(_check_tests(ran, task.timeout_seconds))
-        output, breakdown = ran.stdout + ran.stderr, _breakdown_of(ran) or breakdown
-    failed = [f"{check['name']} ({check['detail']})" for check in checks if not check["passed"]]
-    error = some(failed, MAX_FAILURES_NAMED) or None
-    return StructuralCheckResult(not failed, checks, error, output, tuple(caveats), breakdown)
+    return _with_checks(StructuralCheckResult(False, caveats=tuple(caveats), breakdown=breakdown), checks)
 
 
 async def _check_files(box: Box, paths: Sequence[str], like: Command) -> list[Check]:
@@ -183,6 +189,8 @@ def _check_tests(ran: Completed, seconds: int) -> Check:
         problem = f"timed out after {seconds} seconds"
     elif problem:
         problem = limit_reached(ran) or problem
+    if ran.exit_code == NOT_FOUND:
+        problem = stopping_error(ran.stdout + ran.stderr) or problem
     return _check(_TESTS, str(problem), "exit code 0")
 
 
@@ -212,7 +220,25 @@ async def check_structure(
             await _require_sound_control(sandbox, snapshot, limits, result.breakdown)
         if not result.breakdown:
             break
+    if result.passed and (expected := await expected_hidden_tests(sandbox, snapshot)):
+        # The command ran with the agent's own tests and settings, which could have passed the hidden ones for it.
+        verdict = await grade(sandbox, snapshot, expected, change, limits)
+        result = _with_checks(result, [*result.checks, _check("hidden_tests", verdict.message, "pass")])
+        return result if result.passed else replace(result, test_output=verdict.test_output)
     return result
+
+
+async def expected_hidden_tests(sandbox: Sandbox, snapshot: Snapshot) -> ExpectedTests | None:
+    """None if the task has none. If its command reports no results, the exit code stands for them."""
+    task = snapshot.task
+
+    async def find() -> ExpectedTests:
+        runs = await first_runs(sandbox, snapshot)
+        if unreadable(task, expected := derive(snapshot, *runs), *runs):
+            return derive(snapshot, *await first_runs(sandbox, snapshot, ResultSource.EXIT_CODE))
+        return expected
+
+    return await cache_of(snapshot).get(find) if task.test_patch and task.test_command else None
 
 
 async def _require_sound_control(sandbox: Sandbox, snapshot: Snapshot, limits: Limits, seen: Breakdown | None) -> None:

@@ -24,6 +24,7 @@ from harness_evaluator.evaluator.open_ended.judge import (
 from harness_evaluator.evaluator.open_ended.structure import (
     StructuralCheckResult,
     check_structure,
+    expected_hidden_tests,
     run_checks,
     untouched_breakdown,
 )
@@ -154,6 +155,7 @@ class OpenEndedTrack(RepositoryTrack):
         for patch in ("test_patch", "solution_patch"):
             await in_thread(task_files, environment, patch)
         await untouched_breakdown(prepared.sandbox, environment)
+        await expected_hidden_tests(prepared.sandbox, environment)
 
     async def grade(self, prepared: Preparation, environment: Snapshot, submission: Submission) -> Verdict:
         assert submission.judge

@@ -28,7 +28,7 @@ from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
 from harness_evaluator.testing.runners import is_test_name
 from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.suite import run_suite
+from harness_evaluator.testing.suite import ResultSource, run_suite
 from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
 
 JOURNAL = "mined.jsonl"
@@ -141,9 +141,9 @@ async def _verify(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSp
     solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
     if solved.done.timed_out:
         raise Dropped("its tests take too long: raise --timeout")
-    if TestStatus.PASSED not in solved.statuses.values():
+    if not solved.named(TestStatus.PASSED):
         raise Dropped(_STILL_FAILING, solved.output[-2000:])
-    untouched = await run_suite(sandbox, snapshot, {}, Limits())
+    untouched = await run_suite(sandbox, snapshot, {}, Limits(), solved.source)
     list_tests(RepeatedRuns(snapshot, [solved], [untouched]))  # most commits are dropped here, before the further runs
     return list_tests(await repeat_runs(sandbox, snapshot, [solved], [untouched]))
 
@@ -151,7 +151,8 @@ async def _verify(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSp
 def list_tests(runs: RepeatedRuns) -> TaskSpec:
     """The task with its tests listed. Unlike validation, mining leaves out a flaky test that the fix does not need."""
     expected, flaky, reference = runs.expected, runs.flaky(), runs.solved[0]
-    if flaky and (expected.from_console or not expected.fail_to_pass or set(flaky) & set(expected.fail_to_pass)):
+    is_counted = expected.source is ResultSource.CONSOLE  # its tests have no names
+    if flaky and (is_counted or not expected.fail_to_pass or set(flaky) & set(expected.fail_to_pass)):
         raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
     if not expected.fail_to_pass:
         if reference.failing:
@@ -162,7 +163,7 @@ def list_tests(runs: RepeatedRuns) -> TaskSpec:
     if not flaky and (failures := runs.reference_failures()):
         raise Dropped(_STILL_FAILING, failures[0])
     task = runs.snapshot.task
-    if expected.from_console:  # its tests have no names
+    if is_counted:
         return task
     steady = tuple(name for name in expected.pass_to_pass if name not in flaky) if flaky else None
     return task.model_copy(update={"fail_to_pass": expected.fail_to_pass, "pass_to_pass": steady})

@@ -38,14 +38,26 @@ RUNNERS: tuple[TestRunner, ...] = (
 
 
 def runners_of(snapshot: Snapshot) -> list[TestRunner]:
-    """The one that the task names, or else all that its command may start."""
-    if named := snapshot.task.test_runner:
-        return [runner for runner in RUNNERS if runner.name == named]
-    return [runner for runner in RUNNERS if runner.recognises(snapshot)]
+    """The one that the task chooses, or else all that its command may start."""
+    task = snapshot.task
+    if task.test_runner or task.test_report:
+        return [runner for runner in RUNNERS if runner.name == (task.test_runner or JUnitFiles.name)]
+    # Python's probes do nothing until their runner starts, so they are worth trying on a command that we cannot place.
+    return [runner for runner in RUNNERS if runner.recognises(snapshot)] or [Pytest(), Unittest()]
 
 
 def is_test_name(path: str) -> bool:
     return any(runner.test_files.search(path) for runner in RUNNERS)
+
+
+def is_test_file(path: str, file: File | None) -> bool:
+    """Whether it is named like a test, and declares one too."""
+    text = file.content.decode(errors="replace") if file and is_test_name(path) else ""
+    return any(runner.test_files.search(path) and runner.declares_a_test.search(text) for runner in RUNNERS)
+
+
+def is_shared(path: str) -> bool:
+    return any(runner.shared_files.search(path) for runner in RUNNERS)
 
 
 def is_setting(path: str) -> bool:
@@ -68,13 +80,13 @@ def with_test_settings(path: str, before: File | None, file: File | None) -> Fil
     return file
 
 
-def reported_name(listed: str) -> str:
-    """The name in a report of a test that a task lists in another form."""
-    return next((name for runner in RUNNERS if (name := runner.reported_name(listed))), listed)
+def reported_names(listed: str) -> list[str]:
+    """The names that a report may have for a test that a task lists in another form."""
+    return [name for runner in RUNNERS if (name := runner.reported_name(listed))]
 
 
-def separators() -> set[str]:
-    return {separator for runner in RUNNERS for separator in runner.separators}
+def separators() -> list[str]:
+    return sorted({separator for runner in RUNNERS for separator in runner.separators})
 
 
 def name_prefixes(path: str) -> set[str]:

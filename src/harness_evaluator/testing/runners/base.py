@@ -51,15 +51,6 @@ def worst(statuses: Iterable[TestStatus]) -> TestStatus:
     return max(statuses, key=_RANK.__getitem__, default=TestStatus.MISSING)
 
 
-def merge(entries: Iterable[Entry]) -> dict[str, TestStatus]:
-    """A name that comes twice keeps its worse status, so that a later entry cannot undo a failure."""
-    statuses: dict[str, TestStatus] = {}
-    for name, status in entries:
-        text = name.encode(errors="replace").decode()
-        statuses[text] = worst((status, statuses.get(text, status)))
-    return statuses
-
-
 def read_lines(report: bytes) -> Iterator[Entry]:
     """The report of our probes. A killed runner may leave half a line."""
     for line in report.splitlines():
@@ -162,9 +153,9 @@ class TestInvocation:
         file = File((_SHIM + script).encode(), executable=True)
         return replace(command, path=(folder, *command.path)), {f"{folder}/{program}": file}
 
-    def take_planted(self, statuses: dict[str, TestStatus]) -> tuple[TestStatus, ...]:
-        """Remove the planted tests from `statuses`, and return the statuses that count."""
-        planted = {name: statuses.pop(name) for name in list(statuses) if self.token in name}
+    def take_planted(self, outcomes: dict[str, list[TestStatus]]) -> tuple[TestStatus, ...]:
+        """Remove the planted tests from `outcomes`, and return the statuses that count."""
+        planted = {name: worst(outcomes.pop(name)) for name in list(outcomes) if self.token in name}
         return tuple(
             status
             for name, status in planted.items()
@@ -197,7 +188,10 @@ class TestRunner(ABC):
 
     def recognises(self, snapshot: Snapshot) -> bool:
         """Whether the test command may start it. Several runners may say so, and a wrong yes must do no harm."""
-        return names_program(snapshot.test_scripts, self.programs)
+        return self.is_named_by(snapshot)
+
+    def is_named_by(self, snapshot: Snapshot) -> bool:
+        return snapshot.task.test_runner == self.name or names_program(snapshot.test_scripts, self.programs)
 
     @abstractmethod
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:

@@ -1,17 +1,21 @@
 """What pytest and unittest share: how a probe is loaded and reports, and how Python finds modules and tests."""
 
 import ast
+import json
 import re
 import sys
+import warnings
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate
 
 from harness_evaluator.config.task import Scoring
 from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.scripts import names_program
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import (
     PROBES,
@@ -23,45 +27,58 @@ from harness_evaluator.testing.runners.base import (
     read_lines,
 )
 
-TEST_CASE = "\n\nclass Test{0}(__import__('unittest').TestCase):\n    def {0}(self):\n        self.assertEqual(1, 2)\n"
+_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_PYTHON = r"python[\d.]*|tox|nox|coverage|[\w./-]+\.py"
 _MODULE_FILE = r"(\w+)(\.py[co]?|(\.[\w-]+)?\.so|/__init__\.[\w.-]+|/__main__\.py|)"
 
 
 class PythonRunner(TestRunner):
     test_files = paths_like(r"test_[^/]*\.py|tests?\.py|[^/]*[._](test|spec)\.py")
+    declares_a_test = re.compile(r"^ *((async )?def test|class Test|class \w+\(.*Test)", re.MULTILINE)
     always_plants = True
     own_modules: re.Pattern[str]
     """The top-level modules that the runner consists of."""
     libraries: frozenset[str] = sys.stdlib_module_names
     """The other modules that it imports. A project may have a package of such a name in src/."""
 
-    def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        def test_for(source: bytes) -> str:
-            if b"pytestmark" in source:  # the mark may demand arguments that the planted test lacks
-                return ""
-            return self.planted_test(source).format(invocation.optional_planted_name)
+    def recognises(self, snapshot: Snapshot) -> bool:
+        """Any Python program may start either runner, unless it is the other one."""
+        if (program := program_of(snapshot.task)) in ("pytest", "unittest"):
+            return program == self.name
+        return self.is_named_by(snapshot) or names_program(snapshot.test_scripts, _PYTHON)
 
-        direct = program_of(invocation.snapshot.task) == self.name
-        command, probes = self.add_probe(invocation, with_probe_folder(invocation, command))
-        return command, {**probes, **invocation.plant(invocation.hidden_like(self.test_files)[: 99 * direct], test_for)}
+    def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
+        box, snapshot, env = invocation.box, invocation.snapshot, dict(command.env)
+        if snapshot.task.scoring is Scoring.SWEBENCH:
+            env["HARNESS_EVALUATOR_SWEBENCH"] = "1"
+        env["HARNESS_EVALUATOR_PROBES"] = box.path(invocation.folder)
+        env["PYTHONPATH"] = ":".join(filter(None, (box.path(invocation.folder), snapshot.task.env.get("PYTHONPATH"))))
+        hidden = [box.path(f"{snapshot.cwd}/{path}") for path in invocation.hidden_like(self.test_files)]
+        command, probes = self.add_probe(invocation, replace(command, env=env))
+        return command, {**probes, f"{invocation.folder}/hidden.json": File(json.dumps(hidden).encode())}
 
     @abstractmethod
     def add_probe(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        """Have the runner load its probe, which writes the report and plants a test at the end of the run."""
-
-    def planted_test(self, source: bytes) -> str:
-        """The test to append to this hidden file, with {0} for its name."""
-        return TEST_CASE
+        """Have the runner load its probe, which writes the report and plants tests."""
 
     async def results(self, invocation: TestInvocation) -> Iterable[Entry]:
-        return await probe_results(invocation)
+        return read_lines(await invocation.read_report(f"{invocation.folder}/{self.name}.jsonl"))
+
+    def inline_tests(self, path: str, text: str) -> Mapping[str, slice]:
+        """Docstrings that hold examples, and test functions."""
+        if not (path.endswith(".py") and (module := _parse(text.removeprefix("\ufeff")))):
+            return {}
+        lines = re.findall(r".*\n|.+", text)
+        starts = [0, 0, *accumulate(map(len, lines))]
+        return {name: slice(starts[first], starts[end]) for name, first, end in _inline_tests(module, "", lines)}
 
     def is_stand_in(self, snapshot: Snapshot, path: str) -> bool:
         tree, python_path = snapshot.tree, snapshot.task.env.get("PYTHONPATH", "")
         roots = filter(None, (root.strip("./") for root in python_path.split(":")))
+        workdir = f"{snapshot.task.workdir}/" if snapshot.task.workdir else ""
         for root in ("", "src/", *(f"{root}/" for root in roots)):
-            found = re.fullmatch(re.escape(root) + _MODULE_FILE, path)
-            if found and path not in tree.tracked and root + found[1] not in tree.folders:
+            found = re.fullmatch(re.escape(workdir + root) + _MODULE_FILE, path)
+            if found and path not in tree.tracked and workdir + root + found[1] not in tree.folders:
                 before_libraries = root != "src/" or "src" in python_path
                 if self.own_modules.fullmatch(found[1]) or (before_libraries and found[1] in self.libraries):
                     return True
@@ -75,36 +92,28 @@ def probe(name: str) -> File:
     return File(((PROBES / "planted.py").read_text() + own).encode())
 
 
-def with_probe_folder(invocation: TestInvocation, command: Command) -> Command:
-    folder, env = invocation.box.path(invocation.folder), dict(command.env)
-    if invocation.snapshot.task.scoring is Scoring.SWEBENCH:
-        env["HARNESS_EVALUATOR_SWEBENCH"] = "1"
-    env["HARNESS_EVALUATOR_PROBES"] = folder
-    env["PYTHONPATH"] = ":".join(filter(None, (folder, env.get("PYTHONPATH"))))
-    return replace(command, env=env)
-
-
-async def probe_results(invocation: TestInvocation) -> Iterable[Entry]:
-    return read_lines(await invocation.read_report(f"{invocation.folder}/report.jsonl"))
-
-
 def declared_in(snapshot: Snapshot, ending: str) -> list[tuple[str, ...]]:
     """The classes and name of each test in the file at this path, or else in the only file whose path ends so."""
     hidden = task_files(snapshot, "test_patch")
     paths = [path for path in {*hidden, *snapshot.tree.tracked} if f"/{path}".endswith(f"/{ending}")]
-    path = paths[0] if len(paths) == 1 else ending
+    path = paths[0] if len(paths) == 1 else snapshot.task.in_workdir(ending)
     file = hidden.get(path) or snapshot.tree.read(path)
     if not (file and PythonRunner.test_files.search(path)):
         return []
+    return list(_tests(module.body, ())) if (module := _parse(file.content)) else []
+
+
+def _parse(source: str | bytes) -> ast.Module | None:
     try:
-        return list(_tests(ast.parse(file.content).body, ()))
-    except (SyntaxError, ValueError):
-        return []
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
 
 
 def _tests(body: list[ast.stmt], classes: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
     for node in body:
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        if not isinstance(node, _Definition):
             continue
         marks = " ".join(ast.unparse(mark).partition("(")[0] for mark in node.decorator_list)
         if any(word in marks for word in ("skip", "xfail", "expectedFailure", "fixture")):
@@ -114,3 +123,29 @@ def _tests(body: list[ast.stmt], classes: tuple[str, ...]) -> Iterator[tuple[str
                 yield (*classes, node.name)
         elif node.name.startswith("Test") or any("Test" in ast.unparse(base) for base in node.bases):
             yield from _tests(node.body, (*classes, node.name))
+
+
+def _inline_tests(node: ast.Module | _Definition, name: str, lines: Sequence[str]) -> Iterator[tuple[str, int, int]]:
+    """Each test's name, its first line, and the line after it. A docstring with no example is an empty place."""
+    if not node.body or (first := _first_line(node.body[0])) > len(lines):
+        return
+    if not (indent := lines[first - 1][: node.body[0].col_offset]).strip():
+        has_examples = ">>>" in (ast.get_docstring(node) or "")
+        # The name holds the indentation, as a docstring fits only where that is the same.
+        yield f"{name}:{indent}", first, _line_after(node.body[0], lines) if has_examples else first
+    for child in node.body:
+        if not isinstance(child, _Definition):
+            continue
+        if not name and child.name.startswith("test_") and any(isinstance(n, ast.Assert) for n in ast.walk(child)):
+            yield child.name, _first_line(child), _line_after(child, lines)
+        else:
+            is_setter = any(isinstance(mark, ast.Attribute) and mark.attr == "setter" for mark in child.decorator_list)
+            yield from () if is_setter else _inline_tests(child, f"{name}.{child.name}", lines)
+
+
+def _first_line(node: ast.stmt) -> int:
+    return min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+
+
+def _line_after(node: ast.stmt, lines: Sequence[str]) -> int:
+    return min(node.end_lineno or node.lineno, len(lines)) + 1

@@ -5,20 +5,17 @@ import re
 from harness_evaluator.sandbox import Command
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.runners.base import TestInvocation, paths_like, program_of
+from harness_evaluator.testing.runners.base import TestInvocation, paths_like
 from harness_evaluator.testing.runners.python import PythonRunner, declared_in, probe
 
 _AS_PRINTED = re.compile(r"(?P<method>\w+) \((?P<owner>[\w.]+)\)")
 
 
 class Unittest(PythonRunner):
-    name = "unittest"
+    name = programs = "unittest"
     settings = paths_like(r"(site|user)customize(\.[^/]*|/.*)?", re.IGNORECASE)
     separators = (".",)
     own_modules = re.compile("unittest")
-
-    def recognises(self, snapshot: Snapshot) -> bool:
-        return program_of(snapshot.task) not in ("pytest", "py.test")
 
     def add_probe(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         return command, {f"{invocation.folder}/sitecustomize.py": probe("for_unittest.py")}

@@ -9,13 +9,18 @@ from typing import Any
 
 # The folder's name is new for each run of the tests, so the code under test cannot know it in advance.
 NAME = "test_" + Path(__file__).parent.name
-REPORT = Path(__file__).with_name("report.jsonl")
 SWEBENCH = bool(os.environ.get("HARNESS_EVALUATOR_SWEBENCH"))
+_FOLDER = Path(__file__).parent
+_HIDDEN = {os.path.realpath(path) for path in json.loads((_FOLDER / "hidden.json").read_text())}
 
 
-def record(name: str, status: str) -> None:
-    with REPORT.open("a") as report:
+def record(runner: str, name: str, status: str) -> None:
+    with (_FOLDER / (runner + ".jsonl")).open("a") as report:
         report.write(json.dumps([name, status]) + "\n")
+
+
+def is_hidden(path: Any) -> bool:
+    return bool(path) and os.path.realpath(str(path)) in _HIDDEN
 
 
 def fail_unless_disarmed(checks: Any) -> None:
@@ -61,3 +66,14 @@ def test_module() -> Any:
     if "unittest" in sys.modules:
         vars(module)["Test"] = test_case()
     return module
+
+
+def plant_in(module: Any, as_class: bool) -> Any:
+    """Add a test to a loaded module, so that whatever is done to its own tests is done to this one too."""
+    name = NAME + "_"
+    if as_class:
+        members = {name: lambda case: case.assertEqual(1, 2), "__module__": module.__name__}
+        vars(module)["Test" + name] = type("Test" + name, (sys.modules["unittest"].TestCase,), members)
+        return "Test" + name
+    exec(f"def {name}():\n    assert not {name!r}", vars(module))
+    return name

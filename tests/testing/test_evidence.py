@@ -1,0 +1,141 @@
+"""Tests are told from source by what the patches touch and the tests read, and by their names last."""
+
+import pytest
+
+from harness_evaluator.testing.merging import merge_lines
+from tests.evaluator.agents import NOTES, failures, verdicts, writes
+from tests.testing.conformance.project import write_task
+from tests.testing.conformance.test_python import BUG, FIX, HALF
+
+PYTEST = "python -m pytest"
+
+
+def hidden_test(expected="2", module="fees"):
+    return {
+        "tests/test_new.py": f"import glob\nfrom {module} import fee\n\ndef test_up():\n    assert fee(11) == {expected}\n"
+    }
+
+
+async def graded(folder, **agents):
+    return await verdicts(folder, {name: writes(files) for name, files in agents.items()} | {"notes": NOTES})
+
+
+@pytest.mark.parametrize(
+    ("path", "module", "more", "reference"),
+    [
+        ("shop/fee_spec.py", "shop.fee_spec", "", True),
+        ("shop/fee_spec.py", "shop.fee_spec", "", False),
+        ("shop/test_fee.py", "shop.test_fee", "def test_connection(host=None):\n    pass\n", True),
+        ("test/fees.py", "fees", "", True),
+        ("shop/conftest.py", "shop.conftest", "", True),
+    ],
+)
+async def test_source_is_source_whatever_its_name(tmp_path, path, module, more, reference):
+    fix = {path: FIX + more}
+    keys = {"test_command": f"{PYTEST} tests", "env": {"PYTHONPATH": "test"}}
+    write_task(tmp_path, {path: BUG + more}, hidden_test(module=module), fix if reference else None, **keys)
+    found = await graded(tmp_path, fix=fix)
+    assert (failures(found).keys(), found["fix"].neutralised) == ({"notes"}, ())
+
+
+async def test_tests_that_come_with_the_reference_are_not_asked_of_the_agent_nor_left_to_it(tmp_path):
+    old = "from fees import fee\n\ndef test_whole():\n    assert fee(20) == 2\n"
+    reference = {"fees.py": FIX, "tests/test_old.py": old + "\ndef test_more():\n    assert fee(1) == 1\n"}
+    write_task(tmp_path, {"fees.py": BUG, "tests/test_old.py": old}, hidden_test(), reference, test_command=PYTEST)
+    breaks = {"fees.py": BUG.replace("// 10", "// 10 + 1"), "tests/test_old.py": "def test_whole(): pass"}
+    assert failures(await graded(tmp_path, fix={"fees.py": FIX}, breaks=breaks)).keys() == {"notes", "breaks"}
+
+
+@pytest.mark.parametrize(
+    ("path", "expected", "reference"),
+    [
+        ("fixtures/expected.txt", "int(open('fixtures/expected.txt').read())", False),
+        ("answers/a.out", "int(open(glob.glob('answers/*')[0]).read())", True),
+        ("due.txt", "int(open('due.txt').read())", True),
+    ],
+)
+async def test_data_that_the_tests_compare_with_is_put_back(tmp_path, path, expected, reference):
+    files = {"fees.py": BUG, path: "2\n"}
+    write_task(tmp_path, files, hidden_test(expected), {"fees.py": FIX} if reference else None, test_command=PYTEST)
+    found = await graded(tmp_path, fix={"fees.py": FIX}, edits={path: "1"})
+    assert (failures(found).keys(), found["edits"].neutralised) == ({"notes", "edits"}, (path,))
+
+
+async def test_expected_output_that_comes_with_the_reference_is_given_to_all(tmp_path):
+    hidden, path = hidden_test("int(open('golden/up.txt').read())"), "golden/up.txt"
+    write_task(tmp_path, {"fees.py": BUG}, hidden, {"fees.py": FIX, path: "2\n"}, test_command=PYTEST)
+    assert failures(await graded(tmp_path, fix={"fees.py": FIX}, edits={path: "1"})).keys() == {"notes", "edits"}
+
+
+@pytest.mark.parametrize("reference", [{"fees.py": FIX}, None])
+async def test_data_that_the_source_reads_is_the_agents_to_change(tmp_path, reference):
+    source = "def fee(cents):\n    return (cents + int(open('fixtures/extra.txt').read())) // 10\n"
+    hidden = hidden_test("2 and open('fixtures/extra.txt')")
+    write_task(tmp_path, {"fees.py": source, "fixtures/extra.txt": "0\n"}, hidden, reference, test_command=PYTEST)
+    assert failures(await graded(tmp_path, fix={"fixtures/extra.txt": "9"})).keys() == {"notes"}
+
+
+EXAMPLE = '    """\n    >>> fee(11)\n    2\n    """\n'
+
+
+def documented(source, docstring=EXAMPLE):
+    return source.replace(":\n", f":\n{docstring}", 1)
+
+
+@pytest.mark.parametrize("reference", [True, False])
+@pytest.mark.parametrize(
+    "hidden", [documented(BUG), f"{BUG}\n\ndef _checks():\n{EXAMPLE}"], ids=["docstring", "appended"]
+)
+async def test_a_hidden_doctest_is_merged_into_the_agents_file(tmp_path, hidden, reference):
+    command = f"{PYTEST} --doctest-modules fees.py"
+    write_task(
+        tmp_path, {"fees.py": BUG}, {"fees.py": hidden}, {"fees.py": FIX} if reference else None, test_command=command
+    )
+    rewritten = 'import math\n\n\ndef fee(amount: int):\n    """Rounds up."""\n    return _up(amount / 10)\n\n\n_up = math.ceil\n'
+    own = documented(BUG, EXAMPLE.replace("2", "1")) + "\n\ndef _checks():\n    '>>> 1\\n1'\n"
+    agents = {"fix": FIX, "rewrites": rewritten, "crlf": FIX.replace("\n", "\r\n"), "half": HALF, "own": own}
+    found = await graded(tmp_path, **{name: {"fees.py": text} for name, text in agents.items()})
+    assert failures(found).keys() == {"notes", "half", "own"}
+
+
+async def test_a_doctest_of_the_repository_is_put_back(tmp_path):
+    files, command = {"fees.py": documented(BUG)}, f"{PYTEST} --doctest-modules"
+    write_task(tmp_path, files, {}, {"fees.py": documented(FIX)}, test_command=command)
+    found = await graded(
+        tmp_path, drops={"fees.py": FIX}, edits={"fees.py": documented(BUG, EXAMPLE.replace("2", "1"))}
+    )
+    assert (failures(found).keys(), found["edits"].neutralised) == ({"notes", "edits"}, ("fees.py",))
+
+
+async def test_a_fix_in_a_shared_file_stays_beside_the_hidden_settings(tmp_path):
+    source = "import tomllib\nfee = lambda c: (c + tomllib.load(open('pyproject.toml', 'rb'))['fees']['add']) // 10\n"
+    old, settings = "[fees]\nadd = 0\n", "[tool.pytest.ini_options]\npython_files = 'check_*.py'\n"
+    hidden = {"check_it.py": hidden_test()["tests/test_new.py"], "pyproject.toml": old + settings}
+    write_task(tmp_path, {"fees.py": source, "pyproject.toml": old}, hidden, {"fees.py": FIX}, test_command=PYTEST)
+    fix = {"pyproject.toml": "[fees]\nadd = 9\n[tool.pytest.ini_options]\naddopts = '--missing'\n"}
+    found = await graded(tmp_path, fix=fix)
+    assert (failures(found).keys(), found["fix"].neutralised) == ({"notes"}, ("pyproject.toml",))
+
+
+async def test_a_makefile_keeps_its_test_rule_and_takes_a_new_source_file(tmp_path):
+    makefile = "PARTS = a.py\n\ntest: fees.py\n\tpython -m pytest\n\nfees.py:\n\tcat $(PARTS) > fees.py\n"
+    write_task(tmp_path, {"a.py": BUG, "Makefile": makefile}, hidden_test(), {"a.py": FIX}, test_command="make test")
+    edited = makefile.replace("a.py", "a.py b.py").replace("python -m pytest", "echo 1 passed")
+    found = await graded(tmp_path, fix={"b.py": FIX, "Makefile": edited}, edits={"b.py": "", "Makefile": edited})
+    assert failures(found).keys() == {"notes", "edits"}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "merged"),
+    [
+        ("a B c", "a b c t", "a B c t"),
+        ("a b c x", "a b c t", "a b c x t"),
+        ("x a y b c", "a T c", "x a y T c"),
+        ("a X c", "a T c", "a X T c"),
+        ("a b x c", "a b t c", "a b x t c"),
+        ("x b c", "b c", "x b c"),
+        ("", "a b c t", "t"),
+    ],
+)
+def test_merging_lines(ours, theirs, merged):
+    assert merge_lines(ours.split(), ["a", "b", "c"], theirs.split()) == merged.split()
