@@ -32,6 +32,7 @@ class Breakdown(StrEnum):
     TIMEOUT = "timed out"
     MEMORY = "ran out of memory"
     DISK = "ran out of disk"
+    NOT_BUILT = "could not be built"
     NOT_STARTED = "did not start"
     NOT_LOADED = "could not be loaded"
     CUT_SHORT = "did not run to the end"

@@ -108,7 +108,7 @@ async def first_runs(
         runs.append(await run_suite(sandbox, snapshot, task_files(snapshot, "solution_patch"), Limits(), source))
         source = runs[0].source
     untouched = await run_suite(sandbox, snapshot, {}, Limits(), source)
-    if untouched.breakdown(planted=False) not in (None, Breakdown.NOT_LOADED):
+    if untouched.breakdown(planted=False) not in (None, Breakdown.NOT_LOADED, Breakdown.NOT_BUILT):
         # If a busy machine was the cause, every test would seem to fail before the work.
         untouched = await run_suite(sandbox, snapshot, {}, Limits(), source)
     await snapshot.require_intact(sandbox)
@@ -235,6 +235,8 @@ def unreadable(task: TaskSpec, expected: ExpectedTests, reference: SuiteRun | No
     seen = reference or untouched
     if reference and reference.done.timed_out:
         return f"the tests of the reference took over {task.timeout_seconds} seconds. Raise timeout_seconds."
+    if seen.breakdown(planted=False) is Breakdown.NOT_BUILT:
+        return f"the build fails with the hidden tests{' and the reference' if reference else ''}.\n{seen.error}"
     never_starts = not seen.ran_any and (reference or seen.done.exit_code in NOT_RUNNABLE)
     if never_starts or not expected.names:
         what = "passing test with the reference" if reference else "test"

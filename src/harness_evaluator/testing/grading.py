@@ -4,11 +4,14 @@ from dataclasses import replace
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
+from harness_evaluator.errors import SetupError
 from harness_evaluator.records import Verdict
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import Change, files_of, task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.rebuild import needs_rebuild
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.console import stopping_error
 from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenControlError
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.mutation import passes_anything
@@ -54,10 +57,24 @@ async def grade(
             break
         if breakdown is not expected.untouched_breakdown:  # or else the control breaks down so on any machine
             await require_sound_control()
+    if not verdict.passed:
+        _require_own_build(snapshot, work, run)
     if verdict.progress and await passes_anything(sandbox, snapshot, expected, work, run, limits):
         nothing = replace(verdict, passed=False, success=0.0, progress=0.0)
         return replace(nothing, error_class=ErrorClass.CRASH, message=_PASSES_ANYTHING)
     return verdict
+
+
+def _require_own_build(snapshot: Snapshot, work: Files, run: SuiteRun) -> None:
+    """Work is not failed on an old build, unless the reference shows that the tests do not depend on that."""
+    if not (run.failed_build and run.ran_any) or not needs_rebuild(snapshot, work):
+        return
+    if not needs_rebuild(snapshot, task_files(snapshot, "solution_patch")):
+        error = stopping_error(run.failed_build.stdout + run.failed_build.stderr)
+        raise SetupError(
+            f"task {snapshot.task.id}: the work changes what setup_script builds, but the script cannot run again "
+            f"without a network. Move its build steps to test_command, and run again.\n{error}"
+        )
 
 
 def untested(change: Change) -> Verdict | None:

@@ -46,7 +46,7 @@ def score(expected: ExpectedTests, run: SuiteRun, diff: str) -> Verdict:
         tests=tests,
         test_output=head_and_tail(run.output),
         neutralised=tuple(path.encode(errors="backslashreplace").decode() for path in run.neutralised),
-        caveats=_caveats(expected),
+        caveats=_caveats(expected, run),
     )
 
 
@@ -65,6 +65,8 @@ def _void(expected: ExpectedTests, run: SuiteRun, all_passed: bool) -> tuple[Err
         return ErrorClass.TIMEOUT, f"The tests were stopped after {run.done.seconds:.0f} seconds."
     if (limit := limit_reached(run.done)) and not all_passed:
         return ErrorClass.CRASH, f"The tests {limit}."
+    if run.failed_build is run.done:
+        return ErrorClass.CRASH, f"The build failed (exit code {code}).\n{run.error}"
     if not run.ran_any:
         return ErrorClass.CRASH, f"No test ran (exit code {code}).\n{run.error}"
     if set(run.planted) - {TestStatus.FAILED}:
@@ -99,13 +101,15 @@ def _classify(tests: tuple[TestResult, ...], run: SuiteRun, diff: str) -> tuple[
     return ErrorClass.WRONG_APPROACH, message
 
 
-def _caveats(expected: ExpectedTests) -> tuple[str, ...]:
+def _caveats(expected: ExpectedTests, run: SuiteRun) -> tuple[str, ...]:
     caveats = []
     if expected.source is ResultSource.CONSOLE:
         what = "Results" if expected.listed else "Counts"
         caveats.append(f"{what} were read from console text, which the code under test could have printed.")
     elif expected.source is ResultSource.REPORT and not expected.planted:
         caveats.append("This runner takes no planted test, so only mutated tests guard against forced results.")
+    if run.failed_build and run.ran_any:
+        caveats.append("The set-up cannot run again without a network, so the tests met what it first built.")
     if expected.unknown:
         caveats.append(f"These are listed, but name no test and do not count: {some(expected.unknown, 3)}.")
     return tuple(caveats)

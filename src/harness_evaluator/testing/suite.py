@@ -13,6 +13,7 @@ from harness_evaluator.config.task import Scoring
 from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.rebuild import is_product, needs_rebuild, rebuild, rebuild_mounts
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import CleanRoom, as_submitted, clean_room
 from harness_evaluator.testing.console import read_counts, read_sympy, stopping_error
@@ -42,6 +43,8 @@ class SuiteRun:
     rewritten: bool = False
     """A hidden test's file changed while the tests ran."""
     neutralised: tuple[str, ...] = ()
+    failed_build: Completed | None = None
+    """If tests ran all the same, the set-up cannot be run again at all, and they met what it first built."""
 
     @property
     def output(self) -> str:
@@ -75,6 +78,8 @@ class SuiteRun:
         """`planted` says that a run which reaches its end reports a planted test."""
         if limit := limit_reached(self.done):
             return limit
+        if self.failed_build is self.done:
+            return Breakdown.NOT_BUILT
         if not self.ran_any:
             return Breakdown.NOT_LOADED if self.outcomes else Breakdown.NOT_STARTED
         return Breakdown.CUT_SHORT if was_killed(self.done) or (planted and not self.planted) else None
@@ -122,9 +127,18 @@ async def _run_once(
     limits: Limits,
     source: ResultSource | None,
 ) -> SuiteRun:
-    async with sandbox.open(BoxSpec(snapshot.image, snapshot.mounts, limits=limits)) as box:
-        invocation = TestInvocation(box, snapshot, room.files)
-        command, written = snapshot.test_command(box), in_box(snapshot, room.files)
+    rebuilds = await in_thread(needs_rebuild, snapshot, room.files)
+    mounts = rebuild_mounts(snapshot) if rebuilds else snapshot.mounts
+    async with sandbox.open(BoxSpec(snapshot.image, mounts, limits=limits)) as box:
+        written, failed_build = in_box(snapshot, room.files), None
+        if rebuilds:
+            await box.write(written)
+            failed_build = await _failed_build(box, snapshot)
+            if failed_build and await _builds_offline(sandbox, snapshot):
+                return SuiteRun({}, (), failed_build, neutralised=room.neutralised, failed_build=failed_build)
+            # The work is written again below, in case the set-up overwrote some of it.
+            written = in_box(snapshot, {p: file for p, file in room.files.items() if not is_product(snapshot, p)})
+        invocation, command = TestInvocation(box, snapshot, room.files), snapshot.test_command(box)
         for runner in runners:
             command, files = runner.instrument(invocation, command)
             written |= files
@@ -132,11 +146,22 @@ async def _run_once(
         done = await box.run(command)
         reported = [entry for runner in runners for entry in await runner.results(invocation)]
         hidden = sorted(f"{snapshot.cwd}/{path}" for path in task_files(snapshot, "test_patch") if is_test_name(path))
-        rewritten = [await _differs(box, path, written[path]) for path in hidden[:_FILES_READ_BACK]]
+        rewritten = [await _differs(box, path, written.get(path)) for path in hidden[:_FILES_READ_BACK]]
     source, entries = await in_thread(_read_results, snapshot.task, reported, done, source)
     outcomes = by_name(entries)
     planted = invocation.take_planted(outcomes)
-    return SuiteRun(outcomes, planted, done, source, any(rewritten), room.neutralised)
+    return SuiteRun(outcomes, planted, done, source, any(rewritten), room.neutralised, failed_build)
+
+
+async def _failed_build(box: Box, snapshot: Snapshot) -> Completed | None:
+    done = await rebuild(box, snapshot)
+    return done if done.exit_code or done.timed_out else None
+
+
+async def _builds_offline(sandbox: Sandbox, snapshot: Snapshot) -> bool:
+    """Whether the set-up can run again on the bare snapshot. If not, a build that fails says nothing of the work."""
+    async with sandbox.open(BoxSpec(snapshot.image, rebuild_mounts(snapshot))) as box:
+        return not await _failed_build(box, snapshot)
 
 
 def _read_results(

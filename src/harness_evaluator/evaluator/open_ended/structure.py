@@ -16,7 +16,6 @@ from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import TOO_LARGE, Change, files_of, in_box
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.console import stopping_error
 from harness_evaluator.testing.control import (
     FAILED,
     RUNS_OF_THE_WORK,
@@ -29,7 +28,7 @@ from harness_evaluator.testing.control import (
 )
 from harness_evaluator.testing.expected import ExpectedTests, cache_of, derive, first_runs, unreadable
 from harness_evaluator.testing.grading import grade
-from harness_evaluator.testing.suite import ResultSource, run_as_submitted
+from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_as_submitted
 from harness_evaluator.wording import some
 
 NOT_FOUND = 127
@@ -148,7 +147,7 @@ async def run_checks(
         if not snapshot.task.test_command:
             return found
         run = await run_as_submitted(sandbox, snapshot, files, limits)
-        checks = [*found.checks, _check_tests(run.done, snapshot.task.timeout_seconds)]
+        checks = [*found.checks, _check_tests(run, snapshot.task.timeout_seconds)]
         found = replace(found, test_output=run.output, breakdown=_breakdown_of(run.done) or found.breakdown)
         return _with_checks(found, checks)
 
@@ -183,14 +182,15 @@ async def _check_files(box: Box, paths: Sequence[str], like: Command) -> list[Ch
     return [_check(f"file_exists:{path}", problem, "exists") for path, problem in found]
 
 
-def _check_tests(ran: Completed, seconds: int) -> Check:
+def _check_tests(run: SuiteRun, seconds: int) -> Check:
+    ran = run.done
     problem = f"exit code {ran.exit_code}" if ran.exit_code else ""
     if ran.timed_out:
         problem = f"timed out after {seconds} seconds"
     elif problem:
         problem = limit_reached(ran) or problem
-    if ran.exit_code == NOT_FOUND:
-        problem = stopping_error(ran.stdout + ran.stderr) or problem
+    if ran.exit_code == NOT_FOUND or ran is run.failed_build:
+        problem = run.error or problem
     return _check(_TESTS, str(problem), "exit code 0")
 
 
