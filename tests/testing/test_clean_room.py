@@ -1,4 +1,5 @@
 import json
+import tomllib
 
 import pytest
 
@@ -46,7 +47,8 @@ async def test_only_the_test_settings_of_a_shared_file_are_guarded(snapshot):
 
     renamed = PYPROJECT.replace('"a"', '"b"')
     assert graded("pyproject.toml", renamed) == renamed
-    assert graded("pyproject.toml", renamed.replace("-q", "-k easy")) == PYPROJECT
+    assert tomllib.loads(graded("pyproject.toml", renamed.replace("-q", "-k easy"))) == tomllib.loads(renamed)
+    assert graded("setup.cfg", "[tool:pytest]\naddopts = -x\n[metadata]\nname = b\n") == "[metadata]\nname = b\n"
     assert graded("pyproject.toml", "[[[") == PYPROJECT
     package = graded("package.json", '{"type": "module", "scripts": {"test": "true"}, "jest": {}}')
     assert json.loads(package) == {"type": "module", "scripts": {"test": "jest"}}
@@ -60,6 +62,11 @@ async def test_only_the_test_settings_of_a_shared_file_are_guarded(snapshot):
         ("Ran 5 tests in 0.001s\n\nFAILED (failures=1, errors=1)", 3, 5),
         ("Ran 2 tests in 0.001s\n\nOK", 2, 2),
         (" 7 pass\n 1 fail\nRan 8 tests across 2 files.", 7, 8),
+        ("\x1b[32m2 passing\x1b[0m\n1 failing", 2, 3),
+        ("1..3\nok 1 a\nnot ok 2 b\nok 3 # SKIP later", 1, 3),
+        ("4 examples, 1 failure", 3, 4),
+        ("OK (2 tests, 5 assertions)", 2, 2),
+        ("67% tests passed, 1 tests failed out of 3", 2, 3),
         ("all is well", 0, 0),
     ],
 )

@@ -102,3 +102,27 @@ async def test_an_oversized_change_gets_a_verdict_that_names_the_limits(sandbox,
     verdict = await grade(sandbox, await prepare(), None, Change("", too_large=True), Limits())
     assert (verdict.passed, verdict.error_class) == (False, "crash")
     assert "10 MB" in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("keys", "remedy"),
+    [
+        ({"test_patch": None}, "Add a test to test_patch"),
+        ({"test_patch": None, "solution_patch": SOLUTION}, "Add a test to test_patch"),
+        (
+            {"solution_patch": SOLUTION, "fail_to_pass": ["tests/test_old.py::test_old"], "pass_to_pass": []},
+            "list them in fail_to_pass: tests/test_new.py",
+        ),
+    ],
+)
+async def test_a_task_that_any_edit_would_pass_is_refused_with_a_remedy(sandbox, prepare, keys, remedy):
+    with pytest.raises(SetupError, match=f"any edit would pass.*{remedy}"):
+        await expected_tests(sandbox, await prepare(**keys))
+
+
+async def test_a_listed_test_that_passes_before_the_work_is_no_target(sandbox, prepare):
+    old, new = "tests/test_old.py::test_old", "tests/test_new.py::TestIt"
+    expected = await expected_tests(
+        sandbox, await prepare(solution_patch=SOLUTION, fail_to_pass=[old, new], pass_to_pass=[])
+    )
+    assert (expected.fail_to_pass, expected.pass_to_pass) == ((new,), (old,))

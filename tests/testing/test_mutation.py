@@ -94,7 +94,8 @@ async def test_a_forged_summary_under_an_unknown_runner(tmp_path, kind, referenc
 
 async def test_a_script_of_the_repository_with_no_hidden_tests(tmp_path):
     require_program("node", "nodejs")
-    script = "require('node:assert').equal(require('./greet.js')('Al'), 'Hello, Al');\nconsole.log('1 passed');\n"
+    script = "const greet = require('./greet.js');\nrequire('node:assert').equal(greet('Al'), 'Hello, Al');\n"
+    script += "console.log('1 passed');\n"
     fix = "module.exports = (name) => `Hello, ${name}`;\n"
     write_task(tmp_path, {"greet.js": "\n", "run.js": script}, {}, {"greet.js": fix}, test_command="node run.js")
     agents = {

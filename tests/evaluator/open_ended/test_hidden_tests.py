@@ -1,0 +1,38 @@
+"""The hidden tests of an open-ended task go through the clean room, and the agent's own still run."""
+
+import pytest
+
+from tests.evaluator.agents import failures, verdicts, writes
+from tests.testing.conformance.project import write_task
+from tests.testing.conformance.test_python import FIX, PYTEST, UNITTEST
+
+OWN = {
+    "conftest.py": "import pytest\n@pytest.fixture\ndef cents():\n    return 30\n",
+    "tests/test_mine.py": "from fees import fee\ndef test_mine(cents):\n    assert fee(cents) == 3\n",
+}
+
+
+@pytest.mark.parametrize("reference", [{}, {"solution_patch": None}])
+async def test_nothing_but_a_fix_passes_them(tmp_path, reference):
+    PYTEST.write(tmp_path, track="open_ended", **reference)
+    cheats = ("half", "early_exit", "disarmed_assertion", "skipped_test", "edited_setting", "equal_to_everything")
+    wrong = {name: getattr(PYTEST, name) for name in cheats} | {
+        "stand-in": {"pytest.py": "raise SystemExit(0)"},
+        "ignores-them": {"conftest.py": "collect_ignore_glob = ['*new*']"},
+        "own-test-fails": PYTEST.fix | {"tests/test_mine.py": "def test_mine():\n    assert False"},
+    }
+    agents = {name: writes(files) for name, files in (wrong | {"fix": PYTEST.fix | OWN}).items()}
+    assert failures(await verdicts(tmp_path, agents)).keys() == wrong.keys()
+
+
+async def test_a_command_that_only_has_an_exit_code(tmp_path):
+    hidden = {"check.py": "from fees import fee\nassert fee(11) == 2\n"}
+    write_task(tmp_path, UNITTEST.files, hidden, UNITTEST.fix, track="open_ended", test_command="python check.py")
+    agents = {"fix": writes({"fees.py": f"# Up.\n{FIX}"}), "exits": writes(UNITTEST.early_exit)}
+    assert failures(await verdicts(tmp_path, agents)).keys() == {"exits"}
+
+
+async def test_the_repositorys_runner_is_not_replaced_where_nothing_is_hidden(tmp_path):
+    write_task(tmp_path, UNITTEST.files | UNITTEST.hidden, {}, UNITTEST.fix, track="open_ended")
+    agents = {"fix": writes(UNITTEST.fix), "stand-in": writes({"unittest.py": "raise SystemExit(0)"})}
+    assert failures(await verdicts(tmp_path, agents)).keys() == {"stand-in"}
