@@ -40,7 +40,7 @@ class Conformance:
         manifest["scripts"] = {"test": f"{project.keys['test_command']} && sh lint.sh"}
         scripts = {
             "package.json": json.dumps(manifest),
-            "Makefile": "test:\n\tnpm test\n",
+            "Makefile": ".PHONY: test\ntest:\n\tnpm test\n",
             "lint.sh": "test ! -e lint\n",
         }
         files, hidden, fix = (

@@ -1,56 +1,71 @@
-"""`bun test`, through its JUnit reporter. A test is named `tests/cart.test.ts > total > is zero when empty`."""
+"""`bun test`, through its JUnit reporter. A preloaded hook does the work of a planted test."""
 
-import re
+import posixpath
 import shlex
-from collections.abc import Iterable
-from dataclasses import replace
-from functools import partial
+from collections import Counter
+from collections.abc import Iterator
+from itertools import accumulate
 
-from harness_evaluator.sandbox import Command, File
+from harness_evaluator.sandbox import Command
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.testing.runners.base import (
-    PROBES,
-    Entry,
-    TestInvocation,
-    TestRunner,
-    paths_like,
-    read_junit,
-    tracked_like,
-)
+from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestStatus, read_junit
+from harness_evaluator.testing.runners.javascript import JavaScriptRunner, probe_folder, settings_like, with_probes
 
-# For a command that reaches bun through a script. The folder of this file is the first on PATH.
-_SHIM = """#!/bin/sh
-PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${{0%/*}}" | tr '\\n' :)
-if [ "$1" = test ]; then shift; exec bun test {} "$@"; fi
-exec bun "$@"
+MAX_RUNS = 200
+_FAILED_HOOK = " > (unnamed)"
+# Each run has a report of its own, and lists it with the folder that its names start from. CI freezes the snapshots.
+_SHIM = """probes={}
+[ "$1" = test ] || exec "$real" "$@"
+shift
+for word; do
+    shift
+    case "$word" in --bail | --bail=* | -u | --update-snapshots | --dots) ;; *) set -- "$@" "$word" ;; esac
+done
+echo "$$ $(pwd -P)" >> "$probes/bun.runs"
+CI=true exec "$real" test --preload "$probes/bun.cjs" "$@" --reporter=junit --reporter-outfile="$probes/bun.$$.xml"
 """
 
 
-class Bun(TestRunner):
+class Bun(JavaScriptRunner):
     name = "bun"
     programs = r"bun +test"
-    test_files = paths_like(r"[^/]*[._](test|spec)\.[cm]?[jt]sx?")
-    settings = paths_like(r"\.?bunfig\.toml|\.env(\.test|\.local|\.test\.local)?|node_modules(/.*)?", re.IGNORECASE)
-    separators = (" > ",)
-    names_start_with_path = True
+    settings = settings_like(r"\.?bunfig\.toml|\.env(\.test|\.local|\.test\.local)?")
+    probes = ("bun.cjs",)
+
+    def is_used_by(self, snapshot: Snapshot) -> bool:
+        return False
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        # Bun has no plugin that could plant a test, so without hidden files the repository's own get one.
-        paths = invocation.hidden_like(self.test_files) or tracked_like(invocation.snapshot.tree, self.test_files)
-        planted = invocation.plant(paths, partial(_planted_test, invocation.planted_name))
-        flags = ["--reporter=junit", f"--reporter-outfile={invocation.box.path(f'{invocation.folder}/report.xml')}"]
-        shim = File(_SHIM.format(shlex.join(flags)).encode(), executable=True)
-        if command.argv[0] == "bun":
-            command = replace(command, argv=[*command.argv, *flags])
+        folder = shlex.quote(invocation.box.path(probe_folder(invocation)))
+        command, probes = with_probes(invocation, command, self.probes)
+        command, shim = invocation.shim(command, "bun", _SHIM.format(folder))
+        return command, {**probes, **shim}
+
+    async def entries(self, invocation: TestInvocation) -> list[Entry]:
+        probes, workdir = probe_folder(invocation), invocation.box.path(invocation.snapshot.workdir)
+        runs = (await invocation.read_report(f"{probes}/bun.runs")).decode(errors="replace").splitlines()
+        entries: list[Entry] = []
+        for process, _, folder in (run.partition(" ") for run in dict.fromkeys(runs[:MAX_RUNS])):
+            if process.isdecimal() and len(process) < 10 and folder.startswith("/"):
+                prefix = f"{posixpath.relpath(folder[:1000], workdir)}/".removeprefix("./")
+                report = await invocation.read_report(f"{probes}/bun.{process}.xml")
+                entries += [(prefix + name, status) for name, status in _read_report(report)]
+        return [*entries, *await super().entries(invocation)]
+
+
+def _read_report(report: bytes) -> Iterator[Entry]:
+    """Bun makes up a failed test for a file that does not load, and one for a group whose hook fails."""
+    entries = list(read_junit(report, by_suite=True))
+    entries_in = Counter(name.partition(" > ")[0] for name, _ in entries)
+    failed = (name for name, status in entries if status is TestStatus.FAILED)
+    groups = {name.removesuffix(_FAILED_HOOK) for name in failed if name.endswith(_FAILED_HOOK)}
+    for name, status in entries:
+        file, *titles = name.split(" > ", 20)
+        in_failed_group = not groups.isdisjoint(accumulate(titles, "{} > {}".format, initial=file))
+        if titles == ["(unhandled error)"] and entries_in[file] == 1:
+            yield file, TestStatus.BROKEN
+        elif name.endswith(_FAILED_HOOK) and status is TestStatus.FAILED:
+            yield name.removesuffix(_FAILED_HOOK), TestStatus.BROKEN
         else:
-            command = replace(command, path=(invocation.folder, *command.path))
-        return command, {**planted, f"{invocation.folder}/bun": shim}
-
-    async def results(self, invocation: TestInvocation) -> Iterable[Entry]:
-        return read_junit(await invocation.read_report(f"{invocation.folder}/report.xml"), by_suite=True)
-
-
-def _planted_test(name: str, source: bytes) -> str:
-    is_module = re.search(rb"^import\b[^(]", source, re.MULTILINE)
-    load = f'import * as {name} from "bun:test";' if is_module else f'const {name} = require("bun:test");'
-    return f"\n;{load}\n{(PROBES / 'for_bun.js').read_text().replace('NAME', name)}"
+            yield name, TestStatus.FAILED if in_failed_group and status is TestStatus.PASSED else status
