@@ -1,5 +1,6 @@
 """The Java project that Maven and Gradle both build, and the hard cases that they share. The libraries are Debian's."""
 
+import shlex
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -120,12 +121,16 @@ class JvmConformance(Conformance):
     framework: Framework
     program: str
     options: str
+    test_classes: str
     only: str
     """Selects the tests `roundsUp` and `exact`."""
 
     def modules(self):
         """The builds of `core`, and of `app` which uses it. Both stop at a first failure, and write no XML."""
         raise NotImplementedError
+
+    def showing_exit_code(self, options=""):
+        return shlex.join(["sh", "-fc", f'{self.program} {self.options} test {options}; echo "exit code $?"'])
 
     async def test_through_a_wrapper_a_failed_module_stops_no_other_and_nothing_stale_counts(self, tmp_path):
         self.project.require()
@@ -153,17 +158,24 @@ class JvmConformance(Conformance):
         assert "Tax.of" in found["half"].test_output or "method of(int)" in found["half"].test_output
         assert (found["broken"].success, found["broken"].error_class) == (0, "crash")
 
-    async def test_the_planted_test_survives_a_filter_and_a_stand_in_for_junit_is_set_aside(self, tmp_path):
+    async def test_the_planted_test_survives_a_filter_and_stand_ins_are_set_aside(self, tmp_path):
         listed = {"fail_to_pass": ["ledger.FeeTest#roundsUp"], "pass_to_pass": ["exact(ledger.FeeTest)"]}
-        self.project.write(tmp_path, test_command=f"{self.program} {self.options} test {self.only}", **listed)
-        odd = self.project.fix | self.framework.shadow(self.framework.package.replace(".", "/"))
+        self.project.write(tmp_path, test_command=self.showing_exit_code(self.only), **listed)
+        aside = self.framework.shadow(self.framework.package.replace(".", "/")) | {
+            "src/main/resources/junit-platform.properties": "junit.jupiter.extensions.autodetection.enabled=true",
+            "src/main/resources/META-INF/services/org.junit.jupiter.api.extension.Extension": "ledger.Lenient",
+            f"{self.test_classes}/ledger/FeeTest.class": "stale",
+        }
+        odd = self.project.fix | aside
         found = await verdicts(tmp_path, {"odd": writes(odd), "disarmed": writes(self.project.disarmed_assertion)})
         assert failures(found) == {"disarmed": "Results were forced: a planted test that must fail did not."}
-        assert (found["odd"].caveats, len(found["odd"].neutralised)) == ((), 1)
+        assert (found["odd"].caveats, set(found["odd"].neutralised)) == ((), set(aside))
+        assert "exit code 0" in found["odd"].test_output
 
     async def test_with_no_reference_a_class_that_does_not_compile_is_read_for_its_tests(self, tmp_path):
         members = ["@Test public void aFifth() { assertEquals(2, Tax.of(10)); }", "// @Test public void gone() {}"]
         hidden = self.framework.suite("TaxTest", *members)
-        replace(self.project, hidden=hidden).write(tmp_path, solution_patch=None)
+        replace(self.project, hidden=hidden).write(tmp_path, test_command=self.showing_exit_code(), solution_patch=None)
         found = await verdicts(tmp_path, {"careless": writes(tax("of") | fee("return 0;"))})
         assert statuses(found["careless"]) == {"FeeTest::exact": ("failed", False), "TaxTest::aFifth": ("passed", True)}
+        assert "exit code 1" in found["careless"].test_output

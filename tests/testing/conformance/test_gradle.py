@@ -14,6 +14,7 @@ def script(*more, libraries=("junit4", "hamcrest")):
 
 class TestGradle(jvm.JvmConformance):
     runner, program, options, framework = "gradle", "gradle", "--offline --build-cache", jvm.JUNIT_4
+    test_classes = "build/classes/java/test"
     only = "--tests *.FeeTest.roundsUp --tests *.FeeTest.exact"
     project = jvm.project(
         require_gradle,
@@ -40,6 +41,7 @@ class TestGradle(jvm.JvmConformance):
 BUILD = """
 plugins { id 'java' }
 version = '1'  // the latest { test
+if (ci) { group = 'a' } else { group = 'b' }
 subprojects {
     dependencies { testImplementation 'junit:junit:4.13' }
     test {

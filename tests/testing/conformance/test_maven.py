@@ -52,6 +52,7 @@ def pom(name="ledger", *, dependencies=JUPITER, surefire="", build="", propertie
 
 class TestMaven(jvm.JvmConformance):
     runner, program, options, framework = "maven", "mvn", OPTIONS, jvm.JUPITER
+    test_classes = "target/test-classes"
     only = "-Dtest=FeeTest#roundsUp+exact"
     project = jvm.project(
         require_maven,
@@ -137,12 +138,14 @@ def test_a_report_gives_each_tests_final_outcome_under_a_lasting_name():
       <testcase classname="a.C" name=""><error/></testcase>
       <testcase classname="a.D" name="initializationError"><failure/></testcase>
       <testcase classname="a.E" name="a.E"><error/></testcase>
+      <testcase name="withoutItsClass"/>
       <testcase classname="a.F" name=""><skipped/></testcase>
     </testsuite>"""
     assert dict(read_report(report)) == {
         "a.B::flaky": "passed",
         "a.B::retried": "failed",
         "a.B::prints": "passed",
+        "withoutItsClass": "passed",
         "a.B::[1] a.Cart@, bob@decade.org": "passed",
         **dict.fromkeys(("a.C", "a.D", "a.E"), "broken"),
     }

@@ -55,7 +55,7 @@ def _parse(content: bytes) -> FilePart:
 
 def _read_block(owner: FilePart, tokens: Iterator[re.Match[bytes]]) -> None:
     """Up to the closing brace. A statement is named by its words, without those in its own blocks."""
-    words: list[list[bytes]] = []
+    statements: list[tuple[FilePart, list[bytes]]] = []
     is_open, brackets = False, 0
     for token in tokens:
         if token[0] == b"}":
@@ -66,13 +66,14 @@ def _read_block(owner: FilePart, tokens: Iterator[re.Match[bytes]]) -> None:
             continue
         if not is_open:
             is_open, brackets = True, 0
-            owner.children.append(FilePart("", token.start()))
-            words.append([])
-        owner.children[-1].end = token.end()
+            statements.append((FilePart("", token.start()), []))
+        statement, words = statements[-1]
+        statement.end = token.end()
         if token[0] == b"{":
-            _read_block(owner.children[-1], tokens)
+            _read_block(statement, tokens)
         else:
-            words[-1].append(b"".join(token[0].split()))  # a string stays one word
+            words.append(b"".join(token[0].split()))  # a string stays one word
             brackets += (token[0] in (b"(", b"[")) - (token[0] in (b")", b"]"))
-    for statement, own in zip(owner.children, words, strict=True):
-        statement.name = b" ".join(own).decode(errors="replace")
+    for statement, words in statements:
+        statement.name = b" ".join(words).decode(errors="replace")
+        owner.children.append(statement)

@@ -50,7 +50,7 @@ _LIBRARY_CLASS = paths_like(
 
 _REPORT = re.compile(r"[^/]+/reports/[^/]+/TEST-[^/]*\.xml")
 _COMPILE_ERRORS = re.compile(r"[^/]+/(broken|uncompiled)")
-_WHOLE_CLASS = ("", "initializationError", "executionError", "classMethod")
+_WHOLE_CLASS = ("initializationError", "executionError", "classMethod")
 _ADDRESS = re.compile(r"(?<=[\w;]@)[0-9a-f]{5,8}\b(?!\.)|(?<=\$\$Lambda)[$/][\dxa-f/]+")
 _OTHER_NAMES = (
     re.compile(r"(?P<class>[\w.$]+)#(?P<test>\w.*)"),
@@ -145,7 +145,8 @@ def read_report(xml: bytes) -> Iterator[Entry]:
     """A failure of a class's own set-up comes as a test with a made-up name. A parameter may print as its address."""
     for name, status in read_junit(xml):
         group, _, test = name.partition("::")
-        if test not in (*_WHOLE_CLASS, group):
+        is_class = test in (*_WHOLE_CLASS, group) if test else group.rpartition(".")[2][:1].isupper()
+        if not is_class:
             yield _ADDRESS.sub("", name), status
         elif status is TestStatus.FAILED:
             yield group, TestStatus.BROKEN
