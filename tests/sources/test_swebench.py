@@ -8,7 +8,8 @@ from harness_evaluator.sources.importers import import_entries, swebench
 from harness_evaluator.sources.library import Library
 from harness_evaluator.tasks.catalog import load_library
 from tests.sources.project import write
-from tests.support import FIX, cli, command, new_file, require, run
+from tests.support import FIX, cli, command, new_file, require, require_program, run
+from tests.testing.conformance.project import patch
 
 TESTS = """\
 import pytest
@@ -53,6 +54,19 @@ print("test_value", "ok" if answer.VALUE == 2 else "F")
 print("test_unlisted E")
 print("test_old ok                [FAIL]")
 sys.exit(1)
+"""
+GO_TESTS = """\
+package fees
+
+import "testing"
+
+func TestValue(t *testing.T) {
+	t.Run(`is "two"`, func(t *testing.T) {
+		if Value != 2 {
+			t.Fail()
+		}
+	})
+}
 """
 ROW = {
     "instance_id": "Acme__shop-1",
@@ -137,6 +151,11 @@ def test_a_row_in_another_language_builds_and_tests_by_its_own_script(tmp_path, 
     row = ROW | {"eval_script": script, "log_parser": f"parse_log_{parser}", "test_patch": new_file("a.js", "x")}
     task = task_of(tmp_path, row | {"patch": ""})
     assert (task.test_command, task.env, task.path) == (f"bash -c 'make\n{tests}'", {}, ())
+
+
+def test_maven_takes_the_place_of_its_daemon(tmp_path):
+    script = ": '>>>>> Start Test Output'\nmvnd test -Dtest=A#b\n: '>>>>> End Test Output'\n"
+    assert task_of(tmp_path, ROW | {"eval_script": script}).test_command == "bash -c 'mvn test -Dtest=A#b'"
 
 
 def test_a_python_project_keeps_its_environment_when_the_fix_is_in_its_scripts(tmp_path):
@@ -305,4 +324,21 @@ async def test_a_pro_row_is_graded_though_its_patch_names_a_binary_file(tmp_path
     binary += "Binary files /dev/null and b/a.png differ\n"
     import_with_setup(tmp_path, [PRO_ROW | {"test_patch": binary + ROW["test_patch"]}])
     stored = await run(tmp_path, harnesses=[command("fix", FIX), command("idle", "touch NOTE")])
+    assert {row.harness: row.exit_class for row in stored.rows} == {"fix": "pass", "idle": "fail"}
+
+
+async def test_a_pro_row_in_go_is_graded_by_names_that_have_no_package(tmp_path):
+    require_program("go", "Go")
+    files = {"go.mod": "module shop\n\ngo 1.18\n", "fees/fees.go": "package fees\n\nconst Value = 1\n"}
+    row = PRO_ROW | {
+        "repo_language": "go",
+        "patch": patch(files, {"fees/fees.go": files["fees/fees.go"].replace("1", "2")}),
+        "test_patch": new_file("fees/fees_test.go", GO_TESTS),
+        "fail_to_pass": str(["TestValue", 'TestValue/is_"two']),
+    }
+    write(tmp_path, {f"shop/{path}": text for path, text in files.items()})
+    task_of(tmp_path, row, script="# nothing to install", repo_url=str(tmp_path / "shop"))
+    stored = await run(
+        tmp_path, harnesses=[command("fix", "sed -i s/1/2/ fees/fees.go"), command("idle", "touch NOTE")]
+    )
     assert {row.harness: row.exit_class for row in stored.rows} == {"fix": "pass", "idle": "fail"}

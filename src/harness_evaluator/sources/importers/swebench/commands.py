@@ -11,7 +11,7 @@ _READABLE_PARSER = re.compile(
     r"pytest|django|sympy|matplotlib|seaborn|astro(id|py)|flask|marshmallow|pvlib|pyvista|sqlfluff|xarray|pydicom"
     r"|requests|pylint|scikit|sphinx|gotest|cargo|maven|gradle|jest|vitest|mocha"
 )
-_READABLE_PROGRAM = re.compile(r"\b(pytest|go test|cargo test|mvn[wd]?|gradlew?|jest|vitest|mocha)\b")
+_READABLE_PROGRAM = re.compile(r"\b(pytest|go test|cargo test|mvnw?|gradlew?|jest|vitest|mocha)\b")
 _END_OF_TEST_PATCH = re.compile(r"^EOF_\d+\n", re.MULTILINE)
 _FILE_OF_TEST = re.compile(r"([^\s:|]+\.\w+)(?:::| \| )")
 _GO_FUNCTION = re.compile(r"(?:Test|Fuzz|Example)\w*")
@@ -63,7 +63,9 @@ def _own_script(row: Instance) -> str:
         return ""
     *earlier, last = _END_OF_TEST_PATCH.split(before)
     build = last.split("\n")[:-1] if earlier else []
-    return "\n".join((*build, *tests)).strip()
+    script = "\n".join((*build, *tests)).strip()
+    # Maven's daemon does not report by name. The images that have it have Maven too.
+    return re.sub(r"^mvnd ", "mvn ", script, flags=re.MULTILINE)
 
 
 def _by_language(row: Instance) -> str:
