@@ -168,11 +168,18 @@ async def test_steps_that_fetch_or_work_only_once_do_not_stop_it(on_host, tmp_pa
     assert await rebuilt(on_host, snapshot, work, "./fee; cat note") == "1111new"
 
 
-@pytest.mark.parametrize("script", ["pip install six && pip install .", "python -m pip install -r requirements.txt"])
-async def test_a_python_extension_is_compiled_again(on_host, tmp_path, script):
+async def test_a_python_extension_is_compiled_again_for_the_tests_and_by_the_agent(on_host, tmp_path):
+    script = "pip install six ." if on_host.name == "local" else "python -m pip install -r requirements.txt"
     snapshot = await set_up(on_host, tmp_path, EXTENSION | {"requirements.txt": "six\n-e .\n"}, script)
     assert await rebuilt(on_host, snapshot, {"fast.c": MODULE.replace("1)", "2)")}, PRINT_FEE) == "2"
+    assert await ask(on_host, snapshot, f"sed -i 's/1)/3)/' fast.c; pip install -q -e .; {PRINT_FEE}") == "3"
     assert await ask(on_host, snapshot, PRINT_FEE) == "1"
+
+
+async def test_an_optional_extension_that_no_longer_compiles_is_gone(sandbox, tmp_path):
+    files = EXTENSION | {"setup.py": SETUP.format("[Extension('ledger.fast', ['fast.c'], optional=True)]")}
+    snapshot = await set_up(sandbox, tmp_path, files, "uv pip install setuptools; python setup.py build_ext --inplace")
+    assert await rebuilt(sandbox, snapshot, {"fast.c": "broken"}, "ls ledger") == "__init__.py"
 
 
 async def test_cython_is_kept_from_the_set_up_and_its_error_is_told(sandbox, tmp_path):

@@ -10,6 +10,7 @@ from harness_evaluator.errors import SandboxError
 from harness_evaluator.providers import BACKENDS
 from harness_evaluator.sandbox import cache_dir, probe
 from harness_evaluator.sandbox.process import ask
+from harness_evaluator.sandbox.toolchains import LAYOUTS, ToolchainLayout, find_toolchain
 
 MIN_NODE = 20
 MIN_FREE_GB = 3
@@ -38,6 +39,7 @@ async def check_machine() -> list[MachineCheck]:
         await _program("git", "git", needed=True),
         await _node(needed=on_host),
         await _program("npm", "npm", needed=on_host),
+        *[await _toolchain(layout) for layout in LAYOUTS if on_host],
         _disk(),
         *map(_key, filter(None, (backend.default_key_variable for backend in BACKENDS.values()))),
         _ray(),
@@ -62,6 +64,12 @@ async def _node(*, needed: bool) -> MachineCheck:
             "node", False, needed, found.detail, f"Install Node.js {MIN_NODE} or later: nvm install --lts"
         )
     return found
+
+
+async def _toolchain(layout: ToolchainLayout) -> MachineCheck:
+    found = await find_toolchain(layout)
+    remedy = f"For tasks that use it: sudo apt-get install {layout.package}"
+    return MachineCheck(layout.program, bool(found), False, str(found.folder) if found else "not installed", remedy)
 
 
 def _disk() -> MachineCheck:

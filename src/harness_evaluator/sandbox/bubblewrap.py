@@ -67,11 +67,11 @@ class BubblewrapBox(HostBox):
     async def execute(self, command: Command, killed: asyncio.Future[None]) -> Completed:
         # An earlier command may have put a link where bwrap is about to make a mount point.
         for outer, parts, place in self.nested():
-            if place.folder.is_file():
-                files.write(outer, parts, File(b""))
-            else:
+            if not place.folder.is_file():
                 with files.opened(outer, parts, create=True):
                     pass
+            elif files.read(outer, parts, 0) is None:
+                files.write(outer, parts, File(b""))
         async with AsyncExitStack() as stack:
             info, info_writer = os.pipe()
             stack.callback(os.close, info)

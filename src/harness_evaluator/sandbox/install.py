@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,6 +24,7 @@ from harness_evaluator.sandbox.base import (
     Box,
     BoxSpec,
     Command,
+    Completed,
     File,
     Mount,
     Progress,
@@ -51,6 +52,7 @@ _UV_FOR_PIP = {
     "PIP_TRUSTED_HOST": "UV_INSECURE_HOST",
     "PIP_CERT": "SSL_CERT_FILE",
 }
+_NOT_FOUND = re.compile(r": \W?([\w.+-]+)\W?: (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)
 INSTALL_SECONDS = 1800
 BUN_VERSION = "1.5.0"
 EXACT_VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
@@ -143,12 +145,24 @@ def _uv_config() -> dict[str, str]:
     }
 
 
-async def run_step(box: Box, name: str, command: Command) -> None:
-    """Raises `SetupError`, with a sentence that starts with `name`, and the end of the command's output."""
+async def run_step(box: Box, name: str, command: Command, advise: Callable[[str], str] | None = None) -> None:
+    """Raises `SetupError`, with a sentence that starts with `name`, and the end of the command's output.
+
+    `advise` gives the remedy for a program that is missing.
+    """
     done = await box.run(command)
     if done.exit_code or done.timed_out:
         how = f"took over {command.timeout:g} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"
+        if advise and not done.timed_out and (program := _missing_program(done)):
+            how = f"needs the program `{program}`, which is missing. {advise(program).removesuffix('.')}"
         raise SetupError(f"{name} {how}.\n{done.stdout[-1000:]}{done.stderr[-2000:]}".strip())
+
+
+def _missing_program(done: Completed) -> str | None:
+    """An earlier step may have looked for a program and gone on without it, so only the last lines count."""
+    passed_on = done.exit_code == 127 or re.search(r"(Error|code) 127\b", done.stderr[-2000:])
+    found = _NOT_FOUND.findall(done.stderr[-2000:]) if passed_on else []
+    return found[-1] if found else None
 
 
 def require_images(sandbox: Sandbox, task_id: str) -> None:

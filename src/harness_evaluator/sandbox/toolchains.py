@@ -32,6 +32,8 @@ class ToolchainLayout:
     """A shell command that prints its folder, or a path in it, on a line of its own."""
     programs: tuple[str, ...]
     parts: tuple[str, ...]
+    others: tuple[str, ...] = ()
+    """The best known of its other programs."""
     links_with_c: bool = False
 
 
@@ -51,6 +53,7 @@ RUST = ToolchainLayout(
     question="RUSTUP_AUTO_INSTALL=0 rustc --print sysroot",
     programs=("bin/cargo", "bin/cargo-clippy", "bin/cargo-fmt", "bin/clippy-driver", "bin/rust[cdf]*"),
     parts=("lib/rustlib", "lib/librustc*", "lib/libstd-*", "lib/libLLVM*"),
+    others=("rustc",),
     links_with_c=True,
 )
 JAVA = ToolchainLayout(
@@ -60,6 +63,7 @@ JAVA = ToolchainLayout(
     question="java -XshowSettings:properties -version 2>&1 | sed -n 's/^ *java.home = //p'",
     programs=("bin/*",),
     parts=("bin", "conf", "include", "jmods", "jre", "lib", "release"),
+    others=("javac", "jar"),
 )
 # Its conf/settings.xml may hold passwords, as may Gradle's init.d.
 MAVEN = ToolchainLayout(
@@ -136,6 +140,17 @@ def with_channel(rust: HostToolchain, channel: str) -> HostToolchain:
     named = re.compile(rf"{re.escape(channel)}(\.\d+)?(-[a-z].*)?")
     found = [folder for folder in _matching(rust.folder.parent, ["*"]) if named.fullmatch(folder.name)]
     return HostToolchain(rust.layout, found[-1].resolve()) if found else rust
+
+
+def remedy_for(program: str, *, in_container: bool) -> str:
+    """What to do about a program that a box lacks."""
+    if in_container:
+        return "Give the task a docker_image that has it."
+    found = on_path(program)
+    if found and not in_system(found.resolve()):
+        return f"Boxes do not see {found}. Install it under /usr, or have the setup_script install it."
+    package = next((layout.package for layout in LAYOUTS if program in (layout.program, *layout.others)), None)
+    return f"Put it on your PATH, or install it: sudo apt-get install {package}" if package else "Install it."
 
 
 async def share(toolchains: Collection[HostToolchain]) -> tuple[tuple[Mount, ...], str]:

@@ -20,10 +20,25 @@ ARTIFACTS = (
     *sorted(ARTIFACT_FOLDERS),
     *("*.py[co]", "*.egg-info/", ".coverage", ".coverage.*", "/coverage/lcov*", "*.tsbuildinfo", ".eslintcache"),
     *("/build/lib/", "/build/lib.*/", "/build/temp.*/", "/build/bdist.*/", "/dist/*.whl", "/dist/*.tar.gz"),
+    *("*.class", "**/target/*.[jw]ar", "**/target/*.jar.original", ".rustc_info.json", "hs_err_pid*.log"),
     *("*.o", ".DS_Store", ".*.sw[op]", "nohup.out"),
 )
 # These files mark a virtual environment and a build cache, whatever the folder is named.
 _ARTIFACT_MARKS = ("pyvenv.cfg", "CACHEDIR.TAG")
+_MAVEN_OUTPUT = frozenset(
+    {"classes", "test-classes", "generated-sources", "generated-test-sources", "surefire", "surefire-reports", "site"}
+    | {"failsafe-reports", "maven-status", "maven-archiver", "dependency", "apidocs", "reports", "antrun"}
+)
+_GRADLE_OUTPUT = frozenset(
+    {"classes", "resources", "generated", "tmp", "libs", "reports", "test-results", "distributions", "scripts"}
+    | {"docs", "install", "jacoco", "kotlin", "intermediates", "outputs", "publications"}
+)
+# A folder named `target` or `build` may hold source. So only what the tool makes in it counts, beside the tool's file.
+_BUILD_OUTPUT = (
+    ("target", _MAVEN_OUTPUT, ("../pom.xml",)),
+    ("target", frozenset({"debug", "release", "doc", "tmp"}), (".rustc_info.json",)),
+    ("build", _GRADLE_OUTPUT, ("../build.gradle", "../build.gradle.kts", "tmp/compileJava", "tmp/compileTestJava")),
+)
 
 
 class TooLarge(SetupError):
@@ -88,7 +103,15 @@ def is_gits_own(name: str, *, is_link: bool) -> bool:
 
 
 def is_artifact_folder(folder: Path) -> bool:
-    return folder.name in ARTIFACT_FOLDERS or any(os.path.lexists(folder / mark) for mark in _ARTIFACT_MARKS)
+    is_marked = any(os.path.lexists(folder / mark) for mark in _ARTIFACT_MARKS)
+    return is_marked or folder.name in ARTIFACT_FOLDERS or _is_build_output(folder)
+
+
+def _is_build_output(folder: Path) -> bool:
+    return any(
+        folder.parent.name == outer and folder.name in names and any(os.path.lexists(folder.parent / m) for m in marks)
+        for outer, names, marks in _BUILD_OUTPUT
+    )
 
 
 def read_file(root: Path, path: str, limit: int = -1) -> File:

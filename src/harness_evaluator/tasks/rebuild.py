@@ -5,16 +5,20 @@ or that would fail on what the first run left.
 """
 
 import os
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.sandbox import Box, Completed, File, Mount
 from harness_evaluator.tasks.builds import COMPILED_UNITS, INCLUDED_FILES, MAKEFILES, build_inputs
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS
-from harness_evaluator.tasks.snapshot import EDITABLE, ENVIRONMENT, Snapshot
+from harness_evaluator.tasks.folders import list_files, parents
+from harness_evaluator.tasks.snapshot import EDITABLE, ENVIRONMENT, PIP_OFFLINE, Snapshot
 
 _STATE = "/tmp/.rebuild"
+_EXTENSION_MODULE = re.compile(r"\.(cpython-[\w-]+|abi3)\.so$")
 _SHIM = Path(__file__).with_suffix(".sh")
 _SHIMMED = """
     curl wget apt apt-get apk yum dnf conda mamba micromamba rustup corepack gem bundle composer go cargo git
@@ -36,12 +40,7 @@ export PATH="$state/bin:$PATH"
 (cd "./$workdir" && exec "$(command -v bash || echo sh)" -ec "$script")
 [ ! -x "$VIRTUAL_ENV/bin/python" ] || "$VIRTUAL_ENV/bin/python" -I "$state/editable.py" rebuild --the-rest
 """
-_OFFLINE = {
-    "PIP_NO_INDEX": "1",
-    "PIP_FIND_LINKS": "$ENV/build-requirements",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "npm_config_offline": "true",
-}
+_OFFLINE = PIP_OFFLINE | {"PIP_DISABLE_PIP_VERSION_CHECK": "1", "npm_config_offline": "true"}
 
 
 def needs_rebuild(snapshot: Snapshot, paths: Collection[str]) -> bool:
@@ -59,7 +58,7 @@ def _is_compiled_module(snapshot: Snapshot, path: str) -> bool:
         return False
     module = snapshot.tree.folder / path
     names = os.listdir(module.parent) if module.parent.is_dir() else ()  # noqa: PTH208
-    return any(name.startswith(f"{module.stem}.") and name.endswith(".so") for name in names)
+    return any(name.startswith(f"{module.stem}.") and _EXTENSION_MODULE.search(name) for name in names)
 
 
 def rebuild_mounts(snapshot: Snapshot) -> tuple[Mount, ...]:
@@ -88,12 +87,21 @@ async def rebuild(box: Box, snapshot: Snapshot) -> Completed:
         "stale": _path_list(stale),
         "fresh": _path_list(fresh),
     }
-    await box.write({f"{_STATE}/{name}": file for name, file in files.items()})
+    modules = await in_thread(_extension_modules, snapshot) if snapshot.python else []
+    outdated: dict[str, File | None] = dict.fromkeys(f"{snapshot.cwd}/{path}" for path in modules)
+    await box.write(outdated | {f"{_STATE}/{name}": file for name, file in files.items()})
     moved = "yes" if box.path(snapshot.cwd) != snapshot.cwd else ""
     arguments = (box.path(_STATE), task.setup_script or "", task.workdir or "", moved)
     installing = {name: value for ecosystem in ECOSYSTEMS for name, value in ecosystem.set_up_env.items()}
     again = replace(snapshot, variables={**snapshot.variables, **installing, **_OFFLINE})
     return await box.run(again.command(box, ["sh", "-ec", _REBUILD, "sh", *arguments], task.timeout_seconds))
+
+
+def _extension_modules(snapshot: Snapshot) -> list[str]:
+    """Those that the set-up compiled. If one is optional, its build may fail quietly, and leave the old one."""
+    source = snapshot.source
+    compiled = (path for path in list_files(snapshot.tree.folder) if _EXTENSION_MODULE.search(path))
+    return [path for path in compiled if path not in source.tracked and parents([path]) <= source.folders]
 
 
 def _path_list(paths: Collection[str]) -> File:

@@ -14,7 +14,7 @@ from pathlib import Path
 from string import Template
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import TaskSpec
+from harness_evaluator.config import SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError, nearest
 from harness_evaluator.sandbox import HOME, WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
@@ -22,7 +22,7 @@ from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.cached import DamagedError, are_intact
 from harness_evaluator.sandbox.install import bun, require_images, run_step
 from harness_evaluator.sandbox.registries import RegistrySettings
-from harness_evaluator.sandbox.toolchains import share
+from harness_evaluator.sandbox.toolchains import remedy_for, share
 from harness_evaluator.tasks import ecosystems, repositories
 from harness_evaluator.tasks.builds import extension_projects
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
@@ -31,11 +31,13 @@ from harness_evaluator.tasks.scripts import Script, names_program, paths_named, 
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 _INSTALLS = re.compile(
-    r"((uv |python3? -m )?pip3? install|uv sync|npm (install|ci|i)|bun (install|i)|set -\w+)(\s[^$`;|<>(*]*)?|#.*|"
+    r"((uv |python3? -m )?pip3? install|uv sync|npm (install|ci|i)|bun (install|i)|go mod download|cargo fetch"
+    r"|set -\w+)(\s[^$`;|<>(*]*)?|#.*|"
 )
 _MANIFESTS = (
     *("*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*pyproject.toml", "*setup.py", "*setup.cfg"),
     *("*package.json", "*package-lock.json", "*.lock", "*bun.lockb", "*.npmrc", "*bunfig.toml", "*uv.toml"),
+    *("*go.mod", "*go.sum", "*go.work", "*Cargo.toml", "*.cargo/config*"),
     # An install may compile these.
     *("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs", "*.f90", "*meson.build", "*CMakeLists.txt"),
 )
@@ -43,6 +45,7 @@ _BUILDS_ON_INSTALL = re.compile(rb'"(prepare|preinstall|install|postinstall)"\s*
 _INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(?:\S*/)?(\S+)", re.MULTILINE)
 REPOSITORY = f"{WORKSPACE}/repo"
 ENVIRONMENT = f"{TOOLS}/env"
+PIP_OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "$ENV/build-requirements"}
 _PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|unittest|uv"
 _SOURCE = f"{TOOLS}/source"
 _REMOVED = f"{ENVIRONMENT}/removed.json"
@@ -258,8 +261,10 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_pr
     mount = Mount(installed, ENVIRONMENT)
     tree = await _tree_after_set_up(sandbox, bare, mount, left) if script else source
     copies = [Mount(volume, home, copy=True) for volume, home in zip(filled, homes, strict=True)]
-    tools = (*(tool for tool in bare.tools if tool.at not in homes), mount, *copies)
     offline = {name: value for e in used for name, value in {**e.env, **e.offline_env}.items()}
+    if extensions:  # so that the agent can compile them as a developer does, with `pip install -e .`
+        mount, offline = replace(mount, copy=True), offline | PIP_OFFLINE
+    tools = (*(tool for tool in bare.tools if tool.at not in homes), mount, *copies)
     return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
@@ -297,7 +302,8 @@ async def _step(
     command = bare.command(box, ["sh", "-ec", script, "sh", *arguments], timeout=seconds)
     env = {**command.env, "UV_COMPILE_BYTECODE": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
     env["UV_PROJECT_ENVIRONMENT"] = box.path(ENVIRONMENT)
-    await run_step(box, f"task {bare.task.id}: {name}", replace(command, env=env, stdin=stdin))
+    advise = partial(remedy_for, in_container=bare.sandbox in (SandboxKind.DOCKER, SandboxKind.PODMAN))
+    await run_step(box, f"task {bare.task.id}: {name}", replace(command, env=env, stdin=stdin), advise)
 
 
 async def _keep_what_changed(box: Box, bare: Snapshot) -> None:
