@@ -71,6 +71,14 @@ def package(**scripts):
 
 
 CHORES = {"Makefile": "deps:\n\tpip install -r requirements.txt\nlint:\n\tsh lint.sh\n\tgcc a.c\n", "lint.sh": "wc src"}
+VENV = """BIN := .venv/bin
+deps: $(BIN)/pip
+\t$(BIN)/pip install -e .
+$(BIN)/pip: requirements.txt
+\tpython3 -m venv .venv
+lint: deps
+\twc src
+"""
 GENERATOR = {"tools/gen.py": "spec = Path(__file__).parent.parent / 'api' / 'spec.json'\n", "api/spec.json": "{}"}
 
 
@@ -83,6 +91,9 @@ GENERATOR = {"tools/gen.py": "spec = Path(__file__).parent.parent / 'api' / 'spe
         ("make", {"Makefile": "fee: fee.c\n"}, "fee.c", True),
         ("make -C native", {"native/Makefile": "all:\n\t$(CC) *.c\n"}, "native/a.c", True),
         ("make deps", CHORES, "src/a.c", False),
+        ("make", {"Makefile": VENV}, "src/a.c", False),
+        ("make out", {"Makefile": "out: spec.txt\n\trev $< > $@\n"}, "spec.txt", True),
+        ("make", {"Makefile": "all: a.out\n%.out: spec/%.txt\n\trev $<\n"}, "spec/a.txt", True),
         ("make lint", CHORES, "src/a.py", True),
         ("sh build.sh", {"build.sh": "cd native\ncmake -B out"}, "native/CMakeLists.txt", True),
         ("pip install -r requirements.txt", EXTENSION, "fast.c", False),
@@ -98,6 +109,9 @@ GENERATOR = {"tools/gen.py": "spec = Path(__file__).parent.parent / 'api' / 'spe
         ("npm ci && npm run build", package(build="node build.js"), "src/a.js", True),
         ("npm ci && npm run build", package(build="tsc"), "README.md", False),
         ("npm ci; npx tsc -p .", package(), "src/a.ts", True),
+        ("yarn && yarn tsc", package(), "src/a.ts", True),
+        ("yarn --frozen-lockfile", package(build="tsc"), "src/a.ts", False),
+        ("uv run python tools/gen.py", GENERATOR, "api/spec.json", True),
         ("go mod download && go build ./...", {}, "a.go", False),
         ("go build -o bin/fee ./cmd/fee", {}, "a.go", True),
         ("cargo fetch", {}, "src/lib.rs", False),

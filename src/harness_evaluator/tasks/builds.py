@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from harness_evaluator.tasks.folders import within
+from harness_evaluator.tasks.makefiles import goals_in, rules_for
 from harness_evaluator.tasks.scripts import MAX_SCRIPT_BYTES, Script, names_program, paths_named, scripts_of
 from harness_evaluator.tasks.trees import Tree
 
@@ -49,22 +50,26 @@ _BUILDERS = (
 )
 _PIP = r"(\S*python[\d.]* +-m +|uv +|\S*/)?pip3? +(install|sync)|(uv|pdm) +sync|(poetry|pdm|pipenv) +install"
 _PYTHON_INSTALL = rf"{_PIP}|\S*python[\d.]* +setup\.py +(develop|install)"
-_NODE_INSTALL = r"(npm|pnpm|yarn|bun)( +--?\S+( +[\w./]+)?)* +(install|ci|i|add)|yarn( +--\S+)*$"
+_NODE_INSTALL = r"(npm|pnpm|yarn|bun)( +-\S+( +[\w./]+)?)* +(install|ci|i|add)|yarn( +--\S+)*$"
 _OTHER_INSTALL = (
     r"go +(mod|get|install +\S+@)|cargo +fetch|(apt|apt-get|apk|conda|gem|bundle|rustup|corepack|curl|wget)"
 )
 _HOUSEKEEPING = r"cd|pushd|popd|set|export|source|\.(?= )|mkdir|rm|ln|chmod|touch|echo(?!.*[>|])|git +(?!apply)\w+"
+_SHELL_WORDS = r"true|test|\[\[?|fi|done|exit|which|command +-v"
+_NEW_VENV = r"\S*python[\d.]* +-m +(venv|ensurepip)|uv +venv|virtualenv"
 _GIT_HOOKS = r"husky|lefthook|simple-git-hooks|pre-commit|patch-package"
 _BUILDS_NOTHING = re.compile(
-    rf"({'|'.join((_PYTHON_INSTALL, _NODE_INSTALL, _OTHER_INSTALL, _HOUSEKEEPING, _GIT_HOOKS))})(?![\w-])|#"
+    rf"({_PYTHON_INSTALL}|{_NODE_INSTALL}|{_OTHER_INSTALL}|{_HOUSEKEEPING}|{_SHELL_WORDS}|{_NEW_VENV}|{_GIT_HOOKS})"
+    r"(?![\w/.-])|#"
 )
-_STEP_PREFIX = re.compile(r"""^([\s@(-]|\w+=("[^"]*"|'[^']*'|\S*)\s+|(then|do|sudo|npx)\s+)*""")
-_CALLS_SCRIPT = re.compile(r"(g?make|\$[({]MAKE[)}]|npm|pnpm|yarn)\b")
+_ASSIGNMENT = r"""\w+=("[^"]*"|'[^']*'|\S*)"""
+_LAUNCHER = r"if|then|else|do|sudo|env|time|exec|npx|(uv|poetry|pdm) +run"
+_STEP_PREFIX = re.compile(rf"^([\s@(-]|({_ASSIGNMENT}|{_LAUNCHER})\s+)*")
+_CALLS_SCRIPT = re.compile(r"(g?make|\$[({]MAKE[)}]|npm +run)(?!\w)")
 _DECLARES_EXTENSION = re.compile(
     rb"Extension\(|ext[-_]modules|cythonize|cffi_modules|mypyc|maturin|mesonpy|scikit[-_]build|skbuild|setuptools.rust"
 )
 _PROJECT_FILES = ("setup.py", "setup.cfg", "pyproject.toml", "build.py")
-_RULE = re.compile(r"^([^\s:=#][^:=\n]*)::?(?!=)(.*(?:\n+\t.*)*)", re.MULTILINE)
 _GENERATORS = (".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl")
 _MANAGERS = "npm|pnpm|yarn|bun|turbo|lerna|nx|run-[sp]|npm-run-all"
 _MAX_STEP = 2000
@@ -92,8 +97,8 @@ def build_inputs(tree: Tree, script: str, test_command: str, workdir: str | None
     endings += _EXTENSION if extension_projects(tree, script, workdir) else ()
     named = {path for whole, steps in zip(reached, building, strict=True) for path in _inputs_named(whole, steps)}
     named |= {path for generator in generators for path in _read_by(tree, generator)}
-    named.discard("")
-    return BuildInputs(tuple(endings), frozenset(named), tuple(path for path in named if "*" in path.lstrip("*")))
+    patterns = tuple(path.replace("%", "*") for path in named if {"*", "%"} & set(path) and path.strip("*%/"))
+    return BuildInputs(tuple(endings), frozenset(named - {""}), patterns)
 
 
 @lru_cache(maxsize=256)
@@ -122,8 +127,8 @@ def _reached(tree: Tree, script: str, workdir: str | None) -> list[Script]:
         calls = replace(caller, text=f"{caller.text}\n{_install_hooks(tree, caller)}")
         named = paths_named(calls)
         for found in scripts_of(tree, calls.text, calls.folder)[1:]:
-            if (found.path or "").endswith(MAKEFILES) and (goals := _make_goals(calls.text)) is not None:
-                found = replace(found, text=_rules_for(goals, found.text))
+            if (found.path or "").endswith(MAKEFILES) and (goals := goals_in(calls.text)):
+                found = replace(found, text=_make_steps(goals, found.text))
             elif found.path not in named and not (_is_package_script(found) and names_program((calls,), _MANAGERS)):
                 continue
             if found not in reached:
@@ -144,30 +149,12 @@ def _install_hooks(tree: Tree, script: Script) -> str:
     return "npm run install prepare" + " --workspaces" * has_workspaces + "\nnode-gyp" * gyp
 
 
-def _make_goals(text: str) -> list[str] | None:
-    """The words after each call of make. An empty one stands for the first rule. None if there is no call."""
-    calls = re.findall(r"(?:\bg?make\b|\$[({]MAKE[)}])([^\n;&|]*)", text)
-    words = (re.sub(r" -[Cfj] +\S+| -\S+| \S+=\S*", "", call).split() for call in calls)
-    return [goal for goals in words for goal in goals or [""]] if calls else None
-
-
-def _rules_for(goals: list[str], makefile: str) -> str:
-    """The rules that lead to the goals. The whole file where that takes a variable, a pattern or a built-in rule."""
-    rules = [(rule[1].split(), rule[2]) for rule in _RULE.finditer(makefile.replace("\\\n", " "))]
-    first = next((targets[0] for targets, _ in rules if not targets[0].startswith(".")), "")
-    wanted, bodies = list(dict.fromkeys(goal or first for goal in goals)), list[str]()
-    for goal in wanted:
-        found = [body for targets, body in rules if goal in targets]
-        if not found and not goal.endswith((".txt", ".toml", ".json", ".lock", "setup.py")):
-            return f"{makefile}\ncc"
-        bodies += (body.partition("\n")[2] for body in found)
-        wanted += {word for body in found for word in body.partition("\n")[0].split()} - set(wanted)
-    return _expanded("\n".join(bodies), makefile)
-
-
-def _expanded(recipes: str, makefile: str) -> str:
-    values = dict(re.findall(r"^(\w+) *[:?+]?= *(.*)", makefile, re.MULTILINE))
-    return re.sub(r"\$[({](\w+)[)}]", lambda use: values.get(use[1], use[0]), recipes)
+def _make_steps(goals: list[str], makefile: str) -> str:
+    """What make would run, with a line for the files that a rule builds from. If that is not plain, the whole file."""
+    if (rules := rules_for(goals, makefile)) is None:
+        return f"{makefile}\ncc"
+    inputs = (": " + " ".join(rule.prerequisites) for rule in rules if _building_steps(Script(rule.recipe, "")))
+    return "\n".join((*(rule.recipe for rule in rules), *inputs))
 
 
 def _steps(text: str) -> list[str]:

@@ -19,6 +19,7 @@ from harness_evaluator.tasks.snapshot import EDITABLE, ENVIRONMENT, PIP_OFFLINE,
 
 _STATE = "/tmp/.rebuild"
 _EXTENSION_MODULE = re.compile(r"\.(cpython-[\w-]+|abi3)\.so$")
+_SOURCES = (*COMPILED_UNITS, *INCLUDED_FILES)
 _SHIM = Path(__file__).with_suffix(".sh")
 _SHIMMED = """
     curl wget apt apt-get apk yum dnf conda mamba micromamba rustup corepack gem bundle composer go cargo git
@@ -75,7 +76,8 @@ async def rebuild(box: Box, snapshot: Snapshot) -> Completed:
     """For a box of `rebuild_mounts`, after the work was written to it."""
     task, tracked = snapshot.task, snapshot.tree.tracked
     changed = tracked - await box.unchanged(snapshot.cwd, tracked)
-    stale = {path for path in changed if is_product(snapshot, path)}
+    # The work may hold what the agent built before its last edit.
+    stale = {path for path in changed if is_product(snapshot, path) and not path.endswith(_SOURCES)}
     fresh = changed - stale
     # Few builds know which files include a header, or that their own flags have changed.
     if any(path.endswith((*INCLUDED_FILES, *MAKEFILES, "setup.py")) for path in fresh):
@@ -100,8 +102,8 @@ async def rebuild(box: Box, snapshot: Snapshot) -> Completed:
 def _extension_modules(snapshot: Snapshot) -> list[str]:
     """Those that the set-up compiled. If one is optional, its build may fail quietly, and leave the old one."""
     source = snapshot.source
-    compiled = (path for path in list_files(snapshot.tree.folder) if _EXTENSION_MODULE.search(path))
-    return [path for path in compiled if path not in source.tracked and parents([path]) <= source.folders]
+    compiled = filter(_EXTENSION_MODULE.search, list_files(snapshot.tree.folder).keys() - source.tracked)
+    return [path for path in compiled if "build/lib." in path or parents([path]) <= source.folders]
 
 
 def _path_list(paths: Collection[str]) -> File:
