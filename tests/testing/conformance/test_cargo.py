@@ -1,6 +1,5 @@
 import shutil
 import tomllib
-from pathlib import Path
 
 import pytest
 
@@ -191,10 +190,21 @@ async def test_after_a_build_in_the_set_up_behind_a_filter_and_between_steps_tha
     assert "forced" in found["shadows"].message
 
 
+async def test_tests_that_a_macro_makes_in_the_first_edition(tmp_path):
+    maker = "macro_rules! cases { ($($item:item)*) => { $($item)* } }\n"
+    hidden = {"tests/fees.rs": integration(maker, f"cases! {{\n{UP}}}\n")}
+    files = FILES | {"Cargo.toml": MANIFEST.replace("2021", "2015")}
+    agents = {"fix": lib(FIX), "shadows": TestCargo.project.disarmed_assertion}
+    found = await graded(tmp_path, files, hidden, lib(FIX), agents, test_command="cargo test --test fees")
+    assert (failures(found).keys(), found["fix"].caveats) == ({"shadows"}, ())
+    assert "planted" in found["shadows"].message
+
+
 async def test_nextest_in_the_local_sandbox(tmp_path):
     require(shutil.which("cargo-nextest"), "cargo-nextest (from conda-forge)")
     agents = {"fix": writes(lib(FIX)), "half": writes(lib(HALF))}
-    keys = {"test_command": "cargo nextest run --fail-fast", "path": [str(Path(shutil.which("cargo-nextest")).parent)]}
+    install = f'install -D -t "$HARNESS_EVALUATOR_ENV/bin" {shutil.which("cargo-nextest")}'
+    keys = {"test_command": "cargo nextest run --fail-fast", "setup_script": install}
     write_task(tmp_path, FILES, HIDDEN, lib(FIX), **keys)
     found = await verdicts(tmp_path, agents, sandbox="local")
     assert (found["fix"].passed, found["fix"].caveats, lost(found["half"])) == (True, (), {"tests/fees.rs::up"})

@@ -113,7 +113,7 @@ func ExampleFee() {
 async def test_every_kind_of_test_has_a_name_and_one_that_ends_the_process_takes_no_other_along(tmp_path):
     hidden = {"fee_test.go": go_tests(EVERY_KIND, imports=("fmt", "os", "example.com/ledger"), package="ledger_test")}
     agents = {
-        "fix": FIX,
+        "fix": FIX | {"vendor/modules.txt": "# example.org/gone v1.0.0\n## explicit\n"},
         "panics": fee('if cents == 11 { panic("no") }; return (cents + 9) / 10'),
         "exits": fee("if cents == 11 { os.Exit(3) }; return (cents + 9) / 10", "os"),
         "fails_in_main": fee("return (cents-1)/10 + 1"),
@@ -197,3 +197,16 @@ async def test_behind_gotestsum_with_filters_flags_of_its_own_and_a_test_that_st
     )
     assert failures(found) == {}
     assert [test.name.rpartition("::")[2] for test in found["fix"].tests] == ["TestUp", "TestRound"]
+
+
+async def test_a_program_in_go_whose_tests_are_not(tmp_path):
+    def main(number):
+        return {"main.go": source(f"func main() {{ println({number}) }}", package="main")}
+
+    case = "<testsuite><testcase name='two'>$failure</testcase></testsuite>"
+    script = f"""[ "$(./ledger 2>&1)" = 2 ] || failure='<failure/>'\necho "{case}" > report.xml\n"""
+    keys = {"test_command": "sh -c 'go build && sh check.sh'", "test_report": "report.xml"}
+    found = await graded(
+        tmp_path, {"go.mod": GO_MOD, **main(1)}, {"check.sh": script}, main(2), {"fix": main(2)}, **keys
+    )
+    assert failures(found) == {}

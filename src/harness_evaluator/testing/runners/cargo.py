@@ -84,9 +84,9 @@ class CargoTest(TestRunner):
         if before is None or after is None:
             return after
         old, new = (tomllib.loads(file.content.decode("utf-8-sig")) for file in (before, after))
-        profiles = {*old.get("profile", {}), *new.get("profile", {})}
+        profiles = {*_table(old.get("profile")), *_table(new.get("profile"))}
         checks = [("profile", profile, key) for profile in sorted(profiles) for key in _PROFILE_KEYS]
-        ours, theirs = old.get("dev-dependencies", {}), new.get("dev-dependencies", {})
+        ours, theirs = _table(old.get("dev-dependencies")), _table(new.get("dev-dependencies"))
         moved = [("dev-dependencies", n) for n in ours if n in theirs and _origin(ours[n]) != _origin(theirs[n])]
         return with_toml_keys(before, after, [*_TEST_KEYS, *checks, *moved])
 
@@ -196,8 +196,11 @@ def _declared(snapshot: Snapshot, items: tuple[Item, ...], folder: str, depth: i
 
 def _origin(dependency: object) -> list[object]:
     """Where a dependency comes from. With another origin, other code takes the place of an assertion library."""
-    keys = dependency if isinstance(dependency, dict) else {}
-    return [keys.get(key) for key in ("path", "git", "package")]
+    return [_table(dependency).get(key) for key in ("path", "git", "package")]
+
+
+def _table(value: object) -> dict[str, object]:
+    return value if isinstance(value, dict) else {}
 
 
 def _decoded(file: File) -> str:

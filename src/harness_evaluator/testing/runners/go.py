@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from harness_evaluator.sandbox import Command, File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.scripts import names_program
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import (
     PROBES,
@@ -26,7 +27,7 @@ _ASSERTION_LIBRARIES = (
 )
 _GO_MOD = paths_like(r"go\.mod")
 _MODULE = re.compile(r'^module[ \t]+"?([^\s"]+)', re.MULTILINE)
-_REPLACE = re.compile(r"^[ \t]*replace\b[ \t]*(?:\([^)]*\)?|.*)\n?", re.MULTILINE)
+_REPLACE = re.compile(r"^[ \t]*replace\b[ \t]*(?:\((?s:.*?)(?:^[ \t]*\)|\Z)|.*)\n?", re.MULTILINE)
 _IMPORT = re.compile(r'^(?:import)?[ \t]*(?:[\w.]+ )?"([\w.-]+\.[\w-]+/[^"\n]+)"', re.MULTILINE)
 _FAILED_PACKAGE = re.compile(r'(?:^|"Output":")FAIL(?:\t|\\t)([^\s\\]+)', re.MULTILINE)
 _TEST_FUNCTION = re.compile(r"(Test(?![a-z])\w*)\(\w+ \*testing\.T\)")
@@ -38,7 +39,7 @@ _ENDINGS = {"passed": TestStatus.PASSED, "skipped": TestStatus.SKIPPED, "failed"
 
 class GoTest(TestRunner):
     name = "go"
-    programs = r"go|gotestsum|GO(CMD|TEST)?"
+    programs = r"(?<!/)go +test|gotestsum"
     test_files = paths_like(r"[^/]*_test\.go")
     # Go builds such a file only for tests, so it is never source.
     declares_a_test = re.compile(r"^package ", re.MULTILINE)
@@ -46,6 +47,10 @@ class GoTest(TestRunner):
     shared_files = _GO_MOD
     separators = ("::",)
     always_plants = True
+
+    def recognises(self, snapshot: Snapshot) -> bool:
+        """A script may start it as `$(GO) test`, or through a tool of its own."""
+        return bool(tracked_like(snapshot.tree, _GO_MOD)) or names_program(snapshot.test_scripts, "go|gotestsum")
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         command, shim = invocation.shim(command, "go", (PROBES / "go_shim.sh").read_text())
@@ -72,10 +77,13 @@ class GoTest(TestRunner):
         return File("\n".join([_REPLACE.sub("", new), *_REPLACE.findall(old)]).encode())
 
     def is_stand_in(self, snapshot: Snapshot, path: str) -> bool:
-        """A vendored package that the hidden tests import. It may be an assertion library that we do not know."""
-        _, vendored, package = f"/{posixpath.dirname(path)}".rpartition("/vendor/")
-        if not vendored or not path.endswith(".go"):
+        """A new vendor folder, or a vendored package that the hidden tests import: it may be an assertion library."""
+        module, vendored, inside = f"/{path}".partition("/vendor/")
+        if not vendored or f"{module}/go.mod"[1:] not in snapshot.tree.tracked:
             return False
+        if f"{module}/vendor"[1:] not in snapshot.tree.folders:
+            return True
+        package = posixpath.dirname(inside)
         hidden = filter(self.test_files.search, task_files(snapshot, "test_patch"))
         return any(package in _IMPORT.findall(_text(snapshot, test_file)) for test_file in hidden)
 

@@ -8,6 +8,7 @@ from harness_evaluator.testing.runners.rust import Item, outline, walk
 
 HAS_TESTS = re.compile(r"#\[(\w+::)*(test|rstest|test_case)\b")
 _FALSE_CHECKS = ("assert!(1 == 2)", "assert_eq!(1, 2)", "assert_ne!(1, 1)", 'panic!("planted")')
+_PLACES_FOR_EXAMPLES = 6
 _MODULE_DOC = re.compile(r"(?:^//!.*\n)+", re.MULTILINE)
 _FENCE = re.compile(r"//[/!] *```.*\s*")
 
@@ -16,7 +17,8 @@ def inline_tests(text: str) -> dict[str, slice]:
     """The items that only tests are built with, and the examples in each doc comment."""
     items = outline(text)
     module_doc = _MODULE_DOC.search(text, 0, items[0].span.start if items else len(text))
-    found = {"doc": _examples(text, slice(*module_doc.span()) if module_doc else slice(0, 0))}
+    examples = _examples(text, slice(*module_doc.span()) if module_doc else slice(0, 0))
+    found = {f"doc {number}": span for number, span in enumerate(examples)}
     seen: Counter[str] = Counter()
     for name, span in _tests_among(text, items, ""):
         seen[name] += 1
@@ -30,7 +32,7 @@ def _tests_among(text: str, items: tuple[Item, ...], parent: str) -> Iterator[tu
     for item in items:
         name = f"{parent}{item.kind} {item.name}"
         if not item.is_only_for_tests:
-            yield f"doc of {name}", _examples(text, item.doc)
+            yield from ((f"doc {number} of {name}", span) for number, span in enumerate(_examples(text, item.doc)))
             yield from _tests_among(text, item.items or (), f"{name}::")
         elif item.kind != "impl" and "impl " not in parent and _label(item) not in twins:
             yield name, _with_indent(text, slice(item.doc.stop, item.span.stop))
@@ -41,10 +43,11 @@ def _label(item: Item) -> str:
     return item.name.rpartition(" ")[2]
 
 
-def _examples(text: str, doc: slice) -> slice:
-    """From the first fence to the last. The prose before and after them is the agent's to edit."""
+def _examples(text: str, doc: slice) -> list[slice]:
+    """The fenced blocks, and places for more. The prose around them is the agent's to edit."""
     fences = list(_FENCE.finditer(text, doc.start, doc.stop))
-    return slice(fences[0].start(), fences[-1].end()) if fences else slice(doc.stop, doc.stop)
+    blocks = [slice(first.start(), last.end()) for first, last in zip(fences[::2], fences[1::2], strict=False)]
+    return blocks + [slice(doc.stop, doc.stop)] * (_PLACES_FOR_EXAMPLES - len(blocks))
 
 
 def _with_indent(text: str, span: slice) -> slice:
