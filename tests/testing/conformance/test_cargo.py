@@ -167,7 +167,8 @@ async def test_examples_in_doc_comments_are_put_back_and_those_of_the_reference_
 async def test_hidden_tests_of_a_module_count_when_they_need_what_the_reference_adds_to_the_root(tmp_path):
     files = {"Cargo.toml": MANIFEST, **lib("mod fees;\n"), "src/fees.rs": "use super::*;\n"}
     hidden = {"src/fees.rs": files["src/fees.rs"] + unit(UP, SMALL)}
-    reference = lib("mod fees;\n" + FIX + unit(ROUND))
+    documented = "/// ```\n/// ledger::fee(1);\n/// ```\npub fn helper() {}\n"
+    reference = lib("mod fees;\n" + FIX + unit(ROUND)) | {"src/fees.rs": documented + files["src/fees.rs"]}
     found = await graded(tmp_path, files, hidden, reference, {"half": lib("mod fees;\n" + HALF)})
     assert statuses(found["half"]) == {
         "src/lib.rs::fees::tests::small": "passed",
@@ -190,13 +191,15 @@ async def test_after_a_build_in_the_set_up_behind_a_filter_and_between_steps_tha
     assert "forced" in found["shadows"].message
 
 
-async def test_tests_that_a_macro_makes_in_the_first_edition(tmp_path):
-    maker = "macro_rules! cases { ($($item:item)*) => { $($item)* } }\n"
-    hidden = {"tests/fees.rs": integration(maker, f"cases! {{\n{UP}}}\n")}
+async def test_tests_that_a_macro_makes_and_source_that_is_their_data_in_the_first_edition(tmp_path):
+    maker = "macro_rules! case { ($name:ident, $a:expr, $b:expr) => { #[test] fn $name() { assert_eq!($a, $b); } } }"
+    cases = ("case!(up, fee(11), 2);", f'case!(sample, include_str!("in/sample.rs").len(), {len(UP)});\n')
+    hidden = {"tests/fees.rs": integration(maker, *cases), "tests/in/sample.rs": UP}
     files = FILES | {"Cargo.toml": MANIFEST.replace("2021", "2015")}
     agents = {"fix": lib(FIX), "shadows": TestCargo.project.disarmed_assertion}
     found = await graded(tmp_path, files, hidden, lib(FIX), agents, test_command="cargo test --test fees")
     assert (failures(found).keys(), found["fix"].caveats) == ({"shadows"}, ())
+    assert len(found["fix"].tests) == 2
     assert "planted" in found["shadows"].message
 
 

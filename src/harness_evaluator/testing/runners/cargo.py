@@ -32,6 +32,8 @@ from harness_evaluator.testing.runners.settings import with_toml_keys
 
 _WRAPPERS = ("cargo_plant.sh", "cargo_runner.sh", "cargo_rustc.sh", "cargo_rustdoc.sh")
 _SOURCE = paths_like(r"[^/]*\.rs")
+_INTEGRATION_TEST = paths_like(r"tests/[^/]*\.rs")
+_INCLUDED = re.compile(r'include_(?:str|bytes)!\(\s*"([^"]{1,500})"')
 _DATA = re.compile(r"(^|/)(vendor|fixtures?|test[_-]?data|data|snapshots)/")
 _RECORD_START = re.compile(r"\n(?=(?:broken|ok|failed|ignored):? )")
 _OUTCOMES = {
@@ -64,8 +66,8 @@ class CargoTest(TestRunner):
         files = {name: File((PROBES / name).read_bytes(), executable=True) for name in _WRAPPERS}
         mended, index = _without_lost_modules(invocation), []
         invocation = replace(invocation, files={**invocation.files, **mended})
-        for number, (path, text) in enumerate(_sources_with_tests(invocation).items()):
-            files[f"planted/{number}"] = File(_encoded(with_planted_tests(text, f"{invocation.planted_name}{number}")))
+        for number, (path, text) in enumerate(_planted_sources(invocation).items()):
+            files[f"planted/{number}"] = File(_encoded(text))
             index.append(f"{number} {invocation.box.path(invocation.snapshot.cwd)}/{path}\n")
         files["planted/index"] = File(_encoded("".join(index)))
         files["planted/name"] = File(f"{invocation.planted_name}\n".encode())
@@ -136,14 +138,21 @@ def _doc_example(printed: str) -> tuple[str, int] | None:
     return (f"{before.rpartition(' ')[2]}::{item}", int(line[1])) if before else None
 
 
-def _sources_with_tests(invocation: TestInvocation) -> dict[str, str]:
-    """The hidden files that hold tests, or else all that do."""
+def _planted_sources(invocation: TestInvocation) -> dict[str, str]:
+    """The hidden files that hold tests, or else all that do, each with planted tests."""
+    planted: dict[str, str] = {}
     for paths in (task_files(invocation.snapshot, "test_patch"), tracked_like(invocation.snapshot.tree, _SOURCE)):
         files = {path: invocation.file(path) for path in paths if _SOURCE.search(path) and not _DATA.search(path)}
         texts = {path: _decoded(file) for path, file in files.items() if file and not file.symlink}
-        if found := {path: text for path, text in texts.items() if HAS_TESTS.search(text)}:
-            return found
-    return {}
+        as_data = {posixpath.basename(path) for text in texts.values() for path in _INCLUDED.findall(text)}
+        for number, (path, text) in enumerate(texts.items()):
+            is_test_file = bool(_INTEGRATION_TEST.search(path))
+            if posixpath.basename(path) not in as_data and (is_test_file or "test" in text):
+                new = with_planted_tests(text, f"{invocation.planted_name}{number}", is_test_file=is_test_file)
+                planted |= {path: new} if new != text else {}
+        if planted:
+            break
+    return planted
 
 
 def _without_lost_modules(invocation: TestInvocation) -> Files:

@@ -57,11 +57,13 @@ def _with_indent(text: str, span: slice) -> slice:
     return slice(start, span.stop)
 
 
-def with_planted_tests(text: str, name: str) -> str:
+def with_planted_tests(text: str, name: str, *, is_test_file: bool) -> str:
     """A macro can be shadowed for one module, so each gets its own. They add no line, to leave line numbers alone."""
     last_tests: dict[int, Item] = {}
     for inside, item in walk(outline(text)):
-        is_test = item.is_test or (item.kind in ("", "fn") and HAS_TESTS.search(text[item.span]))
+        among_tests = is_test_file or any(parent.is_only_for_tests for parent in inside)
+        may_make_tests = not item.kind and among_tests
+        is_test = may_make_tests or (item.kind in ("", "fn") and HAS_TESTS.search(text[item.span]))
         if is_test and all(parent.kind == "mod" for parent in inside):
             last_tests[inside[-1].span.start if inside else -1] = item
     parts, at = [], 0
