@@ -4,7 +4,8 @@ from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox import choose
 from harness_evaluator.tasks.changes import Change, collect
-from harness_evaluator.tasks.snapshot import inputs, prepare_snapshot
+from harness_evaluator.tasks.installs import inputs
+from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.support import fingerprint
 from tests.tasks.projects import ask, box_of, commit, git, shell, task_on, write
 
@@ -86,6 +87,8 @@ async def test_commits_share_an_environment_that_follows_each_box(sandbox, tmp_p
         ("pip install -r deps/other.txt", "deps/other.txt", False),
         ("pip install -e .", "fast.c", False),
         ("pip install -r requirements.txt\npython generate.py", "a.py", False),
+        ("go mod download && cargo fetch", "a.py", True),
+        ("go mod download", "go.sum", False),
         ("pip install x; make", "a.py", False),
     ],
 )

@@ -23,7 +23,7 @@ from harness_evaluator.sandbox import Volume, cache_dir, choose
 from harness_evaluator.sandbox.toolchains import GO, GRADLE, JAVA, MAVEN, RUST, find_toolchain
 from harness_evaluator.tasks.changes import collect, files_of
 from harness_evaluator.tasks.snapshot import prepare_snapshot
-from tests.support import require, require_program
+from tests.support import cli, require, require_program
 from tests.tasks.projects import ask, box_of, shell, task_on, write
 
 PASSWORD = "hunter2-" + secrets.token_hex(4)
@@ -251,6 +251,13 @@ async def test_programs_from_conda_get_its_libraries_but_not_its_packages(home, 
     snapshot = await snapshot_of(sandbox, home, {"Cargo.toml": ""})
     look = f"cargo || echo $?; node || echo $?; ls {conda}/bin; grep -rl {PASSWORD} {conda} /opt || :"
     assert (await ask(sandbox, snapshot, look)).split() == ["7", "7", "cargo"]
+
+
+def test_doctor_lists_the_toolchains(tmp_path):
+    script(write(tmp_path, {"lib/rustlib/a": ""}) / "bin/cargo", "")
+    checks = {c["name"]: c for c in json.loads(cli("doctor", "--json", env={"PATH": f"{tmp_path}/bin"}).stdout)}
+    assert checks["cargo"]["detail"] == str(tmp_path)
+    assert not (checks["go"]["ok"] or checks["go"]["needed"]) and "golang-go" in checks["go"]["remedy"]
 
 
 @pytest.mark.parametrize("set_up", ["true && no-such-tool build", "make", "env no-such-tool"])

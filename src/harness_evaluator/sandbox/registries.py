@@ -16,7 +16,8 @@ from harness_evaluator.sandbox.install import read_text, read_toml
 _GO = re.compile(r"GO(PROXY|NOPROXY|PRIVATE|SUMDB|NOSUMDB|INSECURE)")
 _CARGO = re.compile(r"CARGO_(HTTP_(PROXY|TIMEOUT|MULTIPLEXING)|NET_(RETRY|GIT_FETCH_WITH_CLI)|REGISTRIES_\w+_TOKEN)")
 _CARGO_INDEX = re.compile(r"CARGO_REGISTRIES_(\w+)_INDEX")
-_JAVA_PROXY = r"(https?\.(proxy\w+|nonProxyHosts)|socksProxy\w+)"
+_MAVEN_SOURCES = ("mirror", "repository", "pluginRepository")
+_GRADLE = re.compile(r"systemProp\.(https?\.(proxy\w+|nonProxyHosts)|socksProxy\w+)")
 _USER_IN_URL = re.compile(r"(?<=://)[^/@]*@")
 
 
@@ -84,9 +85,7 @@ def maven_settings() -> RegistrySettings:
     _keep(settings, {"mirrors", "proxies", "servers", "profiles", "activeProfiles"})
     for profile in settings.iterfind("profiles/profile"):
         _keep(profile, {"id", "activation", "repositories", "pluginRepositories"})
-    used = {
-        found.findtext("id") for tag in ("mirror", "repository", "pluginRepository") for found in settings.iter(tag)
-    }
+    used = {found.findtext("id") for found in settings.iter() if found.tag in _MAVEN_SOURCES}
     for servers in settings.iterfind("servers"):
         servers[:] = [server for server in servers if server.findtext("id") in used]
     text = ElementTree.tostring(settings, encoding="unicode")
@@ -100,9 +99,7 @@ def _keep(element: ElementTree.Element, tags: set[str]) -> None:
 def gradle_settings() -> RegistrySettings:
     home = Path(os.environ.get("GRADLE_USER_HOME") or Path.home() / ".gradle")
     found = _assignments(read_text(home / "gradle.properties"))
-    text = "".join(
-        f"{key}={value}\n" for key, value in found.items() if re.fullmatch(rf"systemProp\.{_JAVA_PROXY}", key)
-    )
+    text = "".join(f"{key}={value}\n" for key, value in found.items() if _GRADLE.fullmatch(key))
     return RegistrySettings(private={".gradle/gradle.properties": text} if text else {})
 
 

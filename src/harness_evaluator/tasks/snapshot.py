@@ -4,11 +4,9 @@ The set-up runs once, in a box with a network.
 """
 
 import json
-import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -27,22 +25,10 @@ from harness_evaluator.tasks import ecosystems, repositories
 from harness_evaluator.tasks.builds import extension_projects
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
 from harness_evaluator.tasks.folders import list_files, parents, read_file
-from harness_evaluator.tasks.scripts import Script, names_program, paths_named, scripts_of
+from harness_evaluator.tasks.installs import inputs
+from harness_evaluator.tasks.scripts import Script, names_program, scripts_of
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
-_INSTALLS = re.compile(
-    r"((uv |python3? -m )?pip3? install|uv sync|npm (install|ci|i)|bun (install|i)|go mod download|cargo fetch"
-    r"|set -\w+)(\s[^$`;|<>(*]*)?|#.*|"
-)
-_MANIFESTS = (
-    *("*requirements*.txt", "*requirements*.in", "*constraints*.txt", "*pyproject.toml", "*setup.py", "*setup.cfg"),
-    *("*package.json", "*package-lock.json", "*.lock", "*bun.lockb", "*.npmrc", "*bunfig.toml", "*uv.toml"),
-    *("*go.mod", "*go.sum", "*go.work", "*Cargo.toml", "*.cargo/config*"),
-    # An install may compile these.
-    *("*.c", "*.cc", "*.cpp", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.rs", "*.f90", "*meson.build", "*CMakeLists.txt"),
-)
-_BUILDS_ON_INSTALL = re.compile(rb'"(prepare|preinstall|install|postinstall)"\s*:')
-_INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(?:\S*/)?(\S+)", re.MULTILINE)
 REPOSITORY = f"{WORKSPACE}/repo"
 ENVIRONMENT = f"{TOOLS}/env"
 PIP_OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "$ENV/build-requirements"}
@@ -86,30 +72,6 @@ def mentions(task: TaskSpec, tree: Tree, programs: str) -> bool:
     commands = f"{task.setup_script or ''}\n{task.test_command or ''}"
     named_runner = task.test_runner or ""
     return names_program(scripts_of(tree, f"{commands}\n{named_runner}", task.workdir), programs)
-
-
-def only_installs(script: str, tree: Tree) -> bool:
-    """Whether the script does nothing but install packages, so that the rest of the source has no bearing on it."""
-    steps = re.split(r"\n|&&", script.replace("\\\n", " "))
-    manifests = (tree.read(path) for path in tree.tracked if path.endswith("package.json"))
-    builds = re.search(r"\b(npm|bun)\b", script) and any(f and _BUILDS_ON_INSTALL.search(f.content) for f in manifests)
-    unquoted = (re.sub(r"""(['"])[^$`]*?\1""", "x", step.strip()) for step in steps)
-    return not builds and all(map(_INSTALLS.fullmatch, unquoted))
-
-
-def inputs(script: str, tree: Tree, workdir: str | None = None) -> str:
-    """A digest of all that the script's outcome depends on."""
-    if not only_installs(script, tree):
-        return tree.key
-    named = paths_named(Script(script, workdir or ""))
-    paths = {path for path in tree.tracked if path in named or any(fnmatchcase(path, m) for m in _MANIFESTS)}
-    contents = {path: file.content for path in paths if (file := tree.read(path))}
-    included = {name for text in contents.values() for name in _INCLUDED.findall(text.decode(errors="replace"))}
-    paths |= {path for path in tree.tracked if path.rpartition("/")[2] in included}
-    # An editable install records where the project's packages are.
-    projects = any(path.endswith(("pyproject.toml", "setup.py")) for path in paths)
-    packages = {found[0] for path in tree.tracked if (found := re.match(r"(src/)?\w+(/__init__)?\.py$", path))}
-    return digest([(path, tree.read(path)) for path in sorted(paths)], projects and sorted(packages))
 
 
 @dataclass(frozen=True, slots=True)
@@ -277,11 +239,8 @@ async def _run_script(box: Box, bare: Snapshot, used: list[Ecosystem], settings:
     arguments = (task.setup_script or "", task.workdir or "")
     await _step(box, fetching, "setup_script", _RUN_SCRIPT, *arguments, seconds=task.timeout_seconds)
     await ecosystems.take_back_settings(box, settings)
-    for ecosystem in used:
-        if ecosystem.home:
-            await _step(
-                box, fetching, "keeping what was fetched", f'cd "$1"\n{ecosystem.after}', box.path(ecosystem.home)
-            )
+    for home, script in ((e.home, e.after) for e in used if e.home):
+        await _step(box, fetching, "keeping what was fetched", f'cd "$1"\n{script}', box.path(home))
 
 
 def _require_intact_tree(bare: Snapshot) -> None:
