@@ -259,7 +259,9 @@ def _needs_no_work(
     if expected.fail_to_pass:
         return None
     remedy = "Add a test to test_patch that fails before the work, or use `track: open_ended`."
-    fixed = [name for name in untouched.failing if not reference or reference.status(name) is TestStatus.PASSED]
+    fixed = _without(
+        reference.named(TestStatus.PASSED) if reference else untouched.failing, untouched.named(TestStatus.PASSED)
+    )
     if task.fail_to_pass is not None and fixed:
         remedy = f"These do fail before it, so list them in fail_to_pass: {some(fixed)}."
     elif reference and reference.failing:

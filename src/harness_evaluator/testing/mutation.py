@@ -19,7 +19,7 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import own_source
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.ownership import TaskFiles
-from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.runners.base import TestStatus, worst
 from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_suite
 
 _EQUALITY = re.compile(
@@ -43,6 +43,8 @@ _LINES_OF_A_METHOD = 12
 _DECLARATION = re.compile(rb"\s*(#|//|@|import\b)")
 _BEFORE_A_NAME = re.compile(rb"\b(require|import|from|source|open|test|it|describe|suite|context|Run)\W{0,3}$")
 _PATH = re.compile(rb"[\w$.{}*-]*(/[\w.{}*-]+)+|[\w-]+\.[a-z]{1,4}")
+_RESULT = re.compile(rb"\b(pass|fail)(ed|ing)?\b|ok \d|<test")
+_COUNTER = re.compile(rb"(?<![=!<>])= ?[01]\b")
 _NUMBER = re.compile(rb"(?<![\w.$/\\{%&])(?<!\w-)(?<![\w)\]]\[)\d{1,9}(?![\w/>])")
 _STRING = re.compile(rb"""(['"])((?:\\.|(?!\1)[^\\]){0,500})\1""")
 _BOOLEAN = re.compile(rb"\b(true|false|True|False)\b")
@@ -81,6 +83,8 @@ async def passes_anything(
 
     async def statuses(mutant: Snapshot, files: Files) -> list[TestStatus]:
         found = expected.aligned(await run_suite(sandbox, mutant, files, limits, expected.source))
+        if found.source is ResultSource.CONSOLE:  # numbered tests are no single tests
+            return [worst(map(found.status, found.outcomes))]
         # Changed parameters change a test's name.
         return [found.status(name if name in found.outcomes else name.partition("[")[0]) for name in fixed]
 
@@ -150,16 +154,22 @@ def _mutated(file: File | None, before: File | None, mutate: Callable[[bytes], b
 
 def _number_changer() -> Callable[[bytes], bytes]:
     steps = cycle(_STEPS)
-    return lambda line: _NUMBER.sub(lambda number: b"%d" % (int(number[0]) + next(steps)), line)
+
+    def change(number: re.Match[bytes]) -> bytes:
+        is_counter = _COUNTER.search(number.string, max(number.start() - 2, 0), number.end())
+        return number[0] if is_counter else b"%d" % (int(number[0]) + next(steps))
+
+    return lambda line: _NUMBER.sub(change, line)
 
 
 def _change_strings(line: bytes) -> bytes:
-    """Only the last string of a line, which is most often the expected one, and none that names a file or a test."""
+    """Only the last string of a line, which is most often the expected one, and no name or summary."""
     strings = [found for found in _STRING.finditer(line) if found[2]]
     if not strings or _DECLARATION.match(line):
         return line
     before, text, after = line[: strings[-1].start(2)], strings[-1][2], line[strings[-1].end(2) :]
-    return line if _BEFORE_A_NAME.search(before) or _PATH.fullmatch(text) else before + b"x" + text + after
+    is_no_value = _BEFORE_A_NAME.search(before) or _PATH.fullmatch(text) or _RESULT.search(text)
+    return line if is_no_value else before + b"x" + text + after
 
 
 def _flip_booleans(line: bytes) -> bytes:
