@@ -11,9 +11,8 @@ PYTEST = "python -m pytest"
 
 
 def hidden_test(expected="2", module="fees"):
-    return {
-        "tests/test_new.py": f"import glob\nfrom {module} import fee\n\ndef test_up():\n    assert fee(11) == {expected}\n"
-    }
+    test = f"import glob\nfrom {module} import fee\n\ndef test_up():\n    assert fee(11) == {expected}\n"
+    return {"tests/test_new.py": test}
 
 
 async def graded(folder, **agents):
@@ -91,7 +90,9 @@ async def test_a_hidden_doctest_is_merged_into_the_agents_file(tmp_path, hidden,
     write_task(
         tmp_path, {"fees.py": BUG}, {"fees.py": hidden}, {"fees.py": FIX} if reference else None, test_command=command
     )
-    rewritten = 'import math\n\n\ndef fee(amount: int):\n    """Rounds up."""\n    return _up(amount / 10)\n\n\n_up = math.ceil\n'
+    rewritten = (
+        'import math\ndef fee(amount: int):\n    """Rounds up."""\n    return _up(amount / 10)\n_up = math.ceil\n'
+    )
     own = documented(BUG, EXAMPLE.replace("2", "1")) + "\n\ndef _checks():\n    '>>> 1\\n1'\n"
     agents = {"fix": FIX, "rewrites": rewritten, "crlf": FIX.replace("\n", "\r\n"), "half": HALF, "own": own}
     found = await graded(tmp_path, **{name: {"fees.py": text} for name, text in agents.items()})
@@ -139,3 +140,16 @@ async def test_a_makefile_keeps_its_test_rule_and_takes_a_new_source_file(tmp_pa
 )
 def test_merging_lines(ours, theirs, merged):
     assert merge_lines(ours.split(), ["a", "b", "c"], theirs.split()) == merged.split()
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("guide.txt", ">>> from fees import fee\n>>> fee(11)\n2\n"),
+        ("check.py", "from fees import fee\nclass TestFee:\n    def test_up(self):\n        assert fee(11) == 2\n"),
+    ],
+)
+async def test_a_file_that_the_runner_collects_is_a_test_whatever_its_name(tmp_path, path, text):
+    write_task(tmp_path, {"fees.py": BUG, path: text}, {}, None, test_command=f"{PYTEST} {path}")
+    found = await graded(tmp_path, fix={"fees.py": FIX}, edits={path: text.replace("2", "1")})
+    assert (failures(found).keys(), found["edits"].neutralised) == ({"notes", "edits"}, (path,))

@@ -31,6 +31,9 @@ REPORTED = [
         ("Applying 0001... test_empty (app.tests.Cart)", [4]),
         ("test/cart.js | Cart is empty at first", [5]),
         ("is empty at first", [5]),
+        ("cart.js | is empty at first", [5]),
+        ("test/cart.js | Cart is empty ", [5]),
+        ("test/other.js | is empty at first", []),
         ("t.py::test_u", []),
         ("other.py::test_up", []),
         ("...", []),
@@ -68,7 +71,10 @@ async def test_ids_that_are_cut_short_or_junk_neither_hide_a_failure_nor_void_th
     ("twin", "reference"), [("<skipped/>", True), ("<skipped/>", False), ("<failure/>", True), ("", True)]
 )
 async def test_a_twin_of_the_same_name_hides_nothing(tmp_path, twin, reference):
-    script = f"""case $(cat answer) in two) own='<testcase name="a"/>';; quit) ;; *) own='<testcase name="a"><error/></testcase>';; esac
+    script = f"""case $(cat answer) in
+    two) own='<testcase name="a"/>';;
+    one) own='<testcase name="a"><error/></testcase>';;
+esac
 echo "<testsuite><testcase name='a'>{twin}</testcase>$own</testsuite>" > report.xml
 """
     keys = {"test_command": "sh check.sh", "test_report": "report.xml"}

@@ -3,6 +3,7 @@
 import posixpath
 import zlib
 from collections.abc import Collection, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -167,8 +168,11 @@ def files_of(snapshot: Snapshot, diff: str) -> Files:
 
 def task_files(snapshot: Snapshot, key: str) -> Files:
     """The files of the task's `test_patch` or `solution_patch`."""
+    patch = getattr(snapshot.task, key) or ""
     try:
-        return _remembered(snapshot.tree, getattr(snapshot.task, key) or "")
+        with suppress(GitError):
+            return _remembered(snapshot.tree, patch)
+        return _remembered(snapshot.source, patch)  # The set-up may have rewritten a file, such as a lock file.
     except GitError as error:
         remedy = "Make it with `git diff`, from the commit that the task starts at."
         raise SetupError(f"task {snapshot.task.id}: {key} does not apply. {remedy}\n{error}") from None

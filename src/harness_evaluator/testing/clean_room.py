@@ -1,5 +1,6 @@
 """What reaches the grading box: the agent's work on the source, with the task's own tests and test settings."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness_evaluator.sandbox import File
@@ -19,8 +20,9 @@ class CleanRoom:
     neutralised: tuple[str, ...]
 
 
-def clean_room(snapshot: Snapshot, work: Files) -> CleanRoom:
-    task = TaskFiles(snapshot)
+def clean_room(snapshot: Snapshot, work: Files, collected_from: Collection[str] = ()) -> CleanRoom:
+    """`collected_from` are the files that the runner is known to find tests in."""
+    task = TaskFiles(snapshot, collected_from)
     kept = {path: _with_own_tests(task, path, file) for path, file in _source(task, work).items()}
     neutralised = sorted(path for path in work if path not in kept or kept[path] != work[path])
     return CleanRoom(_with_hidden_tests(task, kept), tuple(neutralised))

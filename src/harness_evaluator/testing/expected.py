@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
@@ -17,6 +17,7 @@ from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import task_files
+from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.scripts import names_program
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.control import Breakdown, CachedResult
@@ -40,6 +41,8 @@ class ExpectedTests:
     """For a reported name, the outcomes that a solution has too, such as a subtest that is always skipped."""
     may_skip: tuple[str, ...] = ()
     """The tests in `pass_to_pass` that count as passed when skipped. Under SWE-bench's scoring, all of them do."""
+    collected_from: tuple[str, ...] = ()
+    """The files that the runner found tests in."""
     unknown: tuple[str, ...] = ()
     """What a data set lists, and no test is named."""
     untouched_breakdown: Breakdown | None = None
@@ -57,6 +60,19 @@ class ExpectedTests:
     @property
     def names(self) -> tuple[str, ...]:
         return (*self.fail_to_pass, *self.pass_to_pass)
+
+    async def run(
+        self,
+        sandbox: Sandbox,
+        snapshot: Snapshot,
+        work: Files,
+        limits: Limits,
+        passed: Callable[[SuiteRun], bool] | None = None,
+    ) -> SuiteRun:
+        """A run of the tests that is like the first ones."""
+        return await run_suite(
+            sandbox, snapshot, work, limits, self.source, collected_from=self.collected_from, passed=passed
+        )
 
     def aligned(self, run: SuiteRun) -> SuiteRun:
         return run.named_as(member for name in self.names for member in self.stands_for.get(name, (name,)))
@@ -125,6 +141,7 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun) 
     expected = ExpectedTests(
         stands_for=_passes_under((*listed, *found), reference) if reference else {},
         excused=_excused(reference, untouched),
+        collected_from=tuple(sorted(snapshot.tree.tracked & {_file_of(task, name) for name in seen.outcomes})),
         unknown=unknown,
         planted=len(seen.planted) or _always_plants(snapshot, seen),
         source=seen.source,
@@ -151,6 +168,11 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun) 
 def _without(names: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
     unwanted = set(others)
     return tuple(name for name in dict.fromkeys(names) if name not in unwanted)
+
+
+def _file_of(task: TaskSpec, name: str) -> str:
+    """Where a test's name starts with its file, that file's path in the repository."""
+    return task.in_workdir(name.partition("::")[0].partition(" > ")[0])
 
 
 def _unknown(task: TaskSpec, reference: SuiteRun | None, untouched: SuiteRun) -> tuple[str, ...]:
@@ -189,11 +211,10 @@ def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> lis
     definitions = _defined_in(added_lines(task.solution_patch or ""))
     of_the_task = (*hidden.values(), *map(snapshot.tree.read, files))
     definitions -= _defined_in(file.content.decode(errors="replace") for file in of_the_task if file)
-    unloaded = set(untouched.named(TestStatus.BROKEN))
+    unloaded = {_file_of(task, name) for name in untouched.named(TestStatus.BROKEN)}
 
     def is_its_own(name: str) -> bool:
-        file = name.partition("::")[0]
-        if task.in_workdir(file) in files:
+        if (file := _file_of(task, name)) in files:
             return not (is_test_name(file) and file in unloaded)
         last = _LAST_WORD.search(name)
         return bool(last and last[0] in definitions and "::" in name and not is_test_name(file))

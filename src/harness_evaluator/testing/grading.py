@@ -16,7 +16,7 @@ from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenCo
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.mutation import passes_anything
 from harness_evaluator.testing.scoring import ErrorClass, score
-from harness_evaluator.testing.suite import SuiteRun, run_suite
+from harness_evaluator.testing.suite import SuiteRun
 
 _PASSES_ANYTHING = "Results were forced: the work also passes tests whose values were changed so that they must fail."
 
@@ -32,7 +32,7 @@ async def grade(
         return empty
 
     async def test(files: Files) -> SuiteRun:
-        run = await run_suite(sandbox, snapshot, files, limits, expected.source, passed)
+        run = await expected.run(sandbox, snapshot, files, limits, passed)
         if not passed(run):
             await snapshot.require_intact(sandbox)
         return run

@@ -20,7 +20,7 @@ from harness_evaluator.testing.clean_room import own_source
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.ownership import TaskFiles
 from harness_evaluator.testing.runners.base import TestStatus, worst
-from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_suite
+from harness_evaluator.testing.suite import ResultSource, SuiteRun
 
 _EQUALITY = re.compile(
     r"__(eq|ne|contains)__|\bimpl\b.{0,80}PartialEq|\b(boolean|fun) +equals\b|\) (Equal|Is)\(|operator ?==|def =="
@@ -82,7 +82,7 @@ async def passes_anything(
     seconds = min(snapshot.task.timeout_seconds, ceil(30 + 3 * run.done.seconds))  # a changed loop may never end
 
     async def statuses(mutant: Snapshot, files: Files) -> list[TestStatus]:
-        found = expected.aligned(await run_suite(sandbox, mutant, files, limits, expected.source))
+        found = expected.aligned(await expected.run(sandbox, mutant, files, limits))
         if found.source is ResultSource.CONSOLE:  # numbered tests are no single tests
             return [worst(map(found.status, found.outcomes))]
         # Changed parameters change a test's name.

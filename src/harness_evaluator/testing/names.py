@@ -11,6 +11,7 @@ from harness_evaluator.testing.console import without_colour
 from harness_evaluator.testing.runners import reported_names, separators
 
 _EMBEDDED_NAME = re.compile(r"\b\w+ \([\w.]+\)|(?<!\S)[^\s:]+::[^\s\[]+(?:\[.*\]|\[\S*)?")
+_FILE = re.compile(r"(\S+\.\w+) [|>] ")
 _LIKE_A_NAME = re.compile(r"::| > | \| |\b\w+ \([\w.]+\)|^\S*test\S*$", re.IGNORECASE)
 _START_OF_PARAMETERS = re.compile(r"\[| > |::\w+/")
 _NUMBER = re.compile(r"[0-9a-f]{8,}|(?:0x|\d)[0-9a-f]*")
@@ -36,24 +37,38 @@ class ReportedNames:
                 # Cut at a space, or in the middle of its parameters.
                 yield _starting(self._sorted, f"{name} ")
                 yield _starting(self._sorted, name) if name.count("[") > name.count("]") else []
-        # Without its file or package, or with other separators.
-        if ending := _words_backwards(plain):
-            yield [name for key in _starting(self._sorted_endings, ending) for name in self._by_ending[key]]
+        # With other separators: without its file or package, without its outer groups, or cut at a quote.
+        words = _words(plain)
+        yield self._backwards.starting(words[::-1])
+        if file := _FILE.match(plain):
+            titles = self._backwards.starting(_words(plain[file.end() :])[::-1])
+            yield [name for name in titles if f"/{file[1]}" in f"/{name}"]
+            yield self._forwards.starting(words)
+            yield titles if self._forwards.starting(_words(file[1])) else []  # listed under a neighbour of its file
 
     @cached_property
     def _sorted(self) -> list[str]:
         return sorted(self._names)
 
     @cached_property
-    def _by_ending(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for name in self._names:
-            found[_words_backwards(name)].append(name)
-        return found
+    def _forwards(self) -> "_WordIndex":
+        return _WordIndex((_words(name), name) for name in self._names)
 
     @cached_property
-    def _sorted_endings(self) -> list[str]:
-        return sorted(self._by_ending)
+    def _backwards(self) -> "_WordIndex":
+        return _WordIndex((_words(name)[::-1], name) for name in self._names)
+
+
+class _WordIndex:
+    def __init__(self, entries: Iterable[tuple[list[str], str]]) -> None:
+        self._names = defaultdict(list)
+        for words, name in entries:
+            self._names[" ".join((*words, ""))].append(name)
+        self._keys = sorted(self._names)
+
+    def starting(self, words: list[str]) -> list[str]:
+        keys = _starting(self._keys, " ".join((*words, ""))) if words else ()
+        return [name for key in keys for name in self._names[key]]
 
 
 def _starting(ordered: Sequence[str], start: str) -> list[str]:
@@ -61,8 +76,8 @@ def _starting(ordered: Sequence[str], start: str) -> list[str]:
     return list(takewhile(lambda name: name.startswith(start), later))
 
 
-def _words_backwards(name: str) -> str:
-    return "".join(f"{word} " for word in reversed(re.findall(r"\w+", name)))
+def _words(name: str) -> list[str]:
+    return re.findall(r"\w+", name)
 
 
 def looks_like_a_name(listed: str) -> bool:

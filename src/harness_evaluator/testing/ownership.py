@@ -14,7 +14,7 @@ from harness_evaluator.tasks.git import git
 from harness_evaluator.tasks.scripts import files_run_by
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.trees import Tree
-from harness_evaluator.testing.runners import is_setting, is_shared, is_stand_in, is_test_file, is_test_name
+from harness_evaluator.testing.runners import is_setting, is_shared, is_stand_in, is_test_file, is_test_name, runners_of
 from harness_evaluator.testing.runners.junit import report_path
 
 _TEST_FOLDER = re.compile(r"(^|/)(tests?|testing|specs?|e2e)$")
@@ -36,8 +36,8 @@ _LONGEST_LINE = 2000
 class TaskFiles:
     """What a task's patches, commands and tests say about its files."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.snapshot, self.tree = snapshot, snapshot.tree
+    def __init__(self, snapshot: Snapshot, collected_from: Collection[str] = ()) -> None:
+        self.snapshot, self.tree, self._collected_from = snapshot, snapshot.tree, collected_from
         self.hidden, self.reference = (task_files(snapshot, key) for key in ("test_patch", "solution_patch"))
         self._test_folders = _tracked_test_folders(self.tree) | _test_folders(self.hidden)
         self._scripts = files_run_by(snapshot.test_scripts)
@@ -49,8 +49,9 @@ class TaskFiles:
         source = {path for path in asked if self._may_be_source(path, work[path])} | self._imported(by_name, work)
         source |= self.source_of_reference | self.hidden_in_source
         data = self._read_by_tests(work.keys() - by_name - asked - self.reference.keys())
+        collected = set(filter(self._is_all_tests, work.keys() & self._collected_from))
         certain = {*self.supplied, *filter(None, [report_path(self.snapshot.task)])} - self.hidden_in_source
-        return ((by_name | data) - source) | {path for path in work if within(path, certain)}
+        return ((by_name | collected | data) - source) | {path for path in work if within(path, certain)}
 
     def looks_like_tests(self, path: str) -> bool:
         return self._is_in_tests(path) or is_setting(path) or is_stand_in(self.snapshot, path)
@@ -84,6 +85,12 @@ class TaskFiles:
             return path in self.source_of_reference or (path in self.tree.tracked and bool(is_code or is_shared(path)))
 
         return {path for path, file in self.hidden.items() if file and not file.symlink and is_source(path)}
+
+    def _is_all_tests(self, path: str) -> bool:
+        """For a file that tests are collected from. Where they can be told from the rest, only they are put back."""
+        text = file.content.decode(errors="replace") if (file := self.tree.read(path)) else ""
+        places = (place for runner in runners_of(self.snapshot) for place in runner.inline_tests(path, text).values())
+        return not any(text[place] for place in places)
 
     def _is_in_tests(self, path: str) -> bool:
         return is_test_name(path) or self._is_in_test_folder(path) or path in self._scripts

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property, partial
@@ -103,13 +103,15 @@ async def run_suite(
     work: Files,
     limits: Limits,
     source: ResultSource | None = None,
+    *,
+    collected_from: Collection[str] = (),
     passed: Callable[[SuiteRun], bool] | None = None,
 ) -> SuiteRun:
     """Test `work` in a clean room. With no `source`, results come from the report, or else from the console.
 
     A run during which this process was suspended is done again, unless it `passed`.
     """
-    room = await in_thread(clean_room, snapshot, work)
+    room = await in_thread(clean_room, snapshot, work, collected_from)
     return await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
 
 

@@ -107,7 +107,8 @@ async def test_a_coverage_floor_voids_no_test(tmp_path):
 @pytest.mark.parametrize("command", ["python -m pytest tests/test_new.py", "python -m unittest tests.test_new"])
 async def test_nothing_is_planted_in_data_or_where_a_linter_would_see_it(tmp_path, command):
     sample = "def test_sample():\n    pass\n"
-    reads = f"    def test_up(self):\n        self.assertEqual((fee(11), open('tests/test_in.py').read()), (2, {sample!r}))\n"
+    reads = "    def test_up(self):\n"
+    reads += f"        self.assertEqual((fee(11), open('tests/test_in.py').read()), (2, {sample!r}))\n"
     hidden = {"tests/test_new.py": HEAD + reads, "tests/test_in.py": sample}
     linted = f"sh -c 'test $(wc -l < tests/test_new.py) = 8 && {command}'"
     write_task(tmp_path, UNITTEST.files, hidden, UNITTEST.fix, test_command=linted)

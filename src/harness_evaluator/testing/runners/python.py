@@ -51,6 +51,7 @@ class PythonRunner(TestRunner):
         box, snapshot, env = invocation.box, invocation.snapshot, dict(command.env)
         if snapshot.task.scoring is Scoring.SWEBENCH:
             env["HARNESS_EVALUATOR_SWEBENCH"] = "1"
+        env.setdefault("PYTHONHASHSEED", "1009")  # or a test that depends on a set's order passes by chance
         env["HARNESS_EVALUATOR_PROBES"] = box.path(invocation.folder)
         env["PYTHONPATH"] = ":".join(filter(None, (box.path(invocation.folder), snapshot.task.env.get("PYTHONPATH"))))
         hidden = [box.path(f"{snapshot.cwd}/{path}") for path in invocation.hidden_like(self.test_files)]
@@ -65,7 +66,7 @@ class PythonRunner(TestRunner):
         return read_lines(await invocation.read_report(f"{invocation.folder}/{self.name}.jsonl"))
 
     def inline_tests(self, path: str, text: str) -> Mapping[str, slice]:
-        """Docstrings that hold examples, and test functions."""
+        """Docstrings that hold examples, and test functions and classes."""
         if not (path.endswith(".py") and (module := _parse(text.removeprefix("\ufeff")))):
             return {}
         lines = re.findall(r".*\n|.+", text)
@@ -88,7 +89,9 @@ class PythonRunner(TestRunner):
 @cache
 def probe(name: str) -> File:
     """A probe joined with planted.py into one module, as this package is not installed in the box."""
-    own = re.sub(r"^from harness_evaluator.*\n", "", (PROBES / name).read_text(), flags=re.MULTILINE)
+    own = re.sub(
+        r"^from harness_evaluator\S+ import (\([^)]*\)|.*)\n", "", (PROBES / name).read_text(), flags=re.MULTILINE
+    )
     return File(((PROBES / "planted.py").read_text() + own).encode())
 
 
@@ -136,11 +139,17 @@ def _inline_tests(node: ast.Module | _Definition, name: str, lines: Sequence[str
     for child in node.body:
         if not isinstance(child, _Definition):
             continue
-        if not name and child.name.startswith("test_") and any(isinstance(n, ast.Assert) for n in ast.walk(child)):
+        if not name and _is_test(child):
             yield child.name, _first_line(child), _line_after(child, lines)
         else:
             is_setter = any(isinstance(mark, ast.Attribute) and mark.attr == "setter" for mark in child.decorator_list)
             yield from () if is_setter else _inline_tests(child, f"{name}.{child.name}", lines)
+
+
+def _is_test(node: _Definition) -> bool:
+    names = (node.name, *map(ast.unparse, getattr(node, "bases", ())))
+    asserts = (isinstance(n, ast.Assert) or getattr(n, "attr", "").startswith("assert") for n in ast.walk(node))
+    return any(re.match(r"test_|Test|.*TestCase$", name) for name in names) and any(asserts)
 
 
 def _first_line(node: ast.stmt) -> int:

@@ -8,7 +8,15 @@ from typing import Any
 
 import pytest
 
-from harness_evaluator.testing.runners.probes.planted import NAME, SWEBENCH, is_hidden, plant_in, record, test_module
+from harness_evaluator.testing.runners.probes.planted import (
+    NAME,
+    SWEBENCH,
+    is_hidden,
+    let_children_choose_their_seed,
+    plant_in,
+    record,
+    test_module,
+)
 
 _STARTED_IN = Path.cwd()
 
@@ -59,6 +67,7 @@ def pytest_configure(config: Any) -> None:
 def pytest_collection_modifyitems(session: Any, items: Any) -> Any:
     # A test may start pytest itself, which must not load this plugin. xdist's workers have started by now.
     os.environ["PYTEST_ADDOPTS"] = os.environ.get("PYTEST_ADDOPTS", "").replace("-p " + __name__, "")
+    let_children_choose_their_seed()
     yield
     _support_subtests()
     following = iter([*items[1:], None])

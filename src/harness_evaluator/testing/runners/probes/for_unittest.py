@@ -6,7 +6,15 @@ import sys
 import unittest
 from typing import Any
 
-from harness_evaluator.testing.runners.probes.planted import NAME, SWEBENCH, is_hidden, plant_in, record, test_case
+from harness_evaluator.testing.runners.probes.planted import (
+    NAME,
+    SWEBENCH,
+    is_hidden,
+    let_children_choose_their_seed,
+    plant_in,
+    record,
+    test_case,
+)
 
 _RUNNING = "HARNESS_EVALUATOR_UNITTEST"
 _STATUSES = {
@@ -69,6 +77,7 @@ def run(runner: Any, tests: Any) -> Any:
 
     def with_planted(result: Any) -> None:
         result.failfast = False
+        let_children_choose_their_seed()
         _listen(result)
         planted = _plant_in_hidden_modules()
         tests(result)

@@ -19,6 +19,12 @@ def record(runner: str, name: str, status: str) -> None:
         report.write(json.dumps([name, status]) + "\n")
 
 
+def let_children_choose_their_seed() -> None:
+    """A test may start several programs, to show that their output does not depend on the order of a set."""
+    if os.environ.get("PYTHONHASHSEED") == "1009":
+        del os.environ["PYTHONHASHSEED"]
+
+
 def is_hidden(path: Any) -> bool:
     return bool(path) and os.path.realpath(str(path)) in _HIDDEN
 
