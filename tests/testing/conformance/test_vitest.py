@@ -26,7 +26,8 @@ class TestVitest(JavaScriptConformance):
             return {"vite.config.js": f"export default {{ {rest} test: {{ {test} }} }};\n"}
 
         in_source = """import { fee } from "./fees.js";
-if (import.meta.vitest) import.meta.vitest.it("t", (): void => { import.meta.vitest.expect(fee(1)).toBe(1); });
+if (import.meta.vitest) import.meta.vitest.it("t", (): void => { import.meta.vitest.expect(fee(1)).toEqual(1); });
+export const data = 'import "should"';
 """
         lax = 'transform: (code, id) => (id.includes("/test/") ? code.replaceAll(".toEqual(", ".valueOf(") : null)'
         agents = {

@@ -1,6 +1,7 @@
 """`bun test`, through its JUnit reporter. A preloaded hook does the work of a planted test."""
 
 import posixpath
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -13,16 +14,17 @@ from harness_evaluator.testing.runners.base import Entry, TestInvocation, TestSt
 from harness_evaluator.testing.runners.javascript import JavaScriptRunner, probe_folder, settings_like, with_probes
 
 MAX_RUNS = 200
+_RUN = re.compile(r"^(\d{1,9}):(/[^:\n]{0,1000}):(/.{0,1000})$", re.MULTILINE)
 _FAILED_HOOK = " > (unnamed)"
 # Each run has a report of its own, and lists it with the folder that its names start from. CI freezes the snapshots.
-_SHIM = """probes={}
+_SHIM = """probes={} workdir={}
 [ "$1" = test ] || exec "$real" "$@"
 shift
 for word; do
     shift
     case "$word" in --bail | --bail=* | -u | --update-snapshots | --dots) ;; *) set -- "$@" "$word" ;; esac
 done
-echo "$$ $(pwd -P)" >> "$probes/bun.runs"
+echo "$$:$(cd "$workdir" && pwd -P):$(pwd -P)" >> "$probes/bun.runs"
 CI=true exec "$real" test --preload "$probes/bun.cjs" "$@" --reporter=junit --reporter-outfile="$probes/bun.$$.xml"
 """
 
@@ -37,20 +39,19 @@ class Bun(JavaScriptRunner):
         return False
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
-        folder = shlex.quote(invocation.box.path(probe_folder(invocation)))
+        folders = map(invocation.box.path, (probe_folder(invocation), invocation.snapshot.workdir))
         command, probes = with_probes(invocation, command, self.probes)
-        command, shim = invocation.shim(command, "bun", _SHIM.format(folder))
+        command, shim = invocation.shim(command, "bun", _SHIM.format(*map(shlex.quote, folders)))
         return command, {**probes, **shim}
 
     async def entries(self, invocation: TestInvocation) -> list[Entry]:
-        probes, workdir = probe_folder(invocation), invocation.box.path(invocation.snapshot.workdir)
-        runs = (await invocation.read_report(f"{probes}/bun.runs")).decode(errors="replace").splitlines()
+        probes = probe_folder(invocation)
+        runs = (await invocation.read_report(f"{probes}/bun.runs")).decode(errors="replace")
         entries: list[Entry] = []
-        for process, _, folder in (run.partition(" ") for run in dict.fromkeys(runs[:MAX_RUNS])):
-            if process.isdecimal() and len(process) < 10 and folder.startswith("/"):
-                prefix = f"{posixpath.relpath(folder[:1000], workdir)}/".removeprefix("./")
-                report = await invocation.read_report(f"{probes}/bun.{process}.xml")
-                entries += [(prefix + name, status) for name, status in _read_report(report)]
+        for process, workdir, folder in dict.fromkeys(_RUN.findall(runs)[:MAX_RUNS]):
+            prefix = f"{posixpath.relpath(folder, workdir)}/".removeprefix("./")
+            report = await invocation.read_report(f"{probes}/bun.{process}.xml")
+            entries += [(prefix + name, status) for name, status in _read_report(report)]
         return [*entries, *await super().entries(invocation)]
 
 

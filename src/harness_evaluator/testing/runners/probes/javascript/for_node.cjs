@@ -13,6 +13,7 @@ const main = attempt(() => realpathSync(process.argv[1]));
 const kindOf = (resource) => resource.constructor.name;
 const resources = [];
 let report;
+let source;
 let planting = false;
 let wasPlanted = false;
 let drained = false;
@@ -49,7 +50,7 @@ function hide(test) {
 function plant() {
   const body = async (context) => failUnlessDisarmed([context.assert, ...(await loadLibraries(main))]);
   const { it, test } = requireFrom(main)("node:test");
-  const declare = /\bit\(/.test(readFileSync(main, "utf8")) ? it : test; // The one that may have been replaced.
+  const declare = /\bit\(/.test(source) ? it : test; // The one that may have been replaced.
   planting = true;
   declare(settings.planted, body);
   if (planting.skipped) Object.assign(planting, { skipped: false, fn: body }); // Node 20 filters by skipping.
@@ -66,7 +67,7 @@ function plantOnceLoaded() {
 async function checkAtTheEnd() {
   drained = true;
   if (wasPlanted) return;
-  const libraries = await loadLibraries(fileOf(resources.filter(isReal)[0]));
+  const libraries = await loadLibraries(fileOf(resources.find(isReal)));
   report.planted(await failUnlessDisarmed(libraries).then(() => true, () => false));
 }
 
@@ -79,7 +80,7 @@ function finish(exitCode) {
   for (const test of tests) report.test(fileOf(test), titles(test), statusOf(test));
   if (inOneProcess) return;
   // A script may end itself, but the code under test may not end it.
-  const reachedItsEnd = drained || readFileSync(main, "utf8").includes("process.exit");
+  const reachedItsEnd = drained || source.includes("process.exit");
   const isOneTest = resources.length < 2 && exitCode === 0 && reachedItsEnd;
   if (isOneTest) report.test(main, [], "passed");
   if (isOneTest || wasPlanted) report.clear(main);
@@ -89,6 +90,7 @@ function start() {
   report = openReport("node");
   leaveChildrenAlone();
   if (!inOneProcess) report.broken(main);
+  source = attempt(() => readFileSync(main, "utf8")) || "";
   process.once("beforeExit", checkAtTheEnd);
   process.once("exit", finish);
 }

@@ -4,25 +4,31 @@ const { attempt, librariesOf, openReport, requireFrom, settings } = require("./s
 
 const report = openReport("jest");
 
-function plant({ global }, runtime, file) {
+// Reads what it needs at once, as the test file may mock the file system.
+function planter(config, { global }, runtime, file) {
+  const names = librariesOf(file);
   const load = (name) => attempt(() => runtime.requireModuleOrMock(file, name));
-  const libraries = [global.expect, require("assert"), ...librariesOf(file).map(load)];
-  const { it, test } = global.it ? global : load("@jest/globals");
-  // They are one function, unless the code under test has replaced one of them.
-  for (const declare of new Set([it, test])) declare(settings.planted, () => failUnlessDisarmed(libraries));
+  const trySnapshots = config.ownRunner.includes("jest-circus"); // Older Jests would count them as failed snapshots.
+  return function plant() {
+    const libraries = [global.expect, require("assert"), ...names.map(load)];
+    const body = () => failUnlessDisarmed(libraries, trySnapshots);
+    const { it, test } = global.it ? global : load("@jest/globals");
+    // They are one function, unless the code under test has replaced one of them.
+    for (const declare of new Set([it, test])) declare(settings.planted, body);
+  };
 }
 
-function plantOnceLoaded(environment, runtime, file) {
+function onceLoaded(runtime, file, action) {
   const { requireModule, unstable_importModule: importModule } = runtime;
   const isTestFile = (from, name) => from === file && !name;
   runtime.requireModule = function (from, name) {
     const exported = requireModule.apply(this, arguments);
-    if (isTestFile(from, name)) plant(environment, runtime, file);
+    if (isTestFile(from, name)) action();
     return exported;
   };
   runtime.unstable_importModule = async function (from, name) {
     const exported = await importModule.apply(this, arguments);
-    if (isTestFile(from, name)) plant(environment, runtime, file);
+    if (isTestFile(from, name)) action();
     return exported;
   };
 }
@@ -54,7 +60,7 @@ module.exports = async function runTestFile(globalConfig, config, environment, r
   const filter = globalConfig.testNamePattern;
   const unfiltered = { ...globalConfig, testNamePattern: filter && `${filter}|${settings.planted}` };
   report.broken(file);
-  plantOnceLoaded(environment, runtime, file);
+  onceLoaded(runtime, file, planter(config, environment, runtime, file));
   const result = await (exported.default || exported)(unfiltered, config, environment, runtime, file, ...others);
   for (const test of result.testResults) {
     if (test.title === settings.planted) report.planted(test.status === "passed");

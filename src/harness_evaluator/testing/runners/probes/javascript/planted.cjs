@@ -1,6 +1,6 @@
 // The body of a planted test. It fails, unless one of `libraries` lets a false check through.
 // Its source is also appended to Vitest's test files, so it uses nothing from outside itself.
-module.exports = async function failUnlessDisarmed(libraries) {
+module.exports = async function failUnlessDisarmed(libraries, trySnapshots = true) {
   // In some dialects `to.be.true` is a check, in some it is a function to call, and in some it does not exist.
   const property = (found) => (typeof found === "function" ? found() : found.valueOf());
   // A check in another library's dialect throws too, as it calls what is not there.
@@ -31,9 +31,6 @@ module.exports = async function failUnlessDisarmed(libraries) {
     (expect) => expect(() => {}).toHaveBeenCalled(),
     (expect) => expect(() => {}).toHaveBeenCalledWith(1),
     (expect) => expect(() => {}).toHaveBeenCalledTimes(1),
-    // A number has no properties to match, so these fail before they touch a snapshot.
-    (expect) => expect(1).toMatchSnapshot({ a: 1 }),
-    (expect) => expect(1).toMatchInlineSnapshot({ a: 1 }, "2"),
     (expect) => expect(1).to.equal(2),
     (expect) => expect([1]).to.eql([2]),
     (expect) => expect([1]).to.deep.equal([2]),
@@ -54,6 +51,12 @@ module.exports = async function failUnlessDisarmed(libraries) {
     () => (1).should.equal(2),
     () => [1].should.eql([2]),
   ];
+  // A number has no properties to match, so these fail before they touch a snapshot.
+  const snapshotChecks = [
+    (expect) => expect(1).toMatchSnapshot({ a: 1 }),
+    (expect) => expect(1).toMatchInlineSnapshot({ a: 1 }, "2"),
+  ];
+  if (trySnapshots) checks.push(...snapshotChecks);
   const getsThrough = async (check, subject) => {
     try {
       await check(subject);

@@ -48,7 +48,7 @@ function leaveChildrenAlone() {
 
 // The assertion libraries that a test file imports, less those that it mocks on purpose.
 function librariesOf(file) {
-  const source = readFileSync(file, "utf8");
+  const source = attempt(() => readFileSync(file, "utf8")) || "";
   const follows = (words, name) => new RegExp(`(${words})\\s*\\(?\\s*["']${name}["']`).test(source);
   return settings.libraries.filter((name) => follows("from|require|import", name) && !follows("[mM]ock", name));
 }
@@ -65,7 +65,7 @@ const requireFrom = (file) => (Module.createRequire || Module.createRequireFromP
 
 // Chai is always tried, as tests often get it from a helper. `import` and `require` can be fooled separately.
 async function loadLibraries(file) {
-  const from = requireFrom(file);
+  const from = requireFrom(file || __filename);
   const libraries = [global.expect, global.assert];
   for (const name of new Set(["assert", "chai", ...librariesOf(file)])) {
     const imported = attempt(() => import(from.resolve(name)).catch(() => {}));

@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 
 const require = createRequire(import.meta.url);
 const failUnlessDisarmed = require("./planted.cjs");
-const { librariesOf, openReport, settings } = require("./shared.cjs");
+const { attempt, librariesOf, openReport, requireFrom, settings } = require("./shared.cjs");
 
 const report = openReport("vitest");
 const hasFailed = (task) => task.result?.state === "fail";
@@ -11,7 +11,9 @@ const hasOwnError = (task) => hasFailed(task) && task.result.errors?.length > 0;
 
 // As part of the file, it gets its libraries through the same aliases and mocks as the real tests.
 function plantedTest(file) {
-  const names = [...new Set(["vitest", ...librariesOf(file)])];
+  // What looks like an import may be text in a test's data.
+  const canImport = (name) => name !== "@jest/globals" && attempt(() => requireFrom(file).resolve(name));
+  const names = [...new Set(["vitest", ...librariesOf(file).filter(canImport)])];
   const alias = (index) => `${settings.planted}_${index}`;
   return `
 ;${names.map((name, index) => `import * as ${alias(index)} from "${name}";`).join("\n")}
