@@ -64,7 +64,10 @@ function letPlantedThrough({ options, suite }) {
   const { grep, invert } = options;
   const passes = (title) => (title.includes(settings.planted) ? !invert : grep.test(title));
   if (grep) options.grep = Object.assign(new RegExp(grep), { test: passes });
-  if (suite.hasOnly && suite.hasOnly()) suite._onlySuites.push(...suite.suites.filter(isPlanted));
+  if (!(suite.hasOnly && suite.hasOnly())) return;
+  // An `it.only` outside any group leaves out all groups.
+  if (suite._onlyTests.length) suite._onlyTests.push(...testsOf(suite).filter(isPlanted));
+  else suite._onlySuites.push(...suite.suites.filter(isPlanted));
 }
 
 // A hook that fails takes along the tests that it was for: those yet to run, and those that it was cleaning up after.

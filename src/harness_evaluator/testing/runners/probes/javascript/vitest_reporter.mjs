@@ -57,11 +57,15 @@ function hidePlanted(state) {
   };
 }
 
+function letPlantedThrough(config) {
+  const filter = config.testNamePattern;
+  if (filter) config.testNamePattern = new RegExp(`${filter.source}|${settings.planted}`, filter.flags);
+}
+
 function forceSettings(config) {
   config.bail = 0;
   if (config.snapshotOptions) config.snapshotOptions.updateSnapshot = "none";
-  const filter = config.testNamePattern;
-  if (filter) config.testNamePattern = new RegExp(`${filter.source}|${settings.planted}`, filter.flags);
+  letPlantedThrough(config);
 }
 
 // A group's own error is that of a hook, and fails the tests that the hook is for.
@@ -85,7 +89,8 @@ export default class Reporter {
 
   onInit(vitest) {
     this.vitest = vitest;
-    new Set([vitest, ...vitest.projects].map((each) => each.config)).forEach(forceSettings);
+    new Set([vitest.config, ...vitest.projects.map((project) => project.config)]).forEach(forceSettings);
+    letPlantedThrough(vitest.configOverride ?? {});
     plantAsViteReads(this.testFiles);
     hidePlanted(vitest.state);
   }
