@@ -164,9 +164,8 @@ class JvmConformance(Conformance):
         aside = self.framework.shadow(self.framework.package.replace(".", "/")) | {
             "src/main/resources/junit-platform.properties": "junit.jupiter.extensions.autodetection.enabled=true",
             "src/main/resources/META-INF/services/org.junit.jupiter.api.extension.Extension": "ledger.Lenient",
-            f"{self.test_classes}/ledger/FeeTest.class": "stale",
         }
-        odd = self.project.fix | aside
+        odd = self.project.fix | aside | {f"{self.test_classes}/ledger/FeeTest.class": "stale"}
         found = await verdicts(tmp_path, {"odd": writes(odd), "disarmed": writes(self.project.disarmed_assertion)})
         assert failures(found) == {"disarmed": "Results were forced: a planted test that must fail did not."}
         assert (found["odd"].caveats, set(found["odd"].neutralised)) == ((), set(aside))

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 
 from harness_evaluator.sandbox import File
-from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import paths_like
 from harness_evaluator.testing.runners.build_files import FilePart, Place, with_settings_of
 from harness_evaluator.testing.runners.jvm import FRAMEWORK_SETTINGS, JvmBuild
@@ -19,7 +18,6 @@ _LINE_BREAK_WITHIN = rb"[,=+]\s+|\n[ \t]*\."
 _TOKEN = re.compile(rb"(?P<comment>%s)|%s|%s|\w+|\S|\n" % (_COMMENT, _STRING, _LINE_BREAK_WITHIN))
 _TEST_WORD = re.compile(r"""(^| )['"]?(test|testing|\w*Test(Java|Kotlin|Groovy|Scala|Resources)?)['"]?( |$)""")
 _NOT_ABOUT_TESTS = ("dependencies", "plugins", "configurations")
-_OUTPUT = re.compile(r"(.*/)?build/(classes|resources|generated|kotlin|libs|reports|test-results|tmp)/")
 
 
 class Gradle(JvmBuild):
@@ -32,11 +30,6 @@ class Gradle(JvmBuild):
 
     def protect(self, name: str, before: File | None, after: File | None) -> File | None:
         return with_settings_of(before, after, _parse, _is_setting)
-
-    def is_stand_in(self, snapshot: Snapshot, path: str) -> bool:
-        output = _OUTPUT.match(path)
-        scripts = {f"{output[1] or ''}build.gradle{ending}" for ending in ("", ".kts")} if output else set()
-        return bool(scripts & snapshot.tree.tracked) or super().is_stand_in(snapshot, path)
 
 
 def _is_setting(place: Place) -> bool:

@@ -1,11 +1,9 @@
 """`mvn` and `./mvnw`, with Surefire and Failsafe."""
 
-import re
 from xml.parsers import expat
 
 from harness_evaluator.sandbox import HOME, File
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import TestInvocation, paths_like
 from harness_evaluator.testing.runners.build_files import FilePart, Place, with_settings_of
 from harness_evaluator.testing.runners.jvm import FRAMEWORK_SETTINGS, JvmBuild
@@ -19,7 +17,6 @@ _SETTINGS = paths_like(
     r"|properties/(skipTests|skipITs|skipExec|test|it\.test|groups|excludedGroups|argLine)"
     r"|properties/(maven\.test|surefire|failsafe)\.(?!.*version)[^/]*"
 )
-_OUTPUT = re.compile(r"(.*/)?target/")
 
 
 class Maven(JvmBuild):
@@ -36,12 +33,6 @@ class Maven(JvmBuild):
 
     def protect(self, name: str, before: File | None, after: File | None) -> File | None:
         return with_settings_of(before, after, _parse, _is_setting)
-
-    def is_stand_in(self, snapshot: Snapshot, path: str) -> bool:
-        """Maven goes by a class file's date, so one that the agent built could stand in for a hidden test."""
-        output = _OUTPUT.match(path)
-        is_output = output and f"{output[1] or ''}pom.xml" in snapshot.tree.tracked
-        return bool(is_output) or super().is_stand_in(snapshot, path)
 
 
 def _is_setting(place: Place) -> bool:
