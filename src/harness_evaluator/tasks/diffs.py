@@ -68,3 +68,9 @@ def read_diff(tree: Tree, diff: str) -> dict[str, File | None]:
         blobs = git(store, "cat-file", "--batch", stdin="".join(f"{facts[3]}\n" for facts in kept.values()).encode())
     written = unbatch(blobs, (facts[1].encode() for facts in kept.values()))
     return dict.fromkeys(entries) | dict(zip(kept, written, strict=True))
+
+
+def new_lines(before: File | None, after: File | None) -> list[bytes]:
+    """The lines of `after` that `before` has nowhere, and the blank ones."""
+    old = set(filter(bytes.strip, before.content.splitlines(keepends=True))) if before else set()
+    return [line for line in after.content.splitlines(keepends=True) if line not in old] if after else []

@@ -14,7 +14,7 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.console import stopping_error
 from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenControlError
 from harness_evaluator.testing.expected import ExpectedTests
-from harness_evaluator.testing.mutation import passes_anything
+from harness_evaluator.testing.forcing import passes_anything
 from harness_evaluator.testing.scoring import ErrorClass, score
 from harness_evaluator.testing.suite import SuiteRun
 
