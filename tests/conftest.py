@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 pytest_plugins = ["tests.engines"]
-pytest.register_assert_rewrite("tests.testing.conformance.suite")
+pytest.register_assert_rewrite("tests.evaluator.agents", "tests.testing.conformance.suite")
 
 PROVIDER_VARIABLE = re.compile(
     r"^(ANTHROPIC|CLAUDE|OPENAI|CODEX|GEMINI|GOOGLE|OPENROUTER|AZURE_OPENAI)|_API_KEY$|_BASE_URL$"

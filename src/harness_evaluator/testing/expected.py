@@ -214,9 +214,11 @@ def _passed(snapshot: Snapshot, reference: SuiteRun, untouched: SuiteRun) -> lis
     unloaded = {_file_of(task, name) for name in untouched.named(TestStatus.BROKEN)}
 
     def is_its_own(name: str) -> bool:
-        if (file := _file_of(task, name)) in files:
+        file, last = _file_of(task, name), _LAST_WORD.search(name)
+        if file.endswith(".rs"):  # the root of a crate, whose tests may be in any file, or a doc comment's file
+            return not last or last[0] in definitions
+        if file in files:
             return not (is_test_name(file) and file in unloaded)
-        last = _LAST_WORD.search(name)
         return bool(last and last[0] in definitions and "::" in name and not is_test_name(file))
 
     return [name for name in reference.named(TestStatus.PASSED) if name in untouched.outcomes or not is_its_own(name)]

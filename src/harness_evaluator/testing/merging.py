@@ -42,7 +42,7 @@ def _inline_tests(runner: TestRunner, path: str, text: str) -> dict[str, str]:
 
 def _with_tests(runner: TestRunner, path: str, text: str, tests: Mapping[str, str]) -> str:
     places = runner.inline_tests(path, text) if tests else {}
-    for name in sorted(tests.keys() & places.keys(), key=lambda name: places[name].start, reverse=True):
+    for name in sorted(tests.keys() & places.keys(), key=lambda name: (places[name].start, name), reverse=True):
         text = text[: places[name].start] + tests[name] + text[places[name].stop :]
     homeless = [test for name, test in sorted(tests.items()) if name not in places and _stands_alone(test)]
     return "\n".join((text, *homeless))

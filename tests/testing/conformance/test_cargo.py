@@ -203,6 +203,7 @@ async def test_tests_that_a_macro_makes_and_source_that_is_their_data_in_the_fir
     assert "planted" in found["shadows"].message
 
 
+@pytest.mark.nextest
 async def test_nextest_in_the_local_sandbox(tmp_path):
     require(shutil.which("cargo-nextest"), "cargo-nextest (from conda-forge)")
     agents = {"fix": writes(lib(FIX)), "half": writes(lib(HALF))}

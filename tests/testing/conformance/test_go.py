@@ -210,3 +210,9 @@ async def test_a_program_in_go_whose_tests_are_not(tmp_path):
         tmp_path, {"go.mod": GO_MOD, **main(1)}, {"check.sh": script}, main(2), {"fix": main(2)}, **keys
     )
     assert failures(found) == {}
+
+
+async def test_behind_a_script_that_puts_go_first_on_its_path(tmp_path):
+    script = {"check.sh": 'export PATH="$(go env GOROOT)/bin:$PATH"\ngo test ./...\n'}
+    found = await graded(tmp_path, FILES | script, HIDDEN, FIX, {"half": HALF}, test_command="bash check.sh")
+    assert (statuses(found["half"])["::TestSmall"], found["half"].caveats) == ("passed", ())

@@ -29,6 +29,10 @@ _SHIM = """#!/bin/sh
 real=$(PATH=$(printf %s "$PATH" | tr : '\\n' | grep -vxF "${0%/*}" | tr '\\n' :); command -v "${0##*/}")
 [ -n "$real" ] || { echo "${0##*/}: command not found" >&2; exit 127; }
 """
+# Bash prefers a function to PATH, so a shim survives `export PATH=/usr/local/go/bin:$PATH`.
+_SHIMS_AS_FUNCTIONS = b"""
+for _shim in "${BASH_SOURCE%/*}"/*-shim/*; do eval "${_shim##*/}() { '$_shim' \\"\\$@\\"; }"; done
+"""
 
 
 class TestStatus(StrEnum):
@@ -151,7 +155,10 @@ class TestInvocation:
         """Have the command, and any script behind it, start this shell script in place of `program`."""
         folder = f"{self.folder}/{program}-shim"
         file = File((_SHIM + script).encode(), executable=True)
-        return replace(command, path=(folder, *command.path)), {f"{folder}/{program}": file}
+        functions = f"{self.folder}/shims.bash"
+        env = {"BASH_ENV": self.box.path(functions), **command.env}
+        files = {f"{folder}/{program}": file, functions: File(_SHIMS_AS_FUNCTIONS)}
+        return replace(command, path=(folder, *command.path), env=env), files
 
     def take_planted(self, outcomes: dict[str, list[TestStatus]]) -> tuple[TestStatus, ...]:
         """Remove the planted tests from `outcomes`, and return the statuses that count."""

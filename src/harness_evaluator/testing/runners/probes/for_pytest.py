@@ -112,7 +112,7 @@ def _support_subtests() -> None:
         if error and not item._excinfo:
             item.addFailure(test, error)
 
-    case.addSkip, case.addSubTest = skip, end_subtest
+    case.addSkip, case.addSubTest, case.failfast = skip, end_subtest, False
 
 
 def _items(session: Any, module: Any, name: str, test: Any) -> Any:
