@@ -53,6 +53,7 @@ _UV_FOR_PIP = {
     "PIP_CERT": "SSL_CERT_FILE",
 }
 _NOT_FOUND = re.compile(r": \W?([\w.+-]+)\W?: (?:(?:command )?not found|No such file or directory)$", re.MULTILINE)
+_NO_MODULE = re.compile(r"python[\d.]*: No module named (\w+)$", re.MULTILINE)
 INSTALL_SECONDS = 1800
 BUN_VERSION = "1.5.0"
 EXACT_VERSION = re.compile(r"\d+\.\d+\.\d+(-[\w.-]+)?")
@@ -153,15 +154,16 @@ async def run_step(box: Box, name: str, command: Command, advise: Callable[[str]
     done = await box.run(command)
     if done.exit_code or done.timed_out:
         how = f"took over {command.timeout:g} seconds" if done.timed_out else f"ended with exit code {done.exit_code}"
-        if advise and not done.timed_out and (program := _missing_program(done)):
+        if advise and not done.timed_out and (program := missing_program(done)):
             how = f"needs the program `{program}`, which is missing. {advise(program).removesuffix('.')}"
         raise SetupError(f"{name} {how}.\n{done.stdout[-1000:]}{done.stderr[-2000:]}".strip())
 
 
-def _missing_program(done: Completed) -> str | None:
+def missing_program(done: Completed) -> str | None:
     """An earlier step may have looked for a program and gone on without it, so only the last lines count."""
     passed_on = done.exit_code == 127 or re.search(r"(Error|code) 127\b", done.stderr[-2000:])
     found = _NOT_FOUND.findall(done.stderr[-2000:]) if passed_on else []
+    found += _NO_MODULE.findall(done.stderr[-2000:])
     return found[-1] if found else None
 
 

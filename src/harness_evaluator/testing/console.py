@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from harness_evaluator.sandbox import Completed
+from harness_evaluator.sandbox.install import missing_program
 from harness_evaluator.testing.runners.base import Entry, TestStatus
 
 MAX_COUNTED = 100_000
@@ -11,9 +13,6 @@ _ERROR_CHARACTERS = 1200
 _LINE_CHARACTERS = 240
 _LINES_AROUND_AN_ERROR = 3
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_MISSING_PROGRAM = re.compile(
-    r"(?:^|: )([\w./+-]+): (?:(?:command )?not found)$|^make\S*: ([\w./+-]+): No such file|: No module named (\w+)$"
-)
 _ERROR = re.compile(
     r"(?<!Assertion)(Error|Exception)( \[\w+\])?: "
     r"|\berror(\[\w+\]| TS\d+)?: "  # gcc, javac, rustc, tsc, Bun
@@ -38,13 +37,13 @@ def head_and_tail(text: str) -> str:
     return text if len(text) <= 2 * half else f"{text[:half]}\n[... left out ...]\n{text[-half:]}"
 
 
-def stopping_error(output: str) -> str:
+def stopping_error(done: Completed) -> str:
     """The first errors in the output with the lines around them, or else its end. A missing program is named."""
-    lines = [line[:_LINE_CHARACTERS].rstrip() for line in without_colour(output).splitlines() if line.strip()]
-    if missing := next(filter(None, map(_MISSING_PROGRAM.search, lines)), None):
-        program = next(filter(None, missing.groups()))
-        remedy = "Put it on your PATH, install it in setup_script, or give the task a docker_image that has it."
+    if program := missing_program(done):
+        remedy = "Install it in setup_script or on this machine, or give the task a docker_image that has it."
         return f"The program `{program}` is not in the sandbox. {remedy}"
+    output = without_colour(done.stdout + done.stderr)
+    lines = [line[:_LINE_CHARACTERS].rstrip() for line in output.splitlines() if line.strip()]
     errors = [number for number, line in enumerate(lines) if _ERROR.search(line)][:3]
     shown = {n for error in errors for n in range(error - _LINES_AROUND_AN_ERROR, error + _LINES_AROUND_AN_ERROR + 1)}
     if not shown:

@@ -70,7 +70,7 @@ def _require_own_build(snapshot: Snapshot, work: Files, run: SuiteRun) -> None:
     if not (run.failed_build and run.ran_any) or not needs_rebuild(snapshot, work):
         return
     if not needs_rebuild(snapshot, task_files(snapshot, "solution_patch")):
-        error = stopping_error(run.failed_build.stdout + run.failed_build.stderr)
+        error = stopping_error(run.failed_build)
         raise SetupError(
             f"task {snapshot.task.id}: the work changes what setup_script builds, but the script cannot run again "
             f"without a network. Move its build steps to test_command, and run again.\n{error}"

@@ -52,7 +52,7 @@ class SuiteRun:
 
     @property
     def error(self) -> str:
-        return stopping_error(self.output)
+        return stopping_error(self.done)
 
     @property
     def ran_any(self) -> bool:

@@ -31,7 +31,7 @@ async def passes_anything(
     reference = task_files(snapshot, "solution_patch")
     if work == reference:
         return False
-    signs = await in_thread(signs_in, snapshot, work, expected.source)
+    signs = await in_thread(signs_in, snapshot, work)
     if 0 < expected.planted <= len(run.planted) and not signs.doubtful:
         return False
     run = expected.aligned(run)
