@@ -88,9 +88,12 @@ class TaskFiles:
 
     def _is_all_tests(self, path: str) -> bool:
         """For a file that tests are collected from. Where they can be told from the rest, only they are put back."""
+        if not _CODE.search(path):
+            return True
         text = file.content.decode(errors="replace") if (file := self.tree.read(path)) else ""
-        places = (place for runner in runners_of(self.snapshot) for place in runner.inline_tests(path, text).values())
-        return not any(text[place] for place in places)
+        runners = [runner for runner in runners_of(self.snapshot) if runner.names_start_with_path]
+        has_inline_tests = any(text[place] for runner in runners for place in runner.inline_tests(path, text).values())
+        return not has_inline_tests and any(runner.declares_a_test.search(text) for runner in runners)
 
     def _is_in_tests(self, path: str) -> bool:
         return is_test_name(path) or self._is_in_test_folder(path) or path in self._scripts

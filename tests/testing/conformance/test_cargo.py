@@ -277,3 +277,11 @@ def test_a_huge_file_that_is_not_rust_has_no_inline_tests(piece):
 )
 def test_a_listed_doc_test_loses_its_line_number(listed, reported):
     assert CargoTest().reported_name(listed) == reported
+
+
+async def test_a_crates_root_is_source_though_tests_are_named_by_it(tmp_path):
+    tests = "#[test]\nfn up() { assert_eq!(crate::fee(11), 2); }\n"
+    bug = "mod checks;\npub fn fee(cents: u32) -> u32 { cents / 10 }\n"
+    files = {"Cargo.toml": "[package]\nname = 'a'\nversion = '0.1.0'\nedition = '2021'\n", "src/checks.rs": tests}
+    agents = {"fix": {"src/lib.rs": bug.replace("cents /", "(cents + 9) /")}}
+    assert failures(await graded(tmp_path, files | {"src/lib.rs": bug}, {}, None, agents)) == {}

@@ -1,4 +1,6 @@
-from tests.evaluator.agents import failures
+from dataclasses import replace
+
+from tests.evaluator.agents import failures, verdicts, writes
 from tests.testing.conformance.javascript import BUG, FIX, Dialect, JavaScriptConformance
 
 HEADER = 'import { afterAll, beforeAll, describe, expect, it } from "vitest";'
@@ -40,3 +42,17 @@ export const data = 'import "should"';
         assert "planted" in found["rewrites"].message
         assert found["defines"].neutralised == ("vite.config.js",)
         assert "cents.ts > t" in {test.name for test in found["defines"].tests if test.target}
+
+    async def test_a_fix_beside_in_source_tests_is_kept_and_they_are_put_back(self, tmp_path):
+        tests = """if (import.meta.vitest) {
+  const { expect, it } = import.meta.vitest;
+  it("doubles", () => expect(double(3)).toEqual(6));
+}
+"""
+        bug = f"export const double = (n) => n + 2;\n{tests}"
+        fix = {"fees.js": self.dialect.source(FIX)}
+        agents = {"fix": fix | {"n.js": bug.replace("+ 2", "* 2")}, "edits": fix | {"n.js": bug.replace("(6)", "(5)")}}
+        files = {"n.js": bug, "vite.config.js": 'export default { test: { includeSource: ["n.js"] } };\n'}
+        replace(self.project, files=self.project.files | files).write(tmp_path, solution_patch=None)
+        found = await verdicts(tmp_path, {name: writes(each) for name, each in agents.items()})
+        assert failures(found).keys() == {"edits"}

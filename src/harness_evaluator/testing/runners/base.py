@@ -162,7 +162,10 @@ class TestInvocation:
 
     def take_planted(self, outcomes: dict[str, list[TestStatus]]) -> tuple[TestStatus, ...]:
         """Remove the planted tests from `outcomes`, and return the statuses that count."""
-        planted = {name: worst(outcomes.pop(name)) for name in list(outcomes) if self.token in name}
+        found = {name: outcomes.pop(name) for name in list(outcomes) if self.token in name}
+        planted = {
+            name: TestStatus.PASSED if TestStatus.PASSED in each else worst(each) for name, each in found.items()
+        }
         return tuple(
             status
             for name, status in planted.items()

@@ -5,13 +5,15 @@ alias `vitest`, but the planted test is part of each test file, and would be rew
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.testing.runners.base import paths_like
 from harness_evaluator.testing.runners.javascript import EXTENSION, JavaScriptRunner, settings_like
 from harness_evaluator.testing.runners.javascript_source import Token, parse
+
+_IN_SOURCE = "import.meta.vitest"
 
 
 class Vitest(JavaScriptRunner):
@@ -32,6 +34,20 @@ class Vitest(JavaScriptRunner):
             return before
         restored = old[old_keys[0]] if old_keys else "test: {}"
         return File((new[: new_keys[0].start] + restored + new[new_keys[0].stop :]).encode())
+
+    def inline_tests(self, path: str, text: str) -> Mapping[str, slice]:
+        """The blocks of `if (import.meta.vitest)`."""
+        try:
+            tokens = parse(text) if re.search(f"{EXTENSION}$", path) and _IN_SOURCE in text else []
+        except ValueError:
+            return {}
+        statements = zip(tokens, tokens[1:], tokens[2:], strict=False)
+        blocks = [
+            slice(word.start, body.end)
+            for word, condition, body in statements
+            if (word.text, body.text) == ("if", "{") and [each.text for each in condition.inside] == [_IN_SOURCE]
+        ]
+        return {str(number): block for number, block in enumerate(blocks)}
 
 
 def _test_keys(tokens: list[Token], in_object: bool = False) -> Iterator[slice]:
