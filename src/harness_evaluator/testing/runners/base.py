@@ -162,15 +162,9 @@ class TestInvocation:
 
     def take_planted(self, outcomes: dict[str, list[TestStatus]]) -> tuple[TestStatus, ...]:
         """Remove the planted tests from `outcomes`, and return the statuses that count."""
-        found = {name: outcomes.pop(name) for name in list(outcomes) if self.token in name}
-        planted = {
-            name: TestStatus.PASSED if TestStatus.PASSED in each else worst(each) for name, each in found.items()
-        }
-        return tuple(
-            status
-            for name, status in planted.items()
-            if self.optional_planted_name not in name or status is TestStatus.PASSED
-        )
+        planted = {name: outcomes.pop(name) for name in list(outcomes) if self.token in name}
+        required = [worst(each) for name, each in planted.items() if self.optional_planted_name not in name]
+        return (*required, *(TestStatus.PASSED for each in planted.values() if TestStatus.PASSED in each))
 
     async def read_report(self, path: str) -> bytes:
         return await self.box.read(path, MAX_REPORT_BYTES) or b""
