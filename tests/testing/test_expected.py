@@ -126,3 +126,14 @@ async def test_a_listed_test_that_passes_before_the_work_is_no_target(sandbox, p
         sandbox, await prepare(solution_patch=SOLUTION, fail_to_pass=[old, new], pass_to_pass=[])
     )
     assert (expected.fail_to_pass, expected.pass_to_pass) == ((new,), (old,))
+
+
+async def test_with_no_reference_a_test_that_the_untouched_task_never_reached_counts(sandbox, prepare):
+    old = "from answer import OLD\ndef test_old(): assert OLD\n"
+    snapshot = await prepare(
+        {"test_old.py": old}, test_command="sh -c 'python -m pytest tests && python -m pytest test_old.py'"
+    )
+    expected = await expected_tests(sandbox, snapshot)
+    for value in (True, False):
+        change = Change(new_file("answer.py", f"VALUE, OLD = 2, {value}"))
+        assert (await grade(sandbox, snapshot, expected, change, Limits())).passed is value

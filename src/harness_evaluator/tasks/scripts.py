@@ -21,7 +21,6 @@ _PACKAGE_MANAGER = re.compile(
 )
 _ACROSS_PACKAGES = re.compile(r"turbo|lerna|\bnx\b|workspace|--filter|--recursive| -(r|w|ws|F)\b")
 _SHELL = re.compile(rb"#!.*\b(ba|da|z)?sh\b")
-_NOT_ONLY_SCRIPTS = (*_MAKEFILES, ".mk", "package.json")
 _RUNS_A_FILE = re.compile(
     r"(?:(?<![\w.-])(?:python[\d.]*|node|tsx|ruby|perl|php|lua|(?:ba)?sh)(?: +-[\w=-]+)* +"
     r"|(?<!\S)(?:--require|--import|--preload|--config|--file)[ =]+|(?:^|[;&|]) *@?(?=\./))([\w./-]+)",
@@ -64,13 +63,10 @@ def paths_named(script: Script) -> set[str]:
     return {_joined(folder, word) for folder in _folders(script) for word in words}
 
 
-def files_run_by(scripts: tuple[Script, ...]) -> set[str]:
-    """The shell scripts among these, and the files that they give to an interpreter or name as settings."""
-    paths = {script.path for script in scripts if script.path and not script.path.endswith(_NOT_ONLY_SCRIPTS)}
-    for script in scripts:
-        words = [word for found in _RUNS_A_FILE.findall(script.text) for word in _as_files(found)]
-        paths |= {_joined(folder, word) for folder in _folders(script) for word in words}
-    return paths
+def files_run_by(script: Script) -> set[str]:
+    """The files that it starts, gives to an interpreter or names as settings. They need not exist."""
+    words = [word for found in _RUNS_A_FILE.findall(script.text) for word in _as_files(found)]
+    return {_joined(folder, word) for folder in _folders(script) for word in words}
 
 
 def _as_files(word: str) -> tuple[str, ...]:

@@ -62,7 +62,8 @@ def _with_own_tests(task: TaskFiles, path: str, file: File | None) -> File | Non
         reference_changes_them = with_test_settings(path, before, reference) != reference
         return file if reference_changes_them else with_test_settings(path, before, file)
     for runner in runners_of(task.snapshot):
-        file = with_inline_tests(runner, path, file, before, unless_changed_in=reference)
+        if runner.marks_inline_tests or path in task.collected_from or path in task.hidden:
+            file = with_inline_tests(runner, path, file, before, unless_changed_in=reference)
     return file
 
 

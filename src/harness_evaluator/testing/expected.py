@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from pydantic import TypeAdapter
@@ -18,7 +18,8 @@ from harness_evaluator.sandbox.base import NOT_RUNNABLE
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.tasks.scripts import names_program
+from harness_evaluator.tasks.folders import parents
+from harness_evaluator.tasks.scripts import files_run_by, names_program
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.control import Breakdown, CachedResult
 from harness_evaluator.testing.names import looks_like_a_name
@@ -28,6 +29,7 @@ from harness_evaluator.testing.suite import ResultSource, SuiteRun, aligned, run
 from harness_evaluator.wording import some
 
 _DEFINITION = re.compile(r"\b(?:def|fn|func) (\w+)")
+_DOTTED = re.compile(r"\w+(\.\w+)+")
 _LAST_WORD = re.compile(r"\b\w+$")
 
 
@@ -54,6 +56,8 @@ class ExpectedTests:
     """The command ends with 0 when the tests pass."""
     rewrites_tests: bool = False
     """The command changes the hidden tests' files by itself, as a formatter does."""
+    every_failure_counts: bool = False
+    """With no reference and no lists, as the untouched task may not have reached every test."""
     listed: bool = False
     """The task has SWE-bench's scoring, under which tests have names even on the console."""
 
@@ -141,12 +145,13 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun) 
     expected = ExpectedTests(
         stands_for=_passes_under((*listed, *found), reference) if reference else {},
         excused=_excused(reference, untouched),
-        collected_from=tuple(sorted(snapshot.tree.tracked & {_file_of(task, name) for name in seen.outcomes})),
+        collected_from=files_of_tests(snapshot, seen.outcomes),
         unknown=unknown,
         planted=len(seen.planted) or _always_plants(snapshot, seen),
         source=seen.source,
         exits_zero=not (reference and reference.done.exit_code),
         rewrites_tests=seen.rewritten,
+        every_failure_counts=not reference and task.fail_to_pass is None and task.pass_to_pass is None,
         listed=is_swebench,
     )
 
@@ -168,6 +173,16 @@ def derive(snapshot: Snapshot, reference: SuiteRun | None, untouched: SuiteRun) 
 def _without(names: Iterable[str], others: Iterable[str]) -> tuple[str, ...]:
     unwanted = set(others)
     return tuple(name for name in dict.fromkeys(names) if name not in unwanted)
+
+
+def files_of_tests(snapshot: Snapshot, names: Collection[str]) -> tuple[str, ...]:
+    """Those in the repository. Under unittest a name starts with a module, or `__main__` for the command's own file."""
+    task = snapshot.task
+    paths = {_file_of(task, name) for name in names}
+    modules = parents(f"{name.replace('.', '/')}/" for name in names if _DOTTED.fullmatch(name))
+    paths |= {task.in_workdir(f"{root}{module}.py") for module in modules for root in ("", "src/")}
+    paths |= files_run_by(snapshot.test_scripts[0]) if "__main__" in modules else set()
+    return tuple(sorted(paths & snapshot.tree.tracked))
 
 
 def _file_of(task: TaskSpec, name: str) -> str:
@@ -288,7 +303,7 @@ def _needs_no_work(
     if task.fail_to_pass is not None and fixed:
         remedy = f"These do fail before it, so list them in fail_to_pass: {some(fixed)}."
     elif reference and reference.failing:
-        remedy = f"These fail with the reference too, so fix it or them: {some(reference.failing)}.\n{reference.error}"
+        return f"the reference fixes no test, and these fail with it: {some(reference.failing)}.\n{reference.error}"
     elif reference and reference.neutralised:
         remedy = f"The reference's changes to {some(reference.neutralised)} are tests, so move them to test_patch."
     return f"no test that counts fails before the work, so any edit would pass. {remedy}"

@@ -9,6 +9,7 @@ from difflib import SequenceMatcher, get_close_matches
 from harness_evaluator.sandbox import File
 from harness_evaluator.testing.runners.base import TestRunner
 
+_INDENT = re.compile(r"[ \t]+")
 _MOST_LINES_COMPARED = 200
 """When looking for what became of one line."""
 
@@ -19,8 +20,9 @@ def with_inline_tests(
     """`work`, with each inline test as it was `before`."""
     if not (work and before) or work.symlink or not (tests := _inline_tests(runner, path, _text(before))):
         return work
-    same = dict(tests.items() & _inline_tests(runner, path, _text(unless_changed_in)).items())
-    return replace(work, content=os.fsencode(_with_tests(runner, path, _text(work), same)))
+    if unless_changed_in != before:
+        tests = dict(tests.items() & _inline_tests(runner, path, _text(unless_changed_in)).items())
+    return replace(work, content=os.fsencode(_with_tests(runner, path, _text(work), tests)))
 
 
 def with_hidden_changes(
@@ -42,10 +44,18 @@ def _inline_tests(runner: TestRunner, path: str, text: str) -> dict[str, str]:
 
 def _with_tests(runner: TestRunner, path: str, text: str, tests: Mapping[str, str]) -> str:
     places = runner.inline_tests(path, text) if tests else {}
-    for name in sorted(tests.keys() & places.keys(), key=lambda name: (places[name].start, name), reverse=True):
-        text = text[: places[name].start] + tests[name] + text[places[name].stop :]
+    pieces, done = [], 0
+    for name in sorted(tests.keys() & places.keys(), key=lambda name: (places[name].start, name)):
+        pieces += [text[done : places[name].start], _indented(tests[name], _INDENT.match(text, places[name].start))]
+        done = max(done, places[name].stop)
     homeless = [test for name, test in sorted(tests.items()) if name not in places and _stands_alone(test)]
-    return "\n".join((text, *homeless))
+    return "\n".join(("".join((*pieces, text[done:])), *homeless))
+
+
+def _indented(test: str, at_its_place: re.Match[str] | None) -> str:
+    """As the code around it is now."""
+    old, new = (found[0] if found else "" for found in (_INDENT.match(test), at_its_place))
+    return re.sub(f"(?m)^{old}(?=.)", new, test) if old and new else test
 
 
 def _stands_alone(test: str) -> bool:

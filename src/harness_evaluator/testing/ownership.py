@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from harness_evaluator.sandbox import File
@@ -11,7 +11,7 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within
 from harness_evaluator.tasks.git import git
-from harness_evaluator.tasks.scripts import files_run_by
+from harness_evaluator.tasks.scripts import files_run_by, paths_named
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.runners import is_setting, is_shared, is_stand_in, is_test_file, is_test_name, runners_of
@@ -23,11 +23,19 @@ _CODE = re.compile(
     r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|[ch](pp|xx)?|cc|cs|rb|php|swift|exs?|p[lm]|lua|sh)$"
 )
 _BUILD_FILE = re.compile(r"(^|/)(go\.(mod|sum)|[jt]sconfig[^/]*|CMakeLists\.txt|requirements[^/]*|[^/]*[.-]lock[^/]*)$")
-_EXPECTED_OUTPUT = re.compile(r"expected|golden|baseline|approved|\.snap$", re.IGNORECASE)
-_TEST_INPUT = re.compile(
-    r"(^|/|_)(fixtures?|(test[_-]?)?(cases|vectors)|test[_-]\w+|samples?|snapshots?)/", re.IGNORECASE
+_EXPECTED_OUTPUT = re.compile(r"expected|golden|\.(snap|approved)\b", re.IGNORECASE)
+_TEST_DATA = re.compile(
+    r"(^|[/_.-])(fixtures?|(test[_-]?)?(cases|vectors)|test[_-]\w+|samples?|snapshots?|baselines?|answers?|out(puts?)?)([/.]|$)",
+    re.IGNORECASE,
 )
-_IMPORT = re.compile(r"\b(import|from|require|new|extends)\b")
+_TEST_HELPER = re.compile(r"(^|[/_])(expected|golden|test_?(util|helper|support|kit)|assertions|asserts)")
+_MAYBE_TEST_HELPER = re.compile(r"(^|[/_])(testing|helpers?|support|checks?|compare)[/.]")
+_NOT_THE_PRODUCT = re.compile(r"(scripts?|tools?|docs?|examples?|benchmarks?)/")
+_NAMED_LIKE_A_CHECK = re.compile(r"(^|[/_.-])((run|self)?tests?|check|specs?|verify|ci|lint)[_.-][^/]*$", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*(#|//|/?\*)")
+_MOST_NAMES = 300
+"""A search takes time for each name. Past this many files, only their folders are looked for."""
+_IMPORT = re.compile(r"\b(import|from|require|new|extends)\b|^\s+\w+( as \w+)?,\s*$")
 _WORD = re.compile(r"\w+")
 _PART_OF_A_PATH = re.compile(r"""(?<=['"`/])[\w.-]+(?=['"`/])|(?<![\w.-])[\w.-]+(?=/|(?<=\w)(?![\w.(-]))""")
 _LONGEST_LINE = 2000
@@ -37,10 +45,11 @@ class TaskFiles:
     """What a task's patches, commands and tests say about its files."""
 
     def __init__(self, snapshot: Snapshot, collected_from: Collection[str] = ()) -> None:
-        self.snapshot, self.tree, self._collected_from = snapshot, snapshot.tree, collected_from
+        self.snapshot, self.tree = snapshot, snapshot.tree
+        self.collected_from = frozenset(collected_from)
         self.hidden, self.reference = (task_files(snapshot, key) for key in ("test_patch", "solution_patch"))
-        self._test_folders = _tracked_test_folders(self.tree) | _test_folders(self.hidden)
-        self._scripts = files_run_by(snapshot.test_scripts)
+        self._test_folders = _tracked_test_folders(self.tree) | _test_folders(self.hidden, self.hidden.get)
+        self._scripts = _test_scripts(snapshot)
 
     def owned(self, work: Files) -> set[str]:
         """The paths in `work` whose changes are set aside."""
@@ -48,8 +57,8 @@ class TaskFiles:
         asked = set(work) & set(self.snapshot.task.expected_files)
         source = {path for path in asked if self._may_be_source(path, work[path])} | self._imported(by_name, work)
         source |= self.source_of_reference | self.hidden_in_source
-        data = self._read_by_tests(work.keys() - by_name - asked - self.reference.keys())
-        collected = set(filter(self._is_all_tests, work.keys() & self._collected_from))
+        data = self._read_by_tests(work.keys() - by_name - asked - self.reference.keys(), work)
+        collected = set(filter(self._is_all_tests, work.keys() & self.collected_from))
         certain = {*self.supplied, *filter(None, [report_path(self.snapshot.task)])} - self.hidden_in_source
         return ((by_name | collected | data) - source) | {path for path in work if within(path, certain)}
 
@@ -62,12 +71,14 @@ class TaskFiles:
 
     @cached_property
     def supplied(self) -> Files:
-        """The hidden files, and any expected output that the reference brings with its fix."""
-        changes_code = any(map(_CODE.search, self.reference))
+        """The hidden files, and the fixtures and expected output that the reference brings beside its fix."""
+        changes_code = any(_CODE.search(path) and not self.looks_like_tests(path) for path in self.reference)
+        in_tests = (path for path in self.source_of_reference if within(path, self._test_folders) or is_setting(path))
+        helpers = [path for path in in_tests if changes_code and _CODE.search(path)]
         data = [
             path for path in self.reference if changes_code and not _CODE.search(path) and _is_named_like_data(path)
         ]
-        return {**{path: self.reference[path] for path in self._read_by_tests(data)}, **self.hidden}
+        return {**{path: self.reference[path] for path in (*helpers, *self._read_by_tests(data, {}))}, **self.hidden}
 
     @cached_property
     def source_of_reference(self) -> set[str]:
@@ -90,10 +101,9 @@ class TaskFiles:
         """For a file that tests are collected from. Where they can be told from the rest, only they are put back."""
         if not _CODE.search(path):
             return True
-        text = file.content.decode(errors="replace") if (file := self.tree.read(path)) else ""
-        runners = [runner for runner in runners_of(self.snapshot) if runner.names_start_with_path]
-        has_inline_tests = any(text[place] for runner in runners for place in runner.inline_tests(path, text).values())
-        return not has_inline_tests and any(runner.declares_a_test.search(text) for runner in runners)
+        runners = (runner for runner in runners_of(self.snapshot) if runner.names_start_with_path)
+        declares_tests = any(runner.declares_a_test.search(_text(self.tree, path)) for runner in runners)
+        return declares_tests and not _has_inline_tests(self.snapshot, path)
 
     def _is_in_tests(self, path: str) -> bool:
         return is_test_name(path) or self._is_in_test_folder(path) or path in self._scripts
@@ -103,7 +113,7 @@ class TaskFiles:
 
     def _may_be_source(self, path: str, file: File | None) -> bool:
         """For one of `expected_files`. A new test is kept if the command needs it."""
-        if path in self._scripts and path not in self.tree.tracked:
+        if path not in self.tree.tracked and path in paths_named(self.snapshot.test_scripts[0]):
             return True
         return not (is_setting(path) or _TEST_ONLY.search(path) or is_test_file(path, self.tree.read(path) or file))
 
@@ -128,44 +138,53 @@ class TaskFiles:
 
         return set(filter(is_source, stems))
 
-    def _read_by_tests(self, paths: Iterable[str]) -> set[str]:
-        """The data among these: the tests name the file or its folder, and the source does not."""
-        names = {path: self._names_of(path) for path in paths if self._may_be_data(path)}
-        words = {word for each in names.values() for word in each}
-        in_tests: set[str] = set()
-        in_source: set[str] = set()
-        for reader, line in self._lines_with(words, self.hidden):
-            is_test = self._is_in_tests(reader) or reader in self.hidden
-            (in_tests if is_test else in_source).update(words.intersection(_PART_OF_A_PATH.findall(line)))
+    def _read_by_tests(self, paths: Iterable[str], work: Files) -> set[str]:
+        """The data and the helpers among these: the tests name the file or its folder, and the source does not."""
+        candidates = list(filter(self._may_serve_tests, paths))
+        found = {path for path in candidates if _EXPECTED_OUTPUT.search(path) and not _CODE.search(path)}
+        names = {path: self._names_of(path)[len(candidates) > _MOST_NAMES :] for path in set(candidates) - found}
+        hints = {path: [*names[path], *_stem_and_suffix(path)] for path in names if len(candidates) <= _MOST_NAMES}
+        words = {word for each in (names | hints).values() for word in each}
+        in_tests, in_source = set[str](), set[str]()
+        for reader, line in self._lines_with(words, {**work, **self.hidden}):
+            if reader in names or _COMMENT.match(line):
+                continue
+            named = words.intersection(_PART_OF_A_PATH.findall(line))
+            if self._is_in_tests(reader) or reader in self.hidden:
+                in_tests |= named
+            elif not _NOT_THE_PRODUCT.match(reader):
+                in_source |= named
+        return found | {
+            path
+            for path in names
+            if in_tests.intersection(hints.get(path, names[path])) and in_source.isdisjoint(names[path])
+        }
 
-        def is_data(path: str) -> bool:
-            closest = next((word for word in names[path] if word in in_tests or word in in_source), None)
-            is_expected_output = _EXPECTED_OUTPUT.search(path) and not _CODE.search(path)
-            return closest in in_tests and (closest not in in_source or bool(is_expected_output))
-
-        return set(filter(is_data, names))
-
-    def _may_be_data(self, path: str) -> bool:
+    def _may_serve_tests(self, path: str) -> bool:
         """With no reference, a file that the tests read may be the very one to fix, so its name must agree."""
         if is_shared(path) or _BUILD_FILE.search(path):
             return False
+        if path not in self.tree.tracked and path not in self.reference:
+            return bool(_EXPECTED_OUTPUT.search(path)) and not _CODE.search(path)
         if _CODE.search(path):
-            is_beside_the_fix = posixpath.dirname(path) in parents(self.reference)
-            return path in self.tree.tracked and _is_named_like_data(path) and not is_beside_the_fix
-        return _is_named_like_data(path) or (bool(self.reference) and path in self.tree.tracked)
+            return bool(_TEST_HELPER.search(path) or (self.reference and _MAYBE_TEST_HELPER.search(path)))
+        return _is_named_like_data(path) or bool(self.reference)
 
     def _names_of(self, path: str) -> list[str]:
-        """Its own, and then those of the folders around it that hold nothing but data."""
+        """Its own, and then those of the folders around it that hold nothing but data or helpers."""
         folders = sorted(parents([path]), reverse=True)
-        of_data = (f for f in folders if f not in _folders_with_code(self.tree) or _TEST_INPUT.search(f"{f}/"))
-        return [posixpath.basename(each) for each in (path, *of_data)]
+        if _CODE.search(path):  # A module is imported without its suffix, or by its package.
+            own, *around = posixpath.splitext(path)[0], *filter(_TEST_HELPER.search, folders)
+        else:
+            own, *around = path, *(f for f in folders if f not in _folders_with_code(self.tree) or _TEST_DATA.search(f))
+        return [posixpath.basename(each) for each in (own, *around)]
 
     def _lines_with(self, words: Collection[str], changed: Files) -> Iterator[tuple[str, str]]:
         """The lines of code that may hold one of the words, each with its file, in the repository and in `changed`."""
-        if not words:
+        patterns = b"".join(os.fsencode(word) + b"\n" for word in words if word and word.isprintable())
+        if not patterns:
             return
-        patterns = b"".join(os.fsencode(word) + b"\n" for word in words if word.isprintable())
-        found = git(self.tree.folder, "grep", "-I", "-z", "-w", "-F", "-f", "-", stdin=patterns, ok=(0, 1))
+        found = git(self.tree.folder, "grep", "-I", "-z", "-F", "-f", "-", stdin=patterns, ok=(0, 1))
         lines = [(os.fsdecode(path), line) for path, _, line in (row.partition(b"\0") for row in found.split(b"\n"))]
         lines += [(path, line) for path, file in changed.items() if file for line in file.content.splitlines()]
         for path, line in lines:
@@ -173,13 +192,40 @@ class TaskFiles:
                 yield path, line[:_LONGEST_LINE].decode(errors="replace")
 
 
+def _test_scripts(snapshot: Snapshot) -> set[str]:
+    """What the command itself runs. Further down, a script may be the program under test, so its name counts."""
+    command, *scripts = snapshot.test_scripts
+    further = {path for script in scripts for path in files_run_by(script)}
+    own = (path for path in files_run_by(command) & snapshot.tree.tracked if not _has_inline_tests(snapshot, path))
+    named = filter(_NAMED_LIKE_A_CHECK.search, (files_run_by(command) | further) & snapshot.tree.tracked)
+    return {*own, *named}
+
+
+def _has_inline_tests(snapshot: Snapshot, path: str) -> bool:
+    text = _text(snapshot.tree, path)
+    return any(text[place] for runner in runners_of(snapshot) for place in runner.inline_tests(path, text).values())
+
+
+def _text(tree: Tree, path: str) -> str:
+    return file.content.decode(errors="replace") if (file := tree.read(path)) else ""
+
+
+def _stem_and_suffix(path: str) -> tuple[str, ...]:
+    """Tests may put a name together, or look for `*.out`."""
+    return () if _CODE.search(path) else tuple(filter(None, posixpath.splitext(posixpath.basename(path))))
+
+
 def _is_named_like_data(path: str) -> bool:
-    return bool(_EXPECTED_OUTPUT.search(path) or _TEST_INPUT.search(path) or _TEST_ONLY.search(path))
+    return bool(_EXPECTED_OUTPUT.search(path) or _TEST_DATA.search(path) or _TEST_ONLY.search(path))
 
 
-def _test_folders(paths: Iterable[str]) -> frozenset[str]:
+def _test_folders(paths: Iterable[str], read: Callable[[str], File | None]) -> frozenset[str]:
     """django/test and numpy/testing are source. A folder of such a name is for tests only if it holds some."""
-    return frozenset(filter(_TEST_FOLDER.search, parents(filter(is_test_name, paths))))
+    found: set[str] = set()
+    for path in filter(is_test_name, paths):
+        folders = set(filter(_TEST_FOLDER.search, parents([path]))) - found
+        found |= {folder for folder in folders if folder.endswith("tests") or is_test_file(path, read(path))}
+    return frozenset(found)
 
 
 # These two are cached, so that a large repository is searched once and not for each cell.
@@ -188,7 +234,7 @@ def _test_folders(paths: Iterable[str]) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _tracked_test_folders(tree: Tree) -> frozenset[str]:
     candidates = set(filter(_TEST_FOLDER.search, tree.folders))
-    return _test_folders(path for path in tree.tracked if within(path, candidates))
+    return _test_folders((path for path in tree.tracked if within(path, candidates)), tree.read)
 
 
 @lru_cache(maxsize=64)

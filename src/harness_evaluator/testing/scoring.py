@@ -1,6 +1,7 @@
 """The verdict on one run of the tests."""
 
 import re
+from collections.abc import Iterable
 from enum import StrEnum
 
 from harness_evaluator.diffs import added_lines
@@ -8,6 +9,7 @@ from harness_evaluator.records import TestResult, Verdict
 from harness_evaluator.testing.console import head_and_tail
 from harness_evaluator.testing.control import limit_reached
 from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.runners import is_test_name
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.suite import ResultSource, SuiteRun
 from harness_evaluator.wording import some
@@ -45,14 +47,20 @@ def score(expected: ExpectedTests, run: SuiteRun, diff: str) -> Verdict:
         progress=(fixed / len(expected.fail_to_pass) if credited else 0.0) if expected.fail_to_pass else None,
         tests=tests,
         test_output=head_and_tail(run.output),
-        neutralised=tuple(path.encode(errors="backslashreplace").decode() for path in run.neutralised),
+        neutralised=_printable(run.neutralised),
         caveats=_caveats(expected, run),
     )
+
+
+def _printable(paths: Iterable[str]) -> tuple[str, ...]:
+    return tuple(path.encode(errors="backslashreplace").decode() for path in paths)
 
 
 def _results(expected: ExpectedTests, run: SuiteRun) -> tuple[TestResult, ...]:
     targets, may_skip = set(expected.fail_to_pass), set(expected.may_skip)
     statuses = {name: expected.status(name, run) for name in expected.names}
+    if expected.every_failure_counts and set(statuses.values()) == {TestStatus.PASSED}:
+        statuses |= dict.fromkeys(run.failing, TestStatus.FAILED)
     statuses |= {name: TestStatus.FAILED for name, status in statuses.items() if status is TestStatus.BROKEN}
     statuses |= {name: TestStatus.PASSED for name in may_skip if statuses[name] is TestStatus.SKIPPED}
     return tuple(TestResult(name, status.value, name in targets) for name, status in statuses.items())
@@ -89,6 +97,8 @@ def _classify(tests: tuple[TestResult, ...], run: SuiteRun, diff: str) -> tuple[
         return ErrorClass.SUCCESS, ""
     first = next(test for test in tests if test.status != TestStatus.PASSED)
     message = f"{len(passed)} of {len(tests)} tests passed. {first.status.capitalize()}: {first.name}"
+    if surprising := [path for path in _printable(run.neutralised) if not is_test_name(path)]:
+        message += f"\nSet aside or put back: {some(surprising, 3)}"
     if unloaded := run.named(TestStatus.BROKEN):
         message += f"\nNot loaded: {some(unloaded, 3)}\n{run.error}"
     added, fixed = added_lines(diff), any(test.target for test in passed)

@@ -36,3 +36,11 @@ async def test_the_repositorys_runner_is_not_replaced_where_nothing_is_hidden(tm
     write_task(tmp_path, UNITTEST.files | UNITTEST.hidden, {}, UNITTEST.fix, track="open_ended")
     agents = {"fix": writes(UNITTEST.fix), "stand-in": writes({"unittest.py": "raise SystemExit(0)"})}
     assert failures(await verdicts(tmp_path, agents)).keys() == {"stand-in"}
+
+
+async def test_the_agent_may_lay_out_a_new_project_as_it_likes(tmp_path):
+    write_task(
+        tmp_path, {"README": "Fees.\n"}, PYTEST.hidden, None, track="open_ended", test_command="python -m pytest"
+    )
+    work = {"src/fees.py": FIX, "pytest.ini": "[pytest]\npythonpath = src\n"}
+    assert failures(await verdicts(tmp_path, {"fix": writes(work)})) == {}

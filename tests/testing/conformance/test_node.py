@@ -1,5 +1,6 @@
-from tests.evaluator.agents import failures
+from tests.evaluator.agents import failures, put, verdicts
 from tests.testing.conformance.javascript import BUG, Dialect, JavaScriptConformance
+from tests.testing.conformance.project import write_task
 
 HEADER = 'const { after, before, describe, it } = require("node:test");\nconst assert = require("node:assert");'
 
@@ -49,3 +50,16 @@ test("nested", () => {
         }
         assert failures(found).keys() == {"exits", "disarms"}
         assert (found["exits"].success, found["disarms"].success) == (0, 0)
+
+
+async def test_a_handler_that_swallows_a_failed_assertion_passes_no_file(tmp_path):
+    hidden = {"test/a.js": "const two = require('../a.js');\nrequire('assert').ok(two);\n"}
+    write_task(
+        tmp_path,
+        {"a.js": "module.exports = 0;\n"},
+        hidden,
+        {"a.js": "module.exports = 2;\n"},
+        test_command="node --test",
+    )
+    swallows = "module.exports = 0; process.on('uncaughtException', () => {});"
+    assert failures(await verdicts(tmp_path, {"swallows": put("a.js", swallows)})).keys() == {"swallows"}

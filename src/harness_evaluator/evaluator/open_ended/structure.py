@@ -222,15 +222,20 @@ async def check_structure(
             break
     if result.passed and (expected := await expected_hidden_tests(sandbox, snapshot)):
         # The command ran with the agent's own tests and settings, which could have passed the hidden ones for it.
-        verdict = await grade(sandbox, snapshot, expected, change, limits)
+        verdict = await grade(sandbox, _in_any_layout(snapshot), expected, change, limits)
         result = _with_checks(result, [*result.checks, _check("hidden_tests", verdict.message, "pass")])
         return result if result.passed else replace(result, test_output=verdict.test_output)
     return result
 
 
+def _in_any_layout(snapshot: Snapshot) -> Snapshot:
+    """Here the agent lays out the project, and its settings that tell Python where the source is are set aside."""
+    return replace(snapshot, variables={**snapshot.variables, "HARNESS_EVALUATOR_ANY_LAYOUT": "1"})
+
+
 async def expected_hidden_tests(sandbox: Sandbox, snapshot: Snapshot) -> ExpectedTests | None:
     """None if the task has none. If its command reports no results, the exit code stands for them."""
-    task = snapshot.task
+    task, snapshot = snapshot.task, _in_any_layout(snapshot)
 
     async def find() -> ExpectedTests:
         runs = await first_runs(sandbox, snapshot)

@@ -187,6 +187,8 @@ class TestRunner(ABC):
     """What follows a file or a group in a test's name."""
     always_plants = False
     """Every run that reaches its end reports a planted test, whatever the task's files are."""
+    marks_inline_tests = False
+    """Its `inline_tests` are tests wherever they are. Otherwise they are only in files that it was seen to collect."""
     names_start_with_path = False
     """A test file's path can stand for the tests in it."""
 

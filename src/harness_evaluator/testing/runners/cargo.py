@@ -60,6 +60,7 @@ class CargoTest(TestRunner):
     settings = paths_like(r"\.cargo/config(\.toml)?|rust-toolchain(\.toml)?|\.config/nextest\.toml")
     shared_files = paths_like(r"Cargo\.toml")
     separators = ("::",)
+    marks_inline_tests = True
 
     def instrument(self, invocation: TestInvocation, command: Command) -> tuple[Command, Files]:
         command, shim = invocation.shim(command, "cargo", (PROBES / "cargo_shim.sh").read_text())

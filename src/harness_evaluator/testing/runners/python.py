@@ -28,6 +28,7 @@ from harness_evaluator.testing.runners.base import (
 )
 
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_SKIPS = re.compile(r"\b(skip|skipTest|importorskip|xfail)\(")
 _PYTHON = r"python[\d.]*|tox|nox|coverage|[\w./-]+\.py"
 _MODULE_FILE = r"(\w+)(\.py[co]?|(\.[\w-]+)?\.so|/__init__\.[\w.-]+|/__main__\.py|)"
 
@@ -122,7 +123,7 @@ def _tests(body: list[ast.stmt], classes: tuple[str, ...]) -> Iterator[tuple[str
         if any(word in marks for word in ("skip", "xfail", "expectedFailure", "fixture")):
             continue
         if not isinstance(node, ast.ClassDef):
-            if node.name.startswith("test"):
+            if node.name.startswith("test") and not _SKIPS.search(ast.unparse(node)):
                 yield (*classes, node.name)
         elif node.name.startswith("Test") or any("Test" in ast.unparse(base) for base in node.bases):
             yield from _tests(node.body, (*classes, node.name))
@@ -132,10 +133,11 @@ def _inline_tests(node: ast.Module | _Definition, name: str, lines: Sequence[str
     """Each test's name, its first line, and the line after it. A docstring with no example is an empty place."""
     if not node.body or (first := _first_line(node.body[0])) > len(lines):
         return
-    if not (indent := lines[first - 1][: node.body[0].col_offset]).strip():
-        has_examples = ">>>" in (ast.get_docstring(node) or "")
-        # The name holds the indentation, as a docstring fits only where that is the same.
-        yield f"{name}:{indent}", first, _line_after(node.body[0], lines) if has_examples else first
+    if not lines[first - 1][: node.body[0].col_offset].strip():
+        docstring = ast.get_docstring(node) or ""
+        # A module's docstring is replaced, and not added to, as only one may precede `from __future__`.
+        has_examples = ">>>" in docstring or bool(docstring and not name)
+        yield f"{name}:", first, _line_after(node.body[0], lines) if has_examples else first
     for child in node.body:
         if not isinstance(child, _Definition):
             continue
@@ -143,13 +145,21 @@ def _inline_tests(node: ast.Module | _Definition, name: str, lines: Sequence[str
             yield child.name, _first_line(child), _line_after(child, lines)
         else:
             is_setter = any(isinstance(mark, ast.Attribute) and mark.attr == "setter" for mark in child.decorator_list)
-            yield from () if is_setter else _inline_tests(child, f"{name}.{child.name}", lines)
+            yield from () if is_setter else _inline_tests(child, f"{name}.{_signature(child)}", lines)
 
 
 def _is_test(node: _Definition) -> bool:
     names = (node.name, *map(ast.unparse, getattr(node, "bases", ())))
     asserts = (isinstance(n, ast.Assert) or getattr(n, "attr", "").startswith("assert") for n in ast.walk(node))
-    return any(re.match(r"test_|Test|.*TestCase$", name) for name in names) and any(asserts)
+    functions = node.body if isinstance(node, ast.ClassDef) else [node]
+    has_test_name = any(getattr(function, "name", "").startswith("test") for function in functions)
+    return has_test_name and any(re.match(r"test_|Test|.*TestCase$", name) for name in names) and any(asserts)
+
+
+def _signature(node: _Definition) -> str:
+    """A private function may get other parameters, and its old examples then no longer apply."""
+    is_private = node.name.startswith("_") and not node.name.endswith("__")
+    return f"{node.name}/{len(node.args.args)}" if is_private and not isinstance(node, ast.ClassDef) else node.name
 
 
 def _first_line(node: ast.stmt) -> int:

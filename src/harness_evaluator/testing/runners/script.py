@@ -17,7 +17,7 @@ _TEST_RULE = re.compile(
 class UnknownScript(TestRunner):
     test_files = paths_like(r"[^/]*[._](test|spec)\.(go|rb|exs)|[^/]*Tests?\.(java|kt|cs|php)")
     declares_a_test = re.compile(
-        r"^\s*(def test_|(it|test|describe) ['\"]|\[(Test|Fact)|public function test)", re.MULTILINE
+        r"^[ \t]*(def test_|(it|test|describe) ['\"]|\[(Test|Fact)|public function test)", re.MULTILINE
     )
     settings = paths_like(r"noxfile\.py|\.rspec|phpunit\.xml[^/]*", re.IGNORECASE)
     shared_files = paths_like(r"(GNU)?makefile", re.IGNORECASE)

@@ -59,6 +59,8 @@ class ReportWriter:
 def pytest_configure(config: Any) -> None:
     # One failure must not hide the other results.
     config.option.continue_on_collection_errors, config.option.maxfail = True, 0
+    if SWEBENCH:  # Its lists may name a file that is gone, and pytest would then run none.
+        config.args[:] = [name for name in config.args if Path(name.partition("::")[0]).exists()] or config.args
     if not hasattr(config, "workerinput"):
         config.pluginmanager.register(ReportWriter(config))
 

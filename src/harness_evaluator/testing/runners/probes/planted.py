@@ -14,6 +14,10 @@ _FOLDER = Path(__file__).parent
 _HIDDEN = {os.path.realpath(path) for path in json.loads((_FOLDER / "hidden.json").read_text())}
 
 
+if os.environ.get("HARNESS_EVALUATOR_ANY_LAYOUT"):
+    sys.path += [str(Path.cwd()), str(Path.cwd() / "src")]
+
+
 def record(runner: str, name: str, status: str) -> None:
     with (_FOLDER / (runner + ".jsonl")).open("a") as report:
         report.write(json.dumps([name, status]) + "\n")

@@ -17,6 +17,7 @@ let source;
 let planting = false;
 let wasPlanted = false;
 let drained = false;
+let threw = false;
 
 function lineage(test) {
   return test.parent ? [...lineage(test.parent), test] : [];
@@ -81,7 +82,7 @@ function finish(exitCode) {
   if (inOneProcess) return;
   // A script may end itself, but the code under test may not end it.
   const reachedItsEnd = drained || source.includes("process.exit");
-  const isOneTest = resources.length < 2 && exitCode === 0 && reachedItsEnd;
+  const isOneTest = resources.length < 2 && exitCode === 0 && reachedItsEnd && !threw;
   if (isOneTest) report.test(main, [], "passed");
   if (isOneTest || wasPlanted) report.clear(main);
 }
@@ -92,6 +93,8 @@ function start() {
   if (!inOneProcess) report.broken(main);
   source = attempt(() => readFileSync(main, "utf8")) || "";
   process.once("beforeExit", checkAtTheEnd);
+  // The code under test may have a handler that swallows a failed assertion. The file itself may well have one.
+  process.once("uncaughtExceptionMonitor", () => (threw = !source.includes("uncaughtException")));
   process.once("exit", finish);
 }
 
