@@ -103,6 +103,17 @@ def added_lines(diff: str) -> list[str]:
     return [line.text[1:] for line in diff_lines(diff) if line.kind is LineKind.ADDED]
 
 
+def added_by_path(diff: str) -> dict[str, list[str]]:
+    added: dict[str, list[str]] = {}
+    lines: list[str] = []
+    for line in diff_lines(diff):
+        if line.kind is LineKind.ADDED:
+            lines.append(line.text[1:])
+        elif line.kind is LineKind.OTHER and line.text.startswith("+++ "):
+            lines = added.setdefault(found[1], []) if (found := _NEW_PATH.fullmatch(line.text)) else []
+    return added
+
+
 def undercounts(diff: str) -> bool:
     """Whether a hunk has more changes than its header says. `git apply` would silently drop them."""
     return any(line.kind in (LineKind.ADDED, LineKind.REMOVED) and not line.counted for line in diff_lines(diff))

@@ -203,3 +203,18 @@ async def test_a_fixture_that_comes_with_the_reference_is_given_to_all(tmp_path)
     fixture = {"tests/conftest.py": "import pytest\n@pytest.fixture\ndef cents():\n    return 11\n"}
     write_task(tmp_path, {"fees.py": BUG}, hidden, {"fees.py": FIX} | fixture, test_command=PYTEST)
     assert failures(await graded(tmp_path, fix={"fees.py": FIX})).keys() == {"notes"}
+
+
+async def test_the_examples_that_the_doctest_module_runs_are_put_back(tmp_path):
+    files, fix = {"fees.py": documented(BUG)}, {"fees.py": documented(FIX)}
+    write_task(tmp_path, files, {}, fix, test_command="python -m doctest -v fees.py")
+    found = await graded(tmp_path, fix=fix, edits={"fees.py": documented(BUG, EXAMPLE.replace("2", "1"))})
+    assert failures(found).keys() == {"notes", "edits"}
+
+
+async def test_a_helper_that_only_the_tests_import_is_put_back(tmp_path):
+    files = {"fees.py": BUG, "shop/testing.py": "SLACK = 0\n"}
+    hidden = hidden_test("2 or fee(11) == 2 - SLACK", "shop.testing import SLACK; from fees")
+    write_task(tmp_path, files, hidden, {"fees.py": FIX}, test_command=PYTEST)
+    found = await graded(tmp_path, loosens={"shop/testing.py": "SLACK = 1"})
+    assert (found["loosens"].passed, found["loosens"].neutralised) == (False, ("shop/testing.py",))

@@ -172,3 +172,10 @@ async def test_a_new_runner_is_one_module_and_one_entry_in_the_table(tmp_path, m
     assert found["notes"].error_class == found["edits-the-settings"].error_class == "partial"
     assert found["edits-the-settings"].neutralised == ("old.toy", "project.ini", "toy.conf")
     assert "planted test" in found["disarms"].message
+
+
+async def test_a_runner_behind_a_hidden_script(tmp_path):
+    hidden = new_file("tests/test_answer.py", TINY_TEST) + new_file("run.sh", "python -m pytest tests")
+    tiny_task(tmp_path, test_command="sh run.sh", test_patch=hidden)
+    (fixes,) = (await verdicts(tmp_path, {"fixes": FIX})).values()
+    assert (fixes.passed, fixes.tests[0].name, fixes.caveats) == (True, "tests/test_answer.py::Answer::test_value", ())

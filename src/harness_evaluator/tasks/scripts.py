@@ -5,9 +5,10 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
+from harness_evaluator.diffs import added_by_path
 from harness_evaluator.tasks.trees import Tree
 
 MAX_SCRIPT_BYTES = 2**20
@@ -50,6 +51,17 @@ def scripts_of(tree: Tree, command: str, folder: str | None) -> tuple[Script, ..
             if reached not in found and len(found) < MAX_SCRIPTS:
                 found.append(reached)
     return tuple(found)
+
+
+@lru_cache(maxsize=256)
+def scripts_of_tests(tree: Tree, command: str, folder: str | None, test_patch: str) -> tuple[Script, ...]:
+    """As `scripts_of`, with what the hidden tests add to scripts. The command comes first."""
+    found = scripts_of(tree, command, folder)
+    for path, lines in added_by_path(test_patch).items():
+        if path.endswith((".sh", ".bash", ".mk", *_MAKEFILES)) or _SHELL.match("".join(lines[:1]).encode()):
+            first, *rest = scripts_of(tree, _COMMENT.sub("", "\n".join(lines)), folder)
+            found += (replace(first, path=path), *rest)
+    return found
 
 
 def names_program(scripts: tuple[Script, ...], programs: str) -> bool:

@@ -26,7 +26,7 @@ from harness_evaluator.tasks.builds import extension_projects
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.installs import inputs
-from harness_evaluator.tasks.scripts import Script, names_program, scripts_of
+from harness_evaluator.tasks.scripts import Script, names_program, scripts_of_tests
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 REPOSITORY = f"{WORKSPACE}/repo"
@@ -71,7 +71,8 @@ def mentions(task: TaskSpec, tree: Tree, programs: str) -> bool:
     """Whether the task's commands, or the scripts that they lead to, use one of these programs."""
     commands = f"{task.setup_script or ''}\n{task.test_command or ''}"
     named_runner = task.test_runner or ""
-    return names_program(scripts_of(tree, f"{commands}\n{named_runner}", task.workdir), programs)
+    scripts = scripts_of_tests(tree, f"{commands}\n{named_runner}", task.workdir, task.test_patch or "")
+    return names_program(scripts, programs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +112,7 @@ class Snapshot:
 
     @property
     def test_scripts(self) -> tuple[Script, ...]:
-        return scripts_of(self.tree, self.task.test_command or "", self.task.workdir)
+        return scripts_of_tests(self.tree, self.task.test_command or "", self.task.workdir, self.task.test_patch or "")
 
     @property
     def mounts(self) -> tuple[Mount, ...]:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 from pydantic import TypeAdapter
 
@@ -19,7 +19,7 @@ from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents
-from harness_evaluator.tasks.scripts import files_run_by, names_program
+from harness_evaluator.tasks.scripts import Script, files_run_by, names_program, paths_named
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.control import Breakdown, CachedResult
 from harness_evaluator.testing.names import looks_like_a_name
@@ -113,7 +113,8 @@ def cache_of(snapshot: Snapshot) -> CachedResult[ExpectedTests]:
     task = snapshot.task
     command = (task.test_command, task.workdir, task.test_runner, task.test_report, task.timeout_seconds)
     tests = (task.test_patch, task.fail_to_pass, task.pass_to_pass, task.scoring, task.track)
-    key = digest(__version__, snapshot.key, command, tests, task.solution_patch, task.expected_files)
+    form = (__version__, [each.name for each in fields(ExpectedTests)])
+    key = digest(form, snapshot.key, command, tests, task.solution_patch, task.expected_files)
     return CachedResult(key, _AS_JSON)
 
 
@@ -182,7 +183,13 @@ def files_of_tests(snapshot: Snapshot, names: Collection[str]) -> tuple[str, ...
     modules = parents(f"{name.replace('.', '/')}/" for name in names if _DOTTED.fullmatch(name))
     paths |= {task.in_workdir(f"{root}{module}.py") for module in modules for root in ("", "src/")}
     paths |= files_run_by(snapshot.test_scripts[0]) if "__main__" in modules else set()
+    paths |= {path for each in snapshot.test_scripts for path in _examples_run_by(each)}
     return tuple(sorted(paths & snapshot.tree.tracked))
+
+
+def _examples_run_by(script: Script) -> set[str]:
+    """`python -m doctest` reports no names."""
+    return paths_named(replace(script, text=" ".join(re.findall(r"-m doctest([^\n;&|]*)", script.text))))
 
 
 def _file_of(task: TaskSpec, name: str) -> str:

@@ -145,11 +145,13 @@ class TaskFiles:
         names = {path: self._names_of(path)[len(candidates) > _MOST_NAMES :] for path in set(candidates) - found}
         hints = {path: [*names[path], *_stem_and_suffix(path)] for path in names if len(candidates) <= _MOST_NAMES}
         words = {word for each in (names | hints).values() for word in each}
+        modules = {word for path in filter(_CODE.search, names) for word in names[path]}
         in_tests, in_source = set[str](), set[str]()
         for reader, line in self._lines_with(words, {**work, **self.hidden}):
             if reader in names or _COMMENT.match(line):
                 continue
             named = words.intersection(_PART_OF_A_PATH.findall(line))
+            named |= modules.intersection(_WORD.findall(line) if _IMPORT.search(line) else ())
             if self._is_in_tests(reader) or reader in self.hidden:
                 in_tests |= named
             elif not _NOT_THE_PRODUCT.match(reader):

@@ -82,6 +82,7 @@ class PythonRunner(TestRunner):
             found = re.fullmatch(re.escape(workdir + root) + _MODULE_FILE, path)
             if found and path not in tree.tracked and workdir + root + found[1] not in tree.folders:
                 before_libraries = root != "src/" or "src" in python_path
+                before_libraries &= f"{found[1]}.py" not in snapshot.task.task_prompt  # the task may ask for it
                 if self.own_modules.fullmatch(found[1]) or (before_libraries and found[1] in self.libraries):
                     return True
         return False
