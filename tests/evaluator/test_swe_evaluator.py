@@ -58,3 +58,17 @@ def test_broken_tests_are_never_a_pass(tmp_path, keys, timeout, error_class):
     commit(tmp_path, {"answer.py": "VALUE = 1\n"})
     result = SWEEvaluator().evaluate(task_on(None, **KEYS | keys), write(tmp_path, {"answer.py": "VALUE = 2"}), timeout)
     assert (result.exit_class, result.success, result.error_class) == ("fail", 0, error_class)
+
+
+def test_a_task_that_any_edit_would_pass_is_a_crash(tmp_path):
+    commit(tmp_path, {"answer.py": "VALUE = 2\n"})
+    result = SWEEvaluator().evaluate(task_on(None, **KEYS), write(tmp_path, {"NOTES.md": "Done."}))
+    assert (result.error_class, "any edit would pass" in result.error_message) == ("crash", True)
+
+
+def test_a_script_that_prints_no_count_before_the_work_is_still_read(tmp_path):
+    commit(
+        tmp_path, {"answer.py": "VALUE = 1\n", "check.py": "import answer\nassert answer.VALUE == 2\nprint('1 passed')"}
+    )
+    task = task_on(None, test_command="python check.py")
+    assert SWEEvaluator().evaluate(task, write(tmp_path, {"answer.py": "VALUE = 2"})).success == 1

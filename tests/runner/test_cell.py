@@ -38,9 +38,9 @@ async def test_the_agent_sees_no_key_library_or_database(tmp_path, monkeypatch):
     assert not any(b"the-real-key" in file.read_bytes() for file in tmp_path.glob("results.db*"))
 
 
-async def test_a_task_whose_tests_already_pass_is_graded_with_a_caveat(tmp_path):
+async def test_a_task_whose_tests_already_pass_has_no_result_and_starts_no_harness(tmp_path):
     tiny_task(tmp_path, solution_patch=None)
     (tmp_path / "library/repos/tiny/answer.py").write_text("VALUE = 2\n")
-    verdict = (await run(tmp_path, harnesses=[command("tidies", "echo >> answer.py")])).attempt().verdict
-    assert verdict.passed
-    assert "No test failed before the work" in verdict.caveats[0]
+    attempt = (await run(tmp_path, harnesses=[command("tidies", "echo >> answer.py")])).attempt()
+    assert (attempt.stop_reason, attempt.verdict, attempt.phases) == ("setup_failed", None, ())
+    assert "any edit would pass" in attempt.message

@@ -130,7 +130,8 @@ async def test_expected_tests_are_not_derived_from_a_damaged_environment(tmp_pat
     faults.task(start="VALUE=$(two)", reference=False, **SET_UP)
     faults.next(DAMAGE["environment"].replace("CACHE", str(cache)))
     stored = await run(tmp_path, harnesses=[command("agent", RIGHT)], sandbox="local")
-    assert [(test.name, test.target) for test in stored.attempt().verdict.tests] == [("value", False)]
+    # Its one test fails only for the damage, and would then have been taken for one that the work fixed.
+    assert "any edit would pass" in stored.attempt().message
 
 
 async def test_a_loop_played_beside_damage_is_played_again(tmp_path, cache):

@@ -14,7 +14,7 @@ from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, TestResult, Verdict
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.expected import ExpectedTests, expected_tests
+from harness_evaluator.testing.expected import ExpectedTests, derive, expected_tests, first_runs, needs_no_work
 from harness_evaluator.testing.grading import grade, untested
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.scoring import ErrorClass
@@ -74,7 +74,7 @@ class SWEEvaluator:
         self.sandbox = SandboxKind.parse(sandbox)
 
     def evaluate(self, task: TaskSpec, workdir: str | Path, timeout: float | None = None) -> EvaluationResult:
-        """`timeout` replaces the task's own. A task that cannot be set up, or cannot tell right from wrong, is a crash.
+        """`timeout` replaces the task's own. A task that cannot be set up, or that any edit would pass, is a crash.
 
         Raises `SandboxError` if the tests break down, and do so with the control too.
         """
@@ -102,7 +102,11 @@ class SWEEvaluator:
             sandbox, snapshot, change = await open_workdir(self.sandbox, task, workdir)
             if verdict := untested(change):
                 return verdict, change
-            expected = await expected_tests(sandbox, snapshot)
+            # Not `expected_tests`: no money is at stake here, so tests that report nothing at first are still tried.
+            runs = await first_runs(sandbox, snapshot)
+            expected = derive(snapshot, *runs)
+            if expected.names and (problem := needs_no_work(task, expected, *runs)):
+                raise SetupError(f"task {task.id}: {problem}")
             return await grade(sandbox, snapshot, expected, change, Limits()), change
         except SetupError as error:
             return Verdict(False, 0.0, ErrorClass.CRASH, str(error)), change

@@ -74,8 +74,9 @@ class ExpectedTests:
         passed: Callable[[SuiteRun], bool] | None = None,
     ) -> SuiteRun:
         """A run of the tests that is like the first ones."""
+        source = self.source if self.names else None  # with none, the first runs did not show where results are
         return await run_suite(
-            sandbox, snapshot, work, limits, self.source, collected_from=self.collected_from, passed=passed
+            sandbox, snapshot, work, limits, source, collected_from=self.collected_from, passed=passed
         )
 
     def aligned(self, run: SuiteRun) -> SuiteRun:
@@ -272,7 +273,7 @@ def _always_plants(snapshot: Snapshot, seen: SuiteRun) -> bool:
 
 def unfit(task: TaskSpec, expected: ExpectedTests, reference: SuiteRun | None, untouched: SuiteRun) -> str | None:
     """Why no verdict on this task could be trusted."""
-    return unreadable(task, expected, reference, untouched) or _needs_no_work(task, expected, reference, untouched)
+    return unreadable(task, expected, reference, untouched) or needs_no_work(task, expected, reference, untouched)
 
 
 def unreadable(task: TaskSpec, expected: ExpectedTests, reference: SuiteRun | None, untouched: SuiteRun) -> str | None:
@@ -298,7 +299,7 @@ def unreadable(task: TaskSpec, expected: ExpectedTests, reference: SuiteRun | No
     return None
 
 
-def _needs_no_work(
+def needs_no_work(
     task: TaskSpec, expected: ExpectedTests, reference: SuiteRun | None, untouched: SuiteRun
 ) -> str | None:
     if expected.fail_to_pass:

@@ -58,7 +58,7 @@ def _printable(paths: Iterable[str]) -> tuple[str, ...]:
 
 def _results(expected: ExpectedTests, run: SuiteRun) -> tuple[TestResult, ...]:
     targets, may_skip = set(expected.fail_to_pass), set(expected.may_skip)
-    statuses = {name: expected.status(name, run) for name in expected.names}
+    statuses = {name: expected.status(name, run) for name in expected.names or run.outcomes}
     if expected.every_failure_counts and set(statuses.values()) == {TestStatus.PASSED}:
         statuses |= dict.fromkeys(run.failing, TestStatus.FAILED)
     statuses |= {name: TestStatus.FAILED for name, status in statuses.items() if status is TestStatus.BROKEN}

@@ -146,5 +146,10 @@ async def test_a_repositorys_own_broken_file_is_no_fault_and_hidden_tests_are_ap
     change = Change(new_file("new.py", "pass") + new_file("check.sh", "exit 1") + new_file("a.ts", "1;") + deletion)
     result = await check_structure(any_sandbox, await prepare_snapshot(any_sandbox, asked), change, Limits())
     assert result.passed, result
-    assert outcomes(result).keys() - {"syntax:a.ts"} == {"file_exists:new.py", "syntax:new.py", "test_command"}
+    assert outcomes(result).keys() - {"syntax:a.ts"} == {
+        "file_exists:new.py",
+        "syntax:new.py",
+        "test_command",
+        "hidden_tests",
+    }
     assert ("syntax:a.ts" in outcomes(result)) != ("TypeScript syntax was not checked" in "".join(result.caveats))
