@@ -175,6 +175,7 @@ OWN_TESTS += "unittest.main()\n"
     ("files", "hidden", "fix", "command"),
     [
         ({"fees.py": CLIENT}, hidden_test(), {"fees.py": CLIENT.replace("cents // 10", "-(-cents // 10)")}, PYTEST),
+        ({"expected_fee.py": BUG}, hidden_test(module="expected_fee"), {"expected_fee.py": FIX}, PYTEST),
         ({"vectors/fees.py": BUG}, hidden_test(module="vectors.fees"), {"vectors/fees.py": FIX}, PYTEST),
         ({"fees.py": BUG + OWN_TESTS}, {}, {"fees.py": FIX + OWN_TESTS}, "python fees.py"),
         (
@@ -190,7 +191,7 @@ OWN_TESTS += "unittest.main()\n"
             f"{PYTEST} --doctest-modules",
         ),
     ],
-    ids=["a class", "a package", "a script", "another rule", "a docstring"],
+    ids=["a class", "a module", "a package", "a script", "another rule", "a docstring"],
 )
 async def test_a_fix_in_what_only_resembles_tests_or_data_is_kept(tmp_path, files, hidden, fix, command):
     write_task(tmp_path, files, hidden, None, test_command=command)

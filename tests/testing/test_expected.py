@@ -6,8 +6,8 @@ from harness_evaluator.config import Limits
 from harness_evaluator.errors import SetupError
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import prepare_snapshot
-from harness_evaluator.testing import expected as module
-from harness_evaluator.testing.expected import expected_tests
+from harness_evaluator.testing import first_runs as module
+from harness_evaluator.testing.first_runs import expected_tests
 from harness_evaluator.testing.grading import grade
 from tests.support import TINY_TEST, new_file
 from tests.tasks.projects import task_on, write

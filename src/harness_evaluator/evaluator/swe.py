@@ -14,7 +14,9 @@ from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.records import ExitClass, TestResult, Verdict
 from harness_evaluator.tasks.changes import Change
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.expected import ExpectedTests, derive, expected_tests, first_runs, needs_no_work
+from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.first_runs import derive, expected_tests, first_runs
+from harness_evaluator.testing.fitness import needs_no_work
 from harness_evaluator.testing.grading import grade, untested
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.scoring import ErrorClass

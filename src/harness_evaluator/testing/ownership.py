@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 
 from harness_evaluator.sandbox import File
@@ -23,15 +23,18 @@ _CODE = re.compile(
     r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|[ch](pp|xx)?|cc|cs|rb|php|swift|exs?|p[lm]|lua|sh)$"
 )
 _BUILD_FILE = re.compile(r"(^|/)(go\.(mod|sum)|[jt]sconfig[^/]*|CMakeLists\.txt|requirements[^/]*|[^/]*[.-]lock[^/]*)$")
-_EXPECTED_OUTPUT = re.compile(r"expected|golden|\.(snap|approved)\b", re.IGNORECASE)
+
+# What files are named like. None of these decides alone.
+_EXPECTED_OUTPUT = re.compile(r"(?<![a-z])(expected|golden)|\.(snap|approved)\b", re.IGNORECASE)
 _TEST_DATA = re.compile(
-    r"(^|[/_.-])(fixtures?|(test[_-]?)?(cases|vectors)|test[_-]\w+|samples?|snapshots?|baselines?|answers?|out(puts?)?)([/.]|$)",
+    r"(^|[/_.-])(fixtures?|(test[_-]?)?(cases|vectors)|test[_-]\w+|samples?|snapshots?|baselines?|answers)[/.]|\.out$",
     re.IGNORECASE,
 )
-_TEST_HELPER = re.compile(r"(^|[/_])(expected|golden|test_?(util|helper|support|kit)|assertions|asserts)")
-_MAYBE_TEST_HELPER = re.compile(r"(^|[/_])(testing|helpers?|support|checks?|compare)[/.]")
+_TEST_HELPER = re.compile(r"(^|[/_])(expected|golden|test_?(util|helper|support|kit)s?)([/.]|$)")
+_MAYBE_TEST_HELPER = re.compile(r"(^|[/_])(testing|helpers?|support|checks?|compare|assert(ion)?s|fixtures?)[/.]")
 _NOT_THE_PRODUCT = re.compile(r"(scripts?|tools?|docs?|examples?|benchmarks?)/")
 _NAMED_LIKE_A_CHECK = re.compile(r"(^|[/_.-])((run|self)?tests?|check|specs?|verify|ci|lint)[_.-][^/]*$", re.IGNORECASE)
+
 _COMMENT = re.compile(r"\s*(#|//|/?\*)")
 _MOST_NAMES = 300
 """A search takes time for each name. Past this many files, only their folders are looked for."""
@@ -92,7 +95,7 @@ class TaskFiles:
         """The files that hold hidden tests beside source, so that the two must be merged."""
 
         def is_source(path: str) -> bool:
-            is_code = _CODE.search(path) and not (self.looks_like_tests(path) or _is_named_like_data(path))
+            is_code = _CODE.search(path) and not (self.looks_like_tests(path) or _TEST_HELPER.search(path))
             return path in self.source_of_reference or (path in self.tree.tracked and bool(is_code or is_shared(path)))
 
         return {path for path, file in self.hidden.items() if file and not file.symlink and is_source(path)}
@@ -140,11 +143,23 @@ class TaskFiles:
 
     def _read_by_tests(self, paths: Iterable[str], work: Files) -> set[str]:
         """The data and the helpers among these: the tests name the file or its folder, and the source does not."""
-        candidates = list(filter(self._may_serve_tests, paths))
-        found = {path for path in candidates if _EXPECTED_OUTPUT.search(path) and not _CODE.search(path)}
-        names = {path: self._names_of(path)[len(candidates) > _MOST_NAMES :] for path in set(candidates) - found}
-        hints = {path: [*names[path], *_stem_and_suffix(path)] for path in names if len(candidates) <= _MOST_NAMES}
-        words = {word for each in (names | hints).values() for word in each}
+        names = {path: self._names_of(path) for path in paths if self._may_serve_tests(path)}
+        if len(names) > _MOST_NAMES:
+            names = hints = {path: each[1:] for path, each in names.items()}
+        else:
+            hints = {path: [*each, *_stem_and_suffix(path)] for path, each in names.items()}
+        in_tests, in_source = self._who_names(hints, work)
+
+        def serves_tests(path: str) -> bool:
+            by_tests, not_by_source = not in_tests.isdisjoint(hints[path]), in_source.isdisjoint(names[path])
+            is_expected_output = _EXPECTED_OUTPUT.search(path) and not _CODE.search(path)
+            return (by_tests or not_by_source) if is_expected_output else (by_tests and not_by_source)
+
+        return set(filter(serves_tests, names))
+
+    def _who_names(self, names: Mapping[str, list[str]], work: Files) -> tuple[set[str], set[str]]:
+        """Of the words that stand for these files, those that the tests use, and those that the source does."""
+        words = {word for each in names.values() for word in each}
         modules = {word for path in filter(_CODE.search, names) for word in names[path]}
         in_tests, in_source = set[str](), set[str]()
         for reader, line in self._lines_with(words, {**work, **self.hidden}):
@@ -156,18 +171,16 @@ class TaskFiles:
                 in_tests |= named
             elif not _NOT_THE_PRODUCT.match(reader):
                 in_source |= named
-        return found | {
-            path
-            for path in names
-            if in_tests.intersection(hints.get(path, names[path])) and in_source.isdisjoint(names[path])
-        }
+        return in_tests, in_source
 
     def _may_serve_tests(self, path: str) -> bool:
         """With no reference, a file that the tests read may be the very one to fix, so its name must agree."""
-        if is_shared(path) or _BUILD_FILE.search(path):
+        if _EXPECTED_OUTPUT.search(path) and not _CODE.search(path):
+            return True
+        is_new = path not in self.tree.tracked and path not in self.reference
+        is_asked_for = posixpath.basename(path) in self.snapshot.task.task_prompt and not self.reference
+        if is_new or is_asked_for or is_shared(path) or _BUILD_FILE.search(path):
             return False
-        if path not in self.tree.tracked and path not in self.reference:
-            return bool(_EXPECTED_OUTPUT.search(path)) and not _CODE.search(path)
         if _CODE.search(path):
             return bool(_TEST_HELPER.search(path) or (self.reference and _MAYBE_TEST_HELPER.search(path)))
         return _is_named_like_data(path) or bool(self.reference)
@@ -178,7 +191,10 @@ class TaskFiles:
         if _CODE.search(path):  # A module is imported without its suffix, or by its package.
             own, *around = posixpath.splitext(path)[0], *filter(_TEST_HELPER.search, folders)
         else:
-            own, *around = path, *(f for f in folders if f not in _folders_with_code(self.tree) or _TEST_DATA.search(f))
+            own, *around = (
+                path,
+                *(f for f in folders if f not in _folders_with_code(self.tree) or _TEST_DATA.search(f"{f}/")),
+            )
         return [posixpath.basename(each) for each in (own, *around)]
 
     def _lines_with(self, words: Collection[str], changed: Files) -> Iterator[tuple[str, str]]:

@@ -9,7 +9,9 @@ from harness_evaluator.config import Limits
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.expected import ExpectedTests, cache_of, derive, unfit
+from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.first_runs import cache_of, derive
+from harness_evaluator.testing.fitness import unfit
 from harness_evaluator.testing.runners import name_prefixes
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.scoring import score

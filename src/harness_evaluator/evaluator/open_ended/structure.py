@@ -26,7 +26,9 @@ from harness_evaluator.testing.control import (
     unpaused,
     was_killed,
 )
-from harness_evaluator.testing.expected import ExpectedTests, cache_of, derive, first_runs, unreadable
+from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.first_runs import cache_of, derive, first_runs
+from harness_evaluator.testing.fitness import unreadable
 from harness_evaluator.testing.grading import grade
 from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_as_submitted
 from harness_evaluator.wording import some
