@@ -152,6 +152,7 @@ async def test_cmake_builds_again_and_installs_into_a_private_environment(on_hos
     assert await ask(on_host, snapshot, "fee") == "1"
 
 
+@pytest.mark.slow
 async def test_a_container_builds_again(docker_engine, tmp_path):
     sandbox = await choose(SandboxKind.DOCKER, str(tmp_path))
     image = await sandbox.build_image(write(tmp_path / "image", {"Dockerfile": COMPILERS}))
@@ -196,6 +197,7 @@ async def test_an_optional_extension_that_no_longer_compiles_is_gone(sandbox, tm
     assert await rebuilt(sandbox, snapshot, {"fast.c": "broken"}, "ls ledger") == "__init__.py"
 
 
+@pytest.mark.slow
 async def test_cython_is_kept_from_the_set_up_and_its_error_is_told(sandbox, tmp_path):
     snapshot = await set_up(sandbox, tmp_path, CYTHON, "CFLAGS=-O0 uv pip install -e .", test_command="python")
     assert await rebuilt(sandbox, snapshot, {"ledger/fast.pyx": "FEE = 2\n"}, PRINT_FEE) == "2"

@@ -163,6 +163,7 @@ async def test_what_maven_fetched_with_the_users_password_works_offline(on_host,
     await assert_no_password(on_host, snapshot)
 
 
+@pytest.mark.slow
 async def test_what_gradle_fetched_works_offline_and_its_output_is_no_change(sandbox, home, tmp_path):
     await installed(GRADLE)
     write(home, {".gradle/gradle.properties": f"systemProp.https.proxyPassword={PASSWORD}\n"})

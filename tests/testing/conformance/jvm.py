@@ -5,6 +5,8 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
+
 from harness_evaluator.sandbox import File
 from harness_evaluator.testing.runners import with_test_settings
 from tests.evaluator.agents import failures, verdicts, writes
@@ -15,7 +17,7 @@ from tests.testing.conformance.suite import Conformance
 REPOSITORY = Path("/usr/share/maven-repo")
 FEE, FEE_TEST = "src/main/java/ledger/Fee.java", "src/test/java/ledger/FeeTest.java"
 WRONG, RIGHT = "return cents / 10;", "return (cents + 9) / 10;"
-QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData"}
+QUICK_START = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xverify:none"}
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,7 @@ class JvmConformance(Conformance):
     def showing_exit_code(self, options=""):
         return shlex.join(["sh", "-fc", f'{self.program} {self.options} test {options}; echo "exit code $?"'])
 
+    @pytest.mark.slow
     async def test_through_a_wrapper_a_failed_module_stops_no_other_and_nothing_stale_counts(self, tmp_path):
         self.project.require()
         suite, wrapped = self.framework.suite, f"sh {self.program}w {self.options} test"
@@ -158,6 +161,7 @@ class JvmConformance(Conformance):
         assert "Tax.of" in found["half"].test_output or "method of(int)" in found["half"].test_output
         assert (found["broken"].success, found["broken"].error_class) == (0, "crash")
 
+    @pytest.mark.slow
     async def test_the_planted_test_survives_a_filter_and_stand_ins_are_set_aside(self, tmp_path):
         listed = {"fail_to_pass": ["ledger.FeeTest#roundsUp"], "pass_to_pass": ["exact(ledger.FeeTest)"]}
         self.project.write(tmp_path, test_command=self.showing_exit_code(self.only), **listed)
@@ -171,6 +175,7 @@ class JvmConformance(Conformance):
         assert (found["odd"].caveats, set(found["odd"].neutralised)) == ((), set(aside))
         assert "exit code 0" in found["odd"].test_output
 
+    @pytest.mark.slow
     async def test_with_no_reference_a_class_that_does_not_compile_is_read_for_its_tests(self, tmp_path):
         members = ["@Test public void aFifth() { assertEquals(2, Tax.of(10)); }", "// @Test public void gone() {}"]
         hidden = self.framework.suite("TaxTest", *members)
