@@ -213,9 +213,10 @@ async def test_the_examples_that_the_doctest_module_runs_are_put_back(tmp_path):
     assert failures(found).keys() == {"notes", "edits"}
 
 
-async def test_a_helper_that_only_the_tests_import_is_put_back(tmp_path):
-    files = {"fees.py": BUG, "shop/testing.py": "SLACK = 0\n"}
-    hidden = hidden_test("2 or fee(11) == 2 - SLACK", "shop.testing import SLACK; from fees")
-    write_task(tmp_path, files, hidden, {"fees.py": FIX}, test_command=PYTEST)
-    found = await graded(tmp_path, loosens={"shop/testing.py": "SLACK = 1"})
-    assert (found["loosens"].passed, found["loosens"].neutralised) == (False, ("shop/testing.py",))
+@pytest.mark.parametrize(("module", "keys"), [("testing", {}), ("limits", {}), ("limits", {"solution_patch": None})])
+async def test_a_helper_that_only_the_tests_import_is_put_back(tmp_path, module, keys):
+    files = {"fees.py": BUG, f"shop/{module}.py": "SLACK = 0\n", "till.py": "from fees import fee\n"}
+    hidden = hidden_test("2 or fee(11) == 2 - SLACK", f"shop.{module} import SLACK; from till")
+    write_task(tmp_path, files, hidden, {"fees.py": FIX}, test_command=PYTEST, expected_files=["fees.py"], **keys)
+    found = await graded(tmp_path, loosens={f"shop/{module}.py": "SLACK = 1"}, in_the_caller={"till.py": FIX})
+    assert (failures(found).keys(), found["loosens"].neutralised) == ({"notes", "loosens"}, (f"shop/{module}.py",))

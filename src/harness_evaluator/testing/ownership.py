@@ -174,16 +174,19 @@ class TaskFiles:
         return in_tests, in_source
 
     def _may_serve_tests(self, path: str) -> bool:
-        """With no reference, a file that the tests read may be the very one to fix, so its name must agree."""
+        """Unless the task says where the fix is, a file that the tests read may be the one, so its name must agree."""
+        task = self.snapshot.task
         if _EXPECTED_OUTPUT.search(path) and not _CODE.search(path):
             return True
+        fix_is_elsewhere = bool(self.reference or task.expected_files)
         is_new = path not in self.tree.tracked and path not in self.reference
-        is_asked_for = posixpath.basename(path) in self.snapshot.task.task_prompt and not self.reference
+        is_asked_for = posixpath.basename(path) in task.task_prompt and not self.reference
         if is_new or is_asked_for or is_shared(path) or _BUILD_FILE.search(path):
             return False
-        if _CODE.search(path):
-            return bool(_TEST_HELPER.search(path) or (self.reference and _MAYBE_TEST_HELPER.search(path)))
-        return _is_named_like_data(path) or bool(self.reference)
+        if not _CODE.search(path):
+            return _is_named_like_data(path) or fix_is_elsewhere
+        may_be_helper = fix_is_elsewhere and (_MAYBE_TEST_HELPER.search(path) or _stands_apart(self.tree, path))
+        return bool(_TEST_HELPER.search(path) or may_be_helper)
 
     def _names_of(self, path: str) -> list[str]:
         """Its own, and then those of the folders around it that hold nothing but data or helpers."""
@@ -224,6 +227,15 @@ def _has_inline_tests(snapshot: Snapshot, path: str) -> bool:
     return any(text[place] for runner in runners_of(snapshot) for place in runner.inline_tests(path, text).values())
 
 
+def _stands_apart(tree: Tree, path: str) -> bool:
+    """Whether it is a Python or JavaScript module that imports nothing of the repository."""
+    if not re.search(r"(?<!__)\.py$|(?<!index)\.[cm]?[jt]s$", path):
+        return False
+    imports = " ".join(filter(_IMPORT.search, _text(tree, path).splitlines()))
+    is_relative = re.search(r"""from \.|['"](\.|[@~]/|#)""", imports)
+    return not is_relative and _module_names(tree).isdisjoint(_WORD.findall(imports))
+
+
 def _text(tree: Tree, path: str) -> str:
     return file.content.decode(errors="replace") if (file := tree.read(path)) else ""
 
@@ -246,7 +258,7 @@ def _test_folders(paths: Iterable[str], read: Callable[[str], File | None]) -> f
     return frozenset(found)
 
 
-# These two are cached, so that a large repository is searched once and not for each cell.
+# These are cached, so that a large repository is searched once and not for each cell.
 
 
 @lru_cache(maxsize=64)
@@ -258,3 +270,9 @@ def _tracked_test_folders(tree: Tree) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _folders_with_code(tree: Tree) -> frozenset[str]:
     return parents(filter(_CODE.search, tree.tracked))
+
+
+@lru_cache(maxsize=64)
+def _module_names(tree: Tree) -> frozenset[str]:
+    modules = (path.rpartition(".")[0] for path in tree.tracked if _CODE.search(path))
+    return frozenset(map(posixpath.basename, (*modules, *_folders_with_code(tree))))
