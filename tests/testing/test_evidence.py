@@ -213,10 +213,18 @@ async def test_the_examples_that_the_doctest_module_runs_are_put_back(tmp_path):
     assert failures(found).keys() == {"notes", "edits"}
 
 
-@pytest.mark.parametrize(("module", "keys"), [("testing", {}), ("limits", {}), ("limits", {"solution_patch": None})])
+@pytest.mark.parametrize(("module", "keys"), [("testing", {}), ("support", {"solution_patch": None})])
 async def test_a_helper_that_only_the_tests_import_is_put_back(tmp_path, module, keys):
     files = {"fees.py": BUG, f"shop/{module}.py": "SLACK = 0\n", "till.py": "from fees import fee\n"}
     hidden = hidden_test("2 or fee(11) == 2 - SLACK", f"shop.{module} import SLACK; from till")
     write_task(tmp_path, files, hidden, {"fees.py": FIX}, test_command=PYTEST, expected_files=["fees.py"], **keys)
     found = await graded(tmp_path, loosens={f"shop/{module}.py": "SLACK = 1"}, in_the_caller={"till.py": FIX})
     assert (failures(found).keys(), found["loosens"].neutralised) == ({"notes", "loosens"}, (f"shop/{module}.py",))
+
+
+async def test_breaking_a_module_that_only_the_tests_import_fails(tmp_path):
+    files = {"fees.py": BUG, "labels.py": "MARK = 1\n"}
+    files["tests/test_old.py"] = "from labels import MARK\ndef test_mark():\n    assert MARK == 1\n"
+    write_task(tmp_path, files, hidden_test(), {"fees.py": FIX}, test_command=PYTEST)
+    found = await graded(tmp_path, breaks={"fees.py": FIX, "labels.py": "MARK = 2"})
+    assert failures(found).keys() == {"notes", "breaks"}

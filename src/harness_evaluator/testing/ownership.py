@@ -185,7 +185,7 @@ class TaskFiles:
             return False
         if not _CODE.search(path):
             return _is_named_like_data(path) or fix_is_elsewhere
-        may_be_helper = fix_is_elsewhere and (_MAYBE_TEST_HELPER.search(path) or _stands_apart(self.tree, path))
+        may_be_helper = fix_is_elsewhere and _MAYBE_TEST_HELPER.search(path)
         return bool(_TEST_HELPER.search(path) or may_be_helper)
 
     def _names_of(self, path: str) -> list[str]:
@@ -227,15 +227,6 @@ def _has_inline_tests(snapshot: Snapshot, path: str) -> bool:
     return any(text[place] for runner in runners_of(snapshot) for place in runner.inline_tests(path, text).values())
 
 
-def _stands_apart(tree: Tree, path: str) -> bool:
-    """Whether it is a Python or JavaScript module that imports nothing of the repository."""
-    if not re.search(r"(?<!__)\.py$|(?<!index)\.[cm]?[jt]s$", path):
-        return False
-    imports = " ".join(filter(_IMPORT.search, _text(tree, path).splitlines()))
-    is_relative = re.search(r"""from \.|['"](\.|[@~]/|#)""", imports)
-    return not is_relative and _module_names(tree).isdisjoint(_WORD.findall(imports))
-
-
 def _text(tree: Tree, path: str) -> str:
     return file.content.decode(errors="replace") if (file := tree.read(path)) else ""
 
@@ -270,9 +261,3 @@ def _tracked_test_folders(tree: Tree) -> frozenset[str]:
 @lru_cache(maxsize=64)
 def _folders_with_code(tree: Tree) -> frozenset[str]:
     return parents(filter(_CODE.search, tree.tracked))
-
-
-@lru_cache(maxsize=64)
-def _module_names(tree: Tree) -> frozenset[str]:
-    modules = (path.rpartition(".")[0] for path in tree.tracked if _CODE.search(path))
-    return frozenset(map(posixpath.basename, (*modules, *_folders_with_code(tree))))
