@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from harness_evaluator.sandbox import File
 from harness_evaluator.testing.runners import base
 
 PROGRAM = r"""
@@ -27,7 +28,9 @@ class Toy(base.TestRunner):
     def instrument(self, invocation, command):
         env = {**command.env, "TOY_REPORT": invocation.box.path(f"/tmp/{invocation.token}.txt")}
         hidden = invocation.hidden_like(self.test_files)
-        return replace(command, env=env), invocation.plant(hidden, lambda _: f"{invocation.planted_name} false\n")
+        test = f"{invocation.planted_name} false\n".encode()
+        planted = {f"{invocation.snapshot.cwd}/{path}": File(invocation.file(path).content + test) for path in hidden}
+        return replace(command, env=env), planted
 
     async def results(self, invocation):
         report = await invocation.read_report(f"/tmp/{invocation.token}.txt")

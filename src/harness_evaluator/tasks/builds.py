@@ -9,12 +9,11 @@ from functools import lru_cache
 
 from harness_evaluator.tasks.folders import within
 from harness_evaluator.tasks.makefiles import goals_in, rules_for
-from harness_evaluator.tasks.scripts import MAX_SCRIPT_BYTES, Script, names_program, paths_named, scripts_of
+from harness_evaluator.tasks.scripts import MAKEFILES, Script, names_program, paths_named, script_content, scripts_of
 from harness_evaluator.tasks.trees import Tree
 
 COMPILED_UNITS = (".c", ".cc", ".cpp", ".cxx", ".m", ".mm", ".cu", ".s", ".S", ".f", ".f90", ".F90", ".pyx")
 INCLUDED_FILES = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".ipp", ".tpp", ".def", ".pxd", ".pxi")
-MAKEFILES = ("Makefile", "makefile", "GNUmakefile", ".mk")
 
 # A file is told by the end of its name.
 _NATIVE = (
@@ -210,5 +209,4 @@ def _read_by(tree: Tree, generator: Script) -> set[str]:
 
 
 def _text(tree: Tree, path: str) -> str:
-    file = tree.read(path) if (tree.size_of(path) or 0) <= MAX_SCRIPT_BYTES else None
-    return file.content.decode(errors="replace") if file else ""
+    return script_content(tree, path).decode(errors="replace")

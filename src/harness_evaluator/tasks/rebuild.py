@@ -12,9 +12,10 @@ from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.sandbox import Box, Completed, File, Mount
-from harness_evaluator.tasks.builds import COMPILED_UNITS, INCLUDED_FILES, MAKEFILES, build_inputs
+from harness_evaluator.tasks.builds import COMPILED_UNITS, INCLUDED_FILES, build_inputs
 from harness_evaluator.tasks.ecosystems import ECOSYSTEMS
 from harness_evaluator.tasks.folders import list_files, parents
+from harness_evaluator.tasks.scripts import MAKEFILES
 from harness_evaluator.tasks.snapshot import EDITABLE, ENVIRONMENT, PIP_OFFLINE, Snapshot
 
 _STATE = "/tmp/.rebuild"

@@ -16,6 +16,8 @@ MAX_SCRIPTS = 500
 _WORD = re.compile(r"[^\s=;&|()'\"`]+")
 _MAKE = re.compile(r"(?<![\w.-])(g?make|\$[({]MAKE[)}])(?![\w.-])")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+MAKEFILES = (*_MAKEFILES, ".mk")
+"""The endings of all files that make reads."""
 _FOLDER_OPTION = re.compile(r"(?:\bcd|\bpushd| -C|--prefix|--cwd|--dir|--directory)[ =]+['\"]?([\w./@-]+)")
 _PACKAGE_MANAGER = re.compile(
     r"(?<![\w.-])(?:npm|pnpm|yarn|bun(?! +test)|node +--run|turbo|lerna|nx|run-[sp]|npm-run-all)(?![\w.-])([^\n;&|]*)"
@@ -58,7 +60,7 @@ def scripts_of_tests(tree: Tree, command: str, folder: str | None, test_patch: s
     """As `scripts_of`, with what the hidden tests add to scripts. The command comes first."""
     found = scripts_of(tree, command, folder)
     for path, lines in added_by_path(test_patch).items():
-        if path.endswith((".sh", ".bash", ".mk", *_MAKEFILES)) or _SHELL.match("".join(lines[:1]).encode()):
+        if path.endswith((".sh", ".bash", *MAKEFILES)) or _SHELL.match("".join(lines[:1]).encode()):
             first, *rest = scripts_of(tree, _COMMENT.sub("", "\n".join(lines)), folder)
             found += (replace(first, path=path), *rest)
     return found
@@ -87,13 +89,13 @@ def _as_files(word: str) -> tuple[str, ...]:
 
 def _reached_from(tree: Tree, script: Script) -> Iterator[Script]:
     for path in sorted(paths_named(script) & tree.tracked):
-        content = _content(tree, path)
+        content = script_content(tree, path)
         if path.endswith((".sh", ".bash", ".mk")) or _SHELL.match(content):
             yield Script(_without_comments(content), script.folder, path)
     for folder in _folders(script) if _MAKE.search(script.text) else ():
         for path in (_joined(folder, name) for name in _MAKEFILES):
             if path in tree.tracked:
-                yield Script(_without_comments(_content(tree, path)), folder, path)
+                yield Script(_without_comments(script_content(tree, path)), folder, path)
     for call in _PACKAGE_MANAGER.finditer(script.text):
         manifests = [_joined(folder, "package.json") for folder in _folders(script)]
         if _ACROSS_PACKAGES.search(call[0]):
@@ -107,7 +109,7 @@ def _package_scripts(tree: Tree, path: str, words: list[str]) -> Iterator[Script
     words = ["test" if word in ("t", "tst") else word for word in words]
     patterns = "|".join(re.escape(word).replace(r"\*", ".*") for word in words)
     with suppress(ValueError, AttributeError, RecursionError):  # the package manager will say what is wrong with it
-        for name, text in json.loads(_content(tree, path)).get("scripts", {}).items():
+        for name, text in json.loads(script_content(tree, path)).get("scripts", {}).items():
             if re.fullmatch(rf"(pre|post)?({patterns})", name):
                 yield Script(str(text), posixpath.dirname(path), path)
 
@@ -122,7 +124,7 @@ def _joined(folder: str, path: str) -> str:
     return "" if joined == "." else joined
 
 
-def _content(tree: Tree, path: str) -> bytes:
+def script_content(tree: Tree, path: str) -> bytes:
     file = tree.read(path) if (tree.size_of(path) or 0) <= MAX_SCRIPT_BYTES else None
     return file.content if file else b""
 

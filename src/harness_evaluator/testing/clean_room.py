@@ -9,7 +9,7 @@ from harness_evaluator.tasks.folders import parents, within
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.merging import with_hidden_changes, with_inline_tests
 from harness_evaluator.testing.ownership import TaskFiles
-from harness_evaluator.testing.runners import is_shared, is_stand_in, runners_of, with_test_settings
+from harness_evaluator.testing.runners import is_shared, is_stand_in, with_test_settings
 from harness_evaluator.testing.runners.base import program_of
 
 
@@ -61,15 +61,15 @@ def _with_own_tests(task: TaskFiles, path: str, file: File | None) -> File | Non
     if is_shared(path):
         reference_changes_them = with_test_settings(path, before, reference) != reference
         return file if reference_changes_them else with_test_settings(path, before, file)
-    for runner in runners_of(task.snapshot):
+    for runner in task.runners:
         if runner.marks_inline_tests or path in task.collected_from or path in task.hidden:
             file = with_inline_tests(runner, path, file, before, unless_changed_in=reference)
     return file
 
 
 def _with_hidden_tests(task: TaskFiles, work: Files) -> Files:
-    files, runners = {**work, **task.supplied}, runners_of(task.snapshot)
+    files = {**work, **task.supplied}
     for path in task.hidden_in_source & work.keys():
-        merged = with_hidden_changes(runners, path, work[path], task.tree.read(path), task.hidden[path])
+        merged = with_hidden_changes(task.runners, path, work[path], task.tree.read(path), task.hidden[path])
         files[path] = merged if path in task.reference else with_test_settings(path, task.hidden[path], merged)
     return files

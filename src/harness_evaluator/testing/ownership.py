@@ -52,6 +52,7 @@ class TaskFiles:
         self.collected_from = frozenset(collected_from)
         self.hidden, self.reference = (task_files(snapshot, key) for key in ("test_patch", "solution_patch"))
         self._test_folders = _tracked_test_folders(self.tree) | _test_folders(self.hidden, self.hidden.get)
+        self.runners = runners_of(snapshot)
         self._scripts = _test_scripts(snapshot)
 
     def owned(self, work: Files) -> set[str]:
@@ -104,7 +105,7 @@ class TaskFiles:
         """For a file that tests are collected from. Where they can be told from the rest, only they are put back."""
         if not _CODE.search(path):
             return True
-        runners = (runner for runner in runners_of(self.snapshot) if runner.names_start_with_path)
+        runners = (runner for runner in self.runners if runner.names_start_with_path)
         declares_tests = any(runner.declares_a_test.search(_text(self.tree, path)) for runner in runners)
         return declares_tests and not _has_inline_tests(self.snapshot, path)
 

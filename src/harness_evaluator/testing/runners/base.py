@@ -5,7 +5,7 @@ import re
 import secrets
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -141,15 +141,6 @@ class TestInvocation:
     def file(self, path: str) -> File | None:
         """As it is in the box."""
         return self.files.get(path, self.snapshot.tree.read(path))
-
-    def plant(self, paths: Iterable[str], test_for: Callable[[bytes], str]) -> Files:
-        """These test files with a test appended, for a runner that offers no way to plant one as it loads them."""
-        planted = {}
-        for path in paths:
-            if (file := self.file(path)) and not file.symlink:
-                content = file.content + test_for(file.content).encode()
-                planted[f"{self.snapshot.cwd}/{path}"] = replace(file, content=content)
-        return planted
 
     def shim(self, command: Command, program: str, script: str) -> tuple[Command, Files]:
         """Have the command, and any script behind it, start this shell script in place of `program`."""

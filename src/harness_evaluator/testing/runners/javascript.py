@@ -104,7 +104,7 @@ class JavaScriptRunner(TestRunner):
         return File(json.dumps(kept, indent=2).encode()) if after and after.content else before
 
     def declared_tests(self, snapshot: Snapshot, name: str) -> list[str]:
-        path = posixpath.normpath(posixpath.join(snapshot.task.workdir or "", name))
+        path = snapshot.task.in_workdir(name)
         file = task_file(snapshot, path) if re.search(rf"{EXTENSION}$", path) else None
         source = file.content.decode(errors="replace") if file else ""
         return [" > ".join((name, *titles)) for titles in declared_titles(source)]

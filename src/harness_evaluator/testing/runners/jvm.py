@@ -94,7 +94,7 @@ class JvmBuild(TestRunner):
         """The files that make the scripts which no shim on PATH can reach, such as `./mvnw`, begin with this line."""
         snapshot, name = invocation.snapshot, f"{self.program}w"
         named = {path for script in snapshot.test_scripts for path in paths_named(script)}
-        named |= {name, posixpath.join(snapshot.task.workdir or "", name)}
+        named |= {name, snapshot.task.in_workdir(name)}
         wrappers = {}
         for path in named:
             if posixpath.basename(path) == name and (file := invocation.file(path)) and not file.symlink:
