@@ -7,9 +7,9 @@ import pytest
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import Completed, File
 from harness_evaluator.sources.library import Library
+from harness_evaluator.sources.mining.ecosystems.python import setup_script
 from harness_evaluator.sources.mining.history import FileKind, GitHistory, kind_of
 from harness_evaluator.sources.mining.miner import Dropped, TaskTemplate, list_tests, split
-from harness_evaluator.sources.mining.project import setup_script
 from harness_evaluator.sources.mining.prompt import new_names, new_texts, request
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from harness_evaluator.tasks.trees import Tree

@@ -1,5 +1,6 @@
 """The task file."""
 
+import datetime
 import posixpath
 import re
 import shlex
@@ -47,6 +48,14 @@ class RunnerName(Choice):
     CARGO = "cargo"
     MAVEN = "maven"
     GRADLE = "gradle"
+
+
+class TaskFlag(Choice):
+    """A doubt about a prompt. It changes no result."""
+
+    DICTATES_FIX = "dictates_fix"
+    SAYS_TOO_LITTLE = "says_too_little"
+    UNSTATED_DETAIL = "unstated_detail"
 
 
 class PhaseInput(Choice):
@@ -163,8 +172,13 @@ class TaskSpec(Spec):
     difficulty: TaskDifficulty = TaskDifficulty.MEDIUM
     description: str = ""
     task_prompt: str
+    flags: tuple[TaskFlag, ...] = ()
     repo_url: str | None = None
     repo_commit: str | None = None
+    start_patch: Patch | None = None
+    """Is applied to the repository before anything else, so the agent starts with it."""
+    date: datetime.date | None = None
+    """The set-up and the agent get no package that came out after this day."""
     repo_dir: Annotated[str, AfterValidator(_absolute)] | None = None
     """Where the repository is in `docker_image`. With no `repo_url`, the image's own copy is the repository."""
     docker_image: str | None = None

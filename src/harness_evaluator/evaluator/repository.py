@@ -24,7 +24,7 @@ from harness_evaluator.tasks.workdir import read_workdir
 
 class RepositoryTrack(Track[Snapshot]):
     keys = frozenset(
-        {"repo_url", "repo_commit", "repo_dir", "setup_script", "workdir"}
+        {"repo_url", "repo_commit", "repo_dir", "start_patch", "date", "setup_script", "workdir"}
         | {"test_command", "test_runner", "test_patch", "solution_patch", "expected_files"}
     )
     reference_name = "solution_patch"

@@ -27,7 +27,7 @@ E = TypeVar("E", bound=Environment)
 T = TypeVar("T")
 
 KEYS_OF_EVERY_TASK = frozenset(
-    {"id", "name", "track", "difficulty", "description", "metadata", "task_prompt"}
+    {"id", "name", "track", "difficulty", "description", "metadata", "task_prompt", "flags"}
     | {"docker_image", "env", "path", "timeout_seconds", "agent_timeout_seconds"}
 )
 _OF_A_PHASE = ("name", "task_prompt", "model_role", "input", "timeout_seconds")
@@ -154,6 +154,8 @@ class Track(ABC, Generic[E]):
             "rubric": task.rubric and as_json({"criteria": criteria}),
             "time limit": task.timeout_seconds,
             **({"workdir": task.workdir} if task.workdir else {}),
+            **({"start patch": task.start_patch} if task.start_patch else {}),
+            **({"date": task.date.isoformat()} if task.date else {}),
             **self.own_facts(),
         }
         return {name: stored_digest(fact) for name, fact in facts.items()}

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.sandbox import Box, Completed, File, Mount
+from harness_evaluator.tasks.build_tools import BUILD_TOOLS
 from harness_evaluator.tasks.builds import COMPILED_UNITS, INCLUDED_FILES, build_inputs
-from harness_evaluator.tasks.ecosystems import ECOSYSTEMS
 from harness_evaluator.tasks.folders import list_files, parents
 from harness_evaluator.tasks.scripts import MAKEFILES
 from harness_evaluator.tasks.snapshot import EDITABLE, ENVIRONMENT, PIP_OFFLINE, Snapshot
@@ -95,7 +95,7 @@ async def rebuild(box: Box, snapshot: Snapshot) -> Completed:
     await box.write(outdated | {f"{_STATE}/{name}": file for name, file in files.items()})
     moved = "yes" if box.path(snapshot.cwd) != snapshot.cwd else ""
     arguments = (box.path(_STATE), task.setup_script or "", task.workdir or "", moved)
-    installing = {name: value for ecosystem in ECOSYSTEMS for name, value in ecosystem.set_up_env.items()}
+    installing = {name: value for tool in BUILD_TOOLS for name, value in tool.set_up_env.items()}
     again = replace(snapshot, variables={**snapshot.variables, **installing, **_OFFLINE})
     return await box.run(again.command(box, ["sh", "-ec", _REBUILD, "sh", *arguments], task.timeout_seconds))
 

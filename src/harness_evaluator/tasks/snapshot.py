@@ -21,9 +21,9 @@ from harness_evaluator.sandbox.cached import DamagedError, are_intact
 from harness_evaluator.sandbox.install import bun, require_images, run_step
 from harness_evaluator.sandbox.registries import RegistrySettings
 from harness_evaluator.sandbox.toolchains import remedy_for, share
-from harness_evaluator.tasks import ecosystems, repositories
+from harness_evaluator.tasks import build_tools, repositories
+from harness_evaluator.tasks.build_tools import BUILD_TOOLS, BuildTool
 from harness_evaluator.tasks.builds import extension_projects
-from harness_evaluator.tasks.ecosystems import ECOSYSTEMS, Ecosystem
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.installs import inputs
 from harness_evaluator.tasks.scripts import Script, names_program, scripts_of_tests
@@ -89,7 +89,7 @@ class Snapshot:
     python: bool = False
     """It has a virtual environment."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Those of its ecosystems."""
+    """Those of its build tools."""
     before_set_up: Tree | None = None
 
     @property
@@ -157,7 +157,7 @@ async def prepare_snapshot(
     if mentions(task, tree, "bunx?"):
         package = await bun(sandbox, snapshot.image, on_progress=on_progress)
         snapshot = replace(snapshot, tools=(package.mount,), programs=(*task.path, package.bin))
-    used = _ecosystems_of(task, tree, on_host=not sandbox.runs_images)
+    used = _build_tools_of(task, tree, on_host=not sandbox.runs_images)
     if used and not sandbox.runs_images:
         snapshot = await _with_toolchains(sandbox, snapshot, used, on_progress)
     python = mentions(task, tree, _PYTHON_PROGRAMS)
@@ -167,32 +167,32 @@ async def prepare_snapshot(
     return await _set_up(sandbox, snapshot, used if task.setup_script else [], on_progress)
 
 
-def _ecosystems_of(task: TaskSpec, tree: Tree, *, on_host: bool) -> list[Ecosystem]:
+def _build_tools_of(task: TaskSpec, tree: Tree, *, on_host: bool) -> list[BuildTool]:
     """A manifest is enough on the host, since another tool may call the toolchain, as pip does for Rust."""
     names = {path.rpartition("/")[2] for path in tree.tracked} if on_host else set()
-    return [e for e in ECOSYSTEMS if not names.isdisjoint(e.manifests) or mentions(task, tree, e.programs)]
+    return [e for e in BUILD_TOOLS if not names.isdisjoint(e.manifests) or mentions(task, tree, e.programs)]
 
 
-async def _with_toolchains(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_progress: Progress) -> Snapshot:
-    if not (found := await ecosystems.find_toolchains(used, bare.tree, bare.task.workdir)):
+async def _with_toolchains(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_progress: Progress) -> Snapshot:
+    if not (found := await build_tools.find_toolchains(used, bare.tree, bare.task.workdir)):
         return bare
     mounts, folder = await share(found)
-    variables = ecosystems.toolchain_env(found)
-    go = next((toolchain for toolchain in found if toolchain.layout in ecosystems.GO.toolchains), None)
-    if go and mentions(bare.task, bare.tree, ecosystems.GO.programs):
-        mounts += (await ecosystems.compiled_go_library(sandbox, go, mounts, [folder], on_progress),)
-        variables["GOCACHE"] = ecosystems.GO.env["GOCACHE"]
+    variables = build_tools.toolchain_env(found)
+    go = next((toolchain for toolchain in found if toolchain.layout in build_tools.GO.toolchains), None)
+    if go and mentions(bare.task, bare.tree, build_tools.GO.programs):
+        mounts += (await build_tools.compiled_go_library(sandbox, go, mounts, [folder], on_progress),)
+        variables["GOCACHE"] = build_tools.GO.env["GOCACHE"]
     return replace(bare, tools=(*bare.tools, *mounts), programs=(*bare.programs, folder), variables=variables)
 
 
-async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_progress: Progress) -> Snapshot:
+async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_progress: Progress) -> Snapshot:
     """`bare` is the task's snapshot before set-up."""
     task, source = bare.task, bare.tree
     script = task.setup_script or ""
     pytest = not task.docker_image and mentions(task, source, r"py\.?test")
     editable, extensions = EDITABLE.read_bytes(), extension_projects(source, script, task.workdir)
-    homes = [ecosystem.home for ecosystem in used if ecosystem.home]
-    settings = [ecosystem.settings() for ecosystem in used]
+    homes = [tool.home for tool in used if tool.home]
+    settings = [tool.settings() for tool in used]
 
     async def fill(box: Box) -> None:
         on_progress(f"Setting up {task.id}")
@@ -231,15 +231,17 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[Ecosystem], on_pr
     return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
-async def _run_script(box: Box, bare: Snapshot, used: list[Ecosystem], settings: list[RegistrySettings]) -> None:
+async def _run_script(box: Box, bare: Snapshot, used: list[BuildTool], settings: list[RegistrySettings]) -> None:
     task = bare.task
-    for ecosystem in used if bare.image else ():
-        await _step(box, bare, "copying the image's packages", f"({ecosystem.before or ':'}) 2>/dev/null || :")
+    for tool in used if bare.image else ():
+        await _step(box, bare, "copying the image's packages", f"({tool.before or ':'}) 2>/dev/null || :")
     variables = {name: value for e in used for name, value in {**e.env, **e.set_up_env}.items()}
-    fetching = replace(bare, variables={**bare.variables, **variables, **await ecosystems.lend_settings(box, settings)})
+    fetching = replace(
+        bare, variables={**bare.variables, **variables, **await build_tools.lend_settings(box, settings)}
+    )
     arguments = (task.setup_script or "", task.workdir or "")
     await _step(box, fetching, "setup_script", _RUN_SCRIPT, *arguments, seconds=task.timeout_seconds)
-    await ecosystems.take_back_settings(box, settings)
+    await build_tools.take_back_settings(box, settings)
     for home, script in ((e.home, e.after) for e in used if e.home):
         await _step(box, fetching, "keeping what was fetched", f'cd "$1"\n{script}', box.path(home))
 

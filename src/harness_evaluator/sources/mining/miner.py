@@ -18,7 +18,7 @@ from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
-from harness_evaluator.sources.mining import project
+from harness_evaluator.sources.mining.ecosystems import python as project
 from harness_evaluator.sources.mining.history import Commit, FileKind, GitHistory
 from harness_evaluator.sources.mining.prompt import TicketWriter, needs_of_tests, new_names, new_texts, prompt, request
 from harness_evaluator.tasks import repositories

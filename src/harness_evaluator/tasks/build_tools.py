@@ -22,7 +22,7 @@ _CHANNEL = re.compile(rb"""^\s*(?:channel\s*=\s*["'])?([\w.-]+)["']?\s*(?:#.*)?$
 
 
 @dataclass(frozen=True, slots=True)
-class Ecosystem:
+class BuildTool:
     """In a variable's value, $HOME is the box's home and $ENV the task's environment."""
 
     programs: str
@@ -40,7 +40,7 @@ class Ecosystem:
     """Runs in its home. Removes what may hold a password, and makes the tool work offline."""
 
 
-GO = Ecosystem(
+GO = BuildTool(
     programs="go|gofmt|gotestsum",
     manifests=("go.mod",),
     toolchains=(toolchains.GO,),
@@ -54,7 +54,7 @@ GO = Ecosystem(
     # Go would drop whatever is five days old. It leaves its modules in folders that their owner cannot change.
     after='find . -type f -exec touch -t 209901010000 {} +; [ ! -d "$GOMODCACHE" ] || chmod -R u+w "$GOMODCACHE"',
 )
-CARGO = Ecosystem(
+CARGO = BuildTool(
     programs="cargo|rustc|maturin",
     manifests=("Cargo.toml",),
     toolchains=(toolchains.RUST,),
@@ -66,8 +66,8 @@ CARGO = Ecosystem(
     before='[ -n "$CARGO_HOME" ] && cd "$CARGO_HOME" && cp -Rp registry git config config.toml ~/.cargo',
     after="rm -f credentials credentials.toml",
 )
-JAVA = Ecosystem(programs="javac?|jar|ant|kotlinc|sbt", manifests=(), toolchains=(toolchains.JAVA,))
-MAVEN = Ecosystem(
+JAVA = BuildTool(programs="javac?|jar|ant|kotlinc|sbt", manifests=(), toolchains=(toolchains.JAVA,))
+MAVEN = BuildTool(
     programs="mvnw?|maven",
     manifests=("pom.xml",),
     toolchains=(toolchains.JAVA, toolchains.MAVEN),
@@ -83,7 +83,7 @@ done
 [ -e settings.xml ] || echo '<settings><offline>true</offline></settings>' > settings.xml
 """,
 )
-GRADLE = Ecosystem(
+GRADLE = BuildTool(
     programs="gradlew?",
     manifests=("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
     toolchains=(toolchains.JAVA, toolchains.GRADLE),
@@ -97,7 +97,7 @@ find caches -name '*.lock' -exec rm {} + 2>/dev/null || :
 mkdir -p init.d && echo 'startParameter.offline = true' > init.d/offline.gradle
 """,
 )
-ECOSYSTEMS = (GO, CARGO, JAVA, MAVEN, GRADLE)
+BUILD_TOOLS = (GO, CARGO, JAVA, MAVEN, GRADLE)
 
 _COMPILE_GO_LIBRARY = """
 cd "$(mktemp -d)"; go mod init warm
@@ -111,8 +111,8 @@ find "$GOCACHE" -type f -exec touch -t 209901010000 {} +
 """
 
 
-async def find_toolchains(ecosystems: Sequence[Ecosystem], tree: Tree, workdir: str | None) -> list[HostToolchain]:
-    layouts = dict.fromkeys(layout for ecosystem in ecosystems for layout in ecosystem.toolchains)
+async def find_toolchains(build_tools: Sequence[BuildTool], tree: Tree, workdir: str | None) -> list[HostToolchain]:
+    layouts = dict.fromkeys(layout for tool in build_tools for layout in tool.toolchains)
     found = [toolchain for layout in layouts if (toolchain := await toolchains.find_toolchain(layout))]
     channel = _rust_channel(tree, workdir)
     return [toolchains.with_channel(t, channel) if channel and t.layout is toolchains.RUST else t for t in found]

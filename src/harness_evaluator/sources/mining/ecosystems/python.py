@@ -4,10 +4,11 @@ import configparser
 import re
 import shlex
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, as_arguments
 from harness_evaluator.tasks.trees import Tree
 
 _FOR_TESTING = re.compile(r"test", re.IGNORECASE)
@@ -16,6 +17,19 @@ _REQUIREMENTS = re.compile(r"(tests?/)?[\w.-]*requirements[\w.-]*\.txt|requireme
 _MAIN_REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/main.txt")
 _PLAIN_REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*(\[[\w,-]+\])? *([<>=!~]=?[\w.*, <>=!]+)?")
 _VERSION_FROM_GIT = re.compile(r"setuptools[-_]scm|hatch-vcs|use_scm_version")
+
+
+class PythonEcosystem(Ecosystem):
+    name = "Python"
+    code = re.compile(r"\.pyx?$")
+    manifests = ("pyproject.toml", "setup.py", "setup.cfg")
+    dependency_files = re.compile(r"(^|/)(pyproject\.toml|(uv|poetry|pdm)\.lock|[\w.-]*requirements[\w.-]*\.txt)$")
+    needs_manifest = False
+
+    def procedures(self, project: Project) -> Iterator[Procedure]:
+        env = {"SETUPTOOLS_SCM_PRETEND_VERSION": project.version} if takes_version_from_git(project.tree) else {}
+        command = f"python -m pytest {as_arguments(project.own_tests)}".strip()
+        yield Procedure("pip", setup_script(project.tree), command, project.folder or None, env=env)
 
 
 def setup_script(tree: Tree) -> str | None:
