@@ -17,6 +17,7 @@ from harness_evaluator.sandbox import BoxSpec, Sandbox, choose
 from harness_evaluator.scripted import Say, Script, Shell, solve
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.changes import Change, apply, collect
+from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.workdir import read_workdir
@@ -54,7 +55,8 @@ class RepositoryTrack(Track[Snapshot]):
         return super().moved_to(folder).model_copy(update=moved)
 
     async def prepare(self, prepared: Preparation, image: str | None) -> Snapshot:
-        return await prepare_snapshot(prepared.sandbox, self.task, image, prepared.on_progress)
+        snapshot = await prepare_snapshot(prepared.sandbox, self.task, image, prepared.on_progress)
+        return await without_answer(prepared.sandbox, snapshot)
 
     async def work(self, environment: Snapshot, agent: Agent) -> None:
         async with agent.open(environment) as conversation:

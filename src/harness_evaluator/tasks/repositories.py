@@ -5,20 +5,21 @@ import os
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
-from harness_evaluator.sandbox import BoxSpec, Sandbox
+from harness_evaluator.sandbox import BoxSpec, File, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, draft_folder, locked
+from harness_evaluator.tasks.diffs import read_diff
 from harness_evaluator.tasks.encoding import stored_digest
 from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file, stat_files
 from harness_evaluator.tasks.git import GitError, bare_repository, git, list_blobs, names, read_blobs, users_git
-from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
+from harness_evaluator.tasks.trees import Tree, cached_tree, changed_tree, make_tree, write_files
 
 _FILES_PER_READ = 2000
 # By folder: a digest of its files' names and times, and the digest of its content at that time.
@@ -31,6 +32,27 @@ class _UnreadableError(GitError):
 
 
 async def export(sandbox: Sandbox, task: TaskSpec, on_progress: Progress = quiet) -> Tree:
+    """What a checkout of the task's commit would hold, with its `start_patch` applied."""
+    tree = await _from_source(sandbox, task, on_progress)
+    return await in_thread(_with_start_patch, task, tree) if task.start_patch else tree
+
+
+def read_as_checked_out(repository: Path, commit: str, paths: Sequence[str]) -> dict[str, File | None]:
+    """Those paths as a snapshot of the commit would have them. None for one that it lacks."""
+    blobs = list_blobs(repository, commit)
+    present = {path: blobs[path] for path in paths if path in blobs}
+    return dict.fromkeys(paths) | dict(zip(present, read_blobs(repository, [*present.values()]), strict=True))
+
+
+def _with_start_patch(task: TaskSpec, tree: Tree) -> Tree:
+    try:
+        return changed_tree(tree, read_diff(tree, task.start_patch or ""))
+    except GitError as error:
+        remedy = "Make it with `git diff`, from the task's repo_commit."
+        raise SetupError(f"task {task.id}: start_patch does not apply. {remedy}\n{error}") from None
+
+
+async def _from_source(sandbox: Sandbox, task: TaskSpec, on_progress: Progress) -> Tree:
     try:
         if task.repo_path:
             return await in_thread(from_path, task, task.repo_path)

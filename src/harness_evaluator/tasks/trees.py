@@ -18,6 +18,7 @@ from harness_evaluator.sandbox.base import File
 from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.sandbox.cached import (
     CachedFolder,
+    DamagedError,
     fill_once,
     find_intact,
     remove_unless_mounted,
@@ -115,6 +116,21 @@ def make_tree(key: object, fill: Callable[[Path], Collection[str]], built: Set[s
     The `built` files, and all that are not tracked, get later times than the others.
     """
     return _tree_in(fill_once(_key_path(key), lambda folder: _commit(folder, fill(folder), built)))
+
+
+def changed_tree(tree: Tree, changes: Mapping[str, File | None]) -> Tree:
+    """Another tree, with these files written. None is a deletion."""
+    written = {path: file for path, file in changes.items() if file}
+
+    def fill(folder: Path) -> Collection[str]:
+        kept = list_files(tree.folder, artifacts=True).keys() - changes.keys()
+        write_files(folder, ((path, read_file(tree.folder, path)) for path in kept))
+        write_files(folder, written.items())
+        if not tree.cached.is_intact():
+            raise DamagedError(tree.key)
+        return tree.tracked | written.keys()
+
+    return make_tree((tree.key, sorted(changes.items())), fill)
 
 
 def discard(tree: Tree, made_since: float) -> None:
