@@ -7,6 +7,7 @@ from dataclasses import replace
 from difflib import SequenceMatcher, get_close_matches
 
 from harness_evaluator.sandbox import File
+from harness_evaluator.testing.runners import RUNNERS
 from harness_evaluator.testing.runners.base import TestRunner
 
 _INDENT = re.compile(r"[ \t]+")
@@ -23,6 +24,15 @@ def with_inline_tests(
     if unless_changed_in != before:
         tests = dict(tests.items() & _inline_tests(runner, path, _text(unless_changed_in)).items())
     return replace(work, content=os.fsencode(_with_tests(runner, path, _text(work), tests)))
+
+
+def with_tests_of(path: str, file: File | None, other: File | None) -> File | None:
+    """`file`, with the inline tests of `other`, and none that `other` lacks."""
+    text = _text(file)
+    for runner in (runner for runner in RUNNERS if runner.marks_inline_tests):
+        own, others = (_inline_tests(runner, path, each) for each in (text, _text(other)))
+        text = _with_tests(runner, path, text, dict.fromkeys(own, "") | others)
+    return replace(file or File(b""), content=os.fsencode(text)) if text != _text(file) else file
 
 
 def with_hidden_changes(

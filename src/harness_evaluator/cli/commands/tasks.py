@@ -150,6 +150,7 @@ def mine(
     folder: Output,
     since: Annotated[str | None, typer.Option(help="A date, a time such as '6 months ago', or a revision.")] = None,
     limit: Annotated[int, typer.Option(min=1, help="Stop when the library has this many.")] = 30,
+    path: Annotated[list[str] | None, typer.Option(metavar="DIR", help="Keep to this package. Repeatable.")] = None,
     setup: Annotated[str | None, typer.Option(help="Shell commands that install the dependencies.")] = None,
     test_command: TestCommand = None,
     test_report: Annotated[str | None, typer.Option(help="The JUnit XML file that the command writes.")] = None,
@@ -165,49 +166,51 @@ def mine(
 ) -> None:
     """Turn a repository's commits into tasks. The same command resumes."""
 
+    from harness_evaluator.cli.views import mining
     from harness_evaluator.sandbox import choose
     from harness_evaluator.sources.library import Library
-    from harness_evaluator.sources.mining import miner, prompt
+    from harness_evaluator.sources.mining import tickets
     from harness_evaluator.sources.mining.history import GitHistory
+    from harness_evaluator.sources.mining.miner import Miner
+    from harness_evaluator.sources.mining.procedures import MiningOptions
+    from harness_evaluator.sources.mining.trial import TaskMaker
 
     if not describe_with and (provider or base_url or api_key_env):
         raise InputError("--provider, --base-url and --api-key-env describe a model. Name it with --describe-with.")
     _check_keys(test_command=test_command, test_report=test_report)
     history, library = GitHistory(repo), Library(folder.absolute())
     history.check()
-    commits, kind = history.commits(history.bounds(since)), _sandbox_kind(sandbox or "auto")
-    template = miner.TaskTemplate(setup, test_command, test_report, image, timeout)
-    upstream = prompt.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
+    options = MiningOptions(setup, test_command, test_report, image, timeout, history.folders(path or ()))
+    commits, kind = history.commits(history.bounds(since), options.folders), _sandbox_kind(sandbox or "auto")
+    upstream = tickets.find_writer(describe_with, provider, base_url, api_key_env) if describe_with else None
     library.create()
 
     def show(finding: "MinedCommit", kept: int) -> None:
         if not as_json:
-            _print_finding(finding, f"{kept}/{limit}")
+            mining.print_finding(finding, f"{kept}/{limit}")
 
-    async def work() -> miner.Miner:
+    async def work() -> "list[MinedCommit]":
         chosen = await choose(
             kind, f"mine {library.folder}", [repo.resolve(), library.folder], bool(image), output.note
         )
         await chosen.sweep()
-        async with prompt.open_writer(upstream) if upstream else nullcontext() as writer:
-            mining = miner.Miner(chosen, history, library, template, writer, output.note, show)
-            await mining.mine(commits, limit, parallel)
+        async with tickets.open_writer(upstream) if upstream else nullcontext() as writer:
+            miner = Miner(TaskMaker(chosen, history, library, options, writer), output.note, show)
+            await miner.mine(commits, limit, parallel)
         if writer and writer.lease.calls:
             output.note(f"The tickets cost {dollars(writer.cost_usd)} at list price.")
-        return mining
+        return miner.findings
 
-    done = until_stopped(work())
-    findings, kept = done.findings, done.kept
-    if done.gave_up:
-        output.warn(f"Stopped, as set-up failed {miner.MAX_FAILED_SETUPS} times in a row. Give --setup.")
-    run_file = Library(folder).offer_run() if kept else None
+    findings = until_stopped(work())
+    run_file = Library(folder).offer_run() if any(finding.task_id for finding in findings) else None
     if as_json:
         output.print_json(findings)
     else:
-        _print_mined(findings, folder / miner.JOURNAL)
+        mining.print_findings(findings, folder)
+    mining.warn_of_obstacles(findings)
     if run_file and not as_json:
-        output.say(f"Read the prompts in {folder}, and then compare:  {output.command('run', run_file)}")
-    raise typer.Exit(0 if kept else 1)
+        mining.print_library(findings, folder, run_file)
+    raise typer.Exit(0 if run_file else 1)
 
 
 @importers.command()
@@ -302,23 +305,6 @@ def _print_imported(results: "list[ImportResult]", folder: Path) -> None:
     counts = Counter(result.outcome.value for result in results)
     present = f" Already there, and left as they are: {counts['present']}." if counts["present"] else ""
     output.say(f"Imported into {folder}: {counts['imported']}. Skipped: {counts['skipped']}.{present}", "bold")
-
-
-def _print_finding(finding: "MinedCommit", progress: str) -> None:
-    if finding.task_id:
-        output.say(f"kept     {finding.commit[:8]}  {finding.subject:.70}  [{progress}]")
-        return
-    output.say(f"dropped  {finding.commit[:8]}  {finding.subject:.70}: {finding.reason}", "yellow")
-    if finding.detail:
-        output.say(indent("\n".join(finding.detail.strip().split("\n")[-4:]), " " * 9), "dim")
-
-
-def _print_mined(findings: "list[MinedCommit]", journal: Path) -> None:
-    reasons = Counter(finding.reason for finding in findings if finding.reason)
-    output.say(f"\nKept {len(findings) - reasons.total()} of {len(findings)} commits.", "bold")
-    if reasons:
-        output.print_table([">Dropped", "Because"], [(n, why) for why, n in reasons.most_common()], gap=False)
-        output.say(f"Each commit's reason is in {journal}.")
 
 
 def _print_validation(result: "Validation") -> None:

@@ -1,54 +1,70 @@
 """A repository's changes, newest first. It is only ever read."""
 
+import datetime
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
+from harness_evaluator.sources.mining.ecosystems import ECOSYSTEMS
+from harness_evaluator.sources.mining.syntax import syntax_of
 from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
+from harness_evaluator.testing.merging import with_tests_of
 from harness_evaluator.testing.runners import is_test_name
 
 MAX_SOURCE_LINES = 500
 MAX_FILES = 50
 _MAX_MERGE_DEPTH = 4
+_COMMITS_PER_READ = 100
 _FOR_TESTS = re.compile(
-    r"^(tests?|testing|specs?|e2e)/|(^|/)(tests|__tests__|__snapshots__|__mocks__|testdata)/"
-    r"|(^|/)(conftest\.py|\.?pytest\.(ini|toml))$"
+    r"^(tests?|testing|specs?|e2e)/|(^|/)(tests|__tests__|__snapshots__|__mocks__|__fixtures__|testdata|src/test)/"
+    r"|/(test|spec)/(?!.*\.(py|go|java)$)"  # django/test is source
+    r"|(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup)\.\w+|test\.[cm]?[jt]s)$|\.test-d\.ts$"
 )
 _PROSE = re.compile(
     r"^(docs?|\.[^/]+|changes|news)/|(^|/)(changelog[^/]*|newsfragments|release.?notes)/|^[^/]+\.(md|rst|adoc)$"
+    r"|/docs?/.*\.(mdx?|rst|adoc|ipynb)$"
     r"|(^|/)(change(s|log)|history|news|release.?notes|authors|contributors|readme)(\.(md|rst|txt|adoc))?$",
     re.IGNORECASE,
 )
-_CODE = re.compile(
-    r"\.(pyx?|[cm]?[jt]sx?|vue|svelte|go|rs|rb|java|kt|scala|cs|php|swift|exs?|[ch](pp)?|cc|sh|sql|lua)$"
-)
+_MAY_HOLD_TESTS = re.compile(r"\.rs$")
 
 
 class FileKind(Enum):
     TEST = auto()
     PROSE = auto()
     """Changelogs, manuals and the settings of CI. They describe the change, and are no part of the task."""
+    DEPENDENCIES = auto()
     SOURCE = auto()
 
 
 def kind_of(path: str) -> FileKind:
     if is_test_name(path) or _FOR_TESTS.search(path):
         return FileKind.TEST
-    return FileKind.PROSE if _PROSE.search(path) else FileKind.SOURCE
+    if _PROSE.search(path):
+        return FileKind.PROSE
+    names_dependencies = any(ecosystem.dependency_files.search(path) for ecosystem in ECOSYSTEMS)
+    return FileKind.DEPENDENCIES if names_dependencies else FileKind.SOURCE
+
+
+def is_code(path: str) -> bool:
+    return syntax_of(path) is not None or path.endswith(".sql")
 
 
 @dataclass(frozen=True, slots=True)
 class Commit:
     id: str
     parents: tuple[str, ...]
-    date: str
+    date: datetime.date
+    """In UTC, as package indexes count."""
     message: str
     lines: Mapping[str, int]
     """Added and removed, by path, against the first parent."""
+    with_inline_tests: tuple[str, ...] = ()
+    """The source files in which it changes tests."""
 
     @property
     def subject(self) -> str:
@@ -58,19 +74,27 @@ class Commit:
         return [path for path in self.lines if kind_of(path) is kind]
 
     @property
+    def code(self) -> list[str]:
+        return list(filter(is_code, self.paths(FileKind.SOURCE)))
+
+    @property
+    def size(self) -> int:
+        """The lines of source code that it changes."""
+        return sum(self.lines[path] for path in self.code)
+
+    @property
     def too_large(self) -> bool:
-        source = self.paths(FileKind.SOURCE)
-        files = len(source) + len(self.paths(FileKind.TEST))
-        return files > MAX_FILES or sum(self.lines[path] for path in source) > MAX_SOURCE_LINES
+        files = len(self.paths(FileKind.SOURCE)) + len(self.paths(FileKind.TEST))
+        return files > MAX_FILES or self.size > MAX_SOURCE_LINES
 
     @property
     def unsuitable(self) -> str | None:
         """Why it can make no task, as far as its paths and size show."""
         if not self.parents:
             return "has no parent: it is the first commit, or the clone is shallow"
-        if not self.paths(FileKind.TEST):
+        if not (self.paths(FileKind.TEST) or self.with_inline_tests):
             return "changes no tests"
-        if not any(map(_CODE.search, self.paths(FileKind.SOURCE))):
+        if not self.code:
             return "changes no source code"
         return f"changes over {MAX_SOURCE_LINES} lines of source or {MAX_FILES} files" if self.too_large else None
 
@@ -106,19 +130,64 @@ class GitHistory:
             raise InputError(f"--since: cannot tell what {since!r} is. {remedy}") from None
         return [f"^{found.strip().decode()}"]
 
-    def commits(self, bounds: Sequence[str], tip: str = "HEAD", depth: int = 0) -> Iterator[Commit]:
+    def folders(self, asked: Sequence[str]) -> tuple[str, ...]:
+        """The folders of `--path`, from the repository's root. Each may also be written from the current folder."""
+        found, root = [], self.folder.resolve()
+        for name in asked:
+            places = (place.resolve() for place in (root / name, Path(name)))
+            inside = [place.relative_to(root).as_posix() for place in places if place.is_relative_to(root)]
+            known = [path for path in inside if self._git("rev-list", "-n1", "HEAD", "--", f":(literal){path}")]
+            if not known:
+                raise InputError(f"--path: {self.folder} has no {name}. Name one of its folders, such as packages/api.")
+            found.append(known[0])
+        return () if "." in found else tuple(found)
+
+    def newest_first(self) -> list[str]:
+        return self._git("rev-list", "--date-order", "HEAD", "--").decode().split()
+
+    def commits(
+        self, bounds: Sequence[str], folders: Sequence[str] = (), tip: str = "HEAD", depth: int = 0
+    ) -> Iterator[Commit]:
         """A merge counts as one change. One that is too large, as a release's, is followed by its own commits."""
-        for listed in self._git("rev-list", "--first-parent", "--parents", *bounds, tip, "--").decode().splitlines():
-            own, *parents = listed.split()
-            date, message = self._log("%cs%n%B", "-1", own)[0].split("\n", 1)
-            counts = (
-                self._git("diff-tree", "-r", "-z", "--no-renames", "--numstat", parents[0], own) if parents else b""
-            )
-            fields = (line.split("\t", 2) for line in names(counts))
-            lines = {path: 0 if added == "-" else int(added) + int(removed) for added, removed, path in fields}
-            yield (commit := Commit(own, tuple(parents), date, message, lines))
-            if len(parents) > 1 and commit.too_large and depth < _MAX_MERGE_DEPTH:
-                yield from self.commits([*bounds, f"^{parents[0]}"], parents[1], depth + 1)
+        paths = (f":(literal){folder}" for folder in folders)
+        listed = self._git("rev-list", "--first-parent", *bounds, tip, "--", *paths).decode().split()
+        for start in range(0, len(listed), _COMMITS_PER_READ):
+            for commit in self._described(listed[start : start + _COMMITS_PER_READ]):
+                yield self._with_inline_tests(commit)
+                if len(commit.parents) > 1 and commit.too_large and depth < _MAX_MERGE_DEPTH:
+                    yield from self.commits([*bounds, f"^{commit.parents[0]}"], folders, commit.parents[1], depth + 1)
+
+    def _described(self, ids: Sequence[str]) -> list[Commit]:
+        entries = [entry.split("\n", 2) for entry in self._log("%H %P%n%ct%n%B", "--no-walk=unsorted", *ids, "--")]
+        lines = self._changed_lines([family.split()[:2] for family, *_ in entries])
+        commits = []
+        for family, seconds, message in entries:
+            own, *parents = family.split()
+            date = datetime.datetime.fromtimestamp(int(seconds or 0), datetime.UTC).date()
+            commits.append(Commit(own, tuple(parents), date, message, lines.get(own, {})))
+        return commits
+
+    def _changed_lines(self, pairs: Sequence[Sequence[str]]) -> dict[str, dict[str, int]]:
+        """For each commit, against the parent beside it."""
+        asked = "".join(f"{' '.join(pair)}\n" for pair in pairs).encode()
+        output = users_git(self.folder, "diff-tree", "--stdin", "-r", "-z", "--no-renames", "--numstat", stdin=asked)
+        found: dict[str, dict[str, int]] = {}
+        for field in names(output):
+            if "\t" not in field:
+                lines = found[field] = {}
+            else:
+                added, removed, path = field.split("\t", 2)
+                lines[path] = 0 if added == "-" else int(added) + int(removed)
+        return found
+
+    def _with_inline_tests(self, commit: Commit) -> Commit:
+        if not (paths := list(filter(_MAY_HOLD_TESTS.search, commit.code))) or commit.too_large:
+            return commit
+        before, after = self.read(commit.parents[0], paths), self.read(commit.id, paths)
+        changed = (
+            path for path in paths if after[path] and with_tests_of(path, before[path], after[path]) != before[path]
+        )
+        return replace(commit, with_inline_tests=tuple(changed))
 
     def merged_messages(self, commit: Commit) -> list[str]:
         """Of the commits that a merge brought in, and that change source or tests. The oldest is first."""

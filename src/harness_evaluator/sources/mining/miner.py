@@ -1,172 +1,28 @@
 """Tries a history's commits until enough have become tasks. Each finding is kept in a journal, so mining can resume."""
 
 import asyncio
-import shlex
-import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import Limits, TaskDifficulty, TaskSpec
-from harness_evaluator.config.files import appending
-from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS
+from harness_evaluator.config.files import appending, replacing
 from harness_evaluator.errors import InputError, SetupError
-from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.base import Progress
-from harness_evaluator.sandbox.cache import digest, locked
-from harness_evaluator.sources.library import Library, slug
-from harness_evaluator.sources.mining.ecosystems import python as project
-from harness_evaluator.sources.mining.history import Commit, FileKind, GitHistory
-from harness_evaluator.sources.mining.prompt import TicketWriter, needs_of_tests, new_names, new_texts, prompt, request
-from harness_evaluator.tasks import repositories
-from harness_evaluator.tasks.changes import task_files
-from harness_evaluator.tasks.diffs import Files, make_diff
-from harness_evaluator.tasks.snapshot import prepare_snapshot
-from harness_evaluator.tasks.trees import Tree, discard
-from harness_evaluator.testing.runners import is_test_name
-from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.suite import ResultSource, run_suite
-from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
+from harness_evaluator.sandbox.cache import digest
+from harness_evaluator.sources.mining.history import Commit
+from harness_evaluator.sources.mining.spread import spread
+from harness_evaluator.sources.mining.trial import CANNOT_BE_TRIED, SETUP_FAILED, TaskMaker
+from harness_evaluator.sources.mining.verification import NO_TEST_PASSES, Dropped
 
 JOURNAL = "mined.jsonl"
-_SETUP_FAILED = "its set-up failed"
+MOST_OBSTACLES_IN_A_ROW = 25
 _DELETED = "its task was deleted"
-MAX_FAILED_SETUPS = 10
-"""In a row. By then the set-up script is wrong, or the history is older than the tools at hand."""
-PYTEST = "python -m pytest {tests}"
-_STILL_FAILING = "its tests do not pass after the change"
-_SHORTEST_MESSAGE = 8
-_DIFFICULTIES = ((15, TaskDifficulty.EASY), (100, TaskDifficulty.MEDIUM))
-"""By the lines of source that changed."""
-
-
-@dataclass(frozen=True, slots=True)
-class TaskTemplate:
-    """How the project is set up and tested. What is None is worked out from each commit's files."""
-
-    setup: str | None = None
-    test_command: str | None = None
-    test_report: str | None = None
-    image: str | None = None
-    timeout_seconds: int = 600
-
-
-class Dropped(Exception):
-    def __init__(self, reason: str, detail: str = "") -> None:
-        self.reason, self.detail = reason, detail
-
-
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    task: TaskSpec
-    needs: str
-    """The names and wording that its tests rely on."""
-    is_vague: bool
-
-
-def _task_id(history: GitHistory, commit: Commit) -> str:
-    return f"{slug(history.folder.resolve().name.removesuffix('.git'))}-{commit.id[:8]}"
-
-
-@asynccontextmanager
-async def _trial(history: GitHistory, commit: Commit) -> AsyncIterator[list[Tree]]:
-    """Yields a list for the trees that trying this commit makes. They are large, so they go if it is dropped."""
-    trees: list[Tree] = []
-    # A revert makes two commits start from the same files.
-    async with locked(digest("trial", await in_thread(history.tree_of, commit.parents[0]))):
-        began = time.time()
-        try:
-            yield trees
-        except Exception:
-            for tree in trees:
-                await in_thread(discard, tree, began)
-            raise
-
-
-async def split(
-    sandbox: Sandbox, history: GitHistory, commit: Commit, template: TaskTemplate, library: Library, trees: list[Tree]
-) -> Candidate:
-    """Split a commit into a task: its parent is the start, its tests are hidden, and its source is the reference."""
-    if not (template.test_command or any(path.endswith(".py") for path in commit.lines)):
-        raise Dropped("changes no Python: give --test-command")
-    start = {"id": _task_id(history, commit), "name": "", "track": "swe", "task_prompt": ""}
-    start |= {"repo_url": library.path_to(history.folder), "repo_commit": commit.parents[0]}
-    parent = TaskSpec.parse(start, commit.id).in_library(library.folder)
-    trees.append(tree := await repositories.export(sandbox, parent))
-    return await in_thread(_split, history, commit, template, library, tree, start)
-
-
-def _split(
-    history: GitHistory, commit: Commit, template: TaskTemplate, library: Library, tree: Tree, start: dict[str, str]
-) -> Candidate:
-    tests, fix = (history.read(commit.id, commit.paths(kind)) for kind in (FileKind.TEST, FileKind.SOURCE))
-    text = request(commit.message, history.merged_messages(commit))
-    before = {path: tree.read(path) for path in (*fix, *tests)}
-    needs = needs_of_tests(new_names(before, fix, tests), new_texts(before, fix, tests))
-    size = sum(commit.lines[path] for path in fix)
-    version = {"SETUPTOOLS_SCM_PRETEND_VERSION": history.version_at(commit.parents[0])}
-    keys = {
-        "name": (text or commit.subject).partition("\n")[0][:100],
-        "difficulty": next((level for most, level in _DIFFICULTIES if size <= most), TaskDifficulty.HARD),
-        "task_prompt": prompt(text, needs),
-        "docker_image": template.image,
-        "setup_script": template.setup if template.setup is not None else project.setup_script(tree),
-        "env": version if project.takes_version_from_git(tree) else {},
-        "test_command": (template.test_command or PYTEST).replace("{tests}", _changed_tests(tests, template)).strip(),
-        "test_report": template.test_report,
-        "test_patch": make_diff(tree, tests),
-        "solution_patch": make_diff(tree, fix),
-        "timeout_seconds": template.timeout_seconds,
-        "agent_timeout_seconds": max(AGENT_TIMEOUT_SECONDS, template.timeout_seconds),
-        "metadata": {"commit": commit.id, "date": commit.date},
-    }
-    task = TaskSpec.parse({**start, **keys}, commit.id).in_library(library.folder)
-    return Candidate(task, needs, is_vague=len(text) < _SHORTEST_MESSAGE and not needs)
-
-
-def _changed_tests(tests: Files, template: TaskTemplate) -> str:
-    """The arguments for {tests}. If only fixtures or data changed there are none, so the whole suite runs."""
-    paths = [path for path, file in tests.items() if file and is_test_name(path)]
-    paths = paths if template.test_command else [path for path in paths if path.endswith(".py")]
-    return shlex.join(f"./{path}" if path.startswith("-") else path for path in paths)
-
-
-async def _verify(sandbox: Sandbox, task: TaskSpec, trees: list[Tree]) -> TaskSpec:
-    """Run the tests as often as `tasks validate` does. Raises `Dropped` unless the change fixes some every time."""
-    snapshot = await prepare_snapshot(sandbox, task)
-    trees.append(snapshot.tree)
-    solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
-    if solved.done.timed_out:
-        raise Dropped("its tests take too long: raise --timeout")
-    if not solved.named(TestStatus.PASSED):
-        raise Dropped(_STILL_FAILING, solved.output[-2000:])
-    untouched = await run_suite(sandbox, snapshot, {}, Limits(), solved.source)
-    list_tests(RepeatedRuns(snapshot, [solved], [untouched]))  # most commits are dropped here, before the further runs
-    return list_tests(await repeat_runs(sandbox, snapshot, [solved], [untouched]))
-
-
-def list_tests(runs: RepeatedRuns) -> TaskSpec:
-    """The task with its tests listed. Unlike validation, mining leaves out a flaky test that the fix does not need."""
-    expected, flaky, reference = runs.expected, runs.flaky(), runs.solved[0]
-    is_counted = expected.source is ResultSource.CONSOLE  # its tests have no names
-    if flaky and (is_counted or not expected.fail_to_pass or set(flaky) & set(expected.fail_to_pass)):
-        raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
-    if not expected.fail_to_pass:
-        if reference.failing:
-            raise Dropped(_STILL_FAILING, reference.output[-2000:])
-        raise Dropped("its tests pass before the change")
-    if problem := runs.unfit():
-        raise Dropped("its tests cannot be trusted", problem)
-    if not flaky and (failures := runs.reference_failures()):
-        raise Dropped(_STILL_FAILING, failures[0])
-    task = runs.snapshot.task
-    if is_counted:
-        return task
-    steady = tuple(name for name in expected.pass_to_pass if name not in flaky) if flaky else None
-    return task.model_copy(update={"fail_to_pass": expected.fail_to_pass, "pass_to_pass": steady})
+_MAY_MEND = (SETUP_FAILED, CANNOT_BE_TRIED, NO_TEST_PASSES)
+"""The cause may have been this machine's, so such a commit is tried again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -180,7 +36,8 @@ class MinedCommit:
     tried: bool = False
     """It changes both source and tests."""
     recipe: str = ""
-    """A digest of the `TaskTemplate`. A dropped commit is tried again when that changes."""
+    """A digest of the options. A dropped commit is tried again when that changes."""
+    flags: tuple[str, ...] = ()
 
 
 _AS_JSON = TypeAdapter(MinedCommit)
@@ -188,31 +45,34 @@ _AS_JSON = TypeAdapter(MinedCommit)
 
 @dataclass
 class Miner:
-    sandbox: Sandbox
-    history: GitHistory
-    library: Library
-    template: TaskTemplate
-    writer: TicketWriter | None
+    maker: TaskMaker
     on_progress: Progress
     on_tried: Callable[[MinedCommit, int], None]
     """Is also given the number of tasks kept so far."""
-    findings: list[MinedCommit] = field(default_factory=list)
-    kept: int = 0
-    _failed_setups: int = 0
     _known: dict[str, MinedCommit] = field(default_factory=dict)
+    """All of the journal, which may be of several repositories."""
+    _places: dict[str, int] = field(default_factory=dict)
+    """Of each commit in this repository's history."""
+    _kept: set[str] = field(default_factory=set)
+    _obstacles_in_a_row: int = 0
 
     @property
-    def gave_up(self) -> bool:
-        return self._failed_setups >= MAX_FAILED_SETUPS
+    def findings(self) -> list[MinedCommit]:
+        """On this repository, the newest first."""
+        return [
+            self._known[commit] for commit in sorted(self._known.keys() & self._places, key=self._places.__getitem__)
+        ]
 
     async def mine(self, commits: Iterator[Commit], limit: int, parallel: int) -> None:
         """Tries no more commits at once than `limit` has room for, so the result does not depend on timing."""
-        self._known = self._read_journal()
+        await in_thread(self._read_journal)
+        commits = spread(commits)
         trials: set[asyncio.Task[MinedCommit]] = set()
         try:
             while True:
-                has_room = len(trials) < min(parallel, limit - self.kept) and not self.gave_up
-                if has_room and (commit := await in_thread(next, commits, None)):
+                has_room = len(trials) < min(parallel, limit - len(self._kept))
+                has_hope = self._obstacles_in_a_row < MOST_OBSTACLES_IN_A_ROW
+                if has_room and has_hope and (commit := await in_thread(next, commits, None)):
                     if finding := self._without_trying(commit):
                         self._record(finding)
                     else:
@@ -220,9 +80,11 @@ class Miner:
                 elif trials:
                     trial = (await asyncio.wait(trials, return_when=asyncio.FIRST_COMPLETED))[0].pop()
                     trials.remove(trial)
-                    self._record(trial.result())
+                    self._record(finding := trial.result())
+                    self._obstacles_in_a_row = self._obstacles_in_a_row + 1 if finding.reason == CANNOT_BE_TRIED else 0
+                    self.on_tried(finding, len(self._kept))
                 else:
-                    return
+                    return self._sort_journal()
         finally:
             for trial in trials:
                 trial.cancel()
@@ -232,58 +94,53 @@ class Miner:
         """The finding, if the library, the journal or the commit's paths already decide it."""
         blank = self._blank(commit)
         known = self._known.get(commit.id, blank)
-        if self.library.file_of(name := known.task_id or _task_id(self.history, commit)).exists():
+        if self.maker.library.file_of(name := known.task_id or self.maker.task_id(commit)).exists():
             return known if known.task_id else replace(blank, task_id=name, tried=True)
-        if known.task_id or known.reason == _DELETED:
-            return replace(blank, reason=_DELETED, tried=True)
-        if known.tried and known.recipe == blank.recipe and known.reason != _SETUP_FAILED:
+        if known.reason == _DELETED or (known.tried and known.recipe == blank.recipe and known.reason not in _MAY_MEND):
             return known
         return replace(blank, reason=reason) if (reason := commit.unsuitable) else None
 
     def _blank(self, commit: Commit) -> MinedCommit:
-        return MinedCommit(commit.id, commit.subject[:200], recipe=digest(self.template, bool(self.writer)))
+        return MinedCommit(commit.id, commit.subject[:200], recipe=digest(self.maker.options, bool(self.maker.writer)))
 
     async def _try(self, commit: Commit) -> MinedCommit:
         finding = replace(self._blank(commit), tried=True)
-        self.on_progress(f"Trying {commit.id[:8]} ({commit.date}) {finding.subject}")
+        if not self._obstacles_in_a_row:
+            self.on_progress(f"Trying {commit.id[:8]} ({commit.date}) {finding.subject}")
         try:
-            async with _trial(self.history, commit) as trees:
-                candidate = await split(self.sandbox, self.history, commit, self.template, self.library, trees)
-                if candidate.is_vague and not self.writer:
-                    raise Dropped("its message says too little: try --describe-with")
-                task = await _verify(self.sandbox, candidate.task, trees)
-                if self.writer:
-                    task = await _described(self.writer, task, candidate.needs)
-                self.library.write(task)
+            task = await self.maker.make(commit)
+            self.maker.library.write(task)
         except InputError as error:
             return replace(finding, reason="it cannot be written as a task", detail=str(error))
         except Dropped as dropped:
             return replace(finding, reason=dropped.reason, detail=dropped.detail)
         except SetupError as error:
-            return replace(finding, reason=_SETUP_FAILED, detail=str(error).partition(": ")[2])
-        return replace(finding, task_id=task.id, subject=task.name)
+            return replace(finding, reason=SETUP_FAILED, detail=str(error).partition(": ")[2])
+        return replace(finding, task_id=task.id, subject=task.name, flags=tuple(flag.value for flag in task.flags))
+
+    @property
+    def _journal(self) -> Path:
+        return self.maker.library.folder / JOURNAL
 
     def _record(self, finding: MinedCommit) -> None:
         if self._known.get(finding.commit) != finding:
-            with appending(self.library.folder / JOURNAL) as journal:
+            with appending(self._journal) as journal:
                 journal.write(_AS_JSON.dump_json(finding) + b"\n")
-        self.findings.append(finding)
-        if finding.tried:
-            self.kept += bool(finding.task_id)
-            self._failed_setups = self._failed_setups + 1 if finding.reason == _SETUP_FAILED else 0
-            self.on_tried(finding, self.kept)
+        self._known[finding.commit] = finding
+        if finding.task_id:
+            self._kept.add(finding.task_id)
 
-    def _read_journal(self) -> dict[str, MinedCommit]:
-        known, file = {}, self.library.folder / JOURNAL
-        for line in file.read_bytes().splitlines() if file.exists() else ():
+    def _read_journal(self) -> None:
+        self._places = {commit: place for place, commit in enumerate(self.maker.history.newest_first())}
+        for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
             with suppress(ValidationError):  # a line that was cut short
                 finding = _AS_JSON.validate_json(line)
-                known[finding.commit] = finding
-        return known
+                self._known[finding.commit] = finding
+        for finding in self.findings:
+            is_gone = finding.task_id and not self.maker.library.file_of(finding.task_id).exists()
+            self._record(replace(finding, task_id=None, reason=_DELETED, flags=()) if is_gone else finding)
 
-
-async def _described(writer: TicketWriter, task: TaskSpec, needs: str) -> TaskSpec:
-    if not (ticket := await writer.ticket(task)):
-        raise Dropped("the model wrote no ticket that withholds the fix")
-    metadata = task.metadata | {"described_by": writer.upstream.model.name}
-    return task.model_copy(update={"task_prompt": f"{ticket}\n{needs}", "metadata": metadata})
+    def _sort_journal(self) -> None:
+        others = [finding for commit, finding in self._known.items() if commit not in self._places]
+        with replacing(self._journal) as draft:
+            draft.write_bytes(b"".join(_AS_JSON.dump_json(finding) + b"\n" for finding in (*others, *self.findings)))

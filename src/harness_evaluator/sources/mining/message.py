@@ -1,0 +1,94 @@
+"""What a commit's authors asked for, without their bookkeeping or their account of how they did it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
+
+MAX_MERGED_MESSAGES = 10
+MAX_CHARACTERS = 2000
+_DISTINCTIVE_LENGTH = 16
+"""A line of the fix that is this long is not quoted by chance."""
+
+_NOISE = re.compile(
+    r"^(Merge (pull request|(remote-tracking )?branch|tag|commit) |Merged in |See merge request |-{3,}$"
+    r"|[\w-]+-(by|id|on): |\(cherry picked from |(\* )?\[pre-commit\.ci\]|for more information, see https://pre-commit"
+    r"|(\* )?(add|update|amend|edit|fix)\w* (\S+ ){0,4}(change ?log|authors|release notes)\b"
+    r"|(\* )?(closes?|fix(es)?|resolves?|refs?):? ([\w/-]*#\d+|https?://\S+)\.?$|[-*] \[[ x]\] ).*\n?",
+    re.IGNORECASE | re.MULTILINE,
+)
+_POINTER = re.compile(r" *\([#!]\d+\)| *https?://\S+/(pull|merge_requests|commit)/\w+\S*|<!--.*?-->", re.DOTALL)
+_BLOCK = re.compile(r"(?ms)^```.*?^```|^#+ [^\n]*|(?:^(?!```|#+ )[^\n]+\n?)+")
+_HEADING = re.compile(r"#+ (.*)|\*\*([^*\n]*)\*\*:?")
+_ABOUT_THE_WORK = re.compile(
+    r"\b(fix|solution|changes?|changed|implementation|approach|how|tests?|testing|verif\w+|validation|check\w*)\b",
+    re.IGNORECASE,
+)
+_CHORE = re.compile(
+    r"\b(lint\w*|typos?|comments?|format\w*|docs?|readme|review|tests?|ci|wip|refactor\w*|clean ?up|chore|style|revert"
+    r"|suggestions?|rename\w*|bump)\b|^\W*update \S+\.\w+$",
+    re.IGNORECASE,
+)
+_MEANS = re.compile(
+    r"(^|[:*-] )(use|switch(ed)? to|call|wrap|replace[ds]?|move[ds]?|refactor|rewrite)\b"
+    r"|\b(by|via) (\w+ly )?(us|add|call|check|wrapp|replac|pass|mov|switch|sett|remov|convert|stor|track|mak)ing\b"
+    r"|\b(the fix|fix is|to fix this|this (pr|commit|change|patch) (adds|uses|replaces|moves|changes))\b",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LIKE_CODE = re.compile(r"`([^`\n]+)`|\b(\w*(?:_|[a-z][A-Z])\w*(?:\.\w+)*|\w\w+(?:\.\w\w+)+|\w+(?=\(\)))")
+_EMPTY_WORDS = re.compile(
+    r"fix(e[sd])?|bugs?|issues?|wip|updates?|minor|small|some|more|misc|stuff|changes?|tests?|add(ed)?|feat|chore"
+    r"|the|an?|and|for|in|of|to|it|\d+"
+)
+
+
+class FixDetails:
+    """Tells whether a text gives the fix away."""
+
+    def __init__(self, fix: Sequence[FileEdit], tests: Sequence[FileEdit]) -> None:
+        in_tests = " ".join(" ".join(text_of(edit.after) for edit in tests).split())
+        before = " ".join(" ".join(text_of(edit.before) for edit in fix).split())
+        added = "\n".join(edit.added_code for edit in fix)
+        signatures = " ".join(each.signature for edit in fix for each in edit.new.definitions)
+        lines = (" ".join(line.split()).rstrip("{:;, ") for line in added.split("\n"))
+        known = f"{in_tests} {before} {signatures}"
+        self._lines = {line for line in lines if len(line) >= _DISTINCTIVE_LENGTH and line not in known}
+        self._names = words_of(added) - words_of(f"{in_tests} {before}")
+        self._private = {word for word in words_of(added) - words_of(in_tests) if re.match(r"_[^_]", word)}
+
+    def is_quoted_in(self, text: str) -> bool:
+        """Signatures do not count, nor do lines that are also in the tests, such as an error's text."""
+        said = " ".join(text.split())
+        return any(line in said for line in self._lines)
+
+    def is_dictated_by(self, text: str) -> bool:
+        """It quotes the fix, names something that only the fix has, or speaks of means and not of ends."""
+        named = words_of(" ".join(quoted or bare for quoted, bare in _LIKE_CODE.findall(text)))
+        return self.is_quoted_in(text) or bool(named & (self._names | self._private)) or bool(_MEANS.search(text))
+
+
+def request(messages: Sequence[str], fix: FixDetails) -> str:
+    """The title, and the paragraphs that say what is wanted. A merge's message is followed by its commits'."""
+    paragraphs: dict[str, str] = {}
+    for message in messages[: 1 + MAX_MERGED_MESSAGES]:
+        for paragraph in _outside_accounts(_BLOCK.findall(_POINTER.sub("", _NOISE.sub("", message)))):
+            is_chore = "\n" not in paragraph and len(paragraph) < 80 and _CHORE.search(paragraph)
+            is_wanted = not (is_chore or fix.is_dictated_by(paragraph) or says_little(paragraph))
+            has_room = sum(map(len, paragraphs.values())) + len(paragraph) <= MAX_CHARACTERS
+            if not paragraphs or (is_wanted and has_room):  # a merge repeats its title
+                paragraphs.setdefault(re.sub(r"#\d+|\W", "", paragraph.lower()), paragraph[:MAX_CHARACTERS])
+    return "\n\n".join(paragraphs.values())
+
+
+def _outside_accounts(blocks: Iterable[str]) -> Iterator[str]:
+    """Leaves out headings, and all that stands under one such as "Solution" or "Test plan"."""
+    is_account = False
+    for block in filter(None, map(str.strip, blocks)):
+        if heading := _HEADING.fullmatch(block):
+            is_account = bool(_ABOUT_THE_WORK.search(heading[1] or heading[2] or ""))
+        elif not is_account:
+            yield block
+
+
+def says_little(text: str) -> bool:
+    return sum(not _EMPTY_WORDS.fullmatch(word) for word in re.findall(r"\w+", text.lower())) < 2

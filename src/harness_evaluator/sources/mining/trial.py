@@ -1,0 +1,224 @@
+"""Making one commit into a task: its parent is the start, its tests are hidden, and its source is the reference."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness_evaluator.concurrency import in_thread
+from harness_evaluator.config import TaskDifficulty, TaskSpec
+from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS, TaskFlag
+from harness_evaluator.errors import SetupError
+from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.sandbox.cache import digest, locked
+from harness_evaluator.sources.library import Library, slug
+from harness_evaluator.sources.mining import needs
+from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project
+from harness_evaluator.sources.mining.edits import FileEdit, files_of
+from harness_evaluator.sources.mining.examples import behaviour_of
+from harness_evaluator.sources.mining.history import Commit, GitHistory, is_code
+from harness_evaluator.sources.mining.message import FixDetails, request
+from harness_evaluator.sources.mining.private import without_private_tests
+from harness_evaluator.sources.mining.procedures import (
+    MiningOptions,
+    PackageFolder,
+    files_of_tests,
+    package_of,
+    package_under_test,
+    procedures,
+)
+from harness_evaluator.sources.mining.prompt import Needs, flags, prompt
+from harness_evaluator.sources.mining.split import split
+from harness_evaluator.sources.mining.spread import SMALL_LINES
+from harness_evaluator.sources.mining.tickets import TicketWriter
+from harness_evaluator.sources.mining.verification import NO_TEST_PASSES, Dropped, list_tests, run_reference, verify
+from harness_evaluator.tasks import repositories
+from harness_evaluator.tasks.diffs import make_diff
+from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
+from harness_evaluator.tasks.trees import Tree, discard
+from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.suite import SuiteRun
+from harness_evaluator.wording import some
+
+SETUP_FAILED = "its set-up failed"
+CANNOT_BE_TRIED = "it cannot be tried here"
+_UNSTATED = "its tests need more than a prompt can state"
+FAILURES_AT_FIRST = 4
+FAILURES_IN_A_ROW = 10
+"""By then the history is older than the tools at hand."""
+_DIFFICULTIES = ((SMALL_LINES, TaskDifficulty.EASY), (100, TaskDifficulty.MEDIUM))
+"""By the lines of source that changed."""
+
+
+@dataclass(slots=True)
+class Experience:
+    """How a package's commits have fared, so that what cannot work is not tried again and again."""
+
+    has_worked: bool = False
+    failures: int = 0
+    """Commits in a row on which no test passed."""
+    failed_procedures: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.failures >= (FAILURES_IN_A_ROW if self.has_worked else FAILURES_AT_FIRST)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    task: TaskSpec
+    """With no prompt or commands yet."""
+    package: PackageFolder | None
+    project: Project
+    tests: Sequence[FileEdit]
+    fix: Sequence[FileEdit]
+    messages: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskMaker:
+    sandbox: Sandbox
+    history: GitHistory
+    library: Library
+    options: MiningOptions
+    writer: TicketWriter | None = None
+    experience: dict[PackageFolder | None, Experience] = field(default_factory=dict)
+
+    def task_id(self, commit: Commit) -> str:
+        return f"{slug(self.history.folder.resolve().name.removesuffix('.git'))}-{commit.id[:8]}"
+
+    async def make(self, commit: Commit) -> TaskSpec:
+        """Raises `Dropped`. The trees that it made are large, so they go then."""
+        trees: list[Tree] = []
+        # A revert makes two commits start from the same files.
+        async with locked(digest("trial", await in_thread(self.history.tree_of, commit.parents[0]))):
+            began = time.time()
+            try:
+                candidate = await self._candidate(commit, trees)
+                snapshot, solved = await self._set_up(candidate, trees)
+                runs = await verify(self.sandbox, snapshot, solved)
+                return await self._with_prompt(candidate, list_tests(runs), runs.untouched[0])
+            except Exception:
+                for tree in trees:
+                    await in_thread(discard, tree, began)
+                raise
+
+    async def _candidate(self, commit: Commit, trees: list[Tree]) -> Candidate:
+        keys = {"id": self.task_id(commit), "name": "", "track": "swe", "task_prompt": "", "date": commit.date}
+        keys |= {"repo_url": self.library.path_to(self.history.folder), "repo_commit": commit.parents[0]}
+        task = TaskSpec.parse(keys, commit.id).in_library(self.library.folder)
+        trees.append(tree := await repositories.export(self.sandbox, task))
+        parts = await in_thread(split, self.history, commit, tree)
+        if not any(is_code(edit.path) for edit in parts.fix):
+            raise Dropped("changes no source code")
+        if parts.start:
+            task = task.model_copy(update={"start_patch": await in_thread(make_diff, tree, files_of(parts.start))})
+            trees.append(tree := await repositories.export(self.sandbox, task))
+        return await in_thread(self._with_patches, task, commit, tree, parts.tests, parts.fix)
+
+    def _with_patches(
+        self, task: TaskSpec, commit: Commit, tree: Tree, tests: Sequence[FileEdit], fix: Sequence[FileEdit]
+    ) -> Candidate:
+        options, messages = self.options, [commit.message, *self.history.merged_messages(commit)]
+        package = package_under_test(tree, tests, fix, options.folders)
+        if not options.test_command:
+            tests = [edit for edit in tests if package_of(tree, edit.path) in (package, None)]
+        public = without_private_tests(tests, fix, request(messages, FixDetails(fix, tests)))
+        if public.left_out and not any(edit.changed for edit in public.edits):
+            raise Dropped("its tests need private names", some(public.left_out))
+        size = sum(commit.lines[edit.path] for edit in fix)
+        metadata = {"commit": commit.id, "date": commit.date.isoformat()}
+        keys = {
+            "difficulty": next((level for most, level in _DIFFICULTIES if size <= most), TaskDifficulty.HARD),
+            "docker_image": options.image,
+            "test_report": options.test_report,
+            "test_patch": make_diff(tree, files_of(public.edits)),
+            "solution_patch": make_diff(tree, files_of(fix)),
+            "timeout_seconds": options.timeout_seconds,
+            "agent_timeout_seconds": max(AGENT_TIMEOUT_SECONDS, options.timeout_seconds),
+            "metadata": metadata | ({"left_out": list(public.left_out)} if public.left_out else {}),
+        }
+        version = self.history.version_at(commit.parents[0])
+        project = Project(tree, package.folder if package else "", files_of_tests(public.edits), version)
+        return Candidate(task.model_copy(update=keys), package, project, public.edits, fix, messages)
+
+    async def _set_up(self, candidate: Candidate, trees: list[Tree]) -> tuple[Snapshot, SuiteRun]:
+        """The first procedure under which some test passes with the reference, and that run."""
+        experience = self.experience.setdefault(candidate.package, Experience())
+        failures = []
+        for procedure, is_dated in await in_thread(self._procedures, candidate, experience):
+            try:
+                snapshot = await prepare_snapshot(self.sandbox, _with_procedure(candidate.task, procedure, is_dated))
+                trees.append(snapshot.tree)
+                solved = await run_reference(self.sandbox, snapshot)
+            except SetupError as error:
+                failures.append(Dropped(SETUP_FAILED, str(error).partition(": ")[2]))
+            except Dropped as dropped:
+                if dropped.reason != NO_TEST_PASSES:
+                    raise
+                failures.append(dropped)
+            else:
+                experience.has_worked, experience.failures = True, 0
+                experience.failed_procedures[procedure.name] = 0
+                return snapshot, solved
+            experience.failed_procedures[procedure.name] += 1
+        experience.failures += 1
+        raise next((each for each in failures if each.reason == NO_TEST_PASSES), failures[0])
+
+    def _procedures(self, candidate: Candidate, experience: Experience) -> list[tuple[Procedure, bool]]:
+        package, options = candidate.package, self.options
+        brings_its_tools = options.image or options.test_command
+        if package and not brings_its_tools and (remedy := package.ecosystem.missing_tool(candidate.project)):
+            raise Dropped(CANNOT_BE_TRIED, remedy)
+        if experience.is_hopeless:
+            remedy = "Read the errors above, and then give --setup and --test-command, or --image."
+            raise Dropped(
+                CANNOT_BE_TRIED, f"No test passed in {package or 'the project'}, commit after commit. {remedy}"
+            )
+        if not (found := list(procedures(package, candidate.project, options))):
+            remedy = "Give --test-command, and --setup if something must be installed."
+            raise Dropped(CANNOT_BE_TRIED, f"Nothing says how to test {package or 'this kind of project'}. {remedy}")
+        return sorted(found, key=lambda each: experience.failed_procedures[each[0].name] >= FAILURES_AT_FIRST)
+
+    async def _with_prompt(self, candidate: Candidate, task: TaskSpec, untouched: SuiteRun) -> TaskSpec:
+        tests, fix = candidate.tests, candidate.fix
+        details = FixDetails(fix, tests)
+        asked = request(candidate.messages, details)
+        words = await in_thread(needs.new_words, fix, tests, candidate.project.tree)
+        needed = Needs(needs.new_names(fix, tests), words, needs.new_wording(fix, tests))
+        task = task.model_copy(update={"name": asked.partition("\n")[0][:100] or task.id})
+        if not self.writer:
+            failed = set(task.fail_to_pass or ()).intersection(untouched.named(TestStatus.FAILED))
+            behaviour = await in_thread(behaviour_of, tests, fix, task.fail_to_pass, failed)
+            if behaviour.unstated and not (behaviour.examples or behaviour.titles):
+                raise Dropped(_UNSTATED, some(behaviour.unstated))
+            keys = {"task_prompt": prompt(asked, behaviour, needed), "flags": tuple(flags(asked, behaviour, details))}
+            return _without_tests(task.model_copy(update=keys), behaviour.unstated)
+        if not (ticket := await self.writer.ticket(task, "\n\n".join(candidate.messages), needed, details)):
+            raise Dropped("the model wrote no ticket that withholds the fix")
+        metadata = task.metadata | {"described_by": self.writer.upstream.model.name}
+        task = task.model_copy(update={"task_prompt": ticket.prompt, "metadata": metadata})
+        return _flagged(task) if ticket.unstated is None else _without_tests(task, ticket.unstated)
+
+
+def _with_procedure(task: TaskSpec, procedure: Procedure, is_dated: bool) -> TaskSpec:
+    keys = {key: getattr(procedure, key) for key in ("setup_script", "test_command", "workdir", "test_runner")}
+    keys |= {"env": dict(procedure.env), "date": task.date if is_dated else None}
+    if task.test_report:
+        keys["test_runner"] = None
+    return TaskSpec.parse(task.model_dump(exclude_defaults=True) | keys, task.id).in_library(task.library)
+
+
+def _without_tests(task: TaskSpec, unstated: Sequence[str]) -> TaskSpec:
+    """Those tests no longer count. Where tests have no names, none can be left out."""
+    if not unstated or task.fail_to_pass is None:
+        return _flagged(task) if unstated else task
+    kept = tuple(name for name in task.fail_to_pass if name not in set(unstated))
+    if not kept:
+        raise Dropped(_UNSTATED, some(unstated))
+    metadata = task.metadata | {"left_out": [*task.metadata.get("left_out", ()), *unstated]}
+    return task.model_copy(update={"fail_to_pass": kept, "metadata": metadata})
+
+
+def _flagged(task: TaskSpec) -> TaskSpec:
+    return task.model_copy(update={"flags": (*task.flags, TaskFlag.UNSTATED_DETAIL)})

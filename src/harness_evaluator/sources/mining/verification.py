@@ -1,0 +1,55 @@
+"""Running a candidate's tests, to see that the change fixes some of them every time."""
+
+from harness_evaluator.concurrency import in_thread
+from harness_evaluator.config import Limits, TaskSpec
+from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.tasks.changes import task_files
+from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_suite
+from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
+
+NO_TEST_PASSES = "none of its tests passes after the change"
+_STILL_FAILING = "its tests do not pass after the change"
+
+
+class Dropped(Exception):
+    def __init__(self, reason: str, detail: str = "") -> None:
+        self.reason, self.detail = reason, detail
+
+
+async def run_reference(sandbox: Sandbox, snapshot: Snapshot) -> SuiteRun:
+    solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
+    if solved.done.timed_out:
+        raise Dropped("its tests take too long: raise --timeout")
+    if not solved.named(TestStatus.PASSED):
+        raise Dropped(NO_TEST_PASSES, solved.error)
+    return solved
+
+
+async def verify(sandbox: Sandbox, snapshot: Snapshot, solved: SuiteRun) -> RepeatedRuns:
+    """Run the tests as often as `tasks validate` does. Raises `Dropped`."""
+    untouched = await run_suite(sandbox, snapshot, {}, Limits(), solved.source)
+    list_tests(RepeatedRuns(snapshot, [solved], [untouched]))  # most commits are dropped here, before the further runs
+    return await repeat_runs(sandbox, snapshot, [solved], [untouched])
+
+
+def list_tests(runs: RepeatedRuns) -> TaskSpec:
+    """The task with its tests listed. Unlike validation, mining leaves out a flaky test that the fix does not need."""
+    expected, flaky, reference = runs.expected, runs.flaky(), runs.solved[0]
+    is_counted = expected.source is ResultSource.CONSOLE  # its tests have no names
+    if flaky and (is_counted or not expected.fail_to_pass or set(flaky) & set(expected.fail_to_pass)):
+        raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
+    if not expected.fail_to_pass:
+        if reference.failing:
+            raise Dropped(_STILL_FAILING, reference.output[-2000:])
+        raise Dropped("its tests pass before the change")
+    if problem := runs.unfit():
+        raise Dropped("its tests cannot be trusted", problem)
+    if not flaky and (failures := runs.reference_failures()):
+        raise Dropped(_STILL_FAILING, failures[0])
+    task = runs.snapshot.task
+    if is_counted:
+        return task
+    steady = tuple(name for name in expected.pass_to_pass if name not in flaky) if flaky else None
+    return task.model_copy(update={"fail_to_pass": expected.fail_to_pass, "pass_to_pass": steady})
