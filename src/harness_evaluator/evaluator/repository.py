@@ -17,6 +17,7 @@ from harness_evaluator.sandbox import BoxSpec, Sandbox, choose
 from harness_evaluator.scripted import Say, Script, Shell, solve
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.changes import Change, apply, collect
+from harness_evaluator.tasks.git import is_git
 from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
@@ -48,7 +49,7 @@ class RepositoryTrack(Track[Snapshot]):
         if not (source := self.task.repo_path):
             return {}
         entries = repositories.from_path(self.task, source).folder.iterdir()
-        return {entry.name: entry for entry in entries if entry.name != ".git" or repositories.is_git(source)}
+        return {entry.name: entry for entry in entries if entry.name != ".git" or is_git(source)}
 
     def moved_to(self, folder: Path) -> TaskSpec:
         moved = {"repo_url": str(folder), "repo_commit": None} if self.task.repo_path else {}

@@ -12,6 +12,7 @@ from harness_evaluator.concurrency import in_thread
 from harness_evaluator.diffs import sizes_in
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, File
+from harness_evaluator.tasks.attributes import read_patch
 from harness_evaluator.tasks.diffs import Files, make_diff, read_diff
 from harness_evaluator.tasks.folders import is_storable, parents, read_file, within
 from harness_evaluator.tasks.git import GitError
@@ -178,7 +179,7 @@ def task_files(snapshot: Snapshot, key: str) -> Files:
         raise SetupError(f"task {snapshot.task.id}: {key} does not apply. {remedy}\n{error}") from None
 
 
-_remembered = lru_cache(maxsize=64)(read_diff)
+_remembered = lru_cache(maxsize=64)(read_patch)
 
 
 def in_box(snapshot: Snapshot, files: Files) -> dict[str, File | None]:

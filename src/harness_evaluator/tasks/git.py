@@ -14,7 +14,7 @@ from harness_evaluator.sandbox.base import File
 from harness_evaluator.sandbox.cache import draft_folder
 
 AUTHOR, EMAIL = "Developer", "developer@example.com"
-LINK, EXECUTABLE, PLAIN = b"120000", b"100755", b"100644"
+LINK, EXECUTABLE, PLAIN, SUBMODULE = b"120000", b"100755", b"100644", b"160000"
 
 _BARE = "[core]\nbare = true\nprotectNTFS = false\nprotectHFS = false\nfsync = none\n[fastimport]\nunpackLimit = 0\n"
 _NO_SETTINGS = {
@@ -26,6 +26,7 @@ _NO_SETTINGS = {
 }
 # Inherited from a hook or a shell, these would point git at a repository other than the one it is given.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+_FETCH_SECONDS = 600
 _FULL_DISK = {
     os.strerror(errno.ENOSPC): errno.ENOSPC,
     os.strerror(errno.EDQUOT): errno.EDQUOT,
@@ -49,13 +50,44 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", ok: Sequence[int] = (
 
 def users_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
     """Run git as the user would, with their credentials and proxies."""
-    env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
-    return _run(folder, arguments, stdin, env | {"GIT_TERMINAL_PROMPT": "0"}, (0,))
+    # Git refuses a submodule's store whose work tree has gone.
+    is_store = "modules" in folder.parts and (folder / "objects").is_dir() and (folder / "HEAD").is_file()
+    return _run(folder, arguments, stdin, _users_env() | ({"GIT_WORK_TREE": "."} if is_store else {}), (0,))
 
 
-def _run(folder: Path, arguments: Sequence[str], stdin: bytes, env: Mapping[str, str], ok: Sequence[int]) -> bytes:
+def fetch_submodule(clone: Path, url: str, commit: str) -> None:
+    """Into a bare repository of ours. A repository chose the address, so git allows it only a network's protocols."""
+    env = _users_env() | {"GIT_PROTOCOL_FROM_USER": "0"}
+    clone.mkdir(parents=True, exist_ok=True)
+    git(clone, "init", "--quiet", "--bare", "--template=")
+
+    def fetch(*arguments: str) -> None:
+        _run(clone, ("fetch", "--quiet", *arguments), b"", env, (0,), _FETCH_SECONDS)
+
     try:
-        done = subprocess.run(["git", "-C", folder, *arguments], input=stdin, env=env, capture_output=True)
+        fetch("--", url, f"{commit}:refs/fetched/{commit}")
+    except GitError:  # not every server gives out a commit by its id
+        fetch("--tags", "--", url, "+refs/heads/*:refs/heads/*")
+    git(clone, "rev-parse", "--verify", f"{commit}^{{tree}}")
+
+
+def _users_env() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _LOCATING} | {"GIT_TERMINAL_PROMPT": "0"}
+
+
+def _run(
+    folder: Path,
+    arguments: Sequence[str],
+    stdin: bytes,
+    env: Mapping[str, str],
+    ok: Sequence[int],
+    seconds: int | None = None,
+) -> bytes:
+    argv = ["git", "-C", str(folder), *arguments]
+    try:
+        done = subprocess.run(argv, input=stdin, env=env, capture_output=True, timeout=seconds)
+    except subprocess.TimeoutExpired:
+        raise GitError(f"no answer in {seconds} s") from None
     except FileNotFoundError:
         raise SetupError("git is missing. Install it: sudo apt-get install git") from None
     if done.returncode not in ok:
@@ -125,10 +157,18 @@ def unbatch(output: bytes, modes: Iterable[bytes]) -> list[File]:
     return files
 
 
-def list_blobs(repository: Path, tree: str) -> dict[str, Blob]:
-    """The files of a commit or tree of the user's, by path."""
+def is_git(path: Path) -> bool:
+    return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
+
+
+def list_entries(repository: Path, tree: str) -> dict[str, Blob]:
+    """The files and submodules of a commit or tree of the user's, by path."""
     listed = (line.split("\t", 1) for line in names(users_git(repository, "ls-tree", "-rz", "--full-tree", tree)))
-    return {path: Blob(*facts.encode().split()[::2]) for facts, path in listed if " blob " in facts}
+    return {path: Blob(*facts.encode().split()[::2]) for facts, path in listed}
+
+
+def list_blobs(repository: Path, tree: str) -> dict[str, Blob]:
+    return {path: blob for path, blob in list_entries(repository, tree).items() if blob.mode != SUBMODULE}
 
 
 def read_blobs(repository: Path, blobs: Sequence[Blob]) -> list[File]:

@@ -15,10 +15,11 @@ from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import BoxSpec, File, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cache import cache_dir, digest, draft_folder, locked
-from harness_evaluator.tasks.diffs import read_diff
+from harness_evaluator.tasks.attributes import read_patch
+from harness_evaluator.tasks.checkouts import Checkout
 from harness_evaluator.tasks.encoding import stored_digest
-from harness_evaluator.tasks.folders import TooLarge, is_storable, list_files, read_file, stat_files
-from harness_evaluator.tasks.git import GitError, bare_repository, git, list_blobs, names, read_blobs, users_git
+from harness_evaluator.tasks.folders import TooLarge, list_files, read_file, stat_files
+from harness_evaluator.tasks.git import GitError, bare_repository, git, is_git, names, users_git
 from harness_evaluator.tasks.trees import Tree, cached_tree, changed_tree, make_tree, write_files
 
 _FILES_PER_READ = 2000
@@ -38,15 +39,14 @@ async def export(sandbox: Sandbox, task: TaskSpec, on_progress: Progress = quiet
 
 
 def read_as_checked_out(repository: Path, commit: str, paths: Sequence[str]) -> dict[str, File | None]:
-    """Those paths as a snapshot of the commit would have them. None for one that it lacks."""
-    blobs = list_blobs(repository, commit)
-    present = {path: blobs[path] for path in paths if path in blobs}
-    return dict.fromkeys(paths) | dict(zip(present, read_blobs(repository, [*present.values()]), strict=True))
+    """Those paths as a snapshot of the commit would have them. None for one that the commit itself lacks."""
+    checkout = Checkout(repository, commit)
+    return dict.fromkeys(paths) | checkout.read(sorted(set(paths).intersection(checkout.paths)))
 
 
 def _with_start_patch(task: TaskSpec, tree: Tree) -> Tree:
     try:
-        return changed_tree(tree, read_diff(tree, task.start_patch or ""))
+        return changed_tree(tree, read_patch(tree, task.start_patch or ""))
     except GitError as error:
         remedy = "Make it with `git diff`, from the task's repo_commit."
         raise SetupError(f"task {task.id}: start_patch does not apply. {remedy}\n{error}") from None
@@ -101,10 +101,6 @@ def _empty(folder: Path) -> Collection[str]:
     for name in ("src", "tests"):
         (folder / name).mkdir()
     return ()
-
-
-def is_git(path: Path) -> bool:
-    return (path / ".git").exists() or ((path / "HEAD").is_file() and (path / "objects").is_dir())
 
 
 def _task_files(task: TaskSpec, repository: Path) -> set[str]:
@@ -183,15 +179,19 @@ def _resolve(repository: Path, task: TaskSpec) -> str:
 
 
 def _from_git(repository: Path, tree: str, withheld: Collection[str]) -> Tree:
-    def fill(folder: Path) -> Collection[str]:
-        blobs = list_blobs(repository, tree)
-        paths = [path for path in blobs if path not in withheld and is_storable(path)]
-        for start in range(0, len(paths), _FILES_PER_READ):
-            some = paths[start : start + _FILES_PER_READ]
-            write_files(folder, zip(some, read_blobs(repository, [blobs[path] for path in some]), strict=True))
-        return set(paths)
+    checkouts = list(Checkout(repository, tree).with_submodules())
 
-    return make_tree((tree, sorted(withheld)), fill)
+    def fill(folder: Path) -> Collection[str]:
+        tracked: set[str] = set()
+        for checkout in checkouts:
+            paths = [path for path in checkout.paths if checkout.prefix + path not in withheld]
+            for start in range(0, len(paths), _FILES_PER_READ):
+                files = checkout.read(paths[start : start + _FILES_PER_READ])
+                write_files(folder, ((checkout.prefix + path, file) for path, file in files.items()))
+            tracked.update(checkout.prefix + path for path in paths)
+        return tracked
+
+    return make_tree(([checkout.key for checkout in checkouts], sorted(withheld)), fill)
 
 
 async def _from_image(sandbox: Sandbox, task: TaskSpec, repo_dir: str) -> Tree:

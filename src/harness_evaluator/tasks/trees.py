@@ -44,6 +44,8 @@ _CONFIG = f"""\
 \tname = {AUTHOR}
 \temail = {EMAIL}
 """
+# Its commit holds the files as they are in the folder, so git has nothing to convert.
+_ATTRIBUTES = "* -text -eol -ident -filter !working-tree-encoding\n"
 _FILES_PER_PACK = 64
 """On average, in a repository that this does not give more than `_MOST_PACKS`."""
 _MOST_PACKS = 128
@@ -96,7 +98,7 @@ class Tree:
 
 
 def _key_path(key: object) -> Path:
-    return cache_dir() / "trees" / digest(key, ARTIFACTS, _CONFIG)
+    return cache_dir() / "trees" / digest(key, ARTIFACTS, _CONFIG, _ATTRIBUTES)
 
 
 @lru_cache(maxsize=16)
@@ -147,7 +149,7 @@ def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:
 
 
 def _commit(folder: Path, forced: Collection[str], built: Set[str]) -> None:
-    lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(ARTIFACTS) + "\n"})
+    lay_out(folder / ".git", _CONFIG, {"info/exclude": "\n".join(ARTIFACTS) + "\n", "info/attributes": _ATTRIBUTES})
     (folder / ".git/objects/pack").mkdir()
     sizes = list_files(folder, keep=parents(forced))
     tracked = (sizes.keys() & forced) | Tree(folder, frozenset()).unignored(sizes.keys() - forced)

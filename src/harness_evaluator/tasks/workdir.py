@@ -1,5 +1,6 @@
 """Work that was done outside a run, in a folder of the host."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from harness_evaluator.concurrency import in_thread
@@ -9,6 +10,7 @@ from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Command, Mount, Sandbo
 from harness_evaluator.sandbox.base import TOOLS
 from harness_evaluator.tasks.catalog import BUNDLED
 from harness_evaluator.tasks.changes import Change, compare
+from harness_evaluator.tasks.git import GitError, bare_repository, git
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 
 _WORK = f"{TOOLS}/work"
@@ -16,8 +18,6 @@ _WORK = f"{TOOLS}/work"
 _CHECK_OUT = """
 export GIT_DIR="$TMPDIR/git" GIT_WORK_TREE="$PWD"
 (unset GIT_WORK_TREE; git init --quiet --bare --template=)
-mkdir -p "$GIT_DIR/info"
-echo '* -text -ident -working-tree-encoding' > "$GIT_DIR/info/attributes"
 echo "$1/objects" > "$GIT_DIR/objects/info/alternates"
 for name in HEAD refs packed-refs shallow; do [ ! -e "$1/$name" ] || cp -R "$1/$name" "$GIT_DIR"; done
 [ -z "$3" ] || git cat-file -e "$2^{tree}" || set -- "$1" ""
@@ -57,4 +57,18 @@ async def _from_history(sandbox: Sandbox, task: TaskSpec, workdir: Path) -> Snap
             remedy = "Give the task a repo_url, or a repo_commit that the folder has."
             raise SetupError(f"{workdir}: cannot tell where the work started. {remedy}\n{done.stderr[-500:]}".strip())
         async with box.download(WORKSPACE) as folder:
-            return await prepare_snapshot(sandbox, task.model_copy(update={"repo_url": str(folder)}))
+            moved = task.model_copy(update={"repo_url": str(folder)})
+            if await in_thread(_has_start_patch, moved, folder):
+                moved = moved.model_copy(update={"start_patch": None})
+            return await prepare_snapshot(sandbox, moved)
+
+
+def _has_start_patch(task: TaskSpec, start: Path) -> bool:
+    """A history that began as a copy of the snapshot has it in its first commit."""
+    if not task.start_patch:
+        return False
+    with bare_repository() as store, suppress(GitError):
+        undo = ("apply", "--reverse", "--check", "--ignore-whitespace")
+        git(start, f"--git-dir={store}", "--work-tree=.", *undo, stdin=task.start_patch.encode())
+        return True
+    return False
