@@ -1,33 +1,29 @@
 """Showing the behaviour that is wrong: some failing tests as examples, and the rest by their titles."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from math import ceil
-from textwrap import dedent
 
 from harness_evaluator.sources.mining.edits import FileEdit, words_of
-from harness_evaluator.sources.mining.outline import MAX_LINE, Definition
+from harness_evaluator.sources.mining.excerpts import around_changes, excerpt, telling_lines
+from harness_evaluator.sources.mining.needs import Needs, fixed_parts
+from harness_evaluator.sources.mining.outline import Definition
 from harness_evaluator.sources.mining.syntax import JAVASCRIPT, Construct
 
 MOST_LINES = 80
 MOST_BY_CHOICE = 3
 """More are shown only where a title would not do."""
-_SHOWN_WHOLE = 25
-_CONTEXT = 3
-_LAST_LINES = 10
-"""Of a table of cases, the end shows what is done with each."""
 _WORDS_OF_A_CLEAR_TITLE = 4
-_PLACEHOLDER = re.compile(r"\$\{[^}]*\}|\$[\w.]+|%[a-z#]|\\.")
-_WATCHES_CALLS = re.compile(r"monkeypatch\.setattr|\bpatch(\.object)?\(|\b(spyOn|stub|mock)\(|\bverify\(")
+_WORD_OF_A_NAME = re.compile(r"[A-Z]+s?(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+_PLACEHOLDER = re.compile(r"\$\{[^}]*\}?|\$[\w.]+|%[a-z#]|\\.")
+_WATCHES_CALLS = re.compile(r"monkeypatch\.setattr|\bpatch(\.object)?\(|\b(spyOn|stub|mock|verify)\(")
 _NUMBER = re.compile(r"(?<![\w.])(?!10+\b)\d[\d_.]*\d\b")
+_HELPERS = (Construct.FUNCTION, Construct.VALUE, Construct.TYPE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, slots=True)
 class ChangedTest:
-    """A test that the commit wrote or changed."""
-
     edit: FileEdit
     definition: Definition
     helpers: Sequence[Definition]
@@ -37,30 +33,41 @@ class ChangedTest:
     def title(self) -> str:
         if self.edit.new.syntax is JAVASCRIPT:
             return ": ".join(self.definition.full_name)
-        words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", self.definition.name)
-        return " ".join(word if word.isupper() else word.lower() for word in words if word.lower() != "test")
+        words = (word for word in _WORD_OF_A_NAME.findall(self.definition.name) if word.lower() != "test")
+        return " ".join(word if word[:2].isupper() else word.lower() for word in words)
+
+    @property
+    def is_new(self) -> bool:
+        return all(each.full_name != self.definition.full_name for each in self.edit.old.definitions)
 
     @property
     def lines(self) -> set[int]:
-        return {number for each in (*self.helpers, self.definition) for number in _telling_lines(self.edit, each)}
+        return {number for each in (*self.helpers, self.definition) for number in telling_lines(self.edit, each)}
 
     def is_called(self, name: str) -> bool:
         """Whether a runner's name for a test stands for this one."""
+        titles = self.definition.full_name
         if self.edit.new.syntax is JAVASCRIPT:
-            return all(
-                part.strip() in name for title in self.definition.full_name for part in _PLACEHOLDER.split(title)
-            )
-        return set(self.definition.full_name) <= words_of(name.partition("[")[0])
+            return all(part.strip() in name for title in titles for part in _PLACEHOLDER.split(title))
+        return set(titles) <= words_of(name.partition("[")[0])
 
-    def title_suffices(self, numbers_of_fix: Collection[str]) -> bool:
-        """Not if it is a bare label, or the test rests on how the fix works, or on a number that it chose."""
-        text, is_new = (
-            self.definition.text,
-            self.definition.full_name not in (t.full_name for t in self.edit.old.definitions),
-        )
-        is_clear = len(self.title.split()) >= _WORDS_OF_A_CLEAR_TITLE and not _PLACEHOLDER.search(self.title)
-        rests_on_detail = _WATCHES_CALLS.search(text) or set(_NUMBER.findall(text)).intersection(numbers_of_fix)
-        return is_new and is_clear and bool(self.definition.name) and not rests_on_detail
+
+@dataclass(frozen=True, slots=True)
+class _Choices:
+    """What the fix chose, and another might have chosen otherwise."""
+
+    numbers: set[str]
+    texts: set[str]
+    stated: Collection[str]
+
+    def leave_title_enough(self, test: ChangedTest) -> bool:
+        """Not if the title is a bare label, or the test rests on one of these, or on how the fix works."""
+        code, name = test.definition.text, test.definition.name
+        is_clear = name and len(test.title.split()) >= _WORDS_OF_A_CLEAR_TITLE and not _PLACEHOLDER.search(name)
+        strings = set(test.edit.new.strings_in(code)).difference(self.stated, [name])
+        has_our_text = any(text in string for string in strings for text in self.texts)
+        has_our_number = not self.numbers.isdisjoint(_NUMBER.findall(code))
+        return bool(is_clear and test.is_new and not (has_our_text or has_our_number or _WATCHES_CALLS.search(code)))
 
 
 @dataclass(slots=True)
@@ -70,105 +77,69 @@ class Behaviour:
     unstated: list[str] = field(default_factory=list)
     """The failing tests that neither stands for."""
 
-    def has_room_for(self, edit: FileEdit, lines: set[int]) -> bool:
-        return sum(map(len, self.shown.values())) + len(lines - self.shown.get(edit, set())) <= MOST_LINES
-
-    def show(self, edit: FileEdit, lines: Iterable[int]) -> None:
-        self.shown.setdefault(edit, set()).update(lines)
+    def show(self, lines: dict[FileEdit, set[int]]) -> bool:
+        """All or nothing. Gives whether there was room."""
+        more = self.shown | {edit: numbers | self.shown.get(edit, set()) for edit, numbers in lines.items()}
+        if has_room := sum(map(len, more.values())) <= MOST_LINES:
+            self.shown = more
+        return has_room
 
     @property
     def examples(self) -> list[str]:
-        return [f"In {edit.path}:\n\n{_fenced(edit, sorted(lines))}" for edit, lines in self.shown.items()]
+        return [f"In {edit.path}:\n\n{excerpt(edit, lines)}" for edit, lines in self.shown.items()]
 
 
 def behaviour_of(
-    tests: Sequence[FileEdit], fix: Sequence[FileEdit], targets: Sequence[str] | None, failed: Collection[str]
+    tests: Sequence[FileEdit], fix: Sequence[FileEdit], needs: Needs, targets: Sequence[str] | None, failed: set[str]
 ) -> Behaviour:
     """`targets` must come to pass; None if the runner gives no names. `failed` are those that ran before the change.
 
     Half of the tests are held back, if their titles say what they check, so that an answer has to be general.
     """
-    changed = [test for edit in tests for test in _changed_tests(edit)]
-    names = {id(test): [name for name in targets or () if test.is_called(name)] for test in changed}
-    wanted = [test for test in changed if names[id(test)] or targets is None]
+    changed = (test for edit in tests for test in _changed_tests(edit))
+    names = {test: [name for name in targets or () if test.is_called(name)] for test in changed}
+    wanted = [test for test in names if names[test] or targets is None]
     numbers = {number for edit in fix for number in _NUMBER.findall(edit.added_code)}
-    behaviour, shown = Behaviour(), 0
-    for test in sorted(wanted, key=lambda test: test.title_suffices(numbers)):
-        may_be_held_back = test.title_suffices(numbers)
-        has_enough = shown >= min(ceil(len(wanted) / 2), MOST_BY_CHOICE)
-        if behaviour.has_room_for(test.edit, test.lines) and not (may_be_held_back and has_enough):
-            behaviour.show(test.edit, test.lines)
-            shown += 1
-        elif may_be_held_back:
-            behaviour.titles.append(test.title)
+    choices, new_names = _Choices(numbers, fixed_parts(fix), needs.wording), {each.name for each in needs.names}
+
+    def importance(test: ChangedTest) -> tuple[bool, bool]:
+        """Where a file did not load, all of its tests count as failing, though the change is about only some."""
+        is_the_point = test.is_new or failed.intersection(names[test]) or new_names & words_of(test.definition.text)
+        return bool(is_the_point), not choices.leave_title_enough(test)
+
+    behaviour, to_show = Behaviour(), min(ceil(len(wanted) / 2), MOST_BY_CHOICE)
+    for test in sorted(wanted, key=importance, reverse=True):
+        is_the_point, needs_showing = importance(test)
+        is_due = to_show > 0 or needs_showing
+        if is_due and (is_the_point or not behaviour.shown) and behaviour.show({test.edit: test.lines}):
+            to_show -= 1
+        elif needs_showing:
+            behaviour.unstated += names[test] if targets else [test.title]
         else:
-            behaviour.unstated += names[id(test)] or [test.title]
+            behaviour.titles.append(test.title)
     # An old test that now fails has new data. One that only failed to load asks for nothing new.
-    unplaced = set(failed).difference(*names.values())
-    if (unplaced or not wanted) and not _show_data(behaviour, tests):
+    unplaced = failed.difference(*names.values())
+    if (unplaced or not wanted) and not ((data := _changed_data(tests)) and behaviour.show(data)):
         behaviour.unstated += sorted(unplaced)
     return behaviour
 
 
 def _changed_tests(edit: FileEdit) -> Iterator[ChangedTest]:
     changed = set(edit.changed)
-    helpers = [each for each in edit.changed if each.construct in (Construct.FUNCTION, Construct.VALUE, Construct.TYPE)]
     for test in edit.tests:
-        words, is_in_a_loop = words_of(test.text), not test.name or "${" in test.name
-        used = [each for each in helpers if each.name in words or (is_in_a_loop and each.owners == test.owners)]
-        # Not another class's attribute, nor the class that the test is in.
-        used = [
-            each for each in used if test.owners[: len(each.owners)] == each.owners and each.name not in test.owners
-        ]
+        in_reach = (each for each in edit.changed if test.owners[: len(each.owners)] == each.owners)
+        helpers = [each for each in in_reach if each.construct in _HELPERS and each.name not in test.owners]
+        words = words_of("\n".join(edit.new.bare[number] for number in telling_lines(edit, test)))
+        used = [each for each in helpers if each.name in words]
         if test in changed or any(each.construct is Construct.VALUE for each in used):
             yield ChangedTest(edit, test, used)
 
 
-def _telling_lines(edit: FileEdit, definition: Definition) -> list[int]:
-    """All of a short one. Of a long one, its start, what is new in it, and its end. Comments may tell the fix."""
-    lines = [number for number in definition.lines if edit.new.code[number].strip()]
-    if len(lines) <= _SHOWN_WHOLE:
-        return lines
-    return sorted(
-        {
-            *lines[:2],
-            *_around(edit, set(lines)),
-            *lines[-_LAST_LINES * (definition.construct is Construct.TEST) or -1 :],
-        }
-    )
-
-
-def _around(edit: FileEdit, lines: set[int]) -> set[int]:
-    """The new ones among these lines, with their neighbours."""
-    added = lines.intersection(edit.added)
-    return lines & {number + step for number in added for step in range(-_CONTEXT, _CONTEXT + 1)}
-
-
-def _show_data(behaviour: Behaviour, tests: Sequence[FileEdit]) -> bool:
-    """Show what changed outside any test. Gives whether there is such a change, and all of it fits."""
-    changes = {}
+def _changed_data(tests: Sequence[FileEdit]) -> dict[FileEdit, set[int]]:
+    """The changes that are in no test and no import."""
+    found = {}
     for edit in tests:
-        known = (each for each in edit.new.definitions if each.construct in (Construct.TEST, Construct.IMPORT))
-        outside = set(range(len(edit.lines))).difference(*(each.lines for each in known))
-        if lines := _around(edit, outside) - behaviour.shown.get(edit, set()):
-            changes[edit] = lines
-    if not changes or sum(map(len, (*changes.values(), *behaviour.shown.values()))) > MOST_LINES:
-        return False
-    for edit, lines in changes.items():
-        behaviour.show(edit, lines)
-    return True
-
-
-def _fenced(edit: FileEdit, numbers: Sequence[int]) -> str:
-    source = edit.new.code if edit.is_code else edit.lines
-    numbers = [number for number in numbers if source[number].strip()] or numbers
-    lines = [source[numbers[0]]]
-    for previous, number in pairwise(numbers):
-        if any(line.strip() for line in source[previous + 1 : number]):
-            lines.append(re.sub(r"\S.*", "...", source[number]))
-        elif any(not line.strip() for line in edit.lines[previous + 1 : number]):
-            lines.append("")
-        lines.append(source[number])
-    text = dedent("\n".join(line[:MAX_LINE].rstrip() for line in lines))
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", text))])
-    return f"{fence}\n{text}\n{fence}\n"
+        known = (each.lines for each in edit.new.definitions if each.construct in (Construct.TEST, Construct.IMPORT))
+        if lines := around_changes(edit, set(range(len(edit.lines))).difference(*known)):
+            found[edit] = lines
+    return found

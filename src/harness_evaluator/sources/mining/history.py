@@ -30,6 +30,9 @@ _PROSE = re.compile(
     r"|(^|/)(change(s|log)|history|news|release.?notes|authors|contributors|readme)(\.(md|rst|txt|adoc))?$",
     re.IGNORECASE,
 )
+_OF_A_LONG_LIVED_BRANCH = re.compile(
+    r"Merge (remote-tracking )?(branch )?['`]?(\w+/)?(stable|main|master|develop|release[\w./-]*|[\d.]+x)['`]?( |$)"
+)
 _MAY_HOLD_TESTS = re.compile(r"\.rs$")
 
 
@@ -88,12 +91,19 @@ class Commit:
         return files > MAX_FILES or self.size > MAX_SOURCE_LINES
 
     @property
+    def joins_branches(self) -> bool:
+        """It brings in a long-lived branch, and so many changes that have nothing to do with each other."""
+        return len(self.parents) > 1 and bool(_OF_A_LONG_LIVED_BRANCH.match(self.subject))
+
+    @property
     def unsuitable(self) -> str | None:
         """Why it can make no task, as far as its paths and size show."""
         if not self.parents:
             return "has no parent: it is the first commit, or the clone is shallow"
         if not (self.paths(FileKind.TEST) or self.with_inline_tests):
             return "changes no tests"
+        if self.joins_branches:
+            return "merges a whole branch, whose own commits are tried"
         if not self.code:
             return "changes no source code"
         return f"changes over {MAX_SOURCE_LINES} lines of source or {MAX_FILES} files" if self.too_large else None
@@ -154,7 +164,8 @@ class GitHistory:
         for start in range(0, len(listed), _COMMITS_PER_READ):
             for commit in self._described(listed[start : start + _COMMITS_PER_READ]):
                 yield self._with_inline_tests(commit)
-                if len(commit.parents) > 1 and commit.too_large and depth < _MAX_MERGE_DEPTH:
+                is_several = commit.joins_branches or (len(commit.parents) > 1 and commit.too_large)
+                if is_several and depth < _MAX_MERGE_DEPTH:
                     yield from self.commits([*bounds, f"^{commit.parents[0]}"], folders, commit.parents[1], depth + 1)
 
     def _described(self, ids: Sequence[str]) -> list[Commit]:

@@ -1,12 +1,12 @@
 """What a commit's authors asked for, without their bookkeeping or their account of how they did it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 
 from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
 
-MAX_MERGED_MESSAGES = 10
-MAX_CHARACTERS = 2000
+MAX_MERGED_MESSAGES = 3
+MAX_CHARACTERS = 1500
 _DISTINCTIVE_LENGTH = 16
 """A line of the fix that is this long is not quoted by chance."""
 
@@ -19,10 +19,15 @@ _NOISE = re.compile(
 )
 _POINTER = re.compile(r" *\([#!]\d+\)| *https?://\S+/(pull|merge_requests|commit)/\w+\S*|<!--.*?-->", re.DOTALL)
 _BLOCK = re.compile(r"(?ms)^```.*?^```|^#+ [^\n]*|(?:^(?!```|#+ )[^\n]+\n?)+")
-_HEADING = re.compile(r"#+ (.*)|\*\*([^*\n]*)\*\*:?")
+_HEADING = re.compile(r"#+ .*|\*\*[^*\n]*\*\*:?")
 _ABOUT_THE_WORK = re.compile(
     r"\b(fix|solution|changes?|changed|implementation|approach|how|tests?|testing|verif\w+|validation|check\w*)\b",
     re.IGNORECASE,
+)
+_SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
+_TO_THE_REVIEWER = re.compile(r"\bI\b(?!/)|^<details|^Bumps |^Follow-up |^Depends on |\b[Nn]ew tests?\b")
+_HOUSEKEEPING = re.compile(
+    r"(chore|style|ci|docs?|build|tests?|lint|refactor|revert|bump|(prepare )?release)\b", re.IGNORECASE
 )
 _CHORE = re.compile(
     r"\b(lint\w*|typos?|comments?|format\w*|docs?|readme|review|tests?|ci|wip|refactor\w*|clean ?up|chore|style|revert"
@@ -68,27 +73,40 @@ class FixDetails:
 
 
 def request(messages: Sequence[str], fix: FixDetails) -> str:
-    """The title, and the paragraphs that say what is wanted. A merge's message is followed by its commits'."""
+    """The title, and what the authors said before they came to their work. A merge's commits follow its own message."""
+    own, *others = (_POINTER.sub("", _NOISE.sub("", message)).strip() for message in messages)
+    own, *squashed = _SQUASHED.split(own)
+    others = [message for message in (*squashed, *others) if not _is_aside(message.partition("\n")[0])]
     paragraphs: dict[str, str] = {}
-    for message in messages[: 1 + MAX_MERGED_MESSAGES]:
-        for paragraph in _outside_accounts(_BLOCK.findall(_POINTER.sub("", _NOISE.sub("", message)))):
-            is_chore = "\n" not in paragraph and len(paragraph) < 80 and _CHORE.search(paragraph)
-            is_wanted = not (is_chore or fix.is_dictated_by(paragraph) or says_little(paragraph))
+    # Many commits are a diary, in which the later ones undo the earlier.
+    for message in (own, *others[: 1 if len(others) > MAX_MERGED_MESSAGES else None]):
+        for paragraph in _BLOCK.findall(message):
+            paragraph = paragraph.strip()
             has_room = sum(map(len, paragraphs.values())) + len(paragraph) <= MAX_CHARACTERS
-            if not paragraphs or (is_wanted and has_room):  # a merge repeats its title
-                paragraphs.setdefault(re.sub(r"#\d+|\W", "", paragraph.lower()), paragraph[:MAX_CHARACTERS])
+            if paragraphs and (_is_account(paragraph) or fix.is_dictated_by(paragraph) or not has_room):
+                break
+            if not _HEADING.fullmatch(paragraph):  # a merge repeats its title
+                paragraphs.setdefault(
+                    re.sub(r"^\w+(\(.*?\))?:|#\d+|\W", "", paragraph.lower()), paragraph[:MAX_CHARACTERS]
+                )
     return "\n\n".join(paragraphs.values())
 
 
-def _outside_accounts(blocks: Iterable[str]) -> Iterator[str]:
-    """Leaves out headings, and all that stands under one such as "Solution" or "Test plan"."""
-    is_account = False
-    for block in filter(None, map(str.strip, blocks)):
-        if heading := _HEADING.fullmatch(block):
-            is_account = bool(_ABOUT_THE_WORK.search(heading[1] or heading[2] or ""))
-        elif not is_account:
-            yield block
+def _is_aside(subject: str) -> bool:
+    return bool(_CHORE.search(subject)) or says_little(subject)
+
+
+def _is_account(paragraph: str) -> bool:
+    """A heading such as "Solution" or "Test plan", or a word to the reviewer."""
+    heading = _HEADING.match(paragraph)
+    return bool((heading and _ABOUT_THE_WORK.search(heading[0])) or _TO_THE_REVIEWER.search(paragraph))
+
+
+def is_housekeeping(text: str) -> bool:
+    """Its title is about something other than the behaviour that its tests check."""
+    return bool(_HOUSEKEEPING.match(text))
 
 
 def says_little(text: str) -> bool:
-    return sum(not _EMPTY_WORDS.fullmatch(word) for word in re.findall(r"\w+", text.lower())) < 2
+    words = re.findall(r"[A-Z]?[^\WA-Z_]+|[A-Z]+", text)
+    return sum(not _EMPTY_WORDS.fullmatch(word.lower()) for word in words) < 2

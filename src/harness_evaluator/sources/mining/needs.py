@@ -2,7 +2,8 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
 from harness_evaluator.sources.mining.outline import Definition
@@ -11,101 +12,109 @@ from harness_evaluator.sources.mining.syntax import JAVASCRIPT, PYTHON, Construc
 from harness_evaluator.tasks.trees import Tree
 
 _CONSTRUCTORS = ("__init__", "constructor")
-_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[-+#\d.]*[a-z]|\\n")
-_PHRASE = re.compile(r"(?=.*\w \w).{8,300}|--\w[\w-]+")
-_AS_A_NAME = re.compile(r"""(?<=[.'"])(\w{3,})\b|\b(\w{3,})(?= ?[:=](?!=))""")
+_PLACEHOLDER = re.compile(r"\$?\{[^{}]*\}|%[-+#\d.]*[a-z]")
+_WILDCARD = re.compile(r"\.[*+]\??|\\[dsw][*+]")
+_PHRASE = re.compile(r"(?=.*\w:? \w).{8,300}|--\w[\w-]+")
+_AS_A_NAME = re.compile(r"""(?<=[.'"])\w{3,}\b|\b\w{3,}(?= ?[:=](?!=))""")
 """An attribute, a key, an option or a keyword."""
 _MOST_WORDS = 30
 
 
-def new_names(fix: Sequence[FileEdit], tests: Sequence[FileEdit]) -> list[str]:
-    """What the change adds and the tests use. Each is a line with its signature and its file, and no body."""
-    used = words_of(_new_test_code(tests))
-    used -= {
-        each.name
-        for edit in tests
-        for each in edit.changed
-        if not each.owners and each.construct is not Construct.GROUP
+@dataclass(frozen=True, slots=True)
+class NewName:
+    name: str
+    description: str
+    """Its signature and its file, and nothing of its body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    names: Sequence[NewName]
+    words: Sequence[str]
+    """Options, keys and the like that both the fix and the tests have, and the repository had nowhere."""
+    wording: Sequence[str]
+    """The texts that the tests expect, and that the fix is the first to say, such as the message of an error."""
+
+
+def needs_of(tests: Sequence[FileEdit], fix: Sequence[FileEdit], start: Tree) -> Needs:
+    code = "\n".join(edit.new.bare[number] for edit in tests if edit.is_code for number in edit.added)
+    own = {
+        each.name for edit in tests for each in edit.changed if each.construct is Construct.FUNCTION and not each.owners
     }
-    lines = []
-    for edit in fix:
-        needed = [each for each in _new_or_resigned(edit) if _is_used(each, edit, used)]
-        lines += [_described(each, edit.path) for each in needed]
-        if edit.new.syntax is not PYTHON or edit.path.endswith("__init__.py"):
-            exported = (edit.new.exported - edit.old.exported) & used - {each.name for each in needed}
-            lines += [f"`{name}`, exported by {edit.path}" for name in sorted(exported)]
-        if edit.after and not edit.before and not needed and _module_name(edit.path) in used:
-            lines.append(f"the module {edit.path}")
-    return list(dict.fromkeys(lines))
+    imported = words_of(
+        " ".join(each.text for edit in tests for each in edit.changed if each.construct is Construct.IMPORT)
+    )
+    names = (name for edit in fix for name in _new_names(edit, (words_of(code) | imported) - own, code))
+    return Needs(list(dict.fromkeys(names)), _new_words(tests, fix, start), _new_wording(tests, fix))
 
 
-def _new_or_resigned(edit: FileEdit) -> Iterator[Definition]:
-    known = {(each.full_name, _plain(each.signature)) for each in edit.old.definitions}
-    values = {each.full_name for each in edit.old.definitions if each.construct is Construct.VALUE}
-    for each in edit.changed:
-        is_known = (each.full_name, _plain(each.signature)) in known or (
-            "(" not in each.signature and each.full_name in values
-        )
-        if each.name and each.visibility is not Visibility.UNREACHABLE and not is_known:
-            yield each
+def _new_names(edit: FileEdit, used: set[str], code: str) -> Iterator[NewName]:
+    # Of overloads, the last is the implementation.
+    last = {(each.full_name, each.construct): each for each in edit.changed} if edit.new.syntax is PYTHON else None
+    needed = [each for each in (last.values() if last else edit.changed) if _is_needed(each, edit, used, code)]
+    for each in needed:
+        owner = f" of `{'.'.join(each.owners)}`," if each.owners else ""
+        yield NewName(each.name, f"`{each.signature}`{owner} in {edit.path}")
+    if edit.new.syntax is not PYTHON or edit.path.endswith("__init__.py"):
+        exported = (edit.new.exported - edit.old.exported) & used - {each.name for each in needed}
+        yield from (NewName(name, f"`{name}`, exported by {edit.path}") for name in sorted(exported))
+    module = posixpath.basename(re.sub(r"(/(__init__|index|mod))?\.\w+$", "", edit.path))
+    if edit.after and not edit.before and not needed and module in used:
+        yield NewName(module, f"the module {edit.path}")
 
 
-def _plain(signature: str) -> str:
-    return re.sub(r"""[\s'"]""", "", signature)
-
-
-def _is_used(definition: Definition, edit: FileEdit, used: set[str]) -> bool:
-    if (
-        definition.owners[-1] if definition.name in _CONSTRUCTORS and definition.owners else definition.name
-    ) not in used:
+def _is_needed(definition: Definition, edit: FileEdit, used: set[str], code: str) -> bool:
+    name = definition.owners[-1] if definition.name in _CONSTRUCTORS and definition.owners else definition.name
+    if name not in used or definition.visibility is not Visibility.PUBLIC:
+        return False
+    if definition.signature.startswith(("self.", "this.")) and not re.search(rf"\.{name}\b", code):
         return False
     old = [each.signature for each in edit.old.definitions if each.full_name == definition.full_name]
-    if old and edit.new.syntax in (PYTHON, JAVASCRIPT):  # where a caller may be blind to a change of types
-        parameters, before = _parameters(definition.signature), _parameters(old[0])
-        return bool(parameters - before) and (edit.new.syntax is JAVASCRIPT or bool((parameters - before) & used))
-    return True
+    if not old:
+        return True
+    if "(" not in definition.signature and definition.construct is Construct.VALUE:
+        return False
+    if edit.new.syntax not in (PYTHON, JAVASCRIPT):
+        return definition.signature not in old
+    # Here a caller is blind to a change of types. In Python it may be to a new parameter too, if that has a default.
+    new = _parameters([definition.signature]) - _parameters(old)
+    is_optional = edit.new.syntax is PYTHON and all(
+        re.search(rf"\b{each}\b[^,]*=", definition.signature) for each in new
+    )
+    return bool(new & used if is_optional else new)
 
 
-def _parameters(signature: str) -> set[str]:
-    return set(re.findall(r"[(,] ?[*.]*(\w+)", signature))
+def _parameters(signatures: Iterable[str]) -> set[str]:
+    return {name for each in signatures for name in re.findall(r"[(,] ?[*.]*(\w+)", re.sub(r"\[.*?\]|<.*?>", "", each))}
 
 
-def _described(definition: Definition, path: str) -> str:
-    owner = f" of `{'.'.join(definition.owners)}`," if definition.owners else ""
-    return f"`{definition.signature}`{owner} in {path}"
-
-
-def _module_name(path: str) -> str:
-    return posixpath.basename(re.sub(r"(/(__init__|index|mod))?\.\w+$", "", path))
-
-
-def new_words(fix: Sequence[FileEdit], tests: Sequence[FileEdit], start: Tree) -> list[str]:
-    """Options, keys and the like that both the fix and the tests have, and the repository had nowhere."""
-    in_tests = {one or other for one, other in _AS_A_NAME.findall(_new_test_code(tests))}
-    shared = in_tests & words_of("\n".join(edit.added_code for edit in fix))
+def _new_words(tests: Sequence[FileEdit], fix: Sequence[FileEdit], start: Tree) -> list[str]:
+    shared = set(_AS_A_NAME.findall(_added_code(tests))) & words_of(_added_code(fix))
     shared -= words_of("\n".join(text_of(edit.before) for edit in (*fix, *tests)))
-    candidates = sorted(word for word in shared if not word[0].isdigit())[:_MOST_WORDS]
+    candidates = sorted(word for word in shared if word[0].isalpha())[:_MOST_WORDS]
     return [word for word in candidates if not files_with(start, [word], "-w")]
 
 
-def new_wording(fix: Sequence[FileEdit], tests: Sequence[FileEdit]) -> list[str]:
-    """The texts that the tests expect, and that the fix is the first to say, such as the message of an error."""
-    said = {part.strip() for edit in fix for text in _new_strings(edit) for part in _PLACEHOLDER.split(text)}
+def _new_wording(tests: Sequence[FileEdit], fix: Sequence[FileEdit]) -> list[str]:
     said_before = "\n".join(text_of(edit.before) for edit in fix)
-    phrases = [part for part in said if _PHRASE.fullmatch(part) and part not in said_before]
-    expected = {text.strip() for edit in tests for text in _new_strings(edit)}
+
+    def new_phrases(parts: Iterable[str]) -> list[str]:
+        plain = (part.replace("\\", "").strip("^$ ") for part in parts)
+        return [part for part in plain if _PHRASE.fullmatch(part) and part not in said_before]
+
+    said = new_phrases(line for part in fixed_parts(fix) for line in part.split("\\n"))
+    expected = {text.strip() for edit in tests for text in _new_strings(edit) if _PHRASE.fullmatch(text.strip())}
     expected -= {each.name for edit in tests for each in edit.new.definitions}
-    found = {text for text in filter(_PHRASE.fullmatch, expected) if _overlaps(text, phrases, said_before)}
-    elsewhere = _new_test_code(tests)  # such as a file of expected output
-    found |= {part for part in phrases if part in elsewhere and not any(part in text for text in found)}
-    return sorted(found)
+    # A test may match a part of a message, or a pattern for it.
+    patterns = {text: new_phrases(_WILDCARD.split(text)) for text in expected}
+    found = {text for text, parts in patterns.items() if any(a in b or b in a for a in parts for b in said)}
+    anywhere = _added_code(tests)  # such as a file of expected output
+    return sorted(found | {part for part in said if part in anywhere and not any(part in text for text in found)})
 
 
-def _overlaps(expected: str, phrases: Sequence[str], said_before: str) -> bool:
-    """A test may match a part of a message, or a pattern for it."""
-    parts = [part.replace("\\", "").strip("^$ ") for part in re.split(r"\.[*+]\??|\\[dsw][*+]", expected)]
-    parts = [part for part in parts if _PHRASE.fullmatch(part) and part not in said_before]
-    return any(part in phrase or phrase in part for part in parts for phrase in phrases)
+def fixed_parts(fix: Sequence[FileEdit]) -> set[str]:
+    """Of the strings that the fix adds, without what is filled into them."""
+    return {part for edit in fix for text in _new_strings(edit) for part in _PLACEHOLDER.split(text) if part.strip()}
 
 
 def _new_strings(edit: FileEdit) -> set[str]:
@@ -113,5 +122,5 @@ def _new_strings(edit: FileEdit) -> set[str]:
     return new - old
 
 
-def _new_test_code(tests: Sequence[FileEdit]) -> str:
-    return "\n".join(edit.added_code for edit in tests)
+def _added_code(edits: Sequence[FileEdit]) -> str:
+    return "\n".join(edit.added_code for edit in edits)

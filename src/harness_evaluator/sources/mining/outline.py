@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness_evaluator.sources.mining.syntax import JAVASCRIPT, Construct, Syntax, Visibility
 
@@ -27,6 +27,10 @@ class Definition:
     visibility: Visibility
     lines: range
     """From 0, with its attributes and the comment above it."""
+    head: int
+    """The line that has its name."""
+    enclosing: tuple[int, ...]
+    """The first lines of the classes, groups and loops that it is in."""
     text: str
     """Without comments."""
 
@@ -45,6 +49,14 @@ class _Statement:
     inside: list["_Statement"] = field(default_factory=list)
 
 
+@dataclass(frozen=True, slots=True)
+class _Scope:
+    owners: tuple[str, ...] = ()
+    enclosing: tuple[int, ...] = ()
+    type: Definition | None = None
+    is_local: bool = False
+
+
 class Outline:
     def __init__(self, syntax: Syntax, text: str) -> None:
         self.syntax = syntax
@@ -56,7 +68,7 @@ class Outline:
         """The lines, without comments or what is in strings."""
         statements = _statements(self.bare)
         self.exported = {word for each in statements for word in self._exported_by(each)}
-        self.definitions = list(self._definitions(statements, (), None, is_local=False))
+        self.definitions = list(self._definitions(statements, _Scope()))
 
     def strings_in(self, code: str) -> list[str]:
         """Without their quotes."""
@@ -69,42 +81,52 @@ class Outline:
         text = " ".join(self.code[statement.head : statement.end])
         return re.findall(r"\w+", re.sub(r"\bfrom \S+|\b(import|export|pub use|as)\b", "", text))
 
-    def _definitions(
-        self, statements: Sequence[_Statement], owners: tuple[str, ...], type_line: str | None, *, is_local: bool
-    ) -> Iterator[Definition]:
+    def _definitions(self, statements: Sequence[_Statement], scope: _Scope) -> Iterator[Definition]:
         syntax = self.syntax
-        forms = syntax.inner if is_local else (*syntax.forms, *(syntax.members if type_line else ()))
+        forms = syntax.inner if scope.is_local else (*syntax.forms, *(syntax.members if scope.type else ()))
         for statement in statements:
             line = _INLINE_ATTRIBUTES.sub("", self.bare[statement.head].strip()[:MAX_LINE])
             found = next(((kind, match[1]) for kind, form in forms if (match := re.match(form, line))), None)
+            inside = replace(scope, enclosing=(*scope.enclosing, statement.head))
             if not found or _ATTRIBUTE.match(line):
-                yield from self._definitions(statement.inside, owners, type_line, is_local=is_local)
+                yield from self._definitions(statement.inside, inside)
                 continue
-            yield (definition := self._definition(statement, *found, owners, line, type_line or ""))
+            yield (definition := self._definition(statement, *found, line, scope))
             if definition.construct in (Construct.TYPE, Construct.GROUP):
-                inside = line if definition.construct is Construct.TYPE else None
-                within = definition.full_name if definition.name else owners
-                yield from self._definitions(statement.inside, within, inside, is_local=False)
+                owners = definition.full_name if definition.name else scope.owners
+                own_type = definition if definition.construct is Construct.TYPE else None
+                yield from self._definitions(statement.inside, _Scope(owners, inside.enclosing, own_type))
             elif definition.construct is not Construct.TEST:
-                yield from self._definitions(statement.inside, owners, type_line, is_local=True)
+                yield from self._definitions(statement.inside, replace(inside, is_local=True))
 
-    def _definition(
-        self, statement: _Statement, construct: Construct, name: str, owners: tuple[str, ...], line: str, type_line: str
-    ) -> Definition:
+    def _definition(self, statement: _Statement, kind: Construct, name: str, line: str, scope: _Scope) -> Definition:
         first, text = statement.first, "\n".join(self.code[statement.first : statement.end])
         attributes = " ".join(self.bare[first : statement.head + 1])
-        if construct is Construct.FUNCTION and re.search(self.syntax.test_mark, attributes):
-            construct = Construct.TEST
-        if self.syntax is JAVASCRIPT and construct in (Construct.TEST, Construct.GROUP):
+        if kind is Construct.FUNCTION and re.search(self.syntax.test_mark, attributes):
+            kind = Construct.TEST
+        if self.syntax is JAVASCRIPT and kind in (Construct.TEST, Construct.GROUP):
             name = title[2] if (title := _TITLE.search(text.lstrip())) else ""
-        visibility = self.syntax.visibility(name, line, type_line)
-        if visibility is Visibility.UNREACHABLE and name in self.exported:
-            visibility = Visibility.PRIVATE if name.startswith("_") else Visibility.PUBLIC
         while first and self._original[first - 1].strip() and not self.bare[first - 1].strip():
             first -= 1
         return Definition(
-            construct, name, owners, self._signature(statement), visibility, range(first, statement.end), text
+            construct=kind,
+            name=name,
+            owners=scope.owners,
+            signature=self._signature(statement),
+            visibility=self._visibility(name, line, scope.type),
+            lines=range(first, statement.end),
+            head=statement.head,
+            enclosing=scope.enclosing,
+            text=text,
         )
+
+    def _visibility(self, name: str, line: str, owner: Definition | None) -> Visibility:
+        own = self.syntax.visibility(name, line, owner.signature if owner else "")
+        if own is Visibility.UNREACHABLE and name in self.exported:
+            return Visibility.PRIVATE if name.startswith("_") else Visibility.PUBLIC
+        # Tests may reach such a member through something public, but cannot count on its type.
+        is_hidden = own is Visibility.PUBLIC and owner and owner.name.startswith("_")
+        return Visibility.UNREACHABLE if is_hidden else own
 
     def _signature(self, statement: _Statement) -> str:
         """Its start, up to its body or its value."""

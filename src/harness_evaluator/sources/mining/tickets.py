@@ -13,7 +13,8 @@ from harness_evaluator.providers import vendor_of
 from harness_evaluator.providers.client import CallError, ask
 from harness_evaluator.providers.upstream import Upstream, upstream_for
 from harness_evaluator.sources.mining.message import FixDetails
-from harness_evaluator.sources.mining.prompt import Needs
+from harness_evaluator.sources.mining.needs import Needs
+from harness_evaluator.sources.mining.prompt import with_needs
 from harness_evaluator.store.totals import cost_of
 
 MAX_PATCH_CHARACTERS = 40_000
@@ -82,7 +83,7 @@ class TicketWriter:
             if not text or fix.is_quoted_in(text):
                 complaint = _QUOTED_THE_FIX if text else ""
                 continue
-            ticket = await self._checked(needs.after(f"{text}\n"), task)
+            ticket = await self._checked(with_needs(f"{text}\n", needs), task)
             if not ticket.unstated:
                 break
             complaint = _LEFT_THINGS_OUT + _tagged(missing=ticket.missing)

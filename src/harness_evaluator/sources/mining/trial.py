@@ -12,12 +12,12 @@ from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
-from harness_evaluator.sources.mining import needs
 from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project
 from harness_evaluator.sources.mining.edits import FileEdit, files_of
 from harness_evaluator.sources.mining.examples import behaviour_of
 from harness_evaluator.sources.mining.history import Commit, GitHistory, is_code
 from harness_evaluator.sources.mining.message import FixDetails, request
+from harness_evaluator.sources.mining.needs import needs_of
 from harness_evaluator.sources.mining.private import without_private_tests
 from harness_evaluator.sources.mining.procedures import (
     MiningOptions,
@@ -27,7 +27,7 @@ from harness_evaluator.sources.mining.procedures import (
     package_under_test,
     procedures,
 )
-from harness_evaluator.sources.mining.prompt import Needs, flags, prompt
+from harness_evaluator.sources.mining.prompt import flags, prompt
 from harness_evaluator.sources.mining.split import split
 from harness_evaluator.sources.mining.spread import SMALL_LINES
 from harness_evaluator.sources.mining.tickets import TicketWriter
@@ -184,12 +184,11 @@ class TaskMaker:
         tests, fix = candidate.tests, candidate.fix
         details = FixDetails(fix, tests)
         asked = request(candidate.messages, details)
-        words = await in_thread(needs.new_words, fix, tests, candidate.project.tree)
-        needed = Needs(needs.new_names(fix, tests), words, needs.new_wording(fix, tests))
+        needed = await in_thread(needs_of, tests, fix, candidate.project.tree)
         task = task.model_copy(update={"name": asked.partition("\n")[0][:100] or task.id})
         if not self.writer:
             failed = set(task.fail_to_pass or ()).intersection(untouched.named(TestStatus.FAILED))
-            behaviour = await in_thread(behaviour_of, tests, fix, task.fail_to_pass, failed)
+            behaviour = await in_thread(behaviour_of, tests, fix, needed, task.fail_to_pass, failed)
             if behaviour.unstated and not (behaviour.examples or behaviour.titles):
                 raise Dropped(_UNSTATED, some(behaviour.unstated))
             keys = {"task_prompt": prompt(asked, behaviour, needed), "flags": tuple(flags(asked, behaviour, details))}
