@@ -29,20 +29,24 @@ class Tools:
     """The folder of the npm package."""
 
 
-async def find_tools() -> Tools:
+def default_python() -> Path:
     python = _real("python3", SYSTEM_PATH)
     minor = re.fullmatch(r"python3\.(\d+)", python.name) if python else None
     if not (python and in_system(python) and minor and int(minor[1]) >= 11):
         python = Path(sys.executable).resolve()
         if not python.is_relative_to(Path(sys.base_prefix).resolve()):
             python = Path(sys.base_prefix, "bin", f"python3.{sys.version_info.minor}").resolve()
+    return python
+
+
+async def find_tools() -> Tools:
     node = _real("node")
     if node and not in_system(node):
         with suppress(SandboxError):  # version managers put a shim on PATH
             node = Path((await ask_shim("exec node -p process.execPath")).strip())
     homes = [node.parent.parent / "lib/node_modules/npm"] if node else []
     homes += [script.parent.parent] if (script := _real("npm")) else []
-    return Tools(python, node, next((home for home in homes if (home / "bin/npm-cli.js").exists()), None))
+    return Tools(default_python(), node, next((home for home in homes if (home / "bin/npm-cli.js").exists()), None))
 
 
 def _real(name: str, path: str | None = None) -> Path | None:

@@ -50,6 +50,7 @@ _BUILDERS = (
 _PIP = r"(\S*python[\d.]* +-m +|uv +|\S*/)?pip3? +(install|sync)|(uv|pdm) +sync|(poetry|pdm|pipenv) +install"
 _PYTHON_INSTALL = rf"{_PIP}|\S*python[\d.]* +setup\.py +(develop|install)"
 _NODE_INSTALL = r"(npm|pnpm|yarn|bun)( +-\S+( +[\w./]+)?)* +(install|ci|i|add)|yarn( +--\S+)*$"
+_NO_HOOKS = re.compile(r"--ignore-scripts|--mode=skip-build")
 _OTHER_INSTALL = (
     r"go +(mod|get|install +\S+@)|cargo +fetch|(apt|apt-get|apk|conda|gem|bundle|rustup|corepack|curl|wget)"
 )
@@ -80,6 +81,9 @@ class BuildInputs:
     paths: frozenset[str]
     """Files and folders."""
     patterns: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return bool(self.endings or self.paths)
 
     def __contains__(self, path: str) -> bool:
         if path.endswith(self.endings) or within(path, self.paths):
@@ -141,7 +145,7 @@ def _is_package_script(script: Script) -> bool:
 
 def _install_hooks(tree: Tree, script: Script) -> str:
     """A command that runs what a package manager runs after it has installed."""
-    if not any(re.match(_NODE_INSTALL, step) and "--ignore-scripts" not in step for step in _steps(script.text)):
+    if not any(re.match(_NODE_INSTALL, step) and not _NO_HOOKS.search(step) for step in _steps(script.text)):
         return ""
     has_workspaces = '"workspaces"' in _text(tree, "package.json") or "pnpm-workspace.yaml" in tree.tracked
     gyp = any(path in tree.tracked for path in _paths_in(script, "binding.gyp"))

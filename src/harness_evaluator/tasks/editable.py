@@ -56,6 +56,20 @@ def make_editable(folder: Path) -> None:
     pip("install", "--force-reinstall", "--no-deps", "-e", folder)
 
 
+def replace_releases(projects: Any) -> None:
+    """A dependency may have brought a release of one of the repository's own projects, which could hold the answer."""
+    local = {info for info, _, _ in local_installs()}
+    for info in sorted(set(SITE.glob("*.dist-info")) - local):
+        name = re.sub(r"[_.]+", "-", info.name.partition("-")[0]).lower()
+        if name in projects and name != "pip":
+            folder = REPOSITORY / projects[name]
+            pip("uninstall", "--quiet", "--yes", name)
+            try:
+                make_editable(folder)
+            except subprocess.CalledProcessError:
+                (SITE / (name + ".pth")).write_text(str(folder / "src") + "\n" + str(folder) + "\n")
+
+
 def drop_description(metadata: Path) -> None:
     """It is the README, and often the changelog, of whichever commit was set up first."""
     metadata.write_bytes(metadata.read_bytes().partition(b"\n\n")[0] + b"\n")
@@ -119,7 +133,9 @@ def build_options(arguments: Any) -> Any:
             yield argument
 
 
-def finish_set_up(extension_projects: Any) -> None:
+def finish_set_up(arguments: Any) -> None:
+    own_projects, *extension_projects = arguments
+    replace_releases(json.loads(own_projects))
     if extension_projects:
         WHEELS.mkdir(exist_ok=True)
         installed = {folder for _, folder, _ in local_installs()}

@@ -60,7 +60,7 @@ pip() {
 # What a package manager runs of the project's own, once the packages are there.
 node_install() {
     fetched
-    case " $* " in *" --ignore-scripts "* | *" -g "* | *" --global "*) exit 0 ;; esac
+    case " $* " in *" --ignore-scripts "* | *" --mode=skip-build "* | *" -g "* | *" --global "*) exit 0 ;; esac
     while [ $# -gt 0 ]; do
         case $1 in
         -C | --prefix | --cwd | --dir) cd "$2" || exit ;;

@@ -5,8 +5,9 @@ The set-up runs once, in a box with a network.
 
 import json
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -18,28 +19,32 @@ from harness_evaluator.sandbox import HOME, WORKSPACE, Box, BoxSpec, Command, Fi
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
 from harness_evaluator.sandbox.cache import digest
 from harness_evaluator.sandbox.cached import DamagedError, are_intact
-from harness_evaluator.sandbox.install import bun, require_images, run_step
+from harness_evaluator.sandbox.install import DOWNLOADS, require_images, run_step
 from harness_evaluator.sandbox.registries import RegistrySettings
-from harness_evaluator.sandbox.toolchains import remedy_for, share
+from harness_evaluator.sandbox.toolchains import HostToolchain, remedy_for, share
 from harness_evaluator.tasks import build_tools, repositories
 from harness_evaluator.tasks.build_tools import BUILD_TOOLS, BuildTool
 from harness_evaluator.tasks.builds import extension_projects
+from harness_evaluator.tasks.dates import cutoff_env, day_for_pytest, lacks_upload_times
 from harness_evaluator.tasks.folders import list_files, parents, read_file
-from harness_evaluator.tasks.installs import inputs
+from harness_evaluator.tasks.installs import inputs, is_locked, locks_pytest
+from harness_evaluator.tasks.manifests import python_projects
+from harness_evaluator.tasks.package_managers import PACKAGE_MANAGERS, Release, supply
+from harness_evaluator.tasks.pythons import other_python
 from harness_evaluator.tasks.scripts import Script, names_program, scripts_of_tests
 from harness_evaluator.tasks.trees import Tree, cached_tree, make_tree, write_files
 
 REPOSITORY = f"{WORKSPACE}/repo"
 ENVIRONMENT = f"{TOOLS}/env"
 PIP_OFFLINE = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "$ENV/build-requirements"}
-_PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|unittest|uv"
+_PYTHON_PROGRAMS = r"python[\d.]*|pip3?|py\.?test|unittest|uv|(poetry|pdm)(?!\.)"
 _SOURCE = f"{TOOLS}/source"
 _REMOVED = f"{ENVIRONMENT}/removed.json"
 _OWN_STEP_SECONDS = 900
 # In a task's own image, the environment uses the image's packages and pip. An image with no Python gets none.
 _MAKE_VENV = """
 if [ -z "$1" ] && command -v uv >/dev/null; then
-    exec uv venv -q --seed --allow-existing --no-project --no-config --python "$(command -v python3)" "$VIRTUAL_ENV"
+    exec uv venv -q --seed --allow-existing --no-project --no-config --python "$(command -v "$2")" "$VIRTUAL_ENV"
 fi
 python=$(command -v python3 || command -v python) || exit 0
 "$python" -m venv --system-site-packages --without-pip "$VIRTUAL_ENV"
@@ -57,9 +62,9 @@ done
 """
 _ADD_PYTEST = """
 python -c 'import pytest' 2>/dev/null && exit
-if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=8,<10'; else pip install pytest; fi
+if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=7,<10'; else pip install pytest; fi
 """
-_RUN_SCRIPT = 'cd "./$2"; exec "$(command -v bash || echo sh)" -ec "$1"'
+_RUN_SCRIPT = 'downloads=$4; eval "$3"; cd "./$2"; exec "$(command -v bash || echo sh)" -ec "$1"'
 _FOLLOW_REPOSITORY = """
 export RELOCATE="$1"; shift
 [ ! -x "$VIRTUAL_ENV/bin/python" ] || exec "$VIRTUAL_ENV/bin/python" -I - finish "$@"
@@ -88,8 +93,10 @@ class Snapshot:
     """Folders for PATH."""
     python: bool = False
     """It has a virtual environment."""
+    interpreter: str = "python3"
+    """The program from which that is made."""
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
-    """Those of its build tools."""
+    """Those of its build tools and package managers."""
     before_set_up: Tree | None = None
 
     @property
@@ -154,13 +161,17 @@ async def prepare_snapshot(
         remedy = nearest(task.workdir, sorted(folder for folder in tree.folders if folder.count("/") < 2)[:20])
         raise SetupError(f"task {task.id}: workdir: the repository has no folder {task.workdir}. {remedy}")
     snapshot = Snapshot(task, task.docker_image or image, tree, sandbox.name, programs=task.path)
-    if mentions(task, tree, "bunx?"):
-        package = await bun(sandbox, snapshot.image, on_progress=on_progress)
-        snapshot = replace(snapshot, tools=(package.mount,), programs=(*task.path, package.bin))
-    used = _build_tools_of(task, tree, on_host=not sandbox.runs_images)
-    if used and not sandbox.runs_images:
-        snapshot = await _with_toolchains(sandbox, snapshot, used, on_progress)
     python = mentions(task, tree, _PYTHON_PROGRAMS)
+    used = _build_tools_of(task, tree, on_host=not sandbox.runs_images)
+    if not sandbox.runs_images:
+        found = await build_tools.find_toolchains(used, tree, task.workdir)
+        if python and task.setup_script and (other := await in_thread(other_python, tree, task.workdir or "")):
+            found, snapshot = [*found, other], replace(snapshot, interpreter=other.layout.program)
+        snapshot = await _with_toolchains(sandbox, snapshot, found, on_progress)
+    for release in _package_managers_of(task, tree):
+        mount, folder = await supply(sandbox, release, snapshot.image, on_progress)
+        tools, programs = (*snapshot.tools, mount), (*snapshot.programs, folder)
+        snapshot = replace(snapshot, tools=tools, programs=programs, variables={**snapshot.variables, **release.env})
     if not (task.setup_script or (python and not task.docker_image)):
         return snapshot
     snapshot = replace(snapshot, programs=(f"{ENVIRONMENT}/bin", *snapshot.programs), python=python)
@@ -173,8 +184,16 @@ def _build_tools_of(task: TaskSpec, tree: Tree, *, on_host: bool) -> list[BuildT
     return [e for e in BUILD_TOOLS if not names.isdisjoint(e.manifests) or mentions(task, tree, e.programs)]
 
 
-async def _with_toolchains(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_progress: Progress) -> Snapshot:
-    if not (found := await build_tools.find_toolchains(used, bare.tree, bare.task.workdir)):
+def _package_managers_of(task: TaskSpec, tree: Tree) -> list[Release]:
+    """An image that needs no set-up has those that it was made with, but any task may count on Bun."""
+    named = [find(tree, task.workdir) for words, find in PACKAGE_MANAGERS.items() if mentions(task, tree, words)]
+    return [release for release in named if task.setup_script or not task.docker_image or release.package == "bun"]
+
+
+async def _with_toolchains(
+    sandbox: Sandbox, bare: Snapshot, found: list[HostToolchain], on_progress: Progress
+) -> Snapshot:
+    if not found:
         return bare
     mounts, folder = await share(found)
     variables = build_tools.toolchain_env(found)
@@ -193,28 +212,37 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
     editable, extensions = EDITABLE.read_bytes(), extension_projects(source, script, task.workdir)
     homes = [tool.home for tool in used if tool.home]
     settings = [tool.settings() for tool in used]
+    own_projects = json.dumps(python_projects(source) if bare.python else {}, sort_keys=True)
+    # A lock file says which packages to install, so commits of different days can share what it installed.
+    locked = is_locked(script, source, task.workdir)
+    day = None if locked else task.date
+    pytest_day = task.date if pytest and not (locked and locks_pytest(source, task.workdir)) else None
 
     async def fill(box: Box) -> None:
         on_progress(f"Setting up {task.id}")
         if script:
             await _step(box, bare, "copying the repository", 'cp -RPp "$1/." .', box.path(_SOURCE))
         if bare.python:
-            await _step(box, bare, "making a virtual environment", _MAKE_VENV, task.docker_image or "")
+            await _step(
+                box, bare, "making a virtual environment", _MAKE_VENV, task.docker_image or "", bare.interpreter
+            )
             await _step(box, bare, "making a virtual environment", _FIND_PROBES)
         if script:
-            await _run_script(box, bare, used, settings)
+            await _at_date(day, partial(_run_script, box, used=used, settings=settings), bare, on_progress)
         if pytest:
-            await _step(box, bare, "installing pytest", _ADD_PYTEST)
-        if script and bare.python:
+            add_pytest = partial(_step, box, name="installing pytest", script=_ADD_PYTEST)
+            await _at_date(day_for_pytest(task.date), add_pytest, bare, on_progress)
+        if bare.python:
             moved = "yes" if box.path(bare.cwd) != bare.cwd else ""
-            await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, moved, *extensions, stdin=editable)
+            arguments = (moved, own_projects, *extensions)
+            await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, *arguments, stdin=editable)
         if script:
             await _keep_what_changed(box, bare)
             await in_thread(_require_intact_tree, bare)
 
     depends_on = script and await in_thread(inputs, script, source, task.workdir)
     ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, editable, extensions, [e.after for e in used])
-    steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image))
+    steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image), own_projects, day, pytest_day)
     toolchains = [mount.source for mount in bare.tools if isinstance(mount.source, Path)]
     lasting = [found.lasting for found in settings]
     key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs, toolchains, lasting)}"
@@ -231,6 +259,19 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
     return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
+async def _at_date(
+    day: date | None, install: Callable[[Snapshot], Awaitable[None]], bare: Snapshot, on_progress: Progress
+) -> None:
+    cutoff = cutoff_env(day)
+    try:
+        await install(replace(bare, variables={**bare.variables, **cutoff}))
+    except SetupError as error:
+        if not (cutoff and lacks_upload_times(str(error))):
+            raise
+        on_progress(f"The package index gives no upload times, so {bare.task.id} gets packages from after {day}")
+        await install(bare)
+
+
 async def _run_script(box: Box, bare: Snapshot, used: list[BuildTool], settings: list[RegistrySettings]) -> None:
     task = bare.task
     for tool in used if bare.image else ():
@@ -239,7 +280,8 @@ async def _run_script(box: Box, bare: Snapshot, used: list[BuildTool], settings:
     fetching = replace(
         bare, variables={**bare.variables, **variables, **await build_tools.lend_settings(box, settings)}
     )
-    arguments = (task.setup_script or "", task.workdir or "")
+    before = "\n".join(release.before for release in _package_managers_of(task, bare.tree))
+    arguments = (task.setup_script or "", task.workdir or "", before, box.path(DOWNLOADS))
     await _step(box, fetching, "setup_script", _RUN_SCRIPT, *arguments, seconds=task.timeout_seconds)
     await build_tools.take_back_settings(box, settings)
     for home, script in ((e.home, e.after) for e in used if e.home):

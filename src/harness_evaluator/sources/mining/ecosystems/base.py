@@ -71,9 +71,12 @@ class Ecosystem(ABC):
     def folder_of(self, tree: Tree, path: str) -> str | None:
         """The folder of the package that a file belongs to. None if there is none."""
         for folder in folders_above(path):
-            if any(posixpath.join(folder, name) in tree.tracked for name in self.manifests):
+            if self.is_package(tree, folder):
                 return folder
         return None if self.needs_manifest else ""
+
+    def is_package(self, tree: Tree, folder: str) -> bool:
+        return any(posixpath.join(folder, name) in tree.tracked for name in self.manifests)
 
     @abstractmethod
     def procedures(self, project: Project) -> Iterator[Procedure]:

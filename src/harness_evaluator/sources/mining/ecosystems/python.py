@@ -1,90 +1,183 @@
-"""How an ordinary Python project is installed for testing, told from its own files."""
+"""Python projects, set up with uv, Poetry or PDM from a lock file, or else with the packages of the day."""
 
-import configparser
+import posixpath
 import re
 import shlex
-import tomllib
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
-from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, as_arguments
+from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project
+from harness_evaluator.sources.mining.ecosystems.python_requirements import Group, GroupKind, for_tests, groups_of
+from harness_evaluator.sources.mining.ecosystems.python_tests import PythonTests, ways_to_test
+from harness_evaluator.tasks.manifests import (
+    PYTHON_MANIFESTS,
+    distribution_name,
+    python_projects,
+    strings,
+    table,
+    text_of,
+    toml_of,
+    upwards,
+)
+from harness_evaluator.tasks.pythons import find_python, required_python
 from harness_evaluator.tasks.trees import Tree
 
-_FOR_TESTING = re.compile(r"test", re.IGNORECASE)
-_FOR_DEVELOPING = re.compile(r"dev", re.IGNORECASE)
-_REQUIREMENTS = re.compile(r"(tests?/)?[\w.-]*requirements[\w.-]*\.txt|requirements/[\w.-]+\.txt")
-_MAIN_REQUIREMENTS = ("requirements.txt", "requirements/base.txt", "requirements/main.txt")
-_PLAIN_REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*(\[[\w,-]+\])? *([<>=!~]=?[\w.*, <>=!]+)?")
-_VERSION_FROM_GIT = re.compile(r"setuptools[-_]scm|hatch-vcs|use_scm_version")
+_VERSION_FROM_GIT = {
+    "SETUPTOOLS_SCM_PRETEND_VERSION": r"setuptools[-_]scm|hatch-vcs|use_scm_version|flit[-_]scm",
+    "PDM_BUILD_SCM_VERSION": r"""source *= *["']scm["']""",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS": r"poetry-dynamic-versioning",
+    "UV_DYNAMIC_VERSIONING_BYPASS": r"uv-dynamic-versioning",
+    "PBR_VERSION": r"\bpbr\b",
+}
+# Before 2023, these could not all make an editable install, or run on Python 3.11.
+_TOOLS = ("setuptools", "wheel", "flit-core", "poetry-core", "pytest", "pluggy")
+_DAY_OF_NEWER_TOOLS = "2024-01-01"
+_LOCKED = (GroupKind.EXTRA, GroupKind.STANDARD, GroupKind.TOOL)
 
 
 class PythonEcosystem(Ecosystem):
     name = "Python"
     code = re.compile(r"\.pyx?$")
-    manifests = ("pyproject.toml", "setup.py", "setup.cfg")
-    dependency_files = re.compile(r"(^|/)(pyproject\.toml|(uv|poetry|pdm)\.lock|[\w.-]*requirements[\w.-]*\.txt)$")
+    manifests = PYTHON_MANIFESTS
+    dependency_files = re.compile(
+        r"(^|/)(pyproject\.toml|setup\.(py|cfg)|(uv|poetry|pdm)\.lock|[\w.-]*requirements(/?[\w.-]*)\.txt)$"
+    )
     needs_manifest = False
 
+    def is_package(self, tree: Tree, folder: str) -> bool:
+        """In a folder of modules, setup.py is only one of them."""
+        is_importable = posixpath.join(folder, "__init__.py") in tree.tracked
+        return super().is_package(tree, folder) and not is_importable
+
     def procedures(self, project: Project) -> Iterator[Procedure]:
-        env = {"SETUPTOOLS_SCM_PRETEND_VERSION": project.version} if takes_version_from_git(project.tree) else {}
-        command = f"python -m pytest {as_arguments(project.own_tests)}".strip()
-        yield Procedure("pip", setup_script(project.tree), command, project.folder or None, env=env)
+        tests, *other_tests = ways_to_test(project)
+        ways = [(name, script, tests) for name, script in _set_ups(project, tests.packages)]
+        for other in other_tests:
+            ways.append(("the day's packages, and pytest", next(_set_ups(project, other.packages))[1], other))
+        distinct: dict[tuple[str | None, str], Procedure] = {}
+        for name, script, way in ways:
+            distinct.setdefault((script, way.command), _procedure(project, name, script, way))
+        return iter(distinct.values())
+
+    def missing_tool(self, project: Project) -> str | None:
+        required = required_python(project.tree, project.folder)
+        if find_python(required):
+            return None
+        remedy = f"Install one, as with `uv python install {shlex.quote(str(required))}`, or give --image."
+        return f"The project needs Python {required}, and this machine has none. {remedy}"
 
 
-def setup_script(tree: Tree) -> str | None:
-    """A single install command, so that commits with the same manifests can share an environment."""
-    settings, setup_py, setup_cfg = _pyproject(tree), _text(tree, "setup.py"), _ini(tree, "setup.cfg")
-    poetry = _table(settings, "tool", "poetry")
-    extras = [*_table(settings, "project", "optional-dependencies"), *setup_cfg.get("options.extras_require", {})]
-    extras += re.findall(
-        r"""["']?\b(tests?|testing|dev)["']?\s*[:=]\s*[\[(\w]""", setup_py.lower().partition("extras_req")[2]
+def _procedure(project: Project, name: str, script: str | None, tests: PythonTests) -> Procedure:
+    folders = {project.folder, *_siblings(project, ())}
+    manifests = "".join(text_of(project.tree, folder, file) for folder in folders for file in PYTHON_MANIFESTS)
+    env = {variable: project.version for variable, sign in _VERSION_FROM_GIT.items() if re.search(sign, manifests)}
+    return Procedure(name, script, tests.command, project.folder or None, tests.runner, env | dict(tests.env))
+
+
+def _set_ups(project: Project, tools: Sequence[str]) -> Iterator[tuple[str, str | None]]:
+    groups = groups_of(project.tree, project.folder)
+    if locked := _from_lock(project, groups, tools):
+        yield locked
+    usual = for_tests(groups, tools)
+    yield "the day's packages", _pip_install(project, usual, tools)
+    yield (
+        "the day's packages, with those for developers",
+        _pip_install(project, for_tests(groups, tools, generous=True), tools),
     )
-    groups = {name: _table(group, "dependencies") for name, group in _table(poetry, "group").items()}
-    groups = {"dev": _table(poetry, "dev-dependencies")} | groups if poetry else {}
-    files = sorted(filter(_REQUIREMENTS.fullmatch, tree.tracked))
-    tox = _ini(tree, "tox.ini").get("testenv", {}).get("deps", "").splitlines()
-    tox = [line.strip() for line in tox if _PLAIN_REQUIREMENT.fullmatch(line.strip())]
-    standard = list(_table(settings, "dependency-groups"))
-    # Tools for developers are many and slow to install, so they are taken only where nothing is named for tests.
-    named = tox or any(map(_FOR_TESTING.search, (*extras, *groups, *standard, *files)))
-    wanted = (_FOR_TESTING if named else _FOR_DEVELOPING).search
+    newer = _each("--exclude-newer-package", (f"{tool}={_DAY_OF_NEWER_TOOLS}" for tool in _TOOLS))
+    yield "the day's packages, with the tools of 2024", _pip_install(project, usual, tools, newer)
+    yield "the day's packages, without those for tests", _pip_install(project, [], tools)
+
+
+def _from_lock(project: Project, groups: Sequence[Group], tools: Sequence[str]) -> tuple[str, str] | None:
+    chosen = for_tests([group for group in groups if group.kind in _LOCKED], tools)
+    extras, names = _named(chosen, GroupKind.EXTRA), _named(chosen, GroupKind.STANDARD, GroupKind.TOOL)
+    if (root := _uv_root(project)) is not None:
+        manager, lock = "uv", text_of(project.tree, root, "uv.lock")
+        words = [*_uv_sync(project, root, tools), *_each("--extra", extras), *_each("--group", names)]
+    elif lock := project.text("poetry.lock"):
+        manager = "Poetry"
+        words = ["poetry", "install", "--only", ",".join(("main", *names)), *_each("--extras", extras)]
+    elif lock := project.text("pdm.lock"):
+        manager, words = "PDM", ["pdm", "sync", *(_each("--group", (*extras, *names)) or ["--prod"])]
+    else:
+        return None
+    # A task gets pytest anyway.
+    unlocked = [tool for tool in tools if tool != "pytest" and f'name = "{tool}"' not in lock]
+    script = shlex.join(words) + (f"\nuv pip install {shlex.join(unlocked)}" if unlocked else "")
+    return f"{manager}, from the lock file", script
+
+
+def _uv_root(project: Project) -> str | None:
+    """The folder whose uv.lock covers the package: its own, or its workspace's."""
+    for folder in upwards(project.folder):
+        lock = text_of(project.tree, folder, "uv.lock")
+        is_workspace = table(toml_of(project.tree, folder), "tool", "uv", "workspace")
+        is_member = is_workspace and f'"{posixpath.relpath(project.folder or ".", folder or ".")}" }}' in lock
+        if lock and (folder == project.folder or is_member):
+            return folder
+    return None
+
+
+def _uv_sync(project: Project, root: str, tools: Sequence[str]) -> list[str]:
+    words = ["uv", "sync", "--frozen", *_no_config(project), "--no-default-groups"]
+    if root == project.folder:
+        return words
+    # A workspace often keeps the tools for all of its members' tests at its root.
+    shared = _named(for_tests(groups_of(project.tree, root), tools), GroupKind.STANDARD, GroupKind.TOOL)
+    return [*words, "--all-packages", *_each("--group", shared)] if shared else words
+
+
+def _no_config(project: Project) -> list[str]:
+    """For a project that insists on one version of uv, or prefers one of Python."""
+    for folder in upwards(project.folder):
+        settings = table(toml_of(project.tree, folder), "tool", "uv") | toml_of(project.tree, folder, "uv.toml")
+        if "required-version" in settings or text_of(project.tree, folder, ".python-version"):
+            return ["--no-config"]
+    return []
+
+
+def _pip_install(
+    project: Project, groups: Sequence[Group], tools: Sequence[str], options: Sequence[str] = ()
+) -> str | None:
     words = []
-    if setup_py or poetry or "project" in settings or "metadata" in setup_cfg:
-        chosen = ",".join(dict.fromkeys(filter(wanted, extras)))
-        words += ["-e", f".[{chosen}]" if chosen else "."]
-    words += _each("-r", (file for file in files if file in _MAIN_REQUIREMENTS or wanted(file)))
-    words += _each("--group", filter(wanted, standard))
-    words += [package for name in filter(wanted, groups) for package in groups[name]]
-    return f"uv pip install {shlex.join([*words, *tox])}" if words or tox else None
+    if _is_installable(project):
+        extras = ",".join(_named(groups, GroupKind.EXTRA))
+        words += ["-e", f".[{extras}]" if extras else "."]
+    words += _each("-e", (posixpath.relpath(to or ".", project.folder or ".") for to in _siblings(project, groups)))
+    words += _each("-r", _named(groups, GroupKind.FILE))
+    words += _each("--group", _named(groups, GroupKind.STANDARD))
+    listed = [
+        line for group in groups if group.kind in (GroupKind.TOOL, GroupKind.LOOSE) for line in group.requirements
+    ]
+    words += dict.fromkeys(line for line in listed if distribution_name(line))
+    words += [tool for tool in tools if tool != "pytest" and not any(tool in group.packages for group in groups)]
+    return shlex.join(["uv", "pip", "install", *_no_config(project), *options, *words]) if words else None
 
 
-def takes_version_from_git(tree: Tree) -> bool:
-    return any(_VERSION_FROM_GIT.search(_text(tree, name)) for name in ("pyproject.toml", "setup.py", "setup.cfg"))
+def _is_installable(project: Project) -> bool:
+    settings = toml_of(project.tree, project.folder)
+    if table(settings, "tool", "poetry").get("package-mode") is False:
+        return False
+    declared = "project" in settings or table(settings, "tool", "poetry") or table(settings, "tool", "flit")
+    return bool(declared or project.has("setup.py") or "[metadata]" in project.text("setup.cfg"))
+
+
+def _siblings(project: Project, groups: Sequence[Group]) -> list[str]:
+    """The folders of the repository's other projects that it depends on, directly or through one another."""
+    projects = python_projects(project.tree)
+    wanted = {name for group in groups for name in group.packages}
+    folders = [project.folder]
+    for folder in folders:
+        settings = toml_of(project.tree, folder)
+        wanted |= set(map(distribution_name, strings(table(settings, "project").get("dependencies"))))
+        wanted |= set(map(distribution_name, table(settings, "tool", "poetry", "dependencies")))
+        folders += sorted({projects[name] for name in wanted & projects.keys()}.difference(folders))
+    return folders[1:]
+
+
+def _named(groups: Iterable[Group], *kinds: GroupKind) -> list[str]:
+    return list(dict.fromkeys(group.name for group in groups if group.kind in kinds))
 
 
 def _each(flag: str, values: Iterable[str]) -> list[str]:
     return [word for value in values for word in (flag, value)]
-
-
-def _text(tree: Tree, path: str) -> str:
-    return file.content.decode("utf-8-sig", errors="replace") if (file := tree.read(path)) else ""
-
-
-def _pyproject(tree: Tree) -> dict[str, Any]:
-    with suppress(tomllib.TOMLDecodeError):  # the install will say what is wrong with it
-        return tomllib.loads(_text(tree, "pyproject.toml"))
-    return {}
-
-
-def _table(table: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table if isinstance(table, dict) else {}
-
-
-def _ini(tree: Tree, path: str) -> dict[str, dict[str, str]]:
-    parser = configparser.RawConfigParser(strict=False)
-    with suppress(configparser.Error):
-        parser.read_string(_text(tree, path))
-    return {name: dict(parser[name]) for name in parser.sections()}
