@@ -20,7 +20,7 @@ SECRET = "tok_0123456789abcdefghij"
 SEARCH = ASK.replace('"stream": True', '"tools": [{"type": "web_search_20250305"}], "stream": True')
 
 
-@pytest.mark.parametrize(("network", "forwarded"), [("none", 1), ("open", 3)])
+@pytest.mark.parametrize(("network", "forwarded"), [("none", 1), ("packages", 1), ("open", 3)])
 async def test_the_provider_reaches_outside_only_with_an_open_network(tmp_path, network, forwarded):
     tiny_task(tmp_path, **IN_SHELL)
     counts = SEARCH.replace("/v1/messages", "/v1/messages/count_tokens")

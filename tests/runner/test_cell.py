@@ -16,7 +16,7 @@ async def test_time_is_split_and_the_conditions_are_recorded(tmp_path):
     row, conditions = stored.row(), stored.attempt().conditions
     assert 300 <= row.provider_ms <= row.latency_ms - 200
     assert min(row.setup_ms, row.grading_ms) > 0
-    assert (conditions.sandbox, conditions.network, conditions.scripted) == ("bubblewrap", "none", True)
+    assert (conditions.sandbox, conditions.network, conditions.scripted) == ("bubblewrap", "packages", True)
 
 
 async def test_with_an_open_network_no_calls_is_not_no_cost(tmp_path):

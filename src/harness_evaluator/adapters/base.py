@@ -116,6 +116,8 @@ class AdapterInfo:
     """How far its own token count may be from the gateway's before that is a discrepancy."""
     runs_commands: bool = True
     """Whether its model can run a command unattended, as it must to submit in a judge loop."""
+    fetches_at_start: tuple[str, ...] = ()
+    """The npm packages that it tries to install for itself, and can do without. The mirror withholds them."""
 
     @property
     def calls_model(self) -> bool:

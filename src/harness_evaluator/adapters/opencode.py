@@ -17,6 +17,7 @@ class OpenCode(AnyProviderAdapter):
         apis=tuple(Api),
         version="1.19.5",
         observability_tier=ObservabilityTier.FULL,
+        fetches_at_start=("@opencode-ai/plugin",),
     )
     package = "opencode-ai"
     system_prompt_file = "~/.config/opencode/system-prompt.md"

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from harness_evaluator.adapters import Session, Toolchain, create_adapter
 from harness_evaluator.adapters.command import ShellCommand
@@ -24,6 +24,10 @@ from harness_evaluator.sandbox import BoxSpec
 from harness_evaluator.scripted import Script, ScriptedProvider
 from harness_evaluator.store.totals import is_partial
 from harness_evaluator.tasks.changes import Change
+from harness_evaluator.tasks.mirror.boxes import SHIMS, point_at_mirror, with_layer
+from harness_evaluator.tasks.mirror.policy import MirrorPolicy
+from harness_evaluator.tasks.mirror.server import Mirror
+from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.wire import Usage
 
 E = TypeVar("E", bound=Environment)
@@ -110,24 +114,45 @@ class Agent:
         spec = spec or self.box_spec(environment)
         ports = (*spec.ports, self.worker.gateway.port) if self.harness.calls_model else spec.ports
         spec = replace(spec, mounts=(*spec.mounts, *self._toolchain.mounts), ports=ports)
-        if self.job.config.network is Network.OPEN and not spec.network:  # the task wants none
-            self.conditions = replace(self.conditions, network=Network.NONE)
         upstream = self.job.reviewer if role is ModelRole.REVIEW else self.job.implementer
-        async with self.prepared.sandbox.open(spec) as box:
-            session = Session(
-                box,
-                self._toolchain,
-                environment.cwd,
-                env=environment.env(box),
-                path=environment.programs,
-                network_open=spec.network,
-                task=self.job.task,
-            )
-            self._conversations.append(conversation := Conversation(self, phase, upstream, session))
-            try:
-                yield conversation
-            finally:
-                conversation.saw_work(False)
+        has_mirror = isinstance(environment, Snapshot) and self.job.config.network is not Network.NONE
+        if not (has_mirror or spec.network):
+            self.conditions = replace(self.conditions, network=Network.NONE)
+        async with AsyncExitStack() as stack:
+            if has_mirror and self.harness.calls_model:  # The baselines run no command.
+                session, mirror = await self._with_mirror(stack, cast(Snapshot, environment), spec)
+            else:
+                session, mirror = await self._session(stack, environment, spec), None
+            self._conversations.append(conversation := Conversation(self, phase, upstream, session, mirror))
+            stack.callback(conversation.saw_work, False)
+            yield conversation
+
+    async def _session(self, stack: AsyncExitStack, environment: Environment, spec: BoxSpec) -> Session:
+        box = await stack.enter_async_context(self.prepared.sandbox.open(spec))
+        return Session(
+            box,
+            self._toolchain,
+            environment.cwd,
+            env=environment.env(box),
+            path=environment.programs,
+            network_open=spec.network,
+            task=self.job.task,
+        )
+
+    async def _with_mirror(self, stack: AsyncExitStack, snapshot: Snapshot, spec: BoxSpec) -> tuple[Session, Mirror]:
+        installers = await self.inputs.take(partial(self.prepared.installers, snapshot))
+        mirror = Mirror(partial(MirrorPolicy.of, snapshot), () if spec.network else self.harness.fetches_at_start)
+        await stack.enter_async_context(mirror.serving())
+        spec = replace(spec, mounts=with_layer(spec.mounts, installers.mounts), ports=(*spec.ports, mirror.port))
+        session = await self._session(stack, snapshot, spec)
+        variables = await point_at_mirror(session.box, snapshot, mirror.url(session.box))
+        env = {**session.env, **variables, **snapshot.task.env}
+        return replace(session, env=env, path=(SHIMS, *session.path, *installers.path)), mirror
+
+    @property
+    def index_fault(self) -> str | None:
+        """Why the harness could not get a package that it asked for, if an index is to blame."""
+        return next(filter(None, (each.mirror.fault for each in self._conversations if each.mirror)), None)
 
     @property
     def calls(self) -> list[Call]:
@@ -197,10 +222,10 @@ class Agent:
 class Conversation:
     """One phase: a box, and the prompts that the harness gets in it. Made by `Agent.open`."""
 
-    def __init__(self, agent: Agent, phase: str, upstream: Upstream, session: Session) -> None:
+    def __init__(self, agent: Agent, phase: str, upstream: Upstream, session: Session, mirror: Mirror | None) -> None:
         self._agent, self._phase, self._upstream = agent, phase, upstream
         self.adapter = create_adapter(agent.job.harness, upstream.model)
-        self.box = session.box
+        self.box, self.mirror = session.box, mirror
         self.session = session
         """A track may add to it before `connect`."""
         self.lease: ModelLease | None = None

@@ -8,11 +8,13 @@ from harness_evaluator.adapters import Toolchain, create_adapter
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import HarnessError
 from harness_evaluator.concurrency import Once
-from harness_evaluator.config import TaskSpec
+from harness_evaluator.config import Network, TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box, Mount, Sandbox
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.sandbox.cached import are_intact
+from harness_evaluator.tasks.mirror.boxes import UV, layer_mounts, uv_mounts
+from harness_evaluator.tasks.snapshot import Snapshot
 
 
 class Environment(Protocol):
@@ -45,8 +47,8 @@ Prepared = TypeVar("Prepared", bound=Environment | Toolchain)
 
 
 class Preparation:
-    def __init__(self, sandbox: Sandbox, on_progress: Progress = quiet) -> None:
-        self.sandbox, self.on_progress, self.once = sandbox, on_progress, Once()
+    def __init__(self, sandbox: Sandbox, on_progress: Progress = quiet, network: Network = Network.PACKAGES) -> None:
+        self.sandbox, self.on_progress, self.network, self.once = sandbox, on_progress, network, Once()
         self.broken_controls: set[str] = set()
         """The tasks whose control failed when it last ran. It is tried again before more work on them is paid for."""
         self._environments: dict[int, Environment] = {}
@@ -74,6 +76,15 @@ class Preparation:
             return await self.once(("toolchain", job.harness.name, image), install)
         except SetupError as error:
             raise HarnessError(str(error)) from error.__cause__
+
+    async def installers(self, snapshot: Snapshot) -> Toolchain:
+        """What an agent needs to install packages in a box of this snapshot."""
+
+        async def make() -> Toolchain:
+            layer, uv = await layer_mounts(self.sandbox, snapshot), await uv_mounts(self.sandbox, snapshot)
+            return Toolchain((*layer, *uv), (UV,) if uv else ())
+
+        return await self.about(snapshot, "installers", make)
 
 
 @dataclass(slots=True)

@@ -68,6 +68,7 @@ class SandboxKind(Choice):
 
 class Network(Choice):
     NONE = "none"
+    PACKAGES = "packages"
     OPEN = "open"
 
 
@@ -132,7 +133,7 @@ class RunConfig(WithIgnoredKeys):
     parallel_runs: Annotated[Count, Field(le=4096)] = 1
     sandbox: SandboxKind = SandboxKind.AUTO
     docker_image: str | None = None
-    network: Network = Network.NONE
+    network: Network = Network.PACKAGES
     limits: Limits = Limits()
     instructions: Instructions = Instructions.MIRROR
     judge_loop: LoopSettings = LoopSettings()

@@ -10,16 +10,21 @@ from harness_evaluator.agent.agent import Agent, Conversation
 from harness_evaluator.agent.instructions import read_instructions
 from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
+from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import SandboxKind, TaskSpec
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.sandbox import BoxSpec, Sandbox, choose
 from harness_evaluator.scripted import Say, Script, Shell, solve
 from harness_evaluator.tasks import repositories
-from harness_evaluator.tasks.changes import Change, apply, collect
+from harness_evaluator.tasks.changes import Change, apply, collect, files_of, in_box
 from harness_evaluator.tasks.git import is_git
 from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.left_out import few_names
+from harness_evaluator.tasks.mirror.additions import declared
+from harness_evaluator.tasks.mirror.boxes import restore_addresses
+from harness_evaluator.tasks.mirror.grading import install
+from harness_evaluator.tasks.mirror.policy import with_network
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 
@@ -59,6 +64,12 @@ class RepositoryTrack(Track[Snapshot]):
         snapshot = await prepare_snapshot(prepared.sandbox, self.task, image, prepared.on_progress)
         return await without_answer(prepared.sandbox, snapshot)
 
+    async def environment(self, prepared: Preparation, image: str | None) -> Snapshot:
+        async def prepare() -> Snapshot:
+            return with_network(await self.prepare(prepared, image), prepared.network)
+
+        return await prepared.once(self._environment_key(image), prepare)
+
     async def work(self, environment: Snapshot, agent: Agent) -> None:
         async with agent.open(environment) as conversation:
             seconds = agent.job.config.agent_seconds(self.task)
@@ -81,7 +92,7 @@ class RepositoryTrack(Track[Snapshot]):
                 await apply(conversation.box, snapshot, diff)
 
         if agent.change.diff:
-            await apply(conversation.box, snapshot, agent.change.diff)
+            await _catch_up(snapshot, conversation, agent.change.diff)
         conversation.session = replace(conversation.session, apply=apply_reference)
         instructions = await _instructions(agent.prepared, snapshot) if agent.harness.calls_model else {}
         async with conversation.connect(script, instructions):
@@ -96,11 +107,28 @@ class RepositoryTrack(Track[Snapshot]):
         if agent.inputs.is_paid and not await agent.inputs.check():  # The work may pass all the same.
             snapshot = await agent.take(partial(self.environment, agent.prepared, agent.job.image))
         if keeps_edits:
-            change = await collect(conversation.box, snapshot, conversation.own_files)
+            change = await _change_in(snapshot, conversation)
             # What an earlier phase left out never reached this box, so its name is carried over.
             agent.change = replace(change, left_out=few_names([*agent.change.left_out, *change.left_out]))
         conversation.saw_work(agent.change.is_work)
         return snapshot
+
+
+async def _catch_up(snapshot: Snapshot, conversation: Conversation, diff: str) -> None:
+    """Give a later phase the earlier ones' work, and the packages that it declares."""
+    files = await in_thread(files_of, snapshot, diff)
+    if conversation.mirror and (added := await in_thread(declared, snapshot, files)):
+        await install(conversation.box, snapshot, conversation.mirror, added)
+    await conversation.box.write(in_box(snapshot, files))
+
+
+async def _change_in(snapshot: Snapshot, conversation: Conversation) -> Change:
+    box, mirror = conversation.box, conversation.mirror
+    change = await collect(box, snapshot, conversation.own_files)
+    if mirror and mirror.url(box) in change.diff:
+        await restore_addresses(box, snapshot, mirror.url(box), change.diff)
+        change = await collect(box, snapshot, conversation.own_files)
+    return change
 
 
 async def _instructions(prepared: Preparation, snapshot: Snapshot) -> Mapping[str, str]:

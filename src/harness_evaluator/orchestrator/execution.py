@@ -102,7 +102,7 @@ def needs_of(plan: Plan, owner: str) -> WorkerRequirements:
     config = plan.config
     hidden = [config.results_db.resolve().parent, *{task.library for task in plan.tasks.values()}]
     hidden += [model.credentials_path for model in config.models if model.credentials_path]
-    return WorkerRequirements(config.sandbox, owner, tuple(hidden), plan.needs_images, config.limits)
+    return WorkerRequirements(config.sandbox, owner, tuple(hidden), plan.needs_images, config.limits, config.network)
 
 
 @asynccontextmanager

@@ -72,7 +72,7 @@ async def regrade(
         hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]
         chosen = await choose(sandbox or config.sandbox, owner, hidden, needs_images, on_progress)
         await chosen.sweep()
-        prepared = Preparation(chosen, on_progress)
+        prepared = Preparation(chosen, on_progress, config.network)
         for task_id, cell_ids in cells.items():
             on_progress(f"Grading {task_id}")
             try:

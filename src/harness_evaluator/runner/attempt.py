@@ -15,6 +15,7 @@ from harness_evaluator.evaluator.track import Submission, Track
 from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.records import Attempt, Delay, ExitClass, StopReason
 from harness_evaluator.suspension import Stopwatch
+from harness_evaluator.tasks.mirror.grading import MissingPackagesError
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,13 @@ async def work(worker: Worker, job: Job) -> Attempt:
     attempt = None
     try:
         attempt = await _work(track, agent)
-        # Only this half knows of the damage, after which nothing but a pass counts. So it grades at once.
-        if attempt.awaits_grading and agent.inputs.damaged:
+        # Only this half knows of damage or an index's fault, after which nothing but a pass counts. So it grades now.
+        if attempt.awaits_grading and (agent.inputs.damaged or agent.index_fault):
             attempt = await _unless_damaged(await grade(worker, job, attempt), agent.inputs)
         elif not attempt.awaits_grading:
             attempt = await _unless_damaged(attempt, agent.inputs)
+        if agent.index_fault and (attempt.awaits_grading or attempt.exit_class is ExitClass.FAIL):
+            attempt = _without_result(attempt, str(MissingPackagesError(agent.index_fault)))
     finally:
         track.end(attempt or agent.attempt())
     return replace(attempt, setup_seconds=_setup_seconds(attempt, stopwatch))

@@ -12,7 +12,7 @@ from harness_evaluator.agent.agent import Worker
 from harness_evaluator.agent.job import Job
 from harness_evaluator.agent.outcomes import DiskFullError
 from harness_evaluator.agent.preparation import Preparation
-from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, SandboxKind
+from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, Network, SandboxKind
 from harness_evaluator.errors import StoreError
 from harness_evaluator.gateway import Gateway
 from harness_evaluator.gateway.budget import Ledger
@@ -88,6 +88,7 @@ class WorkerRequirements:
     images: bool
     limits: Limits
     """Those that the run file names. A default that cannot be enforced is only recorded."""
+    network: Network
 
 
 @asynccontextmanager
@@ -103,4 +104,4 @@ async def start_runner(
         warn(f"limits: {sandbox.name} cannot enforce {' and '.join(unenforced)} here. Results record that.")
     await sandbox.sweep()
     async with ScriptedProvider() as scripted, Gateway(log, budget) as gateway:
-        yield Runner(Worker(Preparation(sandbox, note), gateway, scripted))
+        yield Runner(Worker(Preparation(sandbox, note, needs.network), gateway, scripted))

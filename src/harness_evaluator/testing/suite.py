@@ -13,6 +13,8 @@ from harness_evaluator.config.task import Scoring
 from harness_evaluator.sandbox import Box, BoxSpec, Completed, File, Sandbox
 from harness_evaluator.tasks.changes import in_box, task_files
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.mirror.additions import additions
+from harness_evaluator.tasks.mirror.grading import MissingPackagesError, open_with
 from harness_evaluator.tasks.rebuild import is_product, needs_rebuild, rebuild, rebuild_mounts
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import CleanRoom, as_submitted, clean_room
@@ -45,6 +47,8 @@ class SuiteRun:
     neutralised: tuple[str, ...] = ()
     failed_build: Completed | None = None
     """If tests ran all the same, the set-up cannot be run again at all, and they met what it first built."""
+    index_fault: str | None = None
+    """Why a package that the tests may need is missing, through no fault of the work."""
 
     @property
     def output(self) -> str:
@@ -109,16 +113,23 @@ async def run_suite(
 ) -> SuiteRun:
     """Test `work` in a clean room. With no `source`, results come from the report, or else from the console.
 
-    A run during which this process was suspended is done again, unless it `passed`.
+    A run during which this process was suspended is done again, unless it `passed`. One that an index left
+    without a package raises `SandboxError`, unless it `passed`.
     """
     room = await in_thread(clean_room, snapshot, work, collected_from)
-    return await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
+    run = await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
+    if run.index_fault and not (passed and passed(run)):
+        raise MissingPackagesError(run.index_fault)
+    return run
 
 
 async def run_as_submitted(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits) -> SuiteRun:
     """The plain test command, with the agent's own tests and settings beside the hidden tests."""
     room = await in_thread(as_submitted, snapshot, work)
-    return await _run_once(sandbox, snapshot, room, (), limits, ResultSource.EXIT_CODE)
+    run = await _run_once(sandbox, snapshot, room, (), limits, ResultSource.EXIT_CODE)
+    if run.index_fault and run.failing:
+        raise MissingPackagesError(run.index_fault)
+    return run
 
 
 async def _run_once(
@@ -131,13 +142,15 @@ async def _run_once(
 ) -> SuiteRun:
     rebuilds = await in_thread(needs_rebuild, snapshot, room.files)
     mounts = rebuild_mounts(snapshot) if rebuilds else snapshot.mounts
-    async with sandbox.open(BoxSpec(snapshot.image, mounts, limits=limits)) as box:
+    added = await in_thread(additions, snapshot, room.files)
+    async with open_with(sandbox, snapshot, BoxSpec(snapshot.image, mounts, limits=limits), added) as (box, installed):
         written, failed_build = in_box(snapshot, room.files), None
         if rebuilds:
             await box.write(written)
             failed_build = await _failed_build(box, snapshot)
             if failed_build and await _builds_offline(sandbox, snapshot):
-                return SuiteRun({}, (), failed_build, neutralised=room.neutralised, failed_build=failed_build)
+                unbuilt = SuiteRun({}, (), failed_build, neutralised=room.neutralised, failed_build=failed_build)
+                return replace(unbuilt, index_fault=installed.fault)
             # The work is written again below, in case the set-up overwrote some of it.
             written = in_box(snapshot, {p: file for p, file in room.files.items() if not is_product(snapshot, p)})
         invocation, command = TestInvocation(box, snapshot, room.files), snapshot.test_command(box)
@@ -152,7 +165,8 @@ async def _run_once(
     source, entries = await in_thread(_read_results, snapshot.task, reported, done, source)
     outcomes = by_name(entries)
     planted = invocation.take_planted(outcomes)
-    return SuiteRun(outcomes, planted, done, source, any(rewritten), room.neutralised, failed_build)
+    done = replace(done, stdout=installed.errors + done.stdout)
+    return SuiteRun(outcomes, planted, done, source, any(rewritten), room.neutralised, failed_build, installed.fault)
 
 
 async def _failed_build(box: Box, snapshot: Snapshot) -> Completed | None:

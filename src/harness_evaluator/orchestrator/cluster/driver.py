@@ -30,6 +30,7 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.records import Attempt, StopReason
 from harness_evaluator.runner.machine import WorkerRequirements
 from harness_evaluator.store.calls import CallLog
+from harness_evaluator.tasks.mirror.policy import with_last_day
 
 MAX_CONCURRENCY = 100_000
 """Far above `parallel_runs`, as cells that took every place would shut out the answers that they wait for."""
@@ -123,7 +124,7 @@ class Cluster:
     async def work(self, job: Job) -> Attempt:
         try:
             async with self._least_busy(job) as remote:
-                attempt: Attempt = await remote.ask("work", job)
+                attempt: Attempt = await remote.ask("work", await _for_a_node(job))
                 if folder := track_of(job.task).attempt_folder(job):
                     await self._fetch(remote, job, folder)
         except Exception as error:  # noqa: BLE001 - as on one machine, it ends only this cell
@@ -133,7 +134,7 @@ class Cluster:
     async def grade(self, job: Job, attempt: Attempt) -> Attempt:
         try:
             async with self._least_busy(job) as remote:
-                graded: Attempt = await remote.ask("grade", job, attempt)
+                graded: Attempt = await remote.ask("grade", await _for_a_node(job), attempt)
         except Exception as error:  # noqa: BLE001
             return faulted(attempt, error)
         return graded
@@ -231,3 +232,8 @@ def _connect() -> None:
         raise InputError(f"executor: cannot reach the Ray cluster: {error} Check RAY_ADDRESS.") from None
     if signal.getsignal(signal.SIGTERM) != on_sigterm:  # Ray's own handler would leave without stopping the cells
         signal.signal(signal.SIGTERM, on_sigterm)
+
+
+async def _for_a_node(job: Job) -> Job:
+    """Only this machine has the repository's history, and so knows the task's date."""
+    return replace(job, task=await asyncio.to_thread(with_last_day, job.task))

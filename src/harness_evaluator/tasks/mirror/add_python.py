@@ -1,0 +1,95 @@
+"""Runs in a grading box under the task's own Python (3.6 or later), and is never imported.
+
+Installs requirements into a folder of their own, takes out whatever would act on the tests by merely being there, and
+then puts that folder before the environment's packages.
+"""
+
+import configparser
+import json
+import re
+import shutil
+import site
+import subprocess
+import sys
+import sysconfig
+import venv
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+FOLDER = Path(sys.argv[1])
+PIP = [str(FOLDER / "bin/python"), "-m", "pip"]
+SITE = Path(sysconfig.get_paths()["purelib"])
+RUNNER_PACKAGES = ("pytest", "pluggy", "iniconfig")
+RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "iniconfig", "sitecustomize", "usercustomize", "conftest")
+
+
+def normalised(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def name_of(record: Path) -> str:
+    return normalised(record.name.partition("-")[0])
+
+
+def install(wanted: Any, installed: Any) -> None:
+    """One package that does not exist must not keep out the others."""
+    kept = [name for name in installed if name in RUNNER_PACKAGES or name.startswith("pytest-")]
+    kept = [name for name in kept if name not in wanted["trusted"]]
+    (FOLDER / "kept.txt").write_text("".join(name + "==" + installed[name] + "\n" for name in kept))
+    pip = [*PIP, "install", "--quiet", "--retries=2", "--no-compile", "--constraint", str(FOLDER / "kept.txt"), "--"]
+    lines = [line for name, line, replaces in wanted["requirements"] if replaces or name not in installed]
+    if lines and subprocess.call([*pip, *lines]) and len(lines) > 1:
+        for line in lines:
+            subprocess.call([*pip, line])
+
+
+def disarm(packages: Path, wanted: Any, installed: Any) -> None:
+    swaps_runner = any(name in wanted["trusted"] for name in RUNNER_PACKAGES)
+    barred = {*wanted["own_modules"], *(RUNNER_MODULES[4:] if swaps_runner else RUNNER_MODULES)}
+    for entry in packages.iterdir():
+        if entry.name.partition(".")[0] in barred:
+            shutil.rmtree(str(entry)) if entry.is_dir() else entry.unlink()
+    for file in packages.glob("*-info/entry_points.txt"):
+        if name_of(file.parent) not in (*wanted["trusted"], *installed):
+            points = configparser.RawConfigParser(delimiters=("=",), strict=False)
+            points.optionxform = str  # type: ignore[assignment,method-assign]
+            points.read(str(file), encoding="utf-8")
+            points.remove_section("pytest11")
+            with file.open("w", encoding="utf-8") as stream:
+                points.write(stream)
+
+
+def put_first(packages: Path) -> None:
+    """As a plain entry of sys.path, so that its own .pth files are not run. An image's packages are read-only."""
+    before = "min(n for n, p in enumerate(sys.path) if p.endswith('-packages'))"
+    line = "import sys; sys.path.insert(" + before + ", " + ascii(str(packages)) + ")\n"
+    try:
+        (SITE / "added.pth").write_text(line)
+    except OSError:
+        Path(site.getusersitepackages()).mkdir(parents=True, exist_ok=True)
+        Path(site.getusersitepackages(), "added.pth").write_text(line)
+
+
+def add_programs() -> None:
+    """Those whose names are free. An image's own folder of programs is read-only."""
+    for program in (FOLDER / "bin").iterdir():
+        if not shutil.which(program.name):
+            with suppress(OSError):
+                Path(sys.executable).with_name(program.name).symlink_to(program)
+
+
+def main(wanted: Any) -> None:
+    venv.create(str(FOLDER), symlinks=True)
+    (packages,) = FOLDER.glob("lib/*/site-packages")
+    (packages / "task.pth").write_text("".join(folder + "\n" for folder in sys.path if folder))
+    listed = json.loads(subprocess.check_output([*PIP, "list", "--format=json"]))
+    installed = {normalised(each["name"]): each["version"] for each in listed}
+    install(wanted, installed)
+    disarm(packages, wanted, installed)
+    put_first(packages)
+    add_programs()
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[2]))

@@ -1,0 +1,128 @@
+"""The packages that a change to the manifests asks for, and which of them a grading box may have."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+
+from harness_evaluator.config import Network
+from harness_evaluator.tasks.changes import task_files
+from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.folders import parents
+from harness_evaluator.tasks.mirror.manifests import Dependency, is_manifest, is_npm, locked_versions, read_manifest
+from harness_evaluator.tasks.mirror.policy import network_of
+from harness_evaluator.tasks.mirror.projects import is_of_the_product
+from harness_evaluator.tasks.snapshot import Snapshot
+
+MAX_ADDITIONS = 100
+_MOST_MANIFESTS = 200
+_NPM_LOCKS = ("package-lock.json",)
+_PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
+_FOR_TESTS = re.compile(r"dev|test")
+_PYTHON_RUNNERS = re.compile(r"pytest(-.*)?|pluggy|iniconfig")
+_NPM_RUNNERS = re.compile(r"(@?(vitest|jest|mocha|chai)([/-].*)?|(babel|ts)-jest|expect|vite(-node)?|bun|tsx|ts-node)")
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    manifest: str
+    dependency: Dependency
+    is_the_tasks: bool = False
+    """The reference or the hidden tests ask for it too, so it may be a test runner or a plugin."""
+    replaces: bool = True
+    """It takes the place of a version that is installed."""
+
+
+def additions(snapshot: Snapshot, files: Files) -> list[Addition]:
+    """What to install before `files` are tested. Work cannot know what the hidden tests need, so that comes anyway."""
+    if network_of(snapshot) is Network.NONE:
+        return []
+    of_reference = list(_changes(snapshot, task_files(snapshot, "solution_patch")))
+    of_tests = list(_changes(snapshot, task_files(snapshot, "test_patch")))
+    of_tests += [each for each in of_reference if _is_for_tests(snapshot, each.dependency)]
+    allowed = {(is_npm(each.manifest), each.dependency.name) for each in (*of_reference, *of_tests)}
+    found = {_key(each): replace(each, is_the_tasks=True) for each in of_tests}
+    for each in _changes(snapshot, files):
+        is_the_tasks = (is_npm(each.manifest), each.dependency.name) in allowed
+        if not _is_runner(each):
+            found[_key(each)] = replace(each, is_the_tasks=is_the_tasks, replaces=each.replaces or is_the_tasks)
+    # A runner comes at the version that the task names, whatever the work says.
+    found |= {_key(each): replace(each, is_the_tasks=True) for each in of_reference if _is_runner(each)}
+    return list(found.values())[:MAX_ADDITIONS]
+
+
+def declared(snapshot: Snapshot, files: Files) -> list[Addition]:
+    """What `files` alone ask for. It tells nothing of the reference, so an agent's box may have it."""
+    return list(_changes(snapshot, files))[:MAX_ADDITIONS]
+
+
+def _key(addition: Addition) -> tuple[str, str, str]:
+    """Python may have several lines for a package, each with its own marker or extras."""
+    manifest, dependency = addition.manifest, addition.dependency
+    return (manifest, dependency.name, "") if is_npm(manifest) else ("", dependency.name, dependency.wanted)
+
+
+def _is_runner(addition: Addition) -> bool:
+    return bool((_NPM_RUNNERS if is_npm(addition.manifest) else _PYTHON_RUNNERS).fullmatch(addition.dependency.name))
+
+
+def _is_for_tests(snapshot: Snapshot, dependency: Dependency) -> bool:
+    name = re.escape(dependency.name).replace(r"\-", "[-_.]")
+    imported = re.search(rf"\b(import|from|require)[ (]+['\"]?{name}(?![\w-])", snapshot.task.test_patch or "")
+    return bool(imported or _FOR_TESTS.search(dependency.group))
+
+
+def _changes(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
+    task, tree = snapshot.task, snapshot.tree
+    locks = _Locks(snapshot, files)
+    paths = set(filter(is_manifest, files)) | (set(filter(is_manifest, tree.tracked)) if locks.moved else set())
+    for path in sorted(filter(lambda path: _is_installed_from(snapshot, path), paths))[:_MOST_MANIFESTS]:
+        before = set(read_manifest(path, tree.read(path)).dependencies)
+        for dependency in read_manifest(path, files.get(path, tree.read(path))).dependencies:
+            old, new = locks.versions(path, dependency.name)
+            if dependency not in before or (old and new):
+                # An extra that the set-up never installs may well conflict with what it does.
+                replaces = not dependency.group or (not is_npm(path) and dependency.group in (task.setup_script or ""))
+                yield Addition(path, _pinned(path, dependency, new), replaces=replaces)
+
+
+def _is_installed_from(snapshot: Snapshot, path: str) -> bool:
+    workdir = snapshot.task.workdir or ""
+    is_named = posixpath.relpath(path, workdir or ".") in (snapshot.task.setup_script or "")
+    return is_named or is_of_the_product(posixpath.dirname(path), workdir)
+
+
+def _pinned(path: str, dependency: Dependency, version: str | None) -> Dependency:
+    if not version or dependency.wanted.startswith("npm:"):
+        return dependency
+    if is_npm(path):
+        return replace(dependency, wanted=version)
+    requirement = Requirement(dependency.wanted)
+    if not requirement.specifier.contains(version, prereleases=True):
+        return dependency
+    requirement.specifier &= f"==={version}"
+    return replace(dependency, wanted=str(requirement))
+
+
+class _Locks:
+    """The versions that a change to the lock files adds or moves."""
+
+    def __init__(self, snapshot: Snapshot, files: Files) -> None:
+        self.moved: dict[str, dict[str, tuple[str | None, str]]] = {}
+        locks = [path for path in files if posixpath.basename(path) in (*_NPM_LOCKS, *_PYTHON_LOCKS)]
+        for path in locks[:_MOST_MANIFESTS]:
+            old, new = locked_versions(path, snapshot.tree.read(path)), locked_versions(path, files[path])
+            self.moved[path] = {key: (old.get(key), version) for key, version in new.items() if old.get(key) != version}
+
+    def versions(self, manifest: str, name: str) -> tuple[str | None, str | None]:
+        """Before and after, in the nearest lock file. Neither, if it has not changed."""
+        for folder in sorted({"", *parents([manifest])}, key=len, reverse=True):
+            own = posixpath.join(posixpath.dirname(manifest).removeprefix(folder).lstrip("/"), "node_modules", name)
+            keys = (own, f"node_modules/{name}") if is_npm(manifest) else (name,)
+            for lock in _NPM_LOCKS if is_npm(manifest) else _PYTHON_LOCKS:
+                moved = self.moved.get(posixpath.join(folder, lock), {})
+                if found := next(filter(None, map(moved.get, keys)), None):
+                    return found
+        return None, None

@@ -1,0 +1,112 @@
+"""Installs what a change declares in its grading box, before any of the change's files are there.
+
+Only names and versions are taken from its manifests. So no script, setting, path or address of the work has a say.
+"""
+
+import json
+import posixpath
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from harness_evaluator.concurrency import in_thread
+from harness_evaluator.errors import SandboxError
+from harness_evaluator.sandbox import Box, BoxSpec, File, Sandbox
+from harness_evaluator.tasks.mirror.additions import Addition
+from harness_evaluator.tasks.mirror.boxes import installer_variables, layer_mounts, with_layer
+from harness_evaluator.tasks.mirror.manifests import is_npm
+from harness_evaluator.tasks.mirror.policy import MirrorPolicy
+from harness_evaluator.tasks.mirror.projects import OwnPackages, own_packages
+from harness_evaluator.tasks.mirror.server import Mirror
+from harness_evaluator.tasks.snapshot import ENVIRONMENT, Snapshot
+
+INSTALL_SECONDS = 900
+_ADDED = "/tmp/.added"
+_SCRIPTS = {name: Path(__file__).with_name(name) for name in ("add_python.py", "add_npm.cjs")}
+
+
+class MissingPackagesError(SandboxError):
+    def __init__(self, fault: str) -> None:
+        super().__init__(
+            f"Packages could not be installed, which may be why the tests did not pass: {fault}. "
+            "Check your package index and its settings, or set `network: none`."
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    errors: str = ""
+    """What the installers printed about packages that they could not install."""
+    fault: str | None = None
+    """Why some may be missing through no fault of the work."""
+
+
+@asynccontextmanager
+async def open_with(
+    sandbox: Sandbox, snapshot: Snapshot, spec: BoxSpec, added: Sequence[Addition]
+) -> AsyncIterator[tuple[Box, Installed]]:
+    """A box that has these packages, and can get no more."""
+    if not added:
+        async with sandbox.open(spec) as box:
+            yield box, Installed()
+        return
+    is_writable = any(mount.at == ENVIRONMENT and mount.copy for mount in spec.mounts)
+    mounts = with_layer(spec.mounts, () if is_writable else await layer_mounts(sandbox, snapshot))
+    async with (
+        Mirror(partial(MirrorPolicy.of, snapshot)).serving() as mirror,
+        sandbox.open(replace(spec, mounts=mounts, ports=(mirror.port,))) as box,
+    ):
+        installed = await install(box, snapshot, mirror, added)
+        mirror.is_open = False  # It keeps its port, so that the box cannot reach whatever would take that next.
+        yield box, installed
+
+
+async def install(box: Box, snapshot: Snapshot, mirror: Mirror, added: Sequence[Addition]) -> Installed:
+    await box.write({f"{_ADDED}/{name}": File(path.read_bytes()) for name, path in _SCRIPTS.items()})
+    errors, fault = "", None
+    for argv in _commands(box, snapshot, await in_thread(own_packages, snapshot), added):
+        command = snapshot.command(box, argv, INSTALL_SECONDS)
+        env = {**command.env, **installer_variables(mirror.url(box))}
+        done = await box.run(replace(command, cwd=_ADDED, env=env))
+        errors += done.stderr[-2000:]
+        if done.timed_out:
+            fault = f"the installation took over {INSTALL_SECONDS} seconds"
+    return Installed(errors, mirror.fault or fault)
+
+
+def _commands(box: Box, snapshot: Snapshot, own: OwnPackages, added: Sequence[Addition]) -> Iterator[list[str]]:
+    folder = box.path(_ADDED)
+    python = [each for each in added if not is_npm(each.manifest) and each.dependency.name not in own.pypi]
+    if python and (snapshot.python or snapshot.task.docker_image):
+        request = {
+            "requirements": [(each.dependency.name, each.dependency.wanted, each.replaces) for each in python],
+            "trusted": [each.dependency.name for each in python if each.is_the_tasks],
+            "own_modules": sorted(_own_modules(snapshot)),
+        }
+        yield ["python", "-I", f"{folder}/add_python.py", f"{folder}/python", json.dumps(request)]
+    if packages := [_npm_request(each, own) for each in added if is_npm(each.manifest)]:
+        yield ["node", f"{folder}/add_npm.cjs", f"{folder}/npm", box.path(snapshot.cwd), json.dumps(packages)]
+
+
+def _own_modules(snapshot: Snapshot) -> set[str]:
+    """A package of another name may bring a module that would be imported in place of one of these."""
+    workdir = snapshot.task.workdir or ""
+    roots = {posixpath.join(folder, inner).rstrip("/") for folder in ("", workdir) for inner in ("", "src", "lib")}
+    modules = (
+        path.removesuffix(".py").removesuffix("/__init__") for path in snapshot.source.tracked if path.endswith(".py")
+    )
+    return {posixpath.basename(module) for module in modules if posixpath.dirname(module) in roots}
+
+
+def _npm_request(addition: Addition, own: OwnPackages) -> dict[str, object]:
+    dependency = addition.dependency
+    is_alias = dependency.wanted.startswith("npm:")  # It could put any package in the place of one that is trusted.
+    return {
+        "folder": posixpath.dirname(addition.manifest),
+        "name": dependency.name,
+        "range": dependency.wanted,
+        "replaces": addition.is_the_tasks or (addition.replaces and not is_alias),
+        "sibling": own.npm.get(dependency.name.lower()),
+    }

@@ -1,0 +1,200 @@
+"""Reads the name that a manifest publishes, and the packages that it asks for. A broken file has neither."""
+
+import ast
+import configparser
+import json
+import re
+import tomllib
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from harness_evaluator.sandbox import File
+
+NPM_NAME = re.compile(r"(@\w[\w.-]*/[\w.-]*\w[\w.-]*|\w[\w.-]*)", re.ASCII)
+_REQUIREMENTS_FILE = re.compile(r"(^|/)(requirements/[^/]*|[^/]*requirements[^/]*)\.(txt|in)$")
+_GROUP_IN_NAME = re.compile(r"dev|test|doc|lint|bench|typ")
+_NPM_RANGE = re.compile(r"(?!\.)[\w.*^~<>=|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)", re.ASCII)
+_NPM_ALIAS = re.compile(rf"npm:{NPM_NAME.pattern}(@{_NPM_RANGE.pattern})?", re.ASCII)
+_NPM_GROUPS = {"peerDependencies": "peer", "devDependencies": "dev", "optionalDependencies": "", "dependencies": ""}
+_POETRY_PART = re.compile(r"([\^~]?)(\d+(?:\.\d+)*)([\w.*+]*)")
+_UNREADABLE = (ValueError, TypeError, AttributeError, KeyError, SyntaxError, RecursionError, configparser.Error)
+_MOST_BYTES = 2**20
+_MOST_LOCK_BYTES = 2**25
+_LONGEST_REQUIREMENT = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Dependency:
+    """A package from an index. A path, a URL or an installer's option is never one."""
+
+    name: str
+    wanted: str
+    """A whole requirement for pip, or a range for npm."""
+    group: str = ""
+    """The extra or the group that it is in. Empty if the project itself needs it."""
+
+
+@dataclass(slots=True)
+class Manifest:
+    name: str | None = None
+    is_private: bool = False
+    dependencies: list[Dependency] = field(default_factory=list)
+
+    def require(self, lines: Any, group: str = "") -> None:
+        for line in lines.splitlines() if isinstance(lines, str) else lines:
+            if isinstance(line, str) and len(line) <= _LONGEST_REQUIREMENT:
+                with suppress(InvalidRequirement):
+                    found = Requirement(re.split(r"\s#|\s--|\\$", line)[0].strip())
+                    if not (found.url or found.name.endswith((".whl", ".zip", ".gz", ".tgz", ".tar"))):
+                        self.dependencies.append(Dependency(canonicalize_name(found.name), str(found), group))
+
+
+def is_npm(path: str) -> bool:
+    return path.rpartition("/")[2] == "package.json"
+
+
+def is_manifest(path: str) -> bool:
+    return path.rpartition("/")[2] in _READERS or bool(_REQUIREMENTS_FILE.search(path))
+
+
+def read_manifest(path: str, file: File | None) -> Manifest:
+    manifest, name = Manifest(), path.rpartition("/")[2]
+    with suppress(*_UNREADABLE):
+        if name in _READERS:
+            _READERS[name](manifest, _text(file, _MOST_BYTES))
+        else:
+            manifest.require(_text(file, _MOST_BYTES), name if _GROUP_IN_NAME.search(name) else "")
+    return manifest
+
+
+def locked_versions(path: str, file: File | None) -> dict[str, str]:
+    """By name, or in npm's lock by folder. Addresses are not read, and nor is a package with several versions."""
+    with suppress(*_UNREADABLE):
+        text = _text(file, _MOST_LOCK_BYTES)
+        if path.endswith(".json"):
+            pairs = [(folder, entry.get("version")) for folder, entry in json.loads(text)["packages"].items()]
+        else:
+            pairs = [(canonicalize_name(each["name"]), each.get("version")) for each in tomllib.loads(text)["package"]]
+        first = dict(reversed(pairs))
+        return {
+            name: v for name, v in dict(pairs).items() if v == first[name] and re.fullmatch(r"\d[\w.+!-]*", v or "")
+        }
+    return {}
+
+
+def _text(file: File | None, limit: int) -> str:
+    if not file or file.symlink or len(file.content) > limit:
+        return ""
+    is_wide = file.content.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell saves `pip freeze`
+    return file.content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+
+
+def _package_json(manifest: Manifest, text: str) -> None:
+    package = json.loads(text)
+    manifest.name, manifest.is_private = _string(package.get("name")), bool(package.get("private"))
+    found = {
+        name: (wanted, group) for key, group in _NPM_GROUPS.items() for name, wanted in package.get(key, {}).items()
+    }
+    for name, (wanted, group) in found.items():
+        wanted = wanted.removeprefix("workspace:")[:_LONGEST_REQUIREMENT]
+        if NPM_NAME.fullmatch(name) and (_NPM_RANGE.fullmatch(wanted) or _NPM_ALIAS.fullmatch(wanted)):
+            manifest.dependencies.append(Dependency(name, wanted, group))
+
+
+def _pyproject(manifest: Manifest, text: str) -> None:
+    settings = tomllib.loads(text)
+    project, tool = settings.get("project", {}), settings.get("tool", {})
+    poetry, flit = tool.get("poetry", {}), tool.get("flit", {}).get("metadata", {})
+    manifest.name = _string(project.get("name") or poetry.get("name") or flit.get("dist-name") or flit.get("module"))
+    manifest.require([*project.get("dependencies", ()), *flit.get("requires", ())])
+    manifest.require(tool.get("uv", {}).get("dev-dependencies", ()), "dev")
+    pdm = tool.get("pdm", {}).get("dev-dependencies", {})
+    for groups in (project.get("optional-dependencies", {}), settings.get("dependency-groups", {}), pdm):
+        for group, lines in groups.items():
+            manifest.require(lines, group)
+    manifest.require(_from_table(poetry.get("dependencies", {})))
+    manifest.require(_from_table(poetry.get("dev-dependencies", {})), "dev")
+    for group, table in poetry.get("group", {}).items():
+        manifest.require(_from_table(table.get("dependencies", {})), group)
+
+
+def _pipfile(manifest: Manifest, text: str) -> None:
+    settings = tomllib.loads(text)
+    manifest.require(_from_table(settings.get("packages", {})))
+    manifest.require(_from_table(settings.get("dev-packages", {})), "dev")
+
+
+def _from_table(table: dict[str, Any]) -> Iterator[str]:
+    """Poetry's and Pipenv's dependencies, as pip spells them."""
+    for name, value in table.items():
+        entry = value if isinstance(value, dict) else {"version": value}
+        if name != "python" and isinstance(version := entry.get("version"), str):
+            extras, marker = ",".join(entry.get("extras", ())), entry.get("markers")
+            specifiers = ",".join(_specifier(part.strip()) for part in version.split(",") if part.strip() != "*")
+            yield f"{name}[{extras}]{specifiers}" + (f"; {marker}" if marker else "")
+
+
+def _specifier(part: str) -> str:
+    if not (found := _POETRY_PART.fullmatch(part)):
+        return part
+    operator, numbers = found[1], found[2].split(".")
+    if not operator:
+        return f"=={part}"
+    first_nonzero = next((place for place, number in enumerate(numbers, 1) if int(number)), len(numbers))
+    fixed = numbers[: first_nonzero if operator == "^" else 2]
+    return f">={part[1:]},=={'.'.join(fixed)}.*"
+
+
+def _setup_cfg(manifest: Manifest, text: str) -> None:
+    parser = configparser.RawConfigParser(strict=False)
+    parser.read_string(text)
+    manifest.name = parser.get("metadata", "name", fallback=None)
+    manifest.require(parser.get("options", "install_requires", fallback=""))
+    for group, lines in parser["options.extras_require"].items():
+        manifest.require(lines, group)
+
+
+def _setup_py(manifest: Manifest, text: str) -> None:
+    """It is never run, so only literals are seen, and variables that hold one."""
+    with warnings.catch_warnings(action="ignore"):
+        nodes = list(ast.walk(ast.parse(text)))
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    variables = {node.targets[0].id: node.value for node in assignments if isinstance(node.targets[0], ast.Name)}
+    calls = (node for node in nodes if isinstance(node, ast.Call) and _called(node) in ("setup", "dict"))
+    # Sorted, so that what `setup` is given wins over what a `dict` is.
+    given = {each.arg: each.value for call in sorted(calls, key=_called) for each in call.keywords}
+
+    def literal(key: str) -> Any:
+        node = given.get(key)
+        with suppress(*_UNREADABLE):
+            return ast.literal_eval(variables[node.id] if isinstance(node, ast.Name) else node or "None")
+        return None
+
+    manifest.name = _string(literal("name"))
+    manifest.require(literal("install_requires") or ())
+    manifest.require(literal("tests_require") or (), "test")
+    for group, lines in (literal("extras_require") or {}).items():
+        manifest.require(lines, str(group))
+
+
+def _called(call: ast.Call) -> str:
+    return getattr(call.func, "id", "") or getattr(call.func, "attr", "")
+
+
+def _string(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+_READERS = {
+    "package.json": _package_json,
+    "pyproject.toml": _pyproject,
+    "Pipfile": _pipfile,
+    "setup.cfg": _setup_cfg,
+    "setup.py": _setup_py,
+}

@@ -1,0 +1,68 @@
+"""The packages that a task's repository publishes. A release of one may hold the fix."""
+
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
+
+from harness_evaluator.tasks.changes import task_files
+from harness_evaluator.tasks.mirror.manifests import is_manifest, is_npm, read_manifest
+from harness_evaluator.tasks.snapshot import Snapshot
+
+_NOT_THE_PRODUCT = re.compile(
+    r"_*(tests?|testing|specs?|e2e|(test[_-]?)?(fixtures?|data|cases)|mocks?|examples?|samples?|demos?|playgrounds?"
+    r"|templates?|bench(marks?)?|docs?|vendor(ed)?|third[_-]?party|compiled|node_modules|site-packages)_*",
+    re.IGNORECASE,
+)
+_HOLDS_PACKAGES = ("packages", "libs")
+
+
+@dataclass(frozen=True, slots=True)
+class OwnPackages:
+    pypi: frozenset[str] = frozenset()
+    """Normalised names."""
+    npm: Mapping[str, str] = field(default_factory=dict)
+    """The folder of each, by its name in lower case."""
+
+
+def own_packages(snapshot: Snapshot) -> OwnPackages:
+    """Those that the reference adds or renames count too."""
+    tree, workdir = snapshot.source, snapshot.task.workdir or ""
+    files = [(path, tree.read(path)) for path in sorted(filter(is_manifest, tree.tracked))]
+    files += [(path, file) for path, file in task_files(snapshot, "solution_patch").items() if is_manifest(path)]
+    pypi: dict[str, set[str]] = {}
+    npm: dict[str, str] = {}
+    for path, file in files:
+        folder = posixpath.dirname(path)
+        if not is_of_the_product(folder, workdir):
+            continue
+        manifest = read_manifest(path, file)
+        if not is_npm(path):
+            if manifest.name or posixpath.basename(path) == "setup.py":
+                pypi.setdefault(folder, set()).update(filter(None, [manifest.name]))
+        # Some projects are private at their root, and publish a copy from their build folder.
+        elif manifest.name and (not manifest.is_private or folder in ("", workdir)):
+            npm[manifest.name.lower()] = folder
+    names = (name for folder, stated in pypi.items() for name in stated or _likely_names(snapshot, folder))
+    return OwnPackages(frozenset(map(canonicalize_name, names)), npm)
+
+
+def is_of_the_product(folder: str, workdir: str) -> bool:
+    """Fixtures, examples and vendored code are named like other people's packages. `packages/test` is none of those."""
+    inside = folder.removeprefix(workdir) if f"{folder}/".startswith(f"{workdir}/") else folder
+    parts = inside.split("/")
+    pairs = zip(["", *parts], parts, strict=False)
+    return not any(_NOT_THE_PRODUCT.fullmatch(part) and outer not in _HOLDS_PACKAGES for outer, part in pairs)
+
+
+def _likely_names(snapshot: Snapshot, folder: str) -> Iterator[str]:
+    """For a setup.py that computes its name: what its build left, its modules, and the name of its repository."""
+    task, root = snapshot.task, snapshot.tree.folder / folder
+    for place in (root, root / "src", root / "lib"):
+        yield from (egg.stem for egg in place.glob("*.egg-info"))
+        modules = (file.parent.name for file in place.glob("*/__init__.py"))
+        yield from (name for name in modules if not _NOT_THE_PRODUCT.fullmatch(name))
+    repository = folder or str(task.metadata.get("repo") or task.repo_url or "")
+    yield posixpath.basename(repository.rstrip("/")).removesuffix(".git")

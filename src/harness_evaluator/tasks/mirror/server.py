@@ -1,0 +1,229 @@
+"""One box's mirror. Its addresses are the public ones, with `Mirror.url` in place of `https:/`.
+
+Of a request it uses only the name of a package or a file. So a box cannot make it ask for any other address, or pass a
+query or a header on. Until the first request it is just a listening socket.
+"""
+
+import asyncio
+import logging
+import re
+import secrets
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from typing import TypeVar
+
+from aiohttp import web
+from packaging.utils import canonicalize_name
+from yarl import URL
+
+from harness_evaluator.concurrency import in_thread
+from harness_evaluator.errors import SetupError
+from harness_evaluator.sandbox import Box
+from harness_evaluator.tasks.mirror import npm, pypi
+from harness_evaluator.tasks.mirror.indexes import (
+    NPM_HOST,
+    PYPI_FILES_HOST,
+    PYPI_HOST,
+    YARN_HOST,
+    IndexClient,
+    IndexDownError,
+    IndexSettings,
+    NotListedError,
+    chunks,
+)
+from harness_evaluator.tasks.mirror.manifests import NPM_NAME
+from harness_evaluator.tasks.mirror.policy import MirrorPolicy
+
+MAX_PAGES_AT_ONCE = 8
+_LONGEST_PATH = 600
+_PYPI_PAGE = re.compile(rf"{re.escape(PYPI_HOST)}/simple/({pypi.PROJECT.pattern})/?", re.ASCII)
+_PYPI_FILE = re.compile(rf"{re.escape(PYPI_FILES_HOST)}/(?:[^/]+/)*([^/]+)")
+_NPM = re.compile(
+    rf"({re.escape(NPM_HOST)}|{re.escape(YARN_HOST)})/{NPM_NAME.pattern}(?:/-/(?:@[^/]+/)?([^/]+))?", re.ASCII
+)
+T = TypeVar("T")
+# aiohttp logs a traceback for each malformed request, with which a box could fill the terminal.
+_QUIET = logging.Logger(__name__, logging.CRITICAL)
+
+
+class RefusedError(Exception):
+    """The message is for the agent."""
+
+
+class Mirror:
+    def __init__(self, find_policy: Callable[[], MirrorPolicy], withheld: Collection[str] = ()) -> None:
+        """`withheld` are npm packages that it does not even look for."""
+        self.port = 0
+        self.is_open = True
+        self._find_policy, self._withheld = find_policy, withheld
+        self._token = secrets.token_hex(8)  # Other users of this machine can reach the port.
+        self._faults: dict[str, str] = {}
+        self._packages: _Packages | None = None
+        self._starting = asyncio.Lock()
+
+    def url(self, box: Box) -> str:
+        return f"{box.url(self.port)}/{self._token}"
+
+    @property
+    def fault(self) -> str | None:
+        """Why a request failed that has not succeeded since, if an index is to blame."""
+        return next(iter(self._faults.values()), None)
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator["Mirror"]:
+        handler = web.Server(self._answer, access_log=None, handler_cancellation=True, logger=_QUIET)
+        listener = await asyncio.get_running_loop().create_server(handler, "127.0.0.1", 0)
+        self.port = listener.sockets[0].getsockname()[1]
+        try:
+            yield self
+        finally:
+            listener.close()
+            for connection in handler.connections:
+                connection.force_close()
+            await handler.shutdown(0)
+            if self._packages:
+                await self._packages.client.close()
+
+    async def _answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        token, _, path = request.path[1:].partition("/")
+        if not (self.is_open and secrets.compare_digest(token.encode(errors="replace"), self._token.encode())):
+            return _error(403, "This mirror is closed to you.")
+        if request.method not in ("GET", "HEAD"):
+            return _error(405, "This mirror is read-only.")
+        try:
+            response = await self._route(request, path[:_LONGEST_PATH], f"http://{request.host}/{token}")
+        except RefusedError as error:
+            return _refusal(request, str(error))
+        except NotListedError:
+            self._faults.pop(path, None)
+            day = self._packages and self._packages.policy.last_day
+            return _error(404, f"Not found. This mirror has nothing newer than {day}." if day else "Not found.")
+        except IndexDownError as error:
+            self._faults[path] = str(error)
+            if request.writer.output_size and request.transport:
+                request.transport.abort()  # so that half a file does not pass for a whole one
+            return _error(502, f"The package index is down: {error}.")
+        self._faults.pop(path, None)
+        return response
+
+    async def _route(self, request: web.BaseRequest, path: str, url: str) -> web.StreamResponse:
+        if found := _PYPI_PAGE.fullmatch(path):
+            project, files_url = canonicalize_name(found[1]), f"{url}/{PYPI_FILES_HOST}"
+            files = await (await self._start()).distributions(project)
+            if pypi.JSON_TYPE in request.headers.get("Accept", ""):
+                return web.Response(body=pypi.as_json(project, files, files_url).encode(), content_type=pypi.JSON_TYPE)
+            return web.Response(text=pypi.as_html(files, files_url), content_type="text/html")
+        if found := _PYPI_FILE.fullmatch(path):
+            packages = await self._start()
+            return await _stream(request, packages.client, await packages.distribution(found[1]))
+        if (found := _NPM.fullmatch(path)) and found[2] not in self._withheld:
+            (host, name, filename), packages = found.groups(), await self._start()
+            if filename:
+                return await _stream(request, packages.client, await packages.tarball(name, filename))
+            return web.json_response(text=await packages.packument(name, f"{url}/{host}"))
+        raise NotListedError
+
+    async def _start(self) -> "_Packages":
+        async with self._starting:
+            if not self._packages:
+                try:
+                    policy, settings = await in_thread(self._find_policy), await in_thread(IndexSettings)
+                except (SetupError, OSError, ValueError) as error:  # Its text may quote a password.
+                    raise IndexDownError(f"its settings could not be read ({type(error).__name__})") from None
+                self._packages = _Packages(policy, IndexClient(settings))
+        return self._packages
+
+
+class _Packages:
+    """What the user's indexes list, less what the policy holds back. Only a file that is so listed has an address."""
+
+    def __init__(self, policy: MirrorPolicy, client: IndexClient) -> None:
+        self.policy, self.client = policy, client
+        self._distributions: dict[str, pypi.Distribution] = {}
+        self._tarballs: dict[str, dict[str, URL]] = {}
+        self._room = asyncio.Semaphore(MAX_PAGES_AT_ONCE)
+
+    async def distributions(self, project: str) -> list[pypi.Distribution]:
+        """Those of every index, as pip sees them."""
+        _refuse_own(project, self.policy.own.pypi)
+        found: dict[str, pypi.Distribution] = {}
+        for number, index in enumerate(self.client.settings.pypi):
+            with suppress(NotListedError):
+                missing = (403,) if number else ()  # An extra index in a bucket says so of all that it lacks.
+                files = await self._read(index / project / "", pypi.ACCEPT, pypi.read_page, missing)
+                found |= {file.filename: file for file in files if file.filename not in found}
+        if not (kept := {name: file for name, file in found.items() if self._may_serve(file)}):
+            raise NotListedError
+        self._distributions |= kept
+        return list(kept.values())
+
+    def _may_serve(self, file: pypi.Distribution) -> bool:
+        is_own = pypi.project_of(file.filename) in self.policy.own.pypi
+        return not (is_own or self.policy.is_too_new(file.facts.get("upload-time")))
+
+    async def distribution(self, name: str) -> URL:
+        """With a lock file, an installer asks for a file without having asked for its page."""
+        filename = name.removesuffix(".metadata")
+        if filename not in self._distributions and pypi.PROJECT.fullmatch(project := pypi.project_of(filename) or ""):
+            await self.distributions(project)
+        if not (file := self._distributions.get(filename)):
+            raise NotListedError
+        if name == filename:
+            return file.url
+        return file.url.with_path(f"{file.url.raw_path}.metadata", encoded=True, keep_query=True)
+
+    async def packument(self, name: str, registry_url: str) -> str:
+        _refuse_own(name.lower(), self.policy.own.npm)
+
+        def read(url: URL, content: bytes) -> npm.Packument:
+            return npm.read_packument(name, url, content, self.policy, registry_url)
+
+        page = self.client.settings.npm(name).joinpath(name.replace("/", "%2f"), encoded=True)
+        found = await self._read(page, npm.WITH_TIMES if self.policy.last_day else npm.ABBREVIATED, read)
+        if not found.text:
+            raise NotListedError
+        self._tarballs[name] = found.tarballs
+        return found.text
+
+    async def tarball(self, name: str, filename: str) -> URL:
+        if name not in self._tarballs:
+            await self.packument(name, "")
+        if filename not in self._tarballs[name]:
+            raise NotListedError
+        return self._tarballs[name][filename]
+
+    async def _read(self, url: URL, accept: str, read: Callable[[URL, bytes], T], missing: tuple[int, ...] = ()) -> T:
+        async with self._room:
+            try:
+                return await in_thread(read, *await self.client.page(url, accept, missing))
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise IndexDownError(f"{url.host} sent a page that is no list of packages") from None
+
+
+def _refuse_own(name: str, own: Collection[str]) -> None:
+    if name in own:
+        raise RefusedError(f"{name} is the project that you are working on, so its releases are withheld.")
+
+
+async def _stream(request: web.BaseRequest, client: IndexClient, url: URL) -> web.StreamResponse:
+    async with client.file(url) as source:
+        response = web.StreamResponse(headers={"Content-Type": "application/octet-stream"})
+        response.content_length = source.content_length
+        with suppress(ConnectionError):  # The box has hung up.
+            await response.prepare(request)
+            if request.method == "GET":
+                async for chunk in chunks(source):
+                    await response.write(chunk)
+    return response
+
+
+def _refusal(request: web.BaseRequest, reason: str) -> web.Response:
+    """pip and uv hide why a page was refused, but they do print a content type that they do not know."""
+    if request.headers.get("User-Agent", "").startswith(("pip/", "uv/")) and f"/{PYPI_HOST}/" in request.path:
+        return web.Response(body=reason.encode(), headers={"Content-Type": f"text/plain; {reason}"})
+    return _error(403, reason)
+
+
+def _error(status: int, message: str) -> web.Response:
+    """Some installers print the status line, and others the body's `error`."""
+    return web.json_response({"error": message}, status=status, reason=message)

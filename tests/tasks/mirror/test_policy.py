@@ -1,0 +1,82 @@
+"""What a task's files say about its date, its own packages and the packages that a change adds."""
+
+import json
+from datetime import date
+
+import pytest
+
+from harness_evaluator.evaluator.tracks import track_of
+from harness_evaluator.sandbox import File
+from harness_evaluator.tasks import repositories
+from harness_evaluator.tasks.mirror.additions import additions
+from harness_evaluator.tasks.mirror.manifests import read_manifest
+from harness_evaluator.tasks.mirror.policy import last_day, with_last_day
+from harness_evaluator.tasks.mirror.projects import own_packages
+from harness_evaluator.tasks.snapshot import Snapshot
+from tests.support import new_file
+from tests.tasks.projects import commit, task_on, write
+
+
+def snapshot_of(folder, files, **keys):
+    task = task_on(write(folder / "checkout", files), **keys)
+    return Snapshot(task, None, repositories.from_path(task, task.repo_path), "local")
+
+
+def test_the_date_is_the_tasks_then_the_miners_then_the_commits(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T23:00:00-05:00")
+    pinned = {"repo_commit": commit(tmp_path, {"a": ""})}
+    mined = pinned | {"metadata": {"commit": "abc", "date": "2021-01-01T10:00:00+00:00"}}
+    days = [last_day(task_on(tmp_path, **keys)) for keys in (mined | {"date": "2022-01-01"}, mined, pinned, {})]
+    assert days == [date(2022, 1, 1), date(2021, 1, 1), date(2020, 1, 2), None]
+    assert last_day(track_of(with_last_day(task_on(tmp_path, **pinned))).moved_to(tmp_path / "node")) == days[2]
+
+
+def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
+    files = {
+        "pyproject.toml": "\ufeff[tool.poetry]\r\nname = 'Top_Level'\r\n",
+        "libs/a/setup.cfg": "[metadata]\nname = a.b\n",
+        "libs/b/setup.py": "NAME = 'sci-kit'\nfacts = dict(name=NAME, ext=[Extension(name='six')])\nsetup(**facts)",
+        "libs/c/setup.py": "setup(name=about['title'])",
+        "libs/c/src/computed/__init__.py": "",
+        "tests/fixtures/pyproject.toml": "[project]\nname = 'requests'\n",
+        "package.json": json.dumps({"name": "built", "private": True}),
+        "packages/test/package.json": json.dumps({"name": "@acme/test"}),
+        "packages/speed/package.json": json.dumps({"name": "benchmark", "private": True}),
+        "examples/react/package.json": json.dumps({"name": "react"}),
+        "packages/broken/package.json": "[",
+    }
+    own = own_packages(snapshot_of(tmp_path, files, solution_patch=new_file("new/package.json", '{"name": "new"}')))
+    assert own.pypi == {"top-level", "a-b", "sci-kit", "computed", "c"}
+    assert own.npm == {"built": "", "@acme/test": "packages/test", "new": "new"}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "wanted"),
+    [
+        ("requirements.txt", "a==1 \\\r\n --hash=x\r\n-e .\r\n./b\r\nc @ file:///c\r\nd.whl\r\ne # f", ["a==1", "e"]),
+        ("pyproject.toml", "[tool.poetry.dependencies]\npython='3'\na='^0.2.1'\nb={path='.'}", ["a==0.2.*,>=0.2.1"]),
+        ("pyproject.toml", "[dependency-groups]\nx = ['a', {include-group = 'y'}]", ["a"]),
+        ("setup.cfg", "[options]\ninstall_requires =\n  a>1\n  b", ["a>1", "b"]),
+        ("setup.py", "NEEDS = ['a']\nsetup(install_requires=NEEDS, extras_require={'x': 'b'})", ["a", "b"]),
+        ("Pipfile", "[packages]\na = '*'", ["a"]),
+        ("package.json", '{"dependencies": {"a": "^1", "b": "file:b", "c": "x/y", "d": "..", "../e": "1"}}', ["^1"]),
+    ],
+)
+def test_only_packages_from_an_index_are_dependencies(path, text, wanted):
+    assert [each.wanted for each in read_manifest(path, File(text.encode())).dependencies] == wanted
+
+
+def test_work_gets_what_it_declares_and_what_the_hidden_tests_need(tmp_path):
+    def lock(**versions):
+        return "".join(f"[[package]]\nname = '{name}'\nversion = '{v}'\n" for name, v in versions.items())
+
+    before = {"requirements.txt": "kept\nmoved\npytest\n", "uv.lock": lock(kept="1", moved="1")}
+    reference = new_file("requirements-dev.txt", "pytest-mock") + new_file("requirements/main.txt", "theirs\nfrozen")
+    snapshot = snapshot_of(tmp_path, before, solution_patch=reference, test_patch=new_file("t.py", "import frozen"))
+    work = {
+        "requirements.txt": "kept\nmoved\npytest==1\npytest-evil\nmine>1\n",
+        "uv.lock": lock(kept="1", moved="2", mine="3"),
+        "docs/requirements.txt": "sphinx",
+    }
+    added = additions(snapshot, {path: File(text.encode()) for path, text in work.items()})
+    assert {each.dependency.wanted for each in added} == {"pytest-mock", "frozen", "moved===2", "mine===3,>1"}
