@@ -9,7 +9,7 @@ from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.sandbox import File
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.mirror.additions import additions
-from harness_evaluator.tasks.mirror.manifests import read_manifest
+from harness_evaluator.tasks.mirror.declarations import read_manifest
 from harness_evaluator.tasks.mirror.policy import last_day, with_last_day
 from harness_evaluator.tasks.mirror.projects import own_packages
 from harness_evaluator.tasks.snapshot import Snapshot

@@ -11,7 +11,7 @@ from harness_evaluator.config import Network
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents
-from harness_evaluator.tasks.mirror.manifests import Dependency, is_manifest, is_npm, locked_versions, read_manifest
+from harness_evaluator.tasks.mirror.declarations import Dependency, is_manifest, is_npm, locked_versions, read_manifest
 from harness_evaluator.tasks.mirror.policy import network_of
 from harness_evaluator.tasks.mirror.projects import is_of_the_product
 from harness_evaluator.tasks.snapshot import Snapshot

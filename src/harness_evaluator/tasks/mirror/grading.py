@@ -16,7 +16,7 @@ from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import Box, BoxSpec, File, Sandbox
 from harness_evaluator.tasks.mirror.additions import Addition
 from harness_evaluator.tasks.mirror.boxes import installer_variables, layer_mounts, with_layer
-from harness_evaluator.tasks.mirror.manifests import is_npm
+from harness_evaluator.tasks.mirror.declarations import is_npm
 from harness_evaluator.tasks.mirror.policy import MirrorPolicy
 from harness_evaluator.tasks.mirror.projects import OwnPackages, own_packages
 from harness_evaluator.tasks.mirror.server import Mirror

@@ -6,9 +6,8 @@ from datetime import UTC, date, datetime
 
 from harness_evaluator.config import Network, TaskSpec
 from harness_evaluator.sandbox.cache import cache_dir, digest
-from harness_evaluator.tasks.git import GitError, users_git
+from harness_evaluator.tasks.git import GitError, is_git, users_git
 from harness_evaluator.tasks.mirror.projects import OwnPackages, own_packages
-from harness_evaluator.tasks.repositories import is_git
 from harness_evaluator.tasks.snapshot import Snapshot
 
 

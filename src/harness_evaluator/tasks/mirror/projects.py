@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from packaging.utils import canonicalize_name
 
 from harness_evaluator.tasks.changes import task_files
-from harness_evaluator.tasks.mirror.manifests import is_manifest, is_npm, read_manifest
+from harness_evaluator.tasks.mirror.declarations import is_manifest, is_npm, read_manifest
 from harness_evaluator.tasks.snapshot import Snapshot
 
 _NOT_THE_PRODUCT = re.compile(

@@ -20,6 +20,7 @@ from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box
 from harness_evaluator.tasks.mirror import npm, pypi
+from harness_evaluator.tasks.mirror.declarations import NPM_NAME
 from harness_evaluator.tasks.mirror.indexes import (
     NPM_HOST,
     PYPI_FILES_HOST,
@@ -31,7 +32,6 @@ from harness_evaluator.tasks.mirror.indexes import (
     NotListedError,
     chunks,
 )
-from harness_evaluator.tasks.mirror.manifests import NPM_NAME
 from harness_evaluator.tasks.mirror.policy import MirrorPolicy
 
 MAX_PAGES_AT_ONCE = 8

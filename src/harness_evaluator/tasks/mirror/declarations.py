@@ -41,7 +41,7 @@ class Dependency:
 
 
 @dataclass(slots=True)
-class Manifest:
+class Declarations:
     name: str | None = None
     is_private: bool = False
     dependencies: list[Dependency] = field(default_factory=list)
@@ -63,8 +63,8 @@ def is_manifest(path: str) -> bool:
     return path.rpartition("/")[2] in _READERS or bool(_REQUIREMENTS_FILE.search(path))
 
 
-def read_manifest(path: str, file: File | None) -> Manifest:
-    manifest, name = Manifest(), path.rpartition("/")[2]
+def read_manifest(path: str, file: File | None) -> Declarations:
+    manifest, name = Declarations(), path.rpartition("/")[2]
     with suppress(*_UNREADABLE):
         if name in _READERS:
             _READERS[name](manifest, _text(file, _MOST_BYTES))
@@ -95,7 +95,7 @@ def _text(file: File | None, limit: int) -> str:
     return file.content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
-def _package_json(manifest: Manifest, text: str) -> None:
+def _package_json(manifest: Declarations, text: str) -> None:
     package = json.loads(text)
     manifest.name, manifest.is_private = _string(package.get("name")), bool(package.get("private"))
     found = {
@@ -107,7 +107,7 @@ def _package_json(manifest: Manifest, text: str) -> None:
             manifest.dependencies.append(Dependency(name, wanted, group))
 
 
-def _pyproject(manifest: Manifest, text: str) -> None:
+def _pyproject(manifest: Declarations, text: str) -> None:
     settings = tomllib.loads(text)
     project, tool = settings.get("project", {}), settings.get("tool", {})
     poetry, flit = tool.get("poetry", {}), tool.get("flit", {}).get("metadata", {})
@@ -124,7 +124,7 @@ def _pyproject(manifest: Manifest, text: str) -> None:
         manifest.require(_from_table(table.get("dependencies", {})), group)
 
 
-def _pipfile(manifest: Manifest, text: str) -> None:
+def _pipfile(manifest: Declarations, text: str) -> None:
     settings = tomllib.loads(text)
     manifest.require(_from_table(settings.get("packages", {})))
     manifest.require(_from_table(settings.get("dev-packages", {})), "dev")
@@ -151,7 +151,7 @@ def _specifier(part: str) -> str:
     return f">={part[1:]},=={'.'.join(fixed)}.*"
 
 
-def _setup_cfg(manifest: Manifest, text: str) -> None:
+def _setup_cfg(manifest: Declarations, text: str) -> None:
     parser = configparser.RawConfigParser(strict=False)
     parser.read_string(text)
     manifest.name = parser.get("metadata", "name", fallback=None)
@@ -160,7 +160,7 @@ def _setup_cfg(manifest: Manifest, text: str) -> None:
         manifest.require(lines, group)
 
 
-def _setup_py(manifest: Manifest, text: str) -> None:
+def _setup_py(manifest: Declarations, text: str) -> None:
     """It is never run, so only literals are seen, and variables that hold one."""
     with warnings.catch_warnings(action="ignore"):
         nodes = list(ast.walk(ast.parse(text)))
