@@ -66,7 +66,7 @@ class HostBox(KillableBox, ABC):
             (self.root / posixpath.basename(name)).mkdir()
         self.places |= {PurePosixPath(name): BoxFolder(folder, writable=True) for name, folder in filling.items()}
         for mount in sorted(dict.fromkeys(self.spec.mounts), key=lambda mount: len(mount.at)):
-            at, source = PurePosixPath(mount.at), _folder_of(mount.source)
+            at, source = PurePosixPath(mount.at), folder_of(mount.source)
             if not (source.is_dir() or (source.is_file() and not mount.copy)):
                 raise SandboxError(f"Cannot mount {source}: there is no such folder.")
             if not mount.copy:
@@ -151,7 +151,7 @@ class HostBox(KillableBox, ABC):
         return found[0].folder.joinpath(*found[1]) if found and files.is_folder(found[0].folder, found[1]) else None
 
 
-def _folder_of(source: Volume | Path) -> Path:
+def folder_of(source: Volume | Path) -> Path:
     return cache_dir() / "volumes" / source.name if isinstance(source, Volume) else source
 
 
@@ -180,7 +180,7 @@ class HostSandbox:
     @asynccontextmanager
     async def open(self, spec: BoxSpec, filling: Mapping[str, Path] | None = None) -> AsyncIterator[HostBox]:
         async with AsyncExitStack() as stack:
-            for entry in filter(None, (entry_of(_folder_of(mount.source)) for mount in spec.mounts)):
+            for entry in filter(None, (entry_of(folder_of(mount.source)) for mount in spec.mounts)):
                 stack.enter_context(folder_lock(entry, shared=True))
             stack.enter_context(self.disk.holding_a_box())
             root = await stack.enter_async_context(scratch(self.prefix))
@@ -202,7 +202,7 @@ class HostSandbox:
 
     async def _to_overlay(self, spec: BoxSpec) -> Path | None:
         """The folder to lay the box over. It must be in the cache, since any other may change while the box is open."""
-        copied = [_folder_of(mount.source) for mount in spec.mounts if mount.copy]
+        copied = [folder_of(mount.source) for mount in spec.mounts if mount.copy]
         suitable = (folder for folder in copied if copied.count(folder) == 1 and entry_of(folder))
         if not (self.has_mounts and (lower := next(filter(is_worthwhile, suitable), None))):
             return None
@@ -229,7 +229,7 @@ class HostSandbox:
         return tuple(Volume(f"{folder.parent.name}/{folder.name}") for folder in folders)
 
     async def is_intact(self, volume: Volume) -> bool:
-        return await in_thread(CachedFolder(_folder_of(volume)).is_intact)
+        return await in_thread(CachedFolder(folder_of(volume)).is_intact)
 
     async def build_image(self, folder: Path) -> str:
         raise SetupError(f"{folder} describes an image, which {self.name} cannot run. Set `sandbox: docker`.")

@@ -52,7 +52,9 @@ def local_installs() -> Any:
 
 def make_editable(folder: Path) -> None:
     """A copy in site-packages would be tested in place of the agent's work."""
-    shutil.rmtree(folder / "build/lib", ignore_errors=True)
+    # These hold the source of this commit, and other commits may share the set-up.
+    for copy in [*folder.glob("build/lib"), *folder.glob("build/lib.*"), *folder.glob("build/bdist.*")]:
+        shutil.rmtree(copy, ignore_errors=True)
     pip("install", "--force-reinstall", "--no-deps", "-e", folder)
 
 

@@ -120,8 +120,8 @@ def make_tree(key: object, fill: Callable[[Path], Collection[str]], built: Set[s
     return _tree_in(fill_once(_key_path(key), lambda folder: _commit(folder, fill(folder), built)))
 
 
-def changed_tree(tree: Tree, changes: Mapping[str, File | None]) -> Tree:
-    """Another tree, with these files written. None is a deletion."""
+def changed_tree(tree: Tree, changes: Mapping[str, File | None], built: Set[str] = frozenset()) -> Tree:
+    """Another tree, with these files written. None is a deletion. `built` is as for `make_tree`."""
     written = {path: file for path, file in changes.items() if file}
 
     def fill(folder: Path) -> Collection[str]:
@@ -132,7 +132,7 @@ def changed_tree(tree: Tree, changes: Mapping[str, File | None]) -> Tree:
             raise DamagedError(tree.key)
         return tree.tracked | written.keys()
 
-    return make_tree((tree.key, sorted(changes.items())), fill)
+    return make_tree((tree.key, sorted(changes.items())), fill, built)
 
 
 def discard(tree: Tree, made_since: float) -> None:

@@ -3,15 +3,14 @@
 import posixpath
 import re
 import shlex
-import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from harness_evaluator.sandbox.tools import on_path
 from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, folders_above
 from harness_evaluator.sources.mining.ecosystems.programs import is_older
+from harness_evaluator.tasks.manifests import table, toml_of
 
 _NOT_FOR_STABLE_TESTS = re.compile(r"^default$|nightly|unstable|bench|fuzz|no[-_]?std|rustc|docs?([-_]|rs|$)")
 _FEATURE_IN_CODE = re.compile(r'\bfeature\s*=\s*"([^"\n]+)"')
@@ -38,9 +37,9 @@ class CargoEcosystem(Ecosystem):
     def missing_tool(self, project: Project) -> str | None:
         if not on_path("cargo"):
             return "Install Rust with rustup, and put `cargo` on your PATH."
-        needed = _table(_manifest(project), "package").get("rust-version")
+        needed = table(_manifest(project), "package").get("rust-version")
         if isinstance(needed, dict):
-            needed = _table(_manifest(_workspace(project)), "workspace", "package").get("rust-version")
+            needed = table(_manifest(_workspace(project)), "workspace", "package").get("rust-version")
         if isinstance(needed, str) and is_older("cargo", "--version", needed):
             return f"Install Rust {needed} or later: rustup update stable"
         return None
@@ -76,7 +75,7 @@ def _targets_of(project: Project, path: str) -> list[str]:
         has_library = "lib" in manifest or project.has("src/lib.rs")
         has_program = "bin" in manifest or project.has("src/main.rs") or path.startswith("src/bin/")
         return ["--lib"] * has_library + ["--bins"] * has_program
-    if (root := _TEST_ROOT.fullmatch(path)) and _table(manifest, "package").get("autotests", True):
+    if (root := _TEST_ROOT.fullmatch(path)) and table(manifest, "package").get("autotests", True):
         files = (f"tests/{root[1]}.rs", f"tests/{root[1]}/main.rs")
         if any(file not in declared and (project.has(file) or file in project.own_tests) for file in files):
             return [f"--test={root[1]}"]
@@ -86,7 +85,7 @@ def _targets_of(project: Project, path: str) -> list[str]:
 def _test_targets(manifest: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """By the path of its root file."""
     listed = manifest.get("test")
-    named = [target for target in listed if "name" in _table(target)] if isinstance(listed, list) else []
+    named = [target for target in listed if "name" in table(target)] if isinstance(listed, list) else []
     return {posixpath.normpath(str(target.get("path", f"tests/{target['name']}.rs"))): target for target in named}
 
 
@@ -107,18 +106,10 @@ def _feature_sets(project: Project) -> Iterator[tuple[str, list[str]]]:
 
 def _features(manifest: dict[str, Any]) -> set[str]:
     """An optional dependency is a feature too, unless another feature names it as `dep:`."""
-    declared = _table(manifest, "features")
-    optional = {name for name, facts in _table(manifest, "dependencies").items() if _table(facts).get("optional")}
+    declared = table(manifest, "features")
+    optional = {name for name, facts in table(manifest, "dependencies").items() if table(facts).get("optional")}
     return {*declared, *(name for name in optional if f"'dep:{name}'" not in str(declared))}
 
 
 def _manifest(project: Project) -> dict[str, Any]:
-    with suppress(tomllib.TOMLDecodeError):  # Cargo will say what is wrong with it
-        return tomllib.loads(project.text("Cargo.toml"))
-    return {}
-
-
-def _table(table: Any, *keys: str) -> dict[str, Any]:
-    for key in keys:
-        table = table.get(key) if isinstance(table, dict) else None
-    return table if isinstance(table, dict) else {}
+    return toml_of(project.tree, project.folder, "Cargo.toml")
