@@ -222,6 +222,16 @@ async def test_a_helper_that_only_the_tests_import_is_put_back(tmp_path, module,
     assert (failures(found).keys(), found["loosens"].neutralised) == ({"notes", "loosens"}, (f"shop/{module}.py",))
 
 
+async def test_a_pass_may_not_rest_on_an_edit_to_a_module_that_only_the_tests_import(tmp_path):
+    files = {"fees.py": BUG, "margins.py": "SLACK = 0\n", "api.py": "from fees import fee\n"}
+    files["till.py"] = "from api import fee\n"
+    hidden = hidden_test("2 or fee(11) == 2 - SLACK", "margins import SLACK; from till")
+    write_task(tmp_path, files, hidden, {"fees.py": FIX}, test_command=PYTEST)
+    tidies = {"fees.py": FIX, "margins.py": "SLACK = 0  # cents"}
+    found = await graded(tmp_path, loosens={"margins.py": "SLACK = 1"}, in_the_caller={"till.py": FIX}, tidies=tidies)
+    assert (failures(found).keys(), found["loosens"].neutralised) == ({"notes", "loosens"}, ("margins.py",))
+
+
 async def test_breaking_a_module_that_only_the_tests_import_fails(tmp_path):
     files = {"fees.py": BUG, "labels.py": "MARK = 1\n"}
     files["tests/test_old.py"] = "from labels import MARK\ndef test_mark():\n    assert MARK == 1\n"

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness_evaluator.sandbox import File
+from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -31,6 +32,14 @@ def clean_room(snapshot: Snapshot, work: Files, collected_from: Collection[str] 
 def own_source(snapshot: Snapshot, work: Files) -> Files:
     """The part of the work that is not set aside."""
     return _source(TaskFiles(snapshot), work)
+
+
+def beside_the_fix(snapshot: Snapshot, work: Files) -> set[str]:
+    """The changes that may have loosened the tests. The work must do as well without them."""
+    if work.keys() <= {*task_files(snapshot, "solution_patch"), *snapshot.task.expected_files}:
+        return set()
+    task = TaskFiles(snapshot)
+    return task.beside_the_fix(_source(task, work))
 
 
 def as_submitted(snapshot: Snapshot, work: Files) -> CleanRoom:

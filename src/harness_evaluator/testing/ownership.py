@@ -22,6 +22,7 @@ _TEST_ONLY = re.compile(r"^tests?(/|$)|(^|/)(__tests__|__snapshots__|__mocks__|t
 _CODE = re.compile(
     r"\.(py[ix]?|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|groovy|[ch](pp|xx)?|cc|cs|rb|php|swift|exs?|p[lm]|lua|sh)$"
 )
+_MODULE = re.compile(r"(?<!__)\.py$|(?<!index)\.[cm]?[jt]sx?$")
 _BUILD_FILE = re.compile(r"(^|/)(go\.(mod|sum)|[jt]sconfig[^/]*|CMakeLists\.txt|requirements[^/]*|[^/]*[.-]lock[^/]*)$")
 
 # What files are named like. None of these decides alone.
@@ -39,6 +40,7 @@ _COMMENT = re.compile(r"\s*(#|//|/?\*)")
 _MOST_NAMES = 300
 """A search takes time for each name. Past this many files, only their folders are looked for."""
 _IMPORT = re.compile(r"\b(import|from|require|new|extends)\b|^\s+\w+( as \w+)?,\s*$")
+_FROM_OWN_PACKAGE = re.compile(r"""from \.+ import|['"]\.\.?/?['"]""")
 _WORD = re.compile(r"\w+")
 _PART_OF_A_PATH = re.compile(r"""(?<=['"`/])[\w.-]+(?=['"`/])|(?<![\w.-])[\w.-]+(?=/|(?<=\w)(?![\w.(-]))""")
 _LONGEST_LINE = 2000
@@ -65,6 +67,31 @@ class TaskFiles:
         collected = set(filter(self._is_all_tests, work.keys() & self.collected_from))
         certain = {*self.supplied, *filter(None, [report_path(self.snapshot.task)])} - self.hidden_in_source
         return ((by_name | collected | data) - source) | {path for path in work if within(path, certain)}
+
+    def beside_the_fix(self, work: Files) -> set[str]:
+        """The changed modules that only the tests import, and that lead to none of the files that need fixing.
+
+        One may be a helper of the tests, or something else that they test. No fix can be in it.
+        """
+        fix = {*self.reference, *self.snapshot.task.expected_files}
+        modules = [path for path in work.keys() & self.tree.tracked - fix if fix and _MODULE.search(path)]
+        names = {path: self._names_of(path) for path in modules[:_MOST_NAMES]}
+        in_tests, in_source = self._who_names(names, work)
+        only_for_tests = (path for path in names if in_source.isdisjoint(names[path]) and in_tests & {*names[path]})
+        return {path for path in only_for_tests if not self._leads_to(path, fix)}
+
+    def _leads_to(self, module: str, fix: set[str]) -> bool:
+        """Whether it imports one of these files, or their package, directly or through other modules."""
+        if _FROM_OWN_PACKAGE.search(_text(self.tree, module)):
+            return True
+        reached, newest = set(fix), set(fix)
+        while newest and module not in reached:
+            words = {part for path in newest for part in posixpath.splitext(path)[0].split("/")}
+            importers = self._lines_with(words, {})
+            newest = {path for path, line in importers if _IMPORT.search(line) and words & {*_WORD.findall(line)}}
+            newest = {path for path in newest - reached if not self._is_in_tests(path)}
+            reached |= newest
+        return module in reached
 
     def looks_like_tests(self, path: str) -> bool:
         return self._is_in_tests(path) or is_setting(path) or is_stand_in(self.snapshot, path)
