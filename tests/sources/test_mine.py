@@ -4,15 +4,18 @@ import shutil
 from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from harness_evaluator.cli.app import app
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.scripted import Fail, Say, ScriptedProvider
+from harness_evaluator.sources.mining.trial import FAILURES_AT_FIRST
 from harness_evaluator.tasks.catalog import load_library
 from tests.sources.project import UNITTEST, Project, case, one_fix
-from tests.support import cli, command, require_program, run
+from tests.support import cli, command, require_program, run, run_file
 
 PYPROJECT = """\
 [project]
@@ -77,11 +80,14 @@ def test_an_ordinary_pytest_project_needs_no_options_and_every_commit_is_account
     assert "Trying" in mined.done.stderr
     assert mined.project.contents() == mined.before
     fix, merge = mined.tasks[mined.commits["fix"]], mined.tasks[mined.commits["merge"]]
-    assert fix.task_prompt == "Make this change to the repository:\n\nAdd up the prices\n"
+    assert fix.task_prompt.startswith("Make this change to the repository:\n\nAdd up the prices\n\nThese examples")
+    assert "assert shop.total([1, 2]) == 3" in fix.task_prompt
+    assert (str(fix.date), fix.flags) == ("2024-06-01", ())
+    assert "2 tasks: 2 easy. Across several files: 0.\nFlagged: 0.\nThat is too few" in mined.done.stdout
     assert fix.fail_to_pass == ("tests/test_total.py::Case::test_it",)
     assert (fix.timeout_seconds, fix.agent_timeout_seconds) == (600, 1800)
     assert "Support taxes\n\nWork out the tax\n" in merge.task_prompt
-    assert "- `tax(amount, rate=20)` in src/shop/taxes.py" in merge.task_prompt
+    assert "- `def tax(amount, rate=20)` in src/shop/taxes.py" in merge.task_prompt
     assert "division" not in merge.task_prompt
     assert "CHANGELOG" not in fix.model_dump_json() + merge.model_dump_json()
     assert len(make_plan(RunConfig.from_yaml(mined.folder / "library/runs/compare.yaml")).cells) == 4
@@ -158,7 +164,92 @@ async def test_a_model_writes_the_ticket_and_may_not_quote_the_fix(tmp_path):
     (task,) = load_library(tmp_path / "good").values()
     assert task.task_prompt == "A cart of 1 and 2 comes to 0.\n"
     assert task.metadata["described_by"] == "claude-sonnet-5"
+    assert task.flags == ("unstated_detail",)  # the script gives the check no answer
     assert "The tickets cost $" in good.stderr
+
+
+async def test_a_ticket_is_checked_against_the_tests_and_what_it_does_not_state_is_left_out(tmp_path):
+    project, asked = one_fix(tmp_path / "shop"), []
+    tests = case("assert shop.tax(50) == 10") + "\n    def test_odd(self):\n        assert shop.tax(4) == 0\n"
+    project.commit("Work out the tax", {"shop.py": TAX, "tests/test_tax.py": tests})
+
+    async def answer(request):
+        asked.append(text := await request.text())
+        reply = "UNSTATED 2: which way it rounds" if "<ticket>" in text else "Tax is a fifth."
+        content = {"content": [{"type": "text", "text": reply}], "usage": {"input_tokens": 1, "output_tokens": 1}}
+        return web.json_response({"type": "message", "role": "assistant", "stop_reason": "end_turn"} | content)
+
+    async with RawTestServer(answer) as server:
+        model = ("--describe-with", "claude-sonnet-5", "--provider", "scripted", "--base-url", server.make_url(""))
+        done = await asyncio.to_thread(
+            mine, project, tmp_path / "tasks", "--test-command", UNITTEST, "--limit", 1, *model
+        )
+    assert done.returncode == 0, done.stdout + done.stderr
+    (task,) = load_library(tmp_path / "tasks").values()
+    assert (task.fail_to_pass, task.flags) == (("tests.test_tax.Case.test_it",), ())
+    assert task.metadata["left_out"] == ["tests.test_tax.Case.test_odd"]
+    assert task.task_prompt.startswith("Tax is a fifth.\n\nThe tests for it use these")
+    assert [("amount * rate" in text, "which way" in text) for text in asked] == [
+        (True, False),
+        (False, False),
+        (True, True),
+        (False, False),
+    ]
+
+
+async def test_another_right_fix_passes_without_the_private_name_and_with_the_data(tmp_path):
+    project = one_fix(tmp_path / "shop")
+    tests = case("assert shop.total([-1]) == int(open('cases/refund.txt').read())")
+    tests += "\n    def test_floor(self):\n        assert _floor(-1) == 0\n"
+    fix = "def _floor(n):\n    return max(n, 0)\n\n\ndef total(prices):\n    return _floor(sum(prices))\n"
+    files = {"shop.py": fix, "cases/refund.txt": "0", "tests/test_refund.py": f"from shop import _floor\n{tests}"}
+    project.commit("A total is never below zero", files)
+    only_private = {"shop.py": f"{fix}_LIMIT = 9\n", "tests/test_limit.py": case("assert shop._LIMIT == 9")}
+    project.commit("Limit the size of a cart", only_private)
+    done = mine(project, tmp_path / "library", "--test-command", UNITTEST, "--limit", 1)
+    assert "its tests need private names" in done.stdout
+    lines = {"right": "max(0, sum(prices))", "guess": "abs(sum(prices))", "other": "-sum(prices)"}
+    agents = [command(name, f"echo 'def total(prices): return {line}' > shop.py") for name, line in lines.items()]
+    assert {row.harness for row in (await run(tmp_path, harnesses=agents)).rows if row.exit_class == "pass"} == {
+        "right"
+    }
+
+    ending = cli("run", run_file(tmp_path, name="unsolved", harnesses=agents[1:]), cwd=tmp_path).stdout
+    assert "every arm failed the same test" in ending
+    assert "tests.test_refund.Case.test_it" in ending
+    assert "every arm failed" not in cli("run", run_file(tmp_path, harnesses=agents), cwd=tmp_path).stdout
+
+
+def test_a_commit_is_tested_in_its_own_package_and_a_path_keeps_to_some(tmp_path):
+    project = Project(tmp_path / "shop")
+    manifests = {f"libs/{name}/pyproject.toml": PYPROJECT.replace("shop", name) for name in ("cart", "till")}
+    manifests = {path: text.replace('"1.0"', '"1.0"\ndescription = ""') for path, text in manifests.items()}
+    project.commit("Start", manifests | {"libs/cart/src/cart.py": "", "libs/till/src/till.py": ""})
+    test = case("assert slug('A b') == 'a-b'", "from cart import slug")
+    needs = manifests["libs/cart/pyproject.toml"].replace('"1.0"', '"1.0"\ndependencies = ["inflection"]')
+    fix = {"libs/cart/src/cart.py": "from inflection import parameterize as slug\n", "libs/cart/pyproject.toml": needs}
+    project.commit("Make slugs of titles", fix | {"libs/cart/tests/test_slug.py": test})
+    project.commit("Work out the tax", {"libs/till/src/till.py": TAX, "libs/till/tests/test_tax.py": case("pass")})
+    done = mine(project, tmp_path / "library", "--path", "libs/cart")
+    assert "tax" not in done.stdout + done.stderr
+    (task,) = load_library(tmp_path / "library").values()
+    assert (task.workdir, task.fail_to_pass) == ("libs/cart", ("tests/test_slug.py::Case::test_it",))
+    assert "inflection" in task.start_patch
+    assert "pyproject" not in task.solution_patch
+
+
+@pytest.mark.parametrize(
+    ("ending", "options", "tried", "remedy"),
+    [("rb", (), 0, "Give --test-command"), ("py", ("--test-command", "false"), FAILURES_AT_FIRST, "give --setup")],
+)
+def test_where_nothing_can_work_mining_says_so_once(tmp_path, ending, options, tried, remedy):
+    project = Project(tmp_path / "shop")
+    for number in range(FAILURES_AT_FIRST + 3):
+        project.commit(f"Step {number}", {f"shop.{ending}": f"x = {number}", f"tests/test_{number}.{ending}": "x"})
+    done = mine(project, tmp_path / "library", "--parallel", 1, *options)
+    assert done.returncode == 1
+    assert done.stdout.count("dropped ") == tried
+    assert (done.stdout + done.stderr).count(remedy) == 1
 
 
 def test_bad_options_are_refused_before_anything_is_written(tmp_path):

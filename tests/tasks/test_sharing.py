@@ -13,7 +13,7 @@ import pytest
 
 from harness_evaluator.config import Limits, SandboxKind
 from harness_evaluator.sandbox import BoxSpec, Command, File, choose, files
-from harness_evaluator.sandbox.cached import DamagedError
+from harness_evaluator.sandbox.cached import DamagedError, remove_unshared
 from harness_evaluator.tasks import repositories, trees
 from harness_evaluator.tasks.changes import Change, apply, collect, compare, files_of
 from harness_evaluator.tasks.snapshot import prepare_snapshot
@@ -207,6 +207,7 @@ async def test_damage_to_a_shared_file_is_seen_by_every_tree_and_is_not_passed_o
 async def test_a_dropped_tree_takes_only_its_own_shared_files_along(sandbox, prepare, cache):
     first, second = await prepare(sandbox)
     trees.discard(second.tree, made_since=0)
+    remove_unshared()
     assert inodes(cache, "shared/*/*") <= inodes(first.tree.folder, "**/*")
     assert await first.is_intact(sandbox)
 

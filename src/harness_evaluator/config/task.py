@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
 from harness_evaluator.config.base import Amount, Choice, Count, Id, Spec, Strings, at_least_one, in_home, unique_names
 from harness_evaluator.config.entries import ModelRole
@@ -172,7 +172,7 @@ class TaskSpec(Spec):
     difficulty: TaskDifficulty = TaskDifficulty.MEDIUM
     description: str = ""
     task_prompt: str
-    flags: tuple[TaskFlag, ...] = ()
+    flags: Annotated[tuple[TaskFlag, ...], BeforeValidator(TaskFlag.parse_list)] = ()
     repo_url: str | None = None
     repo_commit: str | None = None
     start_patch: Patch | None = None

@@ -33,6 +33,7 @@ from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.tasks.catalog import draw, load_library, select_tasks
+from harness_evaluator.wording import some
 
 MAX_CELLS = 1_000_000
 
@@ -217,6 +218,8 @@ def _check_tasks(tasks: Sequence[TaskSpec], config: RunConfig) -> Iterator[str]:
                 yield f"{task.id}: {unused} Wait until this run is over, as its results rest on the file as it is."
     for track_type, its_tasks in by_track.items():
         yield from track_type.notices(its_tasks, config)
+    if flagged := [task.id for task in tasks if task.flags]:
+        yield f"These prompts are flagged: {some(flagged)}. Read them with `tasks review` before you pay for them."
 
 
 def _has_been_tried(task: TaskSpec, config: RunConfig) -> bool:

@@ -6,6 +6,7 @@ from itertools import groupby
 from harness_evaluator.records import Conditions, Row
 from harness_evaluator.reporting.cells import outcome, reason
 from harness_evaluator.reporting.summary import Agreement, Failure, Setup, TaskLine, TaskScore
+from harness_evaluator.reporting.suspects import SuspectTask
 from harness_evaluator.reporting.tables import Bar, Column, Note, Table, Value
 from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio
 from harness_evaluator.stats.anatomy import OVERHEAD, Source, TokenBreakdown
@@ -21,6 +22,7 @@ from harness_evaluator.wording import (
     percent,
     probability,
     signed_points,
+    some,
     times,
     tokens,
     words,
@@ -226,6 +228,12 @@ def _tokens_by_source(label: str, breakdown: TokenBreakdown, sources: Sequence[S
     rows.append((at_least(total_tokens, breakdown.partial), "", at_least(total_cost, breakdown.partial)))
     counts, of_input, costs = zip(*rows, strict=True)
     return Column(label, counts, [Note("Of input", of_input, "{} of input", tooltip=True), Note("Cost", costs)])
+
+
+def suspects(found: Sequence[SuspectTask]) -> Table:
+    tests = [one_line(some(suspect.tests, 3), 300) for suspect in found]
+    tasks = [Value(suspect.task_id, filters={"task_id": suspect.task_id}) for suspect in found]
+    return Table([Column("Task", tasks, kind="text"), Column("Failed by every arm", tests, kind="prose")])
 
 
 def failures(found: Iterable[Failure], harnesses: Sequence[str]) -> list[Table]:

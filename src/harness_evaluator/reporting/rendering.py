@@ -15,6 +15,7 @@ from harness_evaluator.config.entries import Provider
 from harness_evaluator.records import Run
 from harness_evaluator.reporting import charts, layouts, text
 from harness_evaluator.reporting.cells import mishaps, outcome, why_no_diff
+from harness_evaluator.reporting.suspects import SUSPICION
 from harness_evaluator.reporting.tables import Column, Table
 from harness_evaluator.stats.anatomy import ESTIMATE
 from harness_evaluator.stats.harness_anatomy import by_board
@@ -60,7 +61,8 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
     wordings = dict(inspect.getmembers(wording, inspect.isfunction))
     own = (place, is_scripted, with_code, fenced, markdown_table, by_board, mishaps, outcome, why_no_diff)
     environment.filters |= wordings | {function.__name__: function for function in own}
-    environment.globals.update(wordings, version=__version__, charts=charts, layouts=layouts, ESTIMATE=ESTIMATE)
+    environment.globals.update(wordings, version=__version__, charts=charts, layouts=layouts)
+    environment.globals.update(ESTIMATE=ESTIMATE, SUSPICION=SUSPICION)
     return environment
 
 

@@ -77,6 +77,7 @@ def _json_head(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[s
         "boards": summary.boards,
         "leaderboards": leaderboards_by_model(summary.boards),
         "anatomy": anatomy,
+        "suspect_tasks": summary.suspects,
         "failures": [
             {"kind": failure.kind.name.lower(), "name": failure.name, "cells": failure.cells}
             for failure in summary.failures

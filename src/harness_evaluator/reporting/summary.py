@@ -10,6 +10,7 @@ from enum import Enum
 import yaml
 
 from harness_evaluator.records import Conditions, ExitClass, Row, Run, Status, StopReason
+from harness_evaluator.reporting.suspects import SuspectTask, suspect_tasks
 from harness_evaluator.stats import Board, boards
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
@@ -206,6 +207,7 @@ class RunSummary:
     boards: tuple[Board, ...]
     grids: tuple[list[TaskLine], ...]
     """One for each board."""
+    suspects: list[SuspectTask]
     failures: list[Failure]
     agreements: dict[str, Agreement]
     setups: list[Setup]
@@ -228,6 +230,7 @@ def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
         subscription=any(row.cost_mode == "subscription" for row in rows),
         boards=tuple(ranked),
         grids=grids,
+        suspects=suspect_tasks(store, rows),
         failures=_failures(rows),
         agreements=_agreements(rows),
         setups=_setups(store, run, rows),

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from string import Template
@@ -14,7 +15,7 @@ from harness_evaluator.config.files import MAX_BYTES, make_folder, replacing
 from harness_evaluator.errors import InputError
 
 _RUN_TEMPLATE = Path(__file__).with_name("compare.yaml")
-_LAST = ("metadata", "fail_to_pass", "pass_to_pass", "test_patch", "solution_patch")
+_LAST = ("metadata", "fail_to_pass", "pass_to_pass", "start_patch", "test_patch", "solution_patch")
 # What a YAML block cannot hold, or would change.
 _NOT_FOR_A_BLOCK = re.compile("[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
 
@@ -44,16 +45,7 @@ class Library:
         return self.folder / f"{task_id}.yaml"
 
     def write(self, task: TaskSpec) -> None:
-        """All or nothing, so that an interruption leaves a library that loads."""
-        keys = task.model_dump(mode="json", exclude_defaults=True)
-        keys |= {key: keys.pop(key) for key in _LAST if key in keys}
-        content = yaml.dump(
-            {"tasks": [keys]}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20
-        ).encode()
-        if len(content) > MAX_BYTES:
-            raise InputError(f"its task file would be larger than {MAX_BYTES // 2**20} MB.")
-        with replacing(self.file_of(task.id)) as draft:
-            draft.write_bytes(content)
+        write_tasks(self.file_of(task.id), [task.model_dump(mode="json", exclude_defaults=True)])
 
     def path_to(self, folder: Path) -> str:
         """For `repo_url`. It is relative if the two folders are close, so that they can be moved together."""
@@ -70,6 +62,21 @@ class Library:
             with replacing(file) as draft:
                 draft.write_text(Template(_RUN_TEMPLATE.read_text()).substitute(quoted), encoding="utf-8")
         return file
+
+
+def write_tasks(file: Path, tasks: Iterable[Mapping[str, object]]) -> None:
+    """All or nothing, so that an interruption leaves a library that loads."""
+    ordered = [dict(sorted(keys.items(), key=lambda item: _place(item[0]))) for keys in tasks]
+    content = yaml.dump({"tasks": ordered}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20).encode()
+    if len(content) > MAX_BYTES:
+        raise InputError(f"its task file would be larger than {MAX_BYTES // 2**20} MB.")
+    with replacing(file) as draft:
+        draft.write_bytes(content)
+
+
+def _place(key: str) -> int:
+    """The long keys come last."""
+    return _LAST.index(key) if key in _LAST else -1
 
 
 def slug(name: str) -> str:

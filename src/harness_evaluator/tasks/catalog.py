@@ -20,19 +20,22 @@ BUNDLED = Path(__file__).parent / "library"
 
 def load_library(path: str | Path | None = None) -> dict[str, TaskSpec]:
     """The tasks of a folder or of one file, by id. With no path, the bundled library."""
+    return {task.id: task for task, _ in tasks_with_files(path)}
+
+
+def tasks_with_files(path: str | Path | None) -> list[tuple[TaskSpec, Path]]:
     path = in_home(Path(path or BUNDLED))
     if not path.exists():
         raise InputError(f"{path}: no such task library. Name a folder of task files.")
-    tasks: dict[str, TaskSpec] = {}
-    origins: dict[str, Path] = {}
+    found: dict[str, tuple[TaskSpec, Path]] = {}
     for entry in sorted(path.iterdir()) if path.is_dir() and not is_bundle(path) else [path]:
         for task in _read_entry(entry):
-            if task.id in tasks:
-                raise InputError(f"{entry}: id: {task.id!r} is also used in {origins[task.id]}. Rename one.")
-            tasks[task.id], origins[task.id] = task, entry
-    if not tasks:
+            if task.id in found:
+                raise InputError(f"{entry}: id: {task.id!r} is also used in {found[task.id][1]}. Rename one.")
+            found[task.id] = task, entry
+    if not found:
         raise InputError(f"{path}: holds no tasks. Add a .yaml file with a `tasks:` list.")
-    return tasks
+    return list(found.values())
 
 
 def _read_entry(entry: Path) -> list[TaskSpec]:

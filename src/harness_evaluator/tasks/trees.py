@@ -22,7 +22,6 @@ from harness_evaluator.sandbox.cached import (
     fill_once,
     find_intact,
     remove_unless_mounted,
-    remove_unshared,
     share,
     share_files,
     shared_file,
@@ -136,11 +135,13 @@ def changed_tree(tree: Tree, changes: Mapping[str, File | None], built: Set[str]
 
 
 def discard(tree: Tree, made_since: float) -> None:
-    """Remove it from the cache, unless it was there before that time, and so may serve others."""
+    """Remove it from the cache, unless it was there before that time, and so may serve others.
+
+    Its shared files are freed by `remove_unshared`, which reads the whole cache.
+    """
     with suppress(FileNotFoundError):
         if tree.cached.listing.stat().st_mtime >= made_since:
             remove_unless_mounted(tree.folder.parent)
-            remove_unshared()
 
 
 def write_files(folder: Path, contents: Iterable[tuple[str, File]]) -> None:

@@ -1,4 +1,4 @@
-"""`tasks list`, `validate`, `mine` and `import`, and `regrade`."""
+"""`tasks list`, `validate`, `mine`, `review` and `import`, and `regrade`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -57,11 +57,12 @@ def list_tasks(patterns: Patterns = None, library: LibraryPath = None, as_json: 
         from harness_evaluator.evaluator.tracks import track_of
 
         keys = {"id", "name", "track", "difficulty", "repo_url", "test_command", "metadata"}
-        keys |= {"timeout_seconds", "agent_timeout_seconds"}
+        keys |= {"timeout_seconds", "agent_timeout_seconds", "flags"}
         output.print_json([t.model_dump(include=keys) | {"has_reference": track_of(t).has_reference} for t in found])
         return
-    rows = [(t.id, t.track, t.difficulty, t.metadata.get("language"), t.name) for t in found]
-    output.print_table(["Task", "Track", "Difficulty", "Language", "Name"], rows, gap=False)
+    columns = ["Task", "Track", "Difficulty", "Language", "Name", *["Flags"] * any(task.flags for task in found)]
+    rows = [(t.id, t.track, t.difficulty, t.metadata.get("language"), t.name, ", ".join(t.flags)) for t in found]
+    output.print_table(columns, [row[: len(columns)] for row in rows], gap=False)
 
 
 @tasks.command()
@@ -211,6 +212,22 @@ def mine(
     if run_file and not as_json:
         mining.print_library(findings, folder, run_file)
     raise typer.Exit(0 if run_file else 1)
+
+
+@tasks.command()
+def review(
+    library: Annotated[Path, typer.Argument(metavar="LIBRARY", help="A folder or file of tasks.")],
+    patterns: Annotated[list[str] | None, typer.Argument(metavar="[TASK]...", help="Ids or globs.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Also the tasks that have no flag.")] = False,
+) -> None:
+    """Read the flagged tasks' prompts one by one, and keep, edit or drop each."""
+    from harness_evaluator.cli.views import review as view
+    from harness_evaluator.sources.review import tasks_to_review
+
+    if found := tasks_to_review(library, patterns or [], everything=everything):
+        view.review(found)
+    else:
+        output.say(f"No task is flagged. To read them all:  {output.command('tasks', 'review', library, '--all')}")
 
 
 @importers.command()

@@ -20,6 +20,7 @@ from harness_evaluator.errors import StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.orchestrator.loops import Ending, run_loops
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
+from harness_evaluator.reporting.suspects import suspect_tasks
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
@@ -134,13 +135,16 @@ def follow(plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     from harness_evaluator.cli.views.results import (
         print_leaderboards,  # loads numpy, so it waits until the run has ended
+        print_suspects,
     )
 
     config = plan.config
     with Store.read(config.results_db) as store:
         rows = store.rows(config.name)
+        suspects = suspect_tasks(store, rows)
     output.say()
     print_leaderboards(rows)
+    print_suspects(suspects)
     counts = {"with a result": summary.results, "killed": summary.killed, "unfinished": summary.unfinished}
     parts = [f"{number:,} {state}" for state, number in (counts | {"skipped": summary.skipped}).items() if number]
     cap = "" if config.budget_usd is None else f" of {dollars(config.budget_usd)}"

@@ -7,6 +7,7 @@ from harness_evaluator.cli.output import print_json, print_sentences, print_tabl
 from harness_evaluator.cli.views.tables import print_flat, print_stacked
 from harness_evaluator.records import Row
 from harness_evaluator.reporting import layouts
+from harness_evaluator.reporting.suspects import SUSPICION, SuspectTask
 from harness_evaluator.stats import Analysis, Board, Comparison, RunComparison, boards
 from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.anatomy import ESTIMATE
@@ -32,6 +33,12 @@ def print_cells(rows: Sequence[Row]) -> None:
 def print_leaderboards(rows: Iterable[Row]) -> None:
     for board in boards(rows):
         print_board(board)
+
+
+def print_suspects(suspects: Sequence[SuspectTask]) -> None:
+    if suspects:
+        print_sentences([SUSPICION], "yellow")
+        print_flat(layouts.suspects(suspects), None, split=False)
 
 
 def print_board(board: Board, *, in_full: bool = False) -> None:

@@ -59,6 +59,11 @@ class FileEdit:
     def tests(self) -> list[Definition]:
         return [each for each in self.new.definitions if each.construct is Construct.TEST]
 
+    @property
+    def changes_a_test(self) -> bool:
+        """Or a table that one may read."""
+        return any(each.construct in (Construct.TEST, Construct.VALUE) for each in self.changed)
+
     def _outline(self, file: File | None) -> Outline:
         return Outline(syntax_of(self.path) or OTHER, text_of(file) if self.is_code else "")
 

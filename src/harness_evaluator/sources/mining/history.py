@@ -11,7 +11,8 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sources.mining.ecosystems import ECOSYSTEMS
 from harness_evaluator.sources.mining.syntax import syntax_of
-from harness_evaluator.tasks.git import GitError, list_blobs, names, read_blobs, users_git
+from harness_evaluator.tasks.git import GitError, names, users_git
+from harness_evaluator.tasks.repositories import read_as_checked_out
 from harness_evaluator.testing.merging import with_tests_of
 from harness_evaluator.testing.runners import is_test_name
 
@@ -208,10 +209,8 @@ class GitHistory:
         return self._log("%B", "--no-merges", "--reverse", f"{commit.parents[0]}..{commit.id}", "--", *paths)
 
     def read(self, commit: str, paths: Sequence[str]) -> dict[str, File | None]:
-        """Those paths as the commit has them. None for one that it lacks."""
-        blobs = list_blobs(self.folder, commit)
-        present = {path: blobs[path] for path in paths if path in blobs}
-        return dict.fromkeys(paths) | dict(zip(present, read_blobs(self.folder, [*present.values()]), strict=True))
+        """Those paths as a checkout of the commit has them. None for one that it lacks."""
+        return read_as_checked_out(self.folder, commit, paths)
 
     def tree_of(self, commit: str) -> str:
         return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()

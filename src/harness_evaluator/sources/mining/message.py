@@ -89,6 +89,8 @@ def request(messages: Sequence[str], fix: FixDetails) -> str:
                 paragraphs.setdefault(
                     re.sub(r"^\w+(\(.*?\))?:|#\d+|\W", "", paragraph.lower()), paragraph[:MAX_CHARACTERS]
                 )
+        while len(paragraphs) > 1 and [*paragraphs.values()][-1].endswith(":"):  # it led to what was cut
+            paragraphs.popitem()
     return "\n\n".join(paragraphs.values())
 
 

@@ -13,16 +13,15 @@ from harness_evaluator.config.files import appending, replacing
 from harness_evaluator.errors import InputError, SetupError
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.sandbox.cache import digest
+from harness_evaluator.sandbox.cached import remove_unshared
 from harness_evaluator.sources.mining.history import Commit
 from harness_evaluator.sources.mining.spread import spread
 from harness_evaluator.sources.mining.trial import CANNOT_BE_TRIED, SETUP_FAILED, TaskMaker
-from harness_evaluator.sources.mining.verification import NO_TEST_PASSES, Dropped
+from harness_evaluator.sources.mining.verification import STILL_FAILING, Dropped
 
 JOURNAL = "mined.jsonl"
 MOST_OBSTACLES_IN_A_ROW = 25
 _DELETED = "its task was deleted"
-_MAY_MEND = (SETUP_FAILED, CANNOT_BE_TRIED, NO_TEST_PASSES)
-"""The cause may have been this machine's, so such a commit is tried again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +53,8 @@ class Miner:
     _places: dict[str, int] = field(default_factory=dict)
     """Of each commit in this repository's history."""
     _kept: set[str] = field(default_factory=set)
+    _had_tasks: bool = False
+    """If not, the tests that failed last time may have lacked something that has been installed since."""
     _obstacles_in_a_row: int = 0
 
     @property
@@ -66,7 +67,7 @@ class Miner:
     async def mine(self, commits: Iterator[Commit], limit: int, parallel: int) -> None:
         """Tries no more commits at once than `limit` has room for, so the result does not depend on timing."""
         await in_thread(self._read_journal)
-        commits = spread(commits)
+        commits, self._had_tasks = spread(commits), bool(self._kept)
         trials: set[asyncio.Task[MinedCommit]] = set()
         try:
             while True:
@@ -84,11 +85,13 @@ class Miner:
                     self._obstacles_in_a_row = self._obstacles_in_a_row + 1 if finding.reason == CANNOT_BE_TRIED else 0
                     self.on_tried(finding, len(self._kept))
                 else:
-                    return self._sort_journal()
+                    break
         finally:
             for trial in trials:
                 trial.cancel()
             await asyncio.gather(*trials, return_exceptions=True)
+        self._sort_journal()
+        await in_thread(remove_unshared)  # the files of the commits that were dropped
 
     def _without_trying(self, commit: Commit) -> MinedCommit | None:
         """The finding, if the library, the journal or the commit's paths already decide it."""
@@ -96,7 +99,10 @@ class Miner:
         known = self._known.get(commit.id, blank)
         if self.maker.library.file_of(name := known.task_id or self.maker.task_id(commit)).exists():
             return known if known.task_id else replace(blank, task_id=name, tried=True)
-        if known.reason == _DELETED or (known.tried and known.recipe == blank.recipe and known.reason not in _MAY_MEND):
+        machines_faults = (SETUP_FAILED, CANNOT_BE_TRIED, *(() if self._had_tasks else (STILL_FAILING,)))
+        if known.reason == _DELETED or (
+            known.tried and known.recipe == blank.recipe and known.reason not in machines_faults
+        ):
             return known
         return replace(blank, reason=reason) if (reason := commit.unsuitable) else None
 

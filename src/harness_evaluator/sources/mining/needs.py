@@ -108,6 +108,11 @@ def _new_wording(tests: Sequence[FileEdit], fix: Sequence[FileEdit]) -> list[str
     # A test may match a part of a message, or a pattern for it.
     patterns = {text: new_phrases(_WILDCARD.split(text)) for text in expected}
     found = {text for text, parts in patterns.items() if any(a in b or b in a for a in parts for b in said)}
+    templates = [_PLACEHOLDER.split(text) for edit in fix for text in _new_strings(edit)]
+    templates = [
+        parts for parts in templates if len(parts) > 1 and _PHRASE.fullmatch("".join(parts).replace("  ", " "))
+    ]
+    found |= {text for text in expected if any(all(part in text for part in parts) for parts in templates)}
     anywhere = _added_code(tests)  # such as a file of expected output
     return sorted(found | {part for part in said if part in anywhere and not any(part in text for text in found)})
 

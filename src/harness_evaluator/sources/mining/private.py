@@ -114,4 +114,4 @@ def _without_names(statement: str, private: set[PrivateName]) -> str:
     if not parts or hidden & words_of(parts["start"] + parts["end"]):
         return ""
     kept = [name for name in parts["names"].split(",") if words_of(name) and not hidden & words_of(name)]
-    return f"{parts['start']}{','.join(kept).lstrip(' ')}{parts['end']}" if kept else ""
+    return f"{parts['start']}{','.join(kept)}{parts['end']}" if kept else ""

@@ -31,9 +31,10 @@ from harness_evaluator.sources.mining.prompt import flags, prompt
 from harness_evaluator.sources.mining.split import split
 from harness_evaluator.sources.mining.spread import SMALL_LINES
 from harness_evaluator.sources.mining.tickets import TicketWriter
-from harness_evaluator.sources.mining.verification import NO_TEST_PASSES, Dropped, list_tests, run_reference, verify
+from harness_evaluator.sources.mining.verification import Dropped, NoTestPassed, list_tests, run_reference, verify
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.diffs import make_diff
+from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
 from harness_evaluator.testing.runners.base import TestStatus
@@ -97,6 +98,7 @@ class TaskMaker:
                 candidate = await self._candidate(commit, trees)
                 snapshot, solved = await self._set_up(candidate, trees)
                 runs = await verify(self.sandbox, snapshot, solved)
+                await self._require_no_answer(snapshot)
                 return await self._with_prompt(candidate, list_tests(runs), runs.untouched[0])
             except Exception:
                 for tree in trees:
@@ -124,7 +126,7 @@ class TaskMaker:
         if not options.test_command:
             tests = [edit for edit in tests if package_of(tree, edit.path) in (package, None)]
         public = without_private_tests(tests, fix, request(messages, FixDetails(fix, tests)))
-        if public.left_out and not any(edit.changed for edit in public.edits):
+        if public.left_out and not any(edit.changes_a_test or not edit.is_code for edit in public.edits):
             raise Dropped("its tests need private names", some(public.left_out))
         size = sum(commit.lines[edit.path] for edit in fix)
         metadata = {"commit": commit.id, "date": commit.date.isoformat()}
@@ -145,7 +147,7 @@ class TaskMaker:
     async def _set_up(self, candidate: Candidate, trees: list[Tree]) -> tuple[Snapshot, SuiteRun]:
         """The first procedure under which some test passes with the reference, and that run."""
         experience = self.experience.setdefault(candidate.package, Experience())
-        failures = []
+        failures: list[Dropped] = []
         for procedure, is_dated in await in_thread(self._procedures, candidate, experience):
             try:
                 snapshot = await prepare_snapshot(self.sandbox, _with_procedure(candidate.task, procedure, is_dated))
@@ -153,9 +155,7 @@ class TaskMaker:
                 solved = await run_reference(self.sandbox, snapshot)
             except SetupError as error:
                 failures.append(Dropped(SETUP_FAILED, str(error).partition(": ")[2]))
-            except Dropped as dropped:
-                if dropped.reason != NO_TEST_PASSES:
-                    raise
+            except NoTestPassed as dropped:
                 failures.append(dropped)
             else:
                 experience.has_worked, experience.failures = True, 0
@@ -163,7 +163,7 @@ class TaskMaker:
                 return snapshot, solved
             experience.failed_procedures[procedure.name] += 1
         experience.failures += 1
-        raise next((each for each in failures if each.reason == NO_TEST_PASSES), failures[0])
+        raise next((each for each in failures if isinstance(each, NoTestPassed)), failures[0])
 
     def _procedures(self, candidate: Candidate, experience: Experience) -> list[tuple[Procedure, bool]]:
         package, options = candidate.package, self.options
@@ -179,6 +179,12 @@ class TaskMaker:
             remedy = "Give --test-command, and --setup if something must be installed."
             raise Dropped(CANNOT_BE_TRIED, f"Nothing says how to test {package or 'this kind of project'}. {remedy}")
         return sorted(found, key=lambda each: experience.failed_procedures[each[0].name] >= FAILURES_AT_FIRST)
+
+    async def _require_no_answer(self, snapshot: Snapshot) -> None:
+        try:
+            await without_answer(self.sandbox, snapshot)
+        except SetupError as error:
+            raise Dropped("an agent could read a copy of its fix", str(error).partition(": ")[2]) from None
 
     async def _with_prompt(self, candidate: Candidate, task: TaskSpec, untouched: SuiteRun) -> TaskSpec:
         tests, fix = candidate.tests, candidate.fix

@@ -9,8 +9,7 @@ from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_suite
 from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
 
-NO_TEST_PASSES = "none of its tests passes after the change"
-_STILL_FAILING = "its tests do not pass after the change"
+STILL_FAILING = "its tests do not pass after the change"
 
 
 class Dropped(Exception):
@@ -18,12 +17,16 @@ class Dropped(Exception):
         self.reason, self.detail = reason, detail
 
 
+class NoTestPassed(Dropped):
+    """Another set-up may do better."""
+
+
 async def run_reference(sandbox: Sandbox, snapshot: Snapshot) -> SuiteRun:
     solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
     if solved.done.timed_out:
         raise Dropped("its tests take too long: raise --timeout")
     if not solved.named(TestStatus.PASSED):
-        raise Dropped(NO_TEST_PASSES, solved.error)
+        raise NoTestPassed(STILL_FAILING, solved.error)
     return solved
 
 
@@ -42,12 +45,12 @@ def list_tests(runs: RepeatedRuns) -> TaskSpec:
         raise Dropped("its tests are flaky", ", ".join(sorted(flaky)[:5]))
     if not expected.fail_to_pass:
         if reference.failing:
-            raise Dropped(_STILL_FAILING, reference.output[-2000:])
+            raise Dropped(STILL_FAILING, reference.output[-2000:])
         raise Dropped("its tests pass before the change")
     if problem := runs.unfit():
         raise Dropped("its tests cannot be trusted", problem)
     if not flaky and (failures := runs.reference_failures()):
-        raise Dropped(_STILL_FAILING, failures[0])
+        raise Dropped(STILL_FAILING, failures[0])
     task = runs.snapshot.task
     if is_counted:
         return task
