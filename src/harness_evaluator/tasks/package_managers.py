@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from packaging.version import Version
+
 from harness_evaluator.sandbox import Box, BoxSpec, Command, Mount, Recipe, Sandbox
 from harness_evaluator.sandbox.base import TOOLS, Progress
 from harness_evaluator.sandbox.cache import digest
@@ -17,6 +19,7 @@ _PNPM_WITH_TWO_DOCUMENTS = "11.28.6"
 _YARN_BY_LOCK_FORMAT = {"4": "2.4.2", "5": "3.1.1", "6": "3.8.7", "8": "4.9.4"}
 _YARN_CLASSIC = "1.22.22"
 _YARN_BERRY = "4.19.0"
+_YARN_WITH_AGE_GATE = Version("4.10")
 _POETRY = "2.5.4"
 _POETRY_FOR_OLD_LOCKS = "1.8.5"
 _PDM = "2.29.4"
@@ -24,7 +27,7 @@ _PDM = "2.29.4"
 _INSTALL_FROM_PYPI = """
 [ -z "$3" ] || ! command -v "$1" >/dev/null || exit 0
 uv venv --quiet --no-config --no-project --relocatable --python "$(command -v python3)" venv
-uv pip install --quiet --no-config --compile-bytecode --python venv "$1==$2"
+uv pip install --quiet --no-config --compile-bytecode --python venv "$2"
 mkdir bin && ln -s "../venv/bin/$1" bin/
 """
 
@@ -74,6 +77,8 @@ def yarn(tree: Tree, folder: str | None) -> Release:
     # With Plug'n'Play the cache is the installation, so it has to stay in the repository. Berry reads no .npmrc.
     env = {"YARN_ENABLE_GLOBAL_CACHE": "false", "YARN_ENABLE_TELEMETRY": "false"}
     before = 'export YARN_GLOBAL_FOLDER="$downloads/berry" YARN_NPM_REGISTRY_SERVER="$(cd /; npm config get registry)"'
+    if Version(version.partition("-")[0]) >= _YARN_WITH_AGE_GATE:
+        before += '\n[ -z "$MINIMUM_AGE_MINUTES" ] || export YARN_NPM_MINIMAL_AGE_GATE="$MINIMUM_AGE_MINUTES"'
     return Release("@yarnpkg/cli-dist", "2.4.2" if version.startswith("2.") else version, env=env, before=before)
 
 
@@ -107,14 +112,16 @@ async def supply(sandbox: Sandbox, release: Release, image: str | None, on_progr
     if not release.from_pypi:
         package = await npm_package(sandbox, name, version, image=image, on_progress=on_progress)
         return package.mount, package.bin
+    # PDM leaves its dependencies open, and breaks with later ones. Its extra has those that it was released with.
+    requirement = f"{'pdm[locked]' if name == 'pdm' else name}=={version}"
     root = f"{TOOLS}/pypi/{name}-{version}"
 
     async def fill(box: Box) -> None:
         on_progress(f"Installing {name} {version}")
-        argv = ["sh", "-ec", _INSTALL_FROM_PYPI, "sh", name, version, image or ""]
+        argv = ["sh", "-ec", _INSTALL_FROM_PYPI, "sh", name, requirement, image or ""]
         await run_step(box, f"Could not install {name} {version}: uv", Command(argv, root, timeout=INSTALL_SECONDS))
 
-    key = f"pypi {name} {version} {digest(_INSTALL_FROM_PYPI)}"
+    key = f"pypi {requirement} {digest(_INSTALL_FROM_PYPI)}"
     (volume,) = await sandbox.build(Recipe(key, (root,), fill, BoxSpec(image=image)))
     return Mount(volume, root), f"{root}/bin"
 

@@ -4,10 +4,11 @@ The set-up runs once, in a box with a network.
 """
 
 import json
+import os
 import shlex
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+import stat
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 from functools import partial
 from pathlib import Path
 from string import Template
@@ -25,7 +26,7 @@ from harness_evaluator.sandbox.toolchains import HostToolchain, remedy_for, shar
 from harness_evaluator.tasks import build_tools, repositories
 from harness_evaluator.tasks.build_tools import BUILD_TOOLS, BuildTool
 from harness_evaluator.tasks.builds import extension_projects
-from harness_evaluator.tasks.dates import cutoff_env, day_for_pytest, lacks_upload_times
+from harness_evaluator.tasks.dates import FIRST_USABLE_PYTEST, install_at
 from harness_evaluator.tasks.folders import list_files, parents, read_file
 from harness_evaluator.tasks.installs import inputs, is_locked, locks_pytest
 from harness_evaluator.tasks.manifests import python_projects
@@ -228,10 +229,10 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
             )
             await _step(box, bare, "making a virtual environment", _FIND_PROBES)
         if script:
-            await _at_date(day, partial(_run_script, box, used=used, settings=settings), bare, on_progress)
+            await install_at(day, box, partial(_run_script, box, bare, used, settings), on_progress)
         if pytest:
-            add_pytest = partial(_step, box, name="installing pytest", script=_ADD_PYTEST)
-            await _at_date(day_for_pytest(task.date), add_pytest, bare, on_progress)
+            usable = task.date and max(task.date, FIRST_USABLE_PYTEST)
+            await install_at(usable, box, partial(_add_pytest, box, bare), on_progress)
         if bare.python:
             moved = "yes" if box.path(bare.cwd) != bare.cwd else ""
             arguments = (moved, own_projects, *extensions)
@@ -259,26 +260,19 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
     return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
-async def _at_date(
-    day: date | None, install: Callable[[Snapshot], Awaitable[None]], bare: Snapshot, on_progress: Progress
+async def _add_pytest(box: Box, bare: Snapshot, cutoff: Mapping[str, str]) -> None:
+    await _step(box, replace(bare, variables={**bare.variables, **cutoff}), "installing pytest", _ADD_PYTEST)
+
+
+async def _run_script(
+    box: Box, bare: Snapshot, used: list[BuildTool], settings: list[RegistrySettings], cutoff: Mapping[str, str]
 ) -> None:
-    cutoff = cutoff_env(day)
-    try:
-        await install(replace(bare, variables={**bare.variables, **cutoff}))
-    except SetupError as error:
-        if not (cutoff and lacks_upload_times(str(error))):
-            raise
-        on_progress(f"The package index gives no upload times, so {bare.task.id} gets packages from after {day}")
-        await install(bare)
-
-
-async def _run_script(box: Box, bare: Snapshot, used: list[BuildTool], settings: list[RegistrySettings]) -> None:
     task = bare.task
     for tool in used if bare.image else ():
         await _step(box, bare, "copying the image's packages", f"({tool.before or ':'}) 2>/dev/null || :")
     variables = {name: value for e in used for name, value in {**e.env, **e.set_up_env}.items()}
     fetching = replace(
-        bare, variables={**bare.variables, **variables, **await build_tools.lend_settings(box, settings)}
+        bare, variables={**bare.variables, **variables, **cutoff, **await build_tools.lend_settings(box, settings)}
     )
     before = "\n".join(release.before for release in _package_managers_of(task, bare.tree))
     arguments = (task.setup_script or "", task.workdir or "", before, box.path(DOWNLOADS))
@@ -339,12 +333,25 @@ async def _tree_after_set_up(sandbox: Sandbox, bare: Snapshot, installed: Mount,
         }
 
         def fill(folder: Path) -> Collection[str]:
-            kept = list_files(source.folder, artifacts=True).keys() - removed
+            kept = list_files(source.folder, artifacts=True).keys() - removed - made
             write_files(folder, ((path, read_file(source.folder, path)) for path in kept))
-            write_files(folder, ((path, read_file(products, path)) for path in made))
+            write_files(folder, ((path, read_file(products, path)) for path in _link_shared(products, folder, made)))
             for empty in () if source.tracked else ("src", "tests"):
                 (folder / empty).mkdir(exist_ok=True)
             _require_intact_tree(bare)
             return source.tracked
 
         return await in_thread(make_tree, key, fill, made)
+
+
+def _link_shared(source: Path, target: Path, paths: Collection[str]) -> set[str]:
+    """Link the files that the cache shares already, and return the others. A node_modules is slow to copy."""
+    for folder in sorted(parents(paths)):
+        (target / folder).mkdir(exist_ok=True)
+    others = set(paths)
+    for path in paths:
+        facts = os.lstat(f"{source}/{path}")
+        if stat.S_ISREG(facts.st_mode) and facts.st_nlink > 1:
+            os.link(f"{source}/{path}", f"{target}/{path}")
+            others.remove(path)
+    return others

@@ -10,6 +10,7 @@ from harness_evaluator.sandbox.tools import on_path
 from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, as_arguments
 from harness_evaluator.sources.mining.ecosystems.javascript_scripts import Step, TestStep, as_test_step, steps_of
 from harness_evaluator.sources.mining.ecosystems.javascript_workspaces import Workspace, dependencies, is_built
+from harness_evaluator.tasks.folders import within
 from harness_evaluator.tasks.manifests import package_json, table, text_of
 from harness_evaluator.tasks.trees import Tree
 
@@ -18,6 +19,7 @@ _TEST_FILE = re.compile(r"(^|/)(tests?|__tests__|spec)/.*\.[cm]?[jt]sx?$|[._/](t
 _IMPORT = re.compile(r"""(?:\bfrom|\brequire\(|\bimport\(?) ?['"]([^'"\n]{1,200})['"]""")
 _RUNNER_SETTINGS = re.compile(r"(vite|vitest|jest)[\w.-]*\.config\.\w+")
 _MAPS_TO_SOURCE = re.compile(r"\balias\b|moduleNameMapper|[tT]sconfigPaths|\bconditions\b")
+_SIMPLE_PATTERN = re.compile(r"[\w./-]*\*[\w./-]*")
 _BUILD_FOLDERS = ("dist", "build", "lib", "out", "esm", "cjs")
 _TESTS_SAMPLED = 30
 
@@ -56,61 +58,42 @@ class _Plan:
     tests: TestStep | None
     """None to run the `test` script as it is."""
     build: bool = False
-    locked: bool = True
-    hooks: bool = False
-    """Run the scripts of an install. Most fetch a browser or set up git hooks, and few tests need them."""
     whole_suite: bool = False
+    use_lock: bool = True
+    install_all: bool = False
+    """Every member, with the scripts of each install. Most fetch a browser or set up git hooks, which no test needs."""
+
+    @property
+    def is_locked(self) -> bool:
+        return self.use_lock and self.workspace.is_locked
+
+    @property
+    def manager(self) -> str:
+        """Of the four, only npm can keep to a date in every version."""
+        return "npm" if self.workspace.suits_npm and not self.is_locked else self.workspace.manager
 
     def procedure(self, name: str) -> Procedure:
-        step = self.tests.step if self.tests else None
-        runner, env = (step.runner, step.env) if step else (None, {})
-        return Procedure(name, self._setup_script(), self._test_command(), self.workdir or None, runner, env)
-
-    def _setup_script(self) -> str:
-        workspace = self.workspace
-        to_root = posixpath.relpath(workspace.root or ".", self.workdir or ".")
-        lines = [f"cd {to_root}"] if to_root != "." else []
-        lines.append(_install(workspace, locked=self.locked and workspace.is_locked, hooks=self.hooks))
-        for folder in _siblings_to_build(self.project, workspace) if self.build else ():
-            lines.append(f"(cd {as_arguments([workspace.path_to(folder)])} && {workspace.manager} run build)")
-        return "\n".join(lines)
-
-    def _test_command(self) -> str:
-        """The package's own build is a part of it, so that every run tests the code as it is then."""
-        manager = self.workspace.manager
-        if not self.tests:
-            return f"{manager} run test" if manager == "bun" else f"{manager} test"
-        start = shlex.join([*_launcher(self, self.tests.start[0]), *self.tests.start, *_switches(self)])
-        files = [] if self.whole_suite else _test_files(self.project, self.workdir)
-        # Patterns are left to the shell, as in the project's own script.
-        patterns = [word for word in self.tests.targets if re.fullmatch(r"[\w./*-]+", word) and "**" not in word]
-        targets = [word if word in patterns else shlex.quote(word) for word in self.tests.targets]
-        command = " ".join((start, *([as_arguments(files)] if files else targets)))
-        if self.build and (script := _build_script(self.project)):
-            to_package = posixpath.relpath(self.project.folder or ".", self.workdir or ".")
-            build = shlex.join([manager, "run", script])
-            build = build if to_package == "." else f"(cd {as_arguments([to_package])} && {build})"
-            return shlex.join(["sh", "-c", f"{build} && {command}"])
-        return shlex.join(["sh", "-c", command]) if not files and "*" in "".join(patterns) else command
+        runner, env = (self.tests.step.runner, self.tests.step.env) if self.tests else (None, {})
+        if "devEngines" in package_json(self.project.tree, self.workspace.root):  # or npm refuses to run anything
+            env = {**env, "npm_config_force": "true"}
+        return Procedure(name, _setup_script(self), _test_command(self), self.workdir or None, runner, env)
 
 
 def _procedures(project: Project) -> Iterator[Procedure]:
     workspace = Workspace.around(project.tree, project.folder)
-    source = "from the lock file" if workspace.is_locked else "with the day's packages"
-    name = f"{workspace.manager}, {source}"
-    plans = list(_plans(project, workspace))
-    if plans:
+    name = f"{workspace.manager}, from the lock file" if workspace.is_locked else "the day's packages"
+    if plans := list(_plans(project, workspace)):
         first, *others = plans
         yield first.procedure(name)
         yield from (other.procedure(f"{name}, tested from the workspace's root") for other in others)
         yield replace(first, build=not first.build).procedure(f"{name}, {'not ' * first.build}built first")
-        yield replace(first, hooks=True).procedure(f"{name}, with install scripts")
-        yield replace(first, locked=False).procedure(f"{workspace.manager}, with the day's packages")
-        yield replace(first, build=True, whole_suite=True).procedure(f"{name}, with the whole suite")
+        yield replace(first, install_all=True).procedure(f"{name}, with install scripts")
+        yield replace(first, use_lock=False).procedure("the day's packages")
+        yield replace(first, whole_suite=True).procedure(f"{name}, with the whole suite")
     elif "test" in _scripts(project.tree, project.folder):
-        plan = _Plan(project, workspace, project.folder, None, build=True, hooks=True)
+        plan = _Plan(project, workspace, project.folder, None, build=True, install_all=True)
         yield plan.procedure(f"{name}, with the test script")
-        yield replace(plan, locked=False).procedure(f"{workspace.manager}, with the day's packages and the test script")
+        yield replace(plan, use_lock=False).procedure("the day's packages, with the test script")
 
 
 def _plans(project: Project, workspace: Workspace) -> Iterator[_Plan]:
@@ -119,12 +102,60 @@ def _plans(project: Project, workspace: Workspace) -> Iterator[_Plan]:
         files = _test_files(project, folder)
         if steps := _test_steps(project.tree, folder):
             tests = next((step for step in steps if all(map(step.covers, files))), steps[0])
-            # A script may name only what the tests compile to, or a program of the project's own that loads them.
-            is_indirect = tests.step.runner is None and tests.start[0] in ("node", "tsx", "uvu")
-            whole_suite = is_indirect or any(target.lstrip("./").startswith(_BUILD_FOLDERS) for target in tests.targets)
-            whole_suite &= tests.start[0] == "uvu" or not (len(files) == 1 and tests.covers(files[0]))
-            build = _needs_build(project, workspace)
-            yield _Plan(project, workspace, folder, tests, build=build, whole_suite=whole_suite)
+            are_compiled = any(_is_product(project, posixpath.join(folder, target)) for target in tests.targets)
+            build = are_compiled or _needs_build(project, workspace)
+            yield _Plan(project, workspace, folder, tests, build, whole_suite=are_compiled or not tests.takes(files))
+
+
+def _setup_script(plan: _Plan) -> str:
+    workspace = plan.workspace
+    to_root = posixpath.relpath(workspace.root or ".", plan.workdir or ".")
+    siblings = _siblings_to_build(plan.project, workspace) if plan.build else []
+    lines = [f"cd {to_root}"] if to_root != "." else []
+    lines.append(shlex.join([*_install(plan), *([] if plan.install_all else _only_the_needed(plan))]))
+    return "\n".join(lines + [_in_folder(workspace.path_to(each), f"{plan.manager} run build") for each in siblings])
+
+
+def _install(plan: _Plan) -> list[str]:
+    if plan.manager == "npm":  # with --force, it goes on despite `engines` and conflicts between peers
+        return ["npm", *(["ci"] if plan.is_locked else ["install", "--no-package-lock"]), "--force", "--no-audit"]
+    if plan.workspace.yarn_major > 1:
+        return ["yarn", "install", "--immutable" if plan.is_locked else "--no-immutable"]
+    return [plan.manager, "install", *(["--frozen-lockfile"] if plan.is_locked else [])]
+
+
+def _only_the_needed(plan: _Plan) -> list[str]:
+    """Options that leave out the scripts of an install, and other members, such as a web site."""
+    workspace, folder = plan.workspace, plan.project.folder
+    if plan.manager == "yarn" and workspace.yarn_major > 1:
+        return ["--mode=skip-build"] if workspace.yarn_major > 2 else []
+    paths = [workspace.path_to(each) for each in (folder, *workspace.needed_by(folder)) if each != workspace.root]
+    if plan.manager == "pnpm" and workspace.members:
+        return ["--ignore-scripts", "--filter=.", *(f"--filter=./{path}" for path in paths)]
+    if plan.manager == "npm" and paths:
+        return ["--ignore-scripts", "--include-workspace-root", *(f"--workspace={path}" for path in paths)]
+    return ["--ignore-scripts"]
+
+
+def _test_command(plan: _Plan) -> str:
+    """The package's own build is a part of it, so that every run tests the code as it is then."""
+    if not (tests := plan.tests):
+        return "bun run test" if plan.manager == "bun" else f"{plan.manager} test"
+    program = tests.start[0]
+    start = shlex.join([*_launcher(plan, program), *tests.start, *_switches(plan, program)])
+    files = [] if plan.whole_suite else _test_files(plan.project, plan.workdir)
+    # A simple pattern is left to the shell, as in the project's own script.
+    patterns = [] if files else [word for word in tests.targets if _SIMPLE_PATTERN.fullmatch(word)]
+    arguments = [word if word in patterns else as_arguments([word]) for word in files or tests.targets]
+    command = " ".join((start, *arguments))
+    if script := plan.build and _build_script(plan.project):
+        to_package = posixpath.relpath(plan.project.folder or ".", plan.workdir or ".")
+        command = f"{_in_folder(to_package, shlex.join([plan.manager, 'run', script]))} && {command}"
+    return shlex.join(["sh", "-c", command]) if script or patterns else command
+
+
+def _in_folder(folder: str, command: str) -> str:
+    return command if folder == "." else f"(cd {as_arguments([folder])} && {command})"
 
 
 def _scripts(tree: Tree, folder: str) -> dict[str, object]:
@@ -145,34 +176,19 @@ def _test_files(project: Project, folder: str) -> list[str]:
     return [posixpath.relpath(path, folder or ".") for path in project.tests if not _TYPE_TEST.search(path)]
 
 
-def _install(workspace: Workspace, *, locked: bool, hooks: bool) -> str:
-    manager, no_hooks = workspace.manager, "--ignore-scripts"
-    if manager == "npm" or not (locked or workspace.patterns):
-        # Of the four, only npm keeps to a date in every version.
-        command = "npm ci" if locked else "npm install --no-package-lock"
-        command += " --force --no-audit"
-    elif workspace.yarn_major > 1:
-        command = "yarn install --immutable" if locked else "yarn install --no-immutable"
-        no_hooks = "--mode=skip-build" if workspace.yarn_major > 2 else ""
-    else:
-        unlocked = " --no-frozen-lockfile" if manager == "pnpm" else ""
-        command = f"{manager} install{' --frozen-lockfile' if locked else unlocked}"
-    return command if hooks else f"{command} {no_hooks}".strip()
-
-
 def _launcher(plan: _Plan, program: str) -> Sequence[str]:
     workspace = plan.workspace
-    if workspace.yarn_major > 1 and plan.locked and program != "bun":  # Plug'n'Play leaves no node_modules
+    if plan.manager == "yarn" and workspace.yarn_major > 1 and program != "bun":  # Plug'n'Play leaves no node_modules
         is_own = program == "node" or program in dependencies(package_json(workspace.tree, plan.workdir))
         return ["yarn"] if is_own or plan.workdir == workspace.root else ["yarn", "run", "--top-level"]
     if program in ("node", "bun"):
         return []
-    return ["pnpm", "exec"] if workspace.manager == "pnpm" and (plan.locked or workspace.patterns) else ["npx"]
+    return ["pnpm", "exec"] if plan.manager == "pnpm" else ["npx"]
 
 
-def _switches(plan: _Plan) -> Iterator[str]:
+def _switches(plan: _Plan, program: str) -> Iterator[str]:
     """Turn off what the runner's own settings turn on."""
-    program, settings = plan.tests.start[0] if plan.tests else "", _runner_settings(plan.project, plan.workspace)
+    settings = _runner_settings(plan.project, plan.workspace)
     if program == "jest" and re.search(r"collectCoverage\W+true", settings):
         yield "--coverage=false"
     for feature in ("coverage", "typecheck") if program == "vitest" else ():
@@ -210,14 +226,19 @@ def _needs_build(project: Project, workspace: Workspace) -> bool:
     """Whether the tests import what a build makes, of this package or of a sibling."""
     tree, imports = project.tree, list(_imports_of_tests(project))
     paths = {posixpath.normpath(posixpath.join(folder, name)) for folder, name in imports if name.startswith(".")}
-    products = tuple(f"{project.path(name)}/" for name in _BUILD_FOLDERS if project.path(name) not in tree.folders)
-    if any(f"{path}/".startswith(products) for path in paths):
+    if any(_is_product(project, path) for path in paths):
         return True
     if _MAPS_TO_SOURCE.search(_runner_settings(project, workspace)):
         return False
     own_name = package_json(tree, project.folder).get("name")
     imports_itself = (project.folder or ".") in paths or any(name == own_name for _, name in imports)
     return (imports_itself and is_built(tree, project.folder)) or bool(_siblings_to_build(project, workspace))
+
+
+def _is_product(project: Project, path: str) -> bool:
+    """Whether it lies in a folder such as `dist`, which the repository does not have."""
+    products = (folder for folder in map(project.path, _BUILD_FOLDERS) if folder not in project.tree.folders)
+    return within(posixpath.normpath(path), set(products))
 
 
 def _imports_of_tests(project: Project) -> Iterator[tuple[str, str]]:

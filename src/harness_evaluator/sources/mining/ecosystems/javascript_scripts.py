@@ -32,7 +32,7 @@ _UNWANTED = re.compile(
 )
 _TAKES_A_VALUE = re.compile(
     r"--(config|require|import|(experimental-)?loader|file|preload|project|root|rootDir|dir|exclude|ignore|opts|env-file"
-    r"|(test-)?reporter(-\w+)?|reporters|coverage(Directory|Provider|Reporters|Threshold)|tsconfig|ui)|-[crpRi]"
+    r"|(test-)?reporter(-\w+)?|reporters|coverage(Directory|Provider|Reporters|Threshold)|tsconfig|ui)|-[crpR]"
 )
 _HELPER = re.compile(r"(^|/)_?(setup|bootstrap|helpers?|init|common)\.\w+$")
 _MAX_CALLS = 200
@@ -77,6 +77,12 @@ class TestStep:
     def covers(self, path: str) -> bool:
         patterns = (re.sub(r"\{.*?\}|\*\*/", "*", target.removeprefix("./")) + "*" for target in self.targets)
         return not self.targets or any(fnmatchcase(path, pattern) for pattern in patterns)
+
+    def takes(self, files: Sequence[str]) -> bool:
+        """Whether they can stand in place of its targets. uvu wants a folder, and plain `node` runs one file."""
+        if self.start[0] in ("node", "tsx") and not self.step.runner:
+            return len(files) == 1 and self.covers(files[0])
+        return self.start[0] != "uvu"
 
 
 def steps_of(scripts: Mapping[str, object], name: str) -> list[Step]:
@@ -136,7 +142,8 @@ def _called_by(step: Step, scripts: Mapping[str, object]) -> Iterator[Step]:
 
 def _scripts_named(words: Sequence[str], scripts: Mapping[str, object]) -> tuple[list[str], list[str]]:
     """The scripts that a command runs, and the arguments that it passes on."""
-    program, *rest = (word for word in words if word not in ("run", "run-script", "--run", "--", "-s", "--silent"))
+    program = words[0]
+    rest = [word for word in words[1:] if word not in ("run", "run-script", "--run", "--", "-s", "--silent")]
     if program in _RUNS_SCRIPTS:
         return [name for word in rest for name in scripts if fnmatchcase(name, re.sub(r"^p?npm:", "", word))], []
     is_call = program in _MANAGERS or tuple(words[:2]) == ("node", "--run")

@@ -66,6 +66,11 @@ class Workspace:
     def yarn_major(self) -> int:
         return package_managers.yarn(self.tree, self.root).major if self.manager == "yarn" else 0
 
+    @property
+    def suits_npm(self) -> bool:
+        """npm reads the workspaces of Yarn 1, but not the `workspace:` ranges of the others."""
+        return not self.patterns or self.manager == "npm" or self.yarn_major == 1
+
     @cached_property
     def members(self) -> dict[str, str]:
         """Their folders, by name."""

@@ -6,7 +6,13 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project
-from harness_evaluator.sources.mining.ecosystems.python_requirements import Group, GroupKind, for_tests, groups_of
+from harness_evaluator.sources.mining.ecosystems.python_requirements import (
+    Group,
+    GroupKind,
+    for_tests,
+    groups_of,
+    unpinned,
+)
 from harness_evaluator.sources.mining.ecosystems.python_tests import PythonTests, ways_to_test
 from harness_evaluator.tasks.manifests import (
     PYTHON_MANIFESTS,
@@ -28,9 +34,7 @@ _VERSION_FROM_GIT = {
     "UV_DYNAMIC_VERSIONING_BYPASS": r"uv-dynamic-versioning",
     "PBR_VERSION": r"\bpbr\b",
 }
-# Before 2023, these could not all make an editable install, or run on Python 3.11.
-_TOOLS = ("setuptools", "wheel", "flit-core", "poetry-core", "pytest", "pluggy")
-_DAY_OF_NEWER_TOOLS = "2024-01-01"
+_NEWER_TOOLS = [f"--exclude-newer-package={tool}=2024-01-01" for tool in ("pytest", "pluggy", "setuptools")]
 _LOCKED = (GroupKind.EXTRA, GroupKind.STANDARD, GroupKind.TOOL)
 
 
@@ -79,12 +83,10 @@ def _set_ups(project: Project, tools: Sequence[str]) -> Iterator[tuple[str, str 
         yield locked
     usual = for_tests(groups, tools)
     yield "the day's packages", _pip_install(project, usual, tools)
-    yield (
-        "the day's packages, with those for developers",
-        _pip_install(project, for_tests(groups, tools, generous=True), tools),
-    )
-    newer = _each("--exclude-newer-package", (f"{tool}={_DAY_OF_NEWER_TOOLS}" for tool in _TOOLS))
-    yield "the day's packages, with the tools of 2024", _pip_install(project, usual, tools, newer)
+    yield "the day's packages, with the test tools of 2024", _pip_install(project, usual, tools, _NEWER_TOOLS)
+    generous = for_tests(groups, tools, generous=True)
+    yield "the day's packages, with those for developers", _pip_install(project, generous, tools)
+    yield "the day's packages, unpinned", _pip_install(project, unpinned(usual), tools, _NEWER_TOOLS)
     yield "the day's packages, without those for tests", _pip_install(project, [], tools)
 
 

@@ -16,6 +16,10 @@ _FOR_TESTS = re.compile(r"((unit|dev)[-_]?)?test(s|ing)?")
 _FOR_DEVELOPERS = re.compile(r"dev(el|elop|elopment)?")
 _FOR_FEATURES = re.compile(r"all|full")
 _PLAIN_REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*(\[[\w,-]+\])? *([<>=!~]=?[\w.*, <>=!]+)?")
+_OWN_EXTRAS = re.compile(r"(?:-e +)?\.\[([\w, -]+)\]")
+_NOT_FOR_TESTS = re.compile(
+    r"(sphinx|mkdocs|flake8|types-|mypy|tox).*|ruff|black|isort|pylint|pyright|pre-commit|twine"
+)
 _EXTRA_IN_SETUP = re.compile(r"""\b(tests?|testing|dev|all)["']?\]?\s*[:=]\s*[\[(\w]""")
 
 
@@ -71,6 +75,15 @@ def for_tests(groups: Sequence[Group], tools: Sequence[str], *, generous: bool =
             having = [group for group in groups if tool in group.packages]
             chosen += sorted(having, key=lambda group: len(group.requirements))[:1]
     return list(dict.fromkeys(chosen))
+
+
+def unpinned(groups: Sequence[Group]) -> list[Group]:
+    """Only the names, for lists that hold a version that cannot be built, or an address that cannot be reached."""
+    lines = [line for group in groups for line in group.requirements]
+    extras = [name.strip() for line in lines if (own := _OWN_EXTRAS.match(line)) for name in own[1].split(",")]
+    names = (distribution_name(line) for line in lines if "://" not in line and ";" not in line)
+    needed = tuple(name for name in names if name and not _NOT_FOR_TESTS.fullmatch(name))
+    return [*(Group(GroupKind.EXTRA, name) for name in extras), Group(GroupKind.LOOSE, "tests", needed)]
 
 
 def _as_groups(kind: GroupKind, lists: Mapping[str, Any]) -> list[Group]:
