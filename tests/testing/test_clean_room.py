@@ -67,6 +67,7 @@ async def test_only_the_test_settings_of_a_shared_file_are_guarded(snapshot):
         ("4 examples, 1 failure", 3, 4),
         ("OK (2 tests, 5 assertions)", 2, 2),
         ("67% tests passed, 1 tests failed out of 3", 2, 3),
+        ("  Total:     4\n  Passed:    3\n  Skipped:   0", 3, 4),
         ("all is well", 0, 0),
     ],
 )

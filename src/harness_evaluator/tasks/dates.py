@@ -2,18 +2,49 @@
 
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+from harness_evaluator.config import TaskSpec
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import HOME, Box, File
 from harness_evaluator.sandbox.base import Progress
+from harness_evaluator.tasks.installs import is_locked, locks_pytest
+from harness_evaluator.tasks.manifests import python_projects
+from harness_evaluator.tasks.trees import Tree
 
-FIRST_USABLE_PYTEST = date(2022, 2, 5)
+_FIRST_USABLE_PYTEST = date(2022, 2, 5)
 """The day of pytest 7. Older ones do not run on Python 3.11."""
 _FIRST_USABLE_BACKENDS = date(2022, 12, 31)
 """Before this day, they could not all make an editable install."""
 _BACKENDS = ("setuptools", "wheel", "flit-core", "poetry-core")
+_VENDORED = frozenset(
+    {"cachecontrol", "certifi", "dependency-groups", "distlib", "distro", "idna", "msgpack", "packaging", "pygments"}
+    | {"platformdirs", "pyproject-hooks", "requests", "resolvelib", "rich", "tomli", "tomli-w", "truststore", "urllib3"}
+    | {"importlib-metadata", "jaraco-context", "jaraco-functools", "jaraco-text", "more-itertools", "zipp", "pip"}
+)
+"""The projects of which pip and setuptools hold a copy. Every new environment starts with the latest of those two."""
 _NO_UPLOAD_TIMES = ("is missing an upload date", "has no publish time", "does not provide upload-time")
+
+
+@dataclass(frozen=True, slots=True)
+class InstallDays:
+    """The day to which each part of a set-up is held. Tasks whose days are the same can share an environment."""
+
+    script: date | None = None
+    pytest: date | None = None
+    pip: date | None = None
+
+
+def install_days(task: TaskSpec, tree: Tree, has_python: bool) -> InstallDays:
+    """What a lock file settles needs no day."""
+    if not (day := task.date):
+        return InstallDays()
+    locked = is_locked(task.setup_script or "", tree, task.workdir)
+    if not has_python or task.docker_image:
+        return InstallDays(None if locked else day)
+    pytest = None if locked and locks_pytest(tree, task.workdir) else max(day, _FIRST_USABLE_PYTEST)
+    return InstallDays(None if locked else day, pytest, day if _VENDORED & python_projects(tree).keys() else None)
 
 
 async def install_at(

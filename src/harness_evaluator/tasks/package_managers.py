@@ -19,7 +19,9 @@ _PNPM_WITH_TWO_DOCUMENTS = "11.28.6"
 _YARN_BY_LOCK_FORMAT = {"4": "2.4.2", "5": "3.1.1", "6": "3.8.7", "8": "4.9.4"}
 _YARN_CLASSIC = "1.22.22"
 _YARN_BERRY = "4.19.0"
-_YARN_WITH_AGE_GATE = Version("4.10")
+_YARN_WITH_AGE_GATE = "4.10"
+_OLDEST_BUN = "1.3"
+"""That reports its tests in full, and can keep to a date."""
 _POETRY = "2.5.4"
 _POETRY_FOR_OLD_LOCKS = "1.8.5"
 _PDM = "2.29.4"
@@ -49,7 +51,8 @@ class Release:
 
 
 def bun(tree: Tree, folder: str | None) -> Release:
-    return Release("bun", _declared(tree, folder, "bun") or BUN_VERSION)
+    declared = _declared(tree, folder, "bun")
+    return Release("bun", declared if declared and _at_least(declared, _OLDEST_BUN) else BUN_VERSION)
 
 
 def pnpm(tree: Tree, folder: str | None) -> Release:
@@ -77,7 +80,7 @@ def yarn(tree: Tree, folder: str | None) -> Release:
     # With Plug'n'Play the cache is the installation, so it has to stay in the repository. Berry reads no .npmrc.
     env = {"YARN_ENABLE_GLOBAL_CACHE": "false", "YARN_ENABLE_TELEMETRY": "false"}
     before = 'export YARN_GLOBAL_FOLDER="$downloads/berry" YARN_NPM_REGISTRY_SERVER="$(cd /; npm config get registry)"'
-    if Version(version.partition("-")[0]) >= _YARN_WITH_AGE_GATE:
+    if _at_least(version, _YARN_WITH_AGE_GATE):
         before += '\n[ -z "$MINIMUM_AGE_MINUTES" ] || export YARN_NPM_MINIMAL_AGE_GATE="$MINIMUM_AGE_MINUTES"'
     return Release("@yarnpkg/cli-dist", "2.4.2" if version.startswith("2.") else version, env=env, before=before)
 
@@ -133,6 +136,10 @@ def _declared(tree: Tree, folder: str | None, name: str) -> str | None:
         if program == name and EXACT_VERSION.fullmatch(version):
             return version
     return None
+
+
+def _at_least(version: str, oldest: str) -> bool:
+    return Version(version.partition("-")[0]) >= Version(oldest)
 
 
 def _nearest(tree: Tree, folder: str | None, name: str) -> str:

@@ -26,9 +26,9 @@ from harness_evaluator.sandbox.toolchains import HostToolchain, remedy_for, shar
 from harness_evaluator.tasks import build_tools, repositories
 from harness_evaluator.tasks.build_tools import BUILD_TOOLS, BuildTool
 from harness_evaluator.tasks.builds import extension_projects
-from harness_evaluator.tasks.dates import FIRST_USABLE_PYTEST, install_at
+from harness_evaluator.tasks.dates import install_at, install_days
 from harness_evaluator.tasks.folders import list_files, parents, read_file
-from harness_evaluator.tasks.installs import inputs, is_locked, locks_pytest
+from harness_evaluator.tasks.installs import inputs
 from harness_evaluator.tasks.manifests import python_projects
 from harness_evaluator.tasks.package_managers import PACKAGE_MANAGERS, Release, supply
 from harness_evaluator.tasks.pythons import other_python
@@ -65,6 +65,7 @@ _ADD_PYTEST = """
 python -c 'import pytest' 2>/dev/null && exit
 if command -v uv >/dev/null; then uv pip install --quiet --no-config 'pytest>=7,<10'; else pip install pytest; fi
 """
+_TAKE_OLDER_PIP = "uv pip install --quiet --no-config --no-deps --reinstall pip setuptools wheel"
 _RUN_SCRIPT = 'downloads=$4; eval "$3"; cd "./$2"; exec "$(command -v bash || echo sh)" -ec "$1"'
 _FOLLOW_REPOSITORY = """
 export RELOCATE="$1"; shift
@@ -214,10 +215,7 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
     homes = [tool.home for tool in used if tool.home]
     settings = [tool.settings() for tool in used]
     own_projects = json.dumps(python_projects(source) if bare.python else {}, sort_keys=True)
-    # A lock file says which packages to install, so commits of different days can share what it installed.
-    locked = is_locked(script, source, task.workdir)
-    day = None if locked else task.date
-    pytest_day = task.date if pytest and not (locked and locks_pytest(source, task.workdir)) else None
+    days = await in_thread(install_days, task, source, bare.python)
 
     async def fill(box: Box) -> None:
         on_progress(f"Setting up {task.id}")
@@ -229,21 +227,22 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
             )
             await _step(box, bare, "making a virtual environment", _FIND_PROBES)
         if script:
-            await install_at(day, box, partial(_run_script, box, bare, used, settings), on_progress)
+            await install_at(days.script, box, partial(_run_script, box, bare, used, settings), on_progress)
         if pytest:
-            usable = task.date and max(task.date, FIRST_USABLE_PYTEST)
-            await install_at(usable, box, partial(_add_pytest, box, bare), on_progress)
+            await install_at(days.pytest, box, partial(_install, box, bare, "pytest", _ADD_PYTEST), on_progress)
         if bare.python:
             moved = "yes" if box.path(bare.cwd) != bare.cwd else ""
             arguments = (moved, own_projects, *extensions)
             await _step(box, bare, "linking the project", _FOLLOW_REPOSITORY, *arguments, stdin=editable)
+        if days.pip:
+            await install_at(days.pip, box, partial(_install, box, bare, "pip", _TAKE_OLDER_PIP), on_progress)
         if script:
             await _keep_what_changed(box, bare)
             await in_thread(_require_intact_tree, bare)
 
     depends_on = script and await in_thread(inputs, script, source, task.workdir)
     ours = (_MAKE_VENV, _FIND_PROBES, _ADD_PYTEST, editable, extensions, [e.after for e in used])
-    steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image), own_projects, day, pytest_day)
+    steps = (ours, script, task.workdir, bare.python, pytest, bool(task.docker_image), own_projects, days)
     toolchains = [mount.source for mount in bare.tools if isinstance(mount.source, Path)]
     lasting = [found.lasting for found in settings]
     key = f"task {digest(steps, depends_on, sorted(task.env.items()), bare.programs, toolchains, lasting)}"
@@ -260,8 +259,8 @@ async def _set_up(sandbox: Sandbox, bare: Snapshot, used: list[BuildTool], on_pr
     return replace(bare, tree=tree, tools=tools, variables={**bare.variables, **offline}, before_set_up=source)
 
 
-async def _add_pytest(box: Box, bare: Snapshot, cutoff: Mapping[str, str]) -> None:
-    await _step(box, replace(bare, variables={**bare.variables, **cutoff}), "installing pytest", _ADD_PYTEST)
+async def _install(box: Box, bare: Snapshot, name: str, script: str, cutoff: Mapping[str, str]) -> None:
+    await _step(box, replace(bare, variables={**bare.variables, **cutoff}), f"installing {name}", script)
 
 
 async def _run_script(

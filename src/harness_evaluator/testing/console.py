@@ -89,6 +89,9 @@ def _totals(text: str) -> tuple[int, int] | None:
     if found := re.findall(r"(\d{1,9}) tests? failed out of (\d{1,9})", text):  # CTest
         failed, total = map(int, found[-1])
         return max(total - failed, 0), failed
+    if found := re.findall(r"^  Total: +(\d{1,9})\n  Passed: +(\d{1,9})", text, re.MULTILINE):  # uvu
+        total, passed = map(int, found[-1])
+        return passed, max(total - passed, 0)
     return None
 
 

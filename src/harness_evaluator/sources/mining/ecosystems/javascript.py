@@ -57,7 +57,8 @@ class _Plan:
     """The package's folder, or the workspace's if it runs the tests of all."""
     tests: TestStep | None
     """None to run the `test` script as it is."""
-    build: bool = False
+    build_siblings: bool = False
+    build_own: bool = False
     whole_suite: bool = False
     use_lock: bool = True
     install_all: bool = False
@@ -86,12 +87,14 @@ def _procedures(project: Project) -> Iterator[Procedure]:
         first, *others = plans
         yield first.procedure(name)
         yield from (other.procedure(f"{name}, tested from the workspace's root") for other in others)
-        yield replace(first, build=not first.build).procedure(f"{name}, {'not ' * first.build}built first")
+        yield replace(first, build_siblings=False, build_own=False).procedure(f"{name}, with nothing built")
+        yield replace(first, build_siblings=True).procedure(f"{name}, with its siblings built")
+        yield replace(first, build_siblings=True, build_own=True).procedure(f"{name}, built first")
         yield replace(first, install_all=True).procedure(f"{name}, with install scripts")
         yield replace(first, use_lock=False).procedure("the day's packages")
         yield replace(first, whole_suite=True).procedure(f"{name}, with the whole suite")
     elif "test" in _scripts(project.tree, project.folder):
-        plan = _Plan(project, workspace, project.folder, None, build=True, install_all=True)
+        plan = _Plan(project, workspace, project.folder, None, build_siblings=True, install_all=True)
         yield plan.procedure(f"{name}, with the test script")
         yield replace(plan, use_lock=False).procedure("the day's packages, with the test script")
 
@@ -103,17 +106,22 @@ def _plans(project: Project, workspace: Workspace) -> Iterator[_Plan]:
         if steps := _test_steps(project.tree, folder):
             tests = next((step for step in steps if all(map(step.covers, files))), steps[0])
             are_compiled = any(_is_product(project, posixpath.join(folder, target)) for target in tests.targets)
-            build = are_compiled or _needs_build(project, workspace)
-            yield _Plan(project, workspace, folder, tests, build, whole_suite=are_compiled or not tests.takes(files))
+            is_mapped = bool(_MAPS_TO_SOURCE.search(_runner_settings(project, workspace)))
+            own = are_compiled or _imports_own_build(project, by_name=not is_mapped)
+            whole_suite = are_compiled or not tests.takes(files)
+            yield _Plan(project, workspace, folder, tests, own or not is_mapped, own, whole_suite)
 
 
 def _setup_script(plan: _Plan) -> str:
     workspace = plan.workspace
     to_root = posixpath.relpath(workspace.root or ".", plan.workdir or ".")
-    siblings = _siblings_to_build(plan.project, workspace) if plan.build else []
+    siblings = _siblings_to_build(plan.project, workspace) if plan.build_siblings else []
     lines = [f"cd {to_root}"] if to_root != "." else []
     lines.append(shlex.join([*_install(plan), *([] if plan.install_all else _only_the_needed(plan))]))
-    return "\n".join(lines + [_in_folder(workspace.path_to(each), f"{plan.manager} run build") for each in siblings])
+    for folder in siblings:
+        script = "build:test" if "build:test" in _scripts(workspace.tree, folder) else "build"  # which is quicker
+        lines.append(_in_folder(workspace.path_to(folder), f"{plan.manager} run {script}"))
+    return "\n".join(lines)
 
 
 def _install(plan: _Plan) -> list[str]:
@@ -148,7 +156,7 @@ def _test_command(plan: _Plan) -> str:
     patterns = [] if files else [word for word in tests.targets if _SIMPLE_PATTERN.fullmatch(word)]
     arguments = [word if word in patterns else as_arguments([word]) for word in files or tests.targets]
     command = " ".join((start, *arguments))
-    if script := plan.build and _build_script(plan.project):
+    if script := plan.build_own and _build_script(plan.project):
         to_package = posixpath.relpath(plan.project.folder or ".", plan.workdir or ".")
         command = f"{_in_folder(to_package, shlex.join([plan.manager, 'run', script]))} && {command}"
     return shlex.join(["sh", "-c", command]) if script or patterns else command
@@ -222,17 +230,15 @@ def _siblings_to_build(project: Project, workspace: Workspace) -> list[str]:
     ]
 
 
-def _needs_build(project: Project, workspace: Workspace) -> bool:
-    """Whether the tests import what a build makes, of this package or of a sibling."""
+def _imports_own_build(project: Project, *, by_name: bool) -> bool:
+    """Whether the tests import what the package's build makes: by its path, or else through the package's name."""
     tree, imports = project.tree, list(_imports_of_tests(project))
     paths = {posixpath.normpath(posixpath.join(folder, name)) for folder, name in imports if name.startswith(".")}
     if any(_is_product(project, path) for path in paths):
         return True
-    if _MAPS_TO_SOURCE.search(_runner_settings(project, workspace)):
-        return False
     own_name = package_json(tree, project.folder).get("name")
-    imports_itself = (project.folder or ".") in paths or any(name == own_name for _, name in imports)
-    return (imports_itself and is_built(tree, project.folder)) or bool(_siblings_to_build(project, workspace))
+    imports_itself = (project.folder or ".") in paths or (by_name and any(name == own_name for _, name in imports))
+    return imports_itself and is_built(tree, project.folder)
 
 
 def _is_product(project: Project, path: str) -> bool:

@@ -17,9 +17,7 @@ _FOR_DEVELOPERS = re.compile(r"dev(el|elop|elopment)?")
 _FOR_FEATURES = re.compile(r"all|full")
 _PLAIN_REQUIREMENT = re.compile(r"[A-Za-z][\w.-]*(\[[\w,-]+\])? *([<>=!~]=?[\w.*, <>=!]+)?")
 _OWN_EXTRAS = re.compile(r"(?:-e +)?\.\[([\w, -]+)\]")
-_NOT_FOR_TESTS = re.compile(
-    r"(sphinx|mkdocs|flake8|types-|mypy|tox).*|ruff|black|isort|pylint|pyright|pre-commit|twine"
-)
+_NOT_FOR_TESTS = re.compile(r"(sphinx|mkdocs|flake8|types-|mypy|tox).*|ruff|black|isort|pylint|pre-commit|twine")
 _EXTRA_IN_SETUP = re.compile(r"""\b(tests?|testing|dev|all)["']?\]?\s*[:=]\s*[\[(\w]""")
 
 
