@@ -146,8 +146,8 @@ class Agent:
         spec = replace(spec, mounts=with_layer(spec.mounts, installers.mounts), ports=(*spec.ports, mirror.port))
         session = await self._session(stack, snapshot, spec)
         variables = await point_at_mirror(session.box, snapshot, mirror.url(session.box))
-        env = {**session.env, **variables, **snapshot.task.env}
-        return replace(session, env=env, path=(SHIMS, *session.path, *installers.path)), mirror
+        path = (SHIMS, *session.path, *installers.path)
+        return replace(session, env={**session.env, **variables}, path=path), mirror
 
     @property
     def index_fault(self) -> str | None:

@@ -118,7 +118,7 @@ async def run_suite(
     """
     room = await in_thread(clean_room, snapshot, work, collected_from)
     run = await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
-    if run.index_fault and not (passed and passed(run)):
+    if run.index_fault and not (passed(run) if passed else run.ran_any and not run.failing):
         raise MissingPackagesError(run.index_fault)
     return run
 
@@ -126,7 +126,7 @@ async def run_suite(
 async def run_as_submitted(sandbox: Sandbox, snapshot: Snapshot, work: Files, limits: Limits) -> SuiteRun:
     """The plain test command, with the agent's own tests and settings beside the hidden tests."""
     room = await in_thread(as_submitted, snapshot, work)
-    run = await _run_once(sandbox, snapshot, room, (), limits, ResultSource.EXIT_CODE)
+    run = await _run_once(sandbox, snapshot, room, (), limits, ResultSource.EXIT_CODE, with_own_tests=True)
     if run.index_fault and run.failing:
         raise MissingPackagesError(run.index_fault)
     return run
@@ -139,10 +139,12 @@ async def _run_once(
     runners: Sequence[TestRunner],
     limits: Limits,
     source: ResultSource | None,
+    *,
+    with_own_tests: bool = False,
 ) -> SuiteRun:
     rebuilds = await in_thread(needs_rebuild, snapshot, room.files)
     mounts = rebuild_mounts(snapshot) if rebuilds else snapshot.mounts
-    added = await in_thread(additions, snapshot, room.files)
+    added = await in_thread(partial(additions, snapshot, room.files, with_own_tests=with_own_tests))
     async with open_with(sandbox, snapshot, BoxSpec(snapshot.image, mounts, limits=limits), added) as (box, installed):
         written, failed_build = in_box(snapshot, room.files), None
         if rebuilds:

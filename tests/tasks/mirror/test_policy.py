@@ -79,4 +79,6 @@ def test_work_gets_what_it_declares_and_what_the_hidden_tests_need(tmp_path):
         "docs/requirements.txt": "sphinx",
     }
     added = additions(snapshot, {path: File(text.encode()) for path, text in work.items()})
-    assert {each.dependency.wanted for each in added} == {"pytest-mock", "frozen", "moved===2", "mine===3,>1"}
+    assert {each.dependency.wanted for each in added if each.is_trusted} == {"pytest-mock", "frozen"}
+    assert {each.dependency.wanted for each in added if not each.replaces} == {"pytest==1", "pytest-evil"}
+    assert {each.dependency.wanted for each in added[2:] if each.replaces} == {"moved==2", "mine==3,>1"}

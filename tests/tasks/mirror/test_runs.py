@@ -95,7 +95,9 @@ wheels = [{{ url = "{address}", hash = "sha256:{digest}" }}]
 """
     await prepare({"pyproject.toml": PROJECT.replace("[]", "['one']"), "uv.lock": lock})
     sync = "uv sync --locked && python -c 'import one' && git diff --exit-code"
-    stored = await cells(tmp_path, {"uv": f"{sync} && uv add two && uv run python -c 'import two' && {USE}"})
+    line = f"{sync} && uv add two && uv run python -c 'import two' && {USE}; uv pip install my-ledger==2.0"
+    stored = await cells(tmp_path, {"uv": line})
+    assert "my-ledger is the project that you are working on" in output(stored, "uv")
     assert outcomes(stored) == {"uv": "pass"}, output(stored, "uv")
     assert "127.0.0.1" not in stored.attempt("uv").diff and "tool.uv" not in stored.attempt("uv").diff
 
@@ -140,8 +142,9 @@ async def test_npm_adds_a_package_and_others_keep_their_versions(prepare, index,
     index.tarball("@acme/pad", "2.0.0", dependencies={"inner": "1"}, code="module.exports = require('inner').length;")
     index.tarball("@acme/pad", "3.0.0", time=AFTER)
     index.tarball("inner", "1.0.0")
+    index.tarball("user", "1.1.0")
     installed = {"@acme/pad/index.js": "module.exports = 'old'", "user/index.js": "exports.pad = require('@acme/pad')"}
-    installed["user/package.json"] = json.dumps({"dependencies": {"@acme/pad": "1"}})
+    installed["user/package.json"] = json.dumps({"version": "1.0.0", "dependencies": {"@acme/pad": "1"}})
     setup = "mkdir -p node_modules/@acme/pad node_modules/user\n"
     setup += "".join(f"echo {shlex.quote(text)} > node_modules/{path}\n" for path, text in installed.items())
     test = """\
@@ -152,7 +155,16 @@ require("node:test")("value", () => { equal(require("./answer"), 5); equal(requi
     keys = {"test_command": "node --test answer.test.js", "test_patch": new_file("answer.test.js", test)}
     await prepare(files, setup_script=setup, solution_patch=None, **keys)
     use = "echo 'module.exports = require(\"@acme/pad\")' > answer.js"
-    stored = await cells(tmp_path, {"npm": f"npm install @acme/pad@latest && {use}; npm install other@npm:ledger"})
+    harmless = "npm pkg set dependencies.user=1"
+    line = f"npm install @acme/pad@latest && {use}; npm install other@npm:ledger; {harmless}"
+    stored = await cells(tmp_path, {"npm": line})
     assert outcomes(stored) == {"npm": "pass"}, output(stored, "npm")
     assert "ledger is the project that you are working on" in output(stored, "npm")
     assert f"https://{NPM_HOST}/@acme/pad/-/pad-2.0.0.tgz" in stored.attempt("npm").diff
+
+
+async def test_a_later_phase_has_what_an_earlier_one_declared(prepare, tmp_path):
+    phases = [{"name": name, "task_prompt": "Go on."} for name in ("first", "second")]
+    await prepare(track="multi_phase", phases=phases)
+    line = f"if [ -e requirements.txt ]; then python -c 'import two' && {USE}; else {DECLARE}; fi"
+    assert outcomes(await cells(tmp_path, {"both": line})) == {"both": "pass"}

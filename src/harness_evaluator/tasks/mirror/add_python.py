@@ -20,8 +20,6 @@ from typing import Any
 FOLDER = Path(sys.argv[1])
 PIP = [str(FOLDER / "bin/python"), "-m", "pip"]
 SITE = Path(sysconfig.get_paths()["purelib"])
-RUNNER_PACKAGES = ("pytest", "pluggy", "iniconfig")
-RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "iniconfig", "sitecustomize", "usercustomize", "conftest")
 
 
 def normalised(name: str) -> str:
@@ -34,8 +32,8 @@ def name_of(record: Path) -> str:
 
 def install(wanted: Any, installed: Any) -> None:
     """One package that does not exist must not keep out the others."""
-    kept = [name for name in installed if name in RUNNER_PACKAGES or name.startswith("pytest-")]
-    kept = [name for name in kept if name not in wanted["trusted"]]
+    of_the_runner = [name for name in installed if name in wanted["barred"] or name.startswith("pytest-")]
+    kept = [name for name in of_the_runner if name not in wanted["trusted"]]
     (FOLDER / "kept.txt").write_text("".join(name + "==" + installed[name] + "\n" for name in kept))
     pip = [*PIP, "install", "--quiet", "--retries=2", "--no-compile", "--constraint", str(FOLDER / "kept.txt"), "--"]
     lines = [line for name, line, replaces in wanted["requirements"] if replaces or name not in installed]
@@ -45,10 +43,8 @@ def install(wanted: Any, installed: Any) -> None:
 
 
 def disarm(packages: Path, wanted: Any, installed: Any) -> None:
-    swaps_runner = any(name in wanted["trusted"] for name in RUNNER_PACKAGES)
-    barred = {*wanted["own_modules"], *(RUNNER_MODULES[4:] if swaps_runner else RUNNER_MODULES)}
     for entry in packages.iterdir():
-        if entry.name.partition(".")[0] in barred:
+        if entry.name.partition(".")[0] in wanted["barred"]:
             shutil.rmtree(str(entry)) if entry.is_dir() else entry.unlink()
     for file in packages.glob("*-info/entry_points.txt"):
         if name_of(file.parent) not in (*wanted["trusted"], *installed):

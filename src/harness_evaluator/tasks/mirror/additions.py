@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
@@ -17,11 +18,12 @@ from harness_evaluator.tasks.mirror.projects import is_of_the_product
 from harness_evaluator.tasks.snapshot import Snapshot
 
 MAX_ADDITIONS = 100
+PYTEST = ("pytest", "pluggy", "iniconfig")
 _MOST_MANIFESTS = 200
 _NPM_LOCKS = ("package-lock.json",)
 _PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 _FOR_TESTS = re.compile(r"dev|test")
-_PYTHON_RUNNERS = re.compile(r"pytest(-.*)?|pluggy|iniconfig")
+_PYTHON_RUNNERS = re.compile("|".join((*PYTEST, "pytest-.*")))
 _NPM_RUNNERS = re.compile(r"(@?(vitest|jest|mocha|chai)([/-].*)?|(babel|ts)-jest|expect|vite(-node)?|bun|tsx|ts-node)")
 
 
@@ -29,39 +31,42 @@ _NPM_RUNNERS = re.compile(r"(@?(vitest|jest|mocha|chai)([/-].*)?|(babel|ts)-jest
 class Addition:
     manifest: str
     dependency: Dependency
-    is_the_tasks: bool = False
-    """The reference or the hidden tests ask for it too, so it may be a test runner or a plugin."""
     replaces: bool = True
     """It takes the place of a version that is installed."""
+    is_trusted: bool = False
+    """It may act on the tests, as a runner or a plugin does."""
+
+    @property
+    def package(self) -> tuple[bool, str]:
+        return is_npm(self.manifest), self.dependency.name
 
 
-def additions(snapshot: Snapshot, files: Files) -> list[Addition]:
-    """What to install before `files` are tested. Work cannot know what the hidden tests need, so that comes anyway."""
+def additions(snapshot: Snapshot, files: Files, *, with_own_tests: bool = False) -> list[Addition]:
+    """What to install before `files` are tested. Work cannot know what the hidden tests need, so that comes anyway.
+
+    Work that is tested `with_own_tests` may bring the plugins that those need.
+    """
     if network_of(snapshot) is Network.NONE:
         return []
     of_reference = list(_changes(snapshot, task_files(snapshot, "solution_patch")))
     of_tests = list(_changes(snapshot, task_files(snapshot, "test_patch")))
-    of_tests += [each for each in of_reference if _is_for_tests(snapshot, each.dependency)]
-    allowed = {(is_npm(each.manifest), each.dependency.name) for each in (*of_reference, *of_tests)}
-    found = {_key(each): replace(each, is_the_tasks=True) for each in of_tests}
+    of_tests += [each for each in of_reference if _is_runner(each) or _is_for_tests(snapshot, each.dependency)]
+    found = [replace(each, replaces=True, is_trusted=True) for each in of_tests]
+    settled, in_reference = {each.package for each in of_tests}, {each.package for each in of_reference}
     for each in _changes(snapshot, files):
-        is_the_tasks = (is_npm(each.manifest), each.dependency.name) in allowed
-        if not _is_runner(each):
-            found[_key(each)] = replace(each, is_the_tasks=is_the_tasks, replaces=each.replaces or is_the_tasks)
-    # A runner comes at the version that the task names, whatever the work says.
-    found |= {_key(each): replace(each, is_the_tasks=True) for each in of_reference if _is_runner(each)}
-    return list(found.values())[:MAX_ADDITIONS]
+        if each.package not in settled:
+            is_alias = each.dependency.wanted.startswith("npm:")  # It could put any package in a trusted one's place.
+            replaces = (each.replaces or each.package in in_reference) and not (_is_runner(each) or is_alias)
+            is_trusted = (with_own_tests or each.package in in_reference) and each.dependency.name not in PYTEST
+            found.append(replace(each, replaces=replaces, is_trusted=is_trusted))
+        elif is_npm(each.manifest):  # In a workspace, another package may need it too.
+            found.append(replace(each, replaces=False))
+    return found[:MAX_ADDITIONS]
 
 
 def declared(snapshot: Snapshot, files: Files) -> list[Addition]:
     """What `files` alone ask for. It tells nothing of the reference, so an agent's box may have it."""
     return list(_changes(snapshot, files))[:MAX_ADDITIONS]
-
-
-def _key(addition: Addition) -> tuple[str, str, str]:
-    """Python may have several lines for a package, each with its own marker or extras."""
-    manifest, dependency = addition.manifest, addition.dependency
-    return (manifest, dependency.name, "") if is_npm(manifest) else ("", dependency.name, dependency.wanted)
 
 
 def _is_runner(addition: Addition) -> bool:
@@ -100,9 +105,9 @@ def _pinned(path: str, dependency: Dependency, version: str | None) -> Dependenc
     if is_npm(path):
         return replace(dependency, wanted=version)
     requirement = Requirement(dependency.wanted)
-    if not requirement.specifier.contains(version, prereleases=True):
-        return dependency
-    requirement.specifier &= f"==={version}"
+    with suppress(ValueError):
+        if requirement.specifier.contains(version, prereleases=True):
+            requirement.specifier &= f"=={version}"
     return replace(dependency, wanted=str(requirement))
 
 

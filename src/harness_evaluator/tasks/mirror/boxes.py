@@ -68,7 +68,7 @@ def installer_variables(url: str) -> dict[str, str]:
         # With UV_DEFAULT_INDEX, `uv add` would write the address into pyproject.toml.
         **dict.fromkeys(("PIP_INDEX_URL", "UV_INDEX_URL", "PDM_PYPI_URL"), index),
         **dict.fromkeys(("npm_config_registry", "pnpm_config_registry", "YARN_NPM_REGISTRY_SERVER"), registry),
-        **dict.fromkeys(("npm_config_audit", "npm_config_update_notifier", "npm_config_offline"), "false"),
+        **dict.fromkeys(("npm_config_audit", "npm_config_update_notifier"), "false"),
         "PIP_NO_INDEX": "0",
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "UV_LINK_MODE": "copy",

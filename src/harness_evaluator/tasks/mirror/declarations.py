@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -16,15 +17,26 @@ from packaging.utils import canonicalize_name
 
 from harness_evaluator.sandbox import File
 
-NPM_NAME = re.compile(r"(@\w[\w.-]*/[\w.-]*\w[\w.-]*|\w[\w.-]*)", re.ASCII)
+NPM_NAME = re.compile(r"(@\w[\w.-]{0,213}/\w[\w.-]{0,213}|\w[\w.-]{0,213})", re.ASCII)
 _REQUIREMENTS_FILE = re.compile(r"(^|/)(requirements/[^/]*|[^/]*requirements[^/]*)\.(txt|in)$")
+_AFTER_REQUIREMENT = re.compile(r"\s#|\s--|\\$")
 _GROUP_IN_NAME = re.compile(r"dev|test|doc|lint|bench|typ")
 _NPM_RANGE = re.compile(r"(?!\.)[\w.*^~<>=|+ -]*(?<!\.tgz)(?<!\.tar)(?<!\.gz)", re.ASCII)
 _NPM_ALIAS = re.compile(rf"npm:{NPM_NAME.pattern}(@{_NPM_RANGE.pattern})?", re.ASCII)
 _NPM_GROUPS = {"peerDependencies": "peer", "devDependencies": "dev", "optionalDependencies": "", "dependencies": ""}
 _POETRY_PART = re.compile(r"([\^~]?)(\d+(?:\.\d+)*)([\w.*+]*)")
-_UNREADABLE = (ValueError, TypeError, AttributeError, KeyError, SyntaxError, RecursionError, configparser.Error)
+_UNREADABLE = (
+    ValueError,
+    TypeError,
+    AttributeError,
+    KeyError,
+    SyntaxError,
+    MemoryError,
+    RecursionError,
+    configparser.Error,
+)
 _MOST_BYTES = 2**20
+_MOST_LINES = 10_000
 _MOST_LOCK_BYTES = 2**25
 _LONGEST_REQUIREMENT = 500
 
@@ -47,12 +59,18 @@ class Declarations:
     dependencies: list[Dependency] = field(default_factory=list)
 
     def require(self, lines: Any, group: str = "") -> None:
-        for line in lines.splitlines() if isinstance(lines, str) else lines:
-            if isinstance(line, str) and len(line) <= _LONGEST_REQUIREMENT:
-                with suppress(InvalidRequirement):
-                    found = Requirement(re.split(r"\s#|\s--|\\$", line)[0].strip())
-                    if not (found.url or found.name.endswith((".whl", ".zip", ".gz", ".tgz", ".tar"))):
-                        self.dependencies.append(Dependency(canonicalize_name(found.name), str(found), group))
+        for line in islice(lines.splitlines() if isinstance(lines, str) else lines, _MOST_LINES):
+            if isinstance(line, str) and (found := _requirement(line)):
+                self.dependencies.append(Dependency(canonicalize_name(found.name), str(found), group))
+
+
+def _requirement(line: str) -> Requirement | None:
+    bare = _AFTER_REQUIREMENT.split(line[:_LONGEST_REQUIREMENT])[0].strip()
+    with suppress(InvalidRequirement):
+        found = Requirement(bare)
+        is_file = found.url or found.name.endswith((".whl", ".zip", ".gz", ".tgz", ".tar"))
+        return found if str(found).isprintable() and not is_file else None
+    return None
 
 
 def is_npm(path: str) -> bool:

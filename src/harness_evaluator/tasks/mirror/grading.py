@@ -14,7 +14,8 @@ from pathlib import Path
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SandboxError
 from harness_evaluator.sandbox import Box, BoxSpec, File, Sandbox
-from harness_evaluator.tasks.mirror.additions import Addition
+from harness_evaluator.sandbox.base import NOT_RUNNABLE
+from harness_evaluator.tasks.mirror.additions import PYTEST, Addition
 from harness_evaluator.tasks.mirror.boxes import installer_variables, layer_mounts, with_layer
 from harness_evaluator.tasks.mirror.declarations import is_npm
 from harness_evaluator.tasks.mirror.policy import MirrorPolicy
@@ -73,6 +74,8 @@ async def install(box: Box, snapshot: Snapshot, mirror: Mirror, added: Sequence[
         errors += done.stderr[-2000:]
         if done.timed_out:
             fault = f"the installation took over {INSTALL_SECONDS} seconds"
+        elif done.exit_code not in (0, *NOT_RUNNABLE):  # The scripts end well if a package is merely missing.
+            fault = f"the installer broke down: {done.stderr.strip()[-300:]}"
     return Installed(errors, mirror.fault or fault)
 
 
@@ -82,16 +85,22 @@ def _commands(box: Box, snapshot: Snapshot, own: OwnPackages, added: Sequence[Ad
     if python and (snapshot.python or snapshot.task.docker_image):
         request = {
             "requirements": [(each.dependency.name, each.dependency.wanted, each.replaces) for each in python],
-            "trusted": [each.dependency.name for each in python if each.is_the_tasks],
-            "own_modules": sorted(_own_modules(snapshot)),
+            "trusted": [each.dependency.name for each in python if each.is_trusted],
+            "barred": sorted(_barred_modules(snapshot, python)),
         }
         yield ["python", "-I", f"{folder}/add_python.py", f"{folder}/python", json.dumps(request)]
     if packages := [_npm_request(each, own) for each in added if is_npm(each.manifest)]:
         yield ["node", f"{folder}/add_npm.cjs", f"{folder}/npm", box.path(snapshot.cwd), json.dumps(packages)]
 
 
+def _barred_modules(snapshot: Snapshot, added: Sequence[Addition]) -> set[str]:
+    """A package of any name may bring a module that would be imported in place of the runner, or of the project."""
+    moves_pytest = any(each.is_trusted and each.dependency.name in PYTEST for each in added)
+    runner = () if moves_pytest else (*PYTEST, "_pytest")
+    return {*runner, "sitecustomize", "usercustomize", *_own_modules(snapshot)}
+
+
 def _own_modules(snapshot: Snapshot) -> set[str]:
-    """A package of another name may bring a module that would be imported in place of one of these."""
     workdir = snapshot.task.workdir or ""
     roots = {posixpath.join(folder, inner).rstrip("/") for folder in ("", workdir) for inner in ("", "src", "lib")}
     modules = (
@@ -102,11 +111,10 @@ def _own_modules(snapshot: Snapshot) -> set[str]:
 
 def _npm_request(addition: Addition, own: OwnPackages) -> dict[str, object]:
     dependency = addition.dependency
-    is_alias = dependency.wanted.startswith("npm:")  # It could put any package in the place of one that is trusted.
     return {
         "folder": posixpath.dirname(addition.manifest),
         "name": dependency.name,
         "range": dependency.wanted,
-        "replaces": addition.is_the_tasks or (addition.replaces and not is_alias),
+        "replaces": addition.replaces,
         "sibling": own.npm.get(dependency.name.lower()),
     }

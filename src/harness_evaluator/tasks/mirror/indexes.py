@@ -20,6 +20,7 @@ MAX_PAGE_BYTES = 2**27
 MAX_CONNECTIONS = 16
 MAX_REDIRECTS = 5
 SILENCE_SECONDS = 60
+_NOT_THERE = (400, 404, 405, 410)
 _REDIRECTS = (301, 302, 303, 307, 308)
 
 
@@ -180,11 +181,12 @@ class IndexClient:
                 if response.status == 200:
                     yield response
                     return
-                if response.status in (404, 410, *missing):
+                if response.status in (*_NOT_THERE, *missing):
                     raise NotListedError
                 if response.status not in _REDIRECTS:
                     raise IndexDownError(f"{url.host} answered with status {response.status}")
-                url = url.join(URL(response.headers.get("Location", ""), encoded=True))
+                with suppress(ValueError):
+                    url = url.join(URL(response.headers.get("Location", ""), encoded=True))
         raise IndexDownError(f"{url.host} redirects too often")
 
 

@@ -218,9 +218,12 @@ async def _stream(request: web.BaseRequest, client: IndexClient, url: URL) -> we
 
 
 def _refusal(request: web.BaseRequest, reason: str) -> web.Response:
-    """pip and uv hide why a page was refused, but they do print a content type that they do not know."""
-    if request.headers.get("User-Agent", "").startswith(("pip/", "uv/")) and f"/{PYPI_HOST}/" in request.path:
+    """pip and uv take a page that is forbidden for one that is missing. Each gets an answer that it does print."""
+    installer = request.headers.get("User-Agent", "").partition("/")[0]
+    if installer == "pip" and f"/{PYPI_HOST}/" in request.path:
         return web.Response(body=reason.encode(), headers={"Content-Type": f"text/plain; {reason}"})
+    if installer == "uv":
+        return web.json_response({"detail": reason}, status=410, content_type="application/problem+json")
     return _error(403, reason)
 
 
