@@ -22,25 +22,25 @@ def best(root, files, test=TEST, folder=""):
 
 
 @pytest.mark.parametrize(
-    ("script", "command", "env"),
+    ("script", "command"),
     [
-        ("npm run lint && vitest --typecheck --coverage", "npx vitest run", {}),
-        ("cross-env TZ=UTC nyc -r text mocha -R dot --bail -r ./env test/", "npx mocha -r ./env", {"TZ": "UTC"}),
-        ("mocha -u tdd -t 5 --recursive test/setup.js test", "npx mocha -u tdd -t 5 --recursive test/setup.js", {}),
-        ("run-s lint unit:*", "npx jest -c a.json", {}),
-        ('pnpm run "/^unit:.*/"', "npx jest -c a.json", {}),
-        ("npm run unit:a -- --ci > log", "npx jest -c a.json --ci", {}),
-        ("TZ=EST jest test/zones && jest", "npx jest", {}),
-        ("c8 --100 node --import tsx --test 'test/**/*.js' && tsd", "node --import tsx --test", {}),
-        ("node --expose-gc node_modules/jest/bin/jest.js", "npx jest", {"NODE_OPTIONS": "--expose-gc"}),
-        ("bun test --coverage", "bun test", {}),
-        ("xo && ava", "npx ava", {}),
+        ("npm run lint && vitest --typecheck --coverage", "npx vitest run"),
+        ("cross-env TZ=UTC nyc -r text mocha -R dot --bail -r ./env test/", "env TZ=UTC npx mocha -r ./env"),
+        ("mocha -u tdd -t 5 --recursive test/setup.js test", "npx mocha -u tdd -t 5 --recursive test/setup.js"),
+        ("run-s lint unit:*", "npx jest -c a.json"),
+        ('pnpm run "/^unit:.*/"', "npx jest -c a.json"),
+        ("npm run unit:a -- --ci > log", "npx jest -c a.json --ci"),
+        ("TZ=EST jest test/zones && jest", "npx jest"),
+        ("c8 --100 node --import tsx --test 'test/**/*.js' && tsd", "node --import tsx --test"),
+        ("node --expose-gc node_modules/jest/bin/jest.js", "env NODE_OPTIONS=--expose-gc npx jest"),
+        ("bun test --coverage", "bun test"),
+        ("xo && ava", "npx ava"),
     ],
 )
-def test_the_changed_files_run_with_the_options_of_the_test_script(tmp_path, script, command, env):
+def test_the_changed_files_run_with_the_options_of_the_test_script(tmp_path, script, command):
     scripts = {"lint": "eslint .", "unit:a": "jest --watch -c a.json"}
     procedure = best(tmp_path, {"package.json": manifest(script, scripts)})
-    assert (procedure.test_command, procedure.env) == (f"{command} {TEST}", env)
+    assert procedure.test_command == f"{command} {TEST}"
 
 
 @pytest.mark.parametrize("script", ["./check.sh", "npm test", "jest 'unclosed", "run", 3])

@@ -53,8 +53,9 @@ def test_with_no_lock_file_the_set_up_is_one_install(tmp_path, files, arguments)
     ],
 )
 def test_a_lock_file_comes_first_and_the_days_packages_next(tmp_path, files, script):
-    first, second, *_ = PYTHON.procedures(project_of(tmp_path, files))
-    assert (first.setup_script, second.name) == (script, "the day's packages")
+    first, *others = PYTHON.procedures(project_of(tmp_path, files))
+    assert first.setup_script == script
+    assert "the day's packages" in [other.name for other in others]
 
 
 @pytest.mark.parametrize(

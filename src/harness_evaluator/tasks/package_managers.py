@@ -26,10 +26,11 @@ _POETRY = "2.5.4"
 _POETRY_FOR_OLD_LOCKS = "1.8.5"
 _PDM = "2.29.4"
 # A task's image may have the program already. Only the program goes on PATH, and not the Python that it runs on.
+# PDM sets no upper bound on hishel, and breaks with version 2.
 _INSTALL_FROM_PYPI = """
 [ -z "$3" ] || ! command -v "$1" >/dev/null || exit 0
 uv venv --quiet --no-config --no-project --relocatable --python "$(command -v python3)" venv
-uv pip install --quiet --no-config --compile-bytecode --python venv "$2"
+echo 'hishel<2' | uv pip install --quiet --no-config --compile-bytecode --python venv --constraint - "$1==$2"
 mkdir bin && ln -s "../venv/bin/$1" bin/
 """
 
@@ -74,9 +75,8 @@ def yarn(tree: Tree, folder: str | None) -> Release:
     lock_format = _first(r"^__metadata:\n +version: (\d+)", _nearest(tree, folder, "yarn.lock"))
     by_lock = _YARN_BY_LOCK_FORMAT.get(lock_format, _YARN_BERRY) if lock_format else _YARN_CLASSIC
     version = _declared(tree, folder, "yarn") or by_lock
-    if version.startswith("1."):
-        before = 'export YARN_CACHE_FOLDER="$downloads/yarn"'
-        return Release("yarn", version, env={"YARN_IGNORE_ENGINES": "true"}, before=before)
+    if version.startswith("1."):  # its cache is not shared, as two installs at once can damage it
+        return Release("yarn", version, env={"YARN_IGNORE_ENGINES": "true"})
     # With Plug'n'Play the cache is the installation, so it has to stay in the repository. Berry reads no .npmrc.
     env = {"YARN_ENABLE_GLOBAL_CACHE": "false", "YARN_ENABLE_TELEMETRY": "false"}
     before = 'export YARN_GLOBAL_FOLDER="$downloads/berry" YARN_NPM_REGISTRY_SERVER="$(cd /; npm config get registry)"'
@@ -115,16 +115,14 @@ async def supply(sandbox: Sandbox, release: Release, image: str | None, on_progr
     if not release.from_pypi:
         package = await npm_package(sandbox, name, version, image=image, on_progress=on_progress)
         return package.mount, package.bin
-    # PDM leaves its dependencies open, and breaks with later ones. Its extra has those that it was released with.
-    requirement = f"{'pdm[locked]' if name == 'pdm' else name}=={version}"
     root = f"{TOOLS}/pypi/{name}-{version}"
 
     async def fill(box: Box) -> None:
         on_progress(f"Installing {name} {version}")
-        argv = ["sh", "-ec", _INSTALL_FROM_PYPI, "sh", name, requirement, image or ""]
+        argv = ["sh", "-ec", _INSTALL_FROM_PYPI, "sh", name, version, image or ""]
         await run_step(box, f"Could not install {name} {version}: uv", Command(argv, root, timeout=INSTALL_SECONDS))
 
-    key = f"pypi {requirement} {digest(_INSTALL_FROM_PYPI)}"
+    key = f"pypi {name} {version} {digest(_INSTALL_FROM_PYPI)}"
     (volume,) = await sandbox.build(Recipe(key, (root,), fill, BoxSpec(image=image)))
     return Mount(volume, root), f"{root}/bin"
 

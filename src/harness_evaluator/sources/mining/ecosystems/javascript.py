@@ -74,9 +74,10 @@ class _Plan:
         return "npm" if self.workspace.suits_npm and not self.is_locked else self.workspace.manager
 
     def procedure(self, name: str) -> Procedure:
-        runner, env = (self.tests.step.runner, self.tests.step.env) if self.tests else (None, {})
-        if "devEngines" in package_json(self.project.tree, self.workspace.root):  # or npm refuses to run anything
-            env = {**env, "npm_config_force": "true"}
+        runner = self.tests.step.runner if self.tests else None
+        # Unless it is forced, npm runs nothing on a machine that differs from a project's `devEngines`.
+        is_strict = "devEngines" in package_json(self.project.tree, self.workspace.root)
+        env = {"npm_config_force": "true"} if is_strict else {}
         return Procedure(name, _setup_script(self), _test_command(self), self.workdir or None, runner, env)
 
 
@@ -150,7 +151,9 @@ def _test_command(plan: _Plan) -> str:
     if not (tests := plan.tests):
         return "bun run test" if plan.manager == "bun" else f"{plan.manager} test"
     program = tests.start[0]
-    start = shlex.join([*_launcher(plan, program), *tests.start, *_switches(plan, program)])
+    # They are for the runner alone. NODE_OPTIONS may name a package that the set-up has yet to install.
+    variables = ["env", *map("=".join, tests.step.env.items())] if tests.step.env else []
+    start = shlex.join([*variables, *_launcher(plan, program), *tests.start, *_switches(plan, program)])
     files = [] if plan.whole_suite else _test_files(plan.project, plan.workdir)
     # A simple pattern is left to the shell, as in the project's own script.
     patterns = [] if files else [word for word in tests.targets if _SIMPLE_PATTERN.fullmatch(word)]

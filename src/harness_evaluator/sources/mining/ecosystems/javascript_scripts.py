@@ -24,7 +24,7 @@ _MANAGERS = ("npm", "pnpm", "yarn", "bun")
 _RUNS_SCRIPTS = ("run-s", "run-p", "npm-run-all", "npm-run-all2", "concurrently")
 _WRAPPERS = ("cross-env", "env", "npx", "bunx", "pnpm", "yarn", "c8", "nyc", "istanbul", "dotenv")
 _BUILDERS = ("tsc", "tsup", "tsdown", "tshy", "unbuild", "rollup", "babel", "webpack", "esbuild", "microbundle", "swc")
-_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL | re.ASCII)
 _RUNNER_IN_MODULES = re.compile(r"node_modules/(?:\.bin/)?([\w-]+)")
 _UNWANTED = re.compile(
     r"--(no-)?((experimental-test-|test-|check-)?coverage|collectCoverage|watch|typecheck|(test-)?reporter|bail)[\w.-]*"

@@ -45,7 +45,7 @@ class Workspace:
 
     def includes(self, folder: str) -> bool:
         path = self.path_to(folder)
-        matching = [each for each in self.patterns if fnmatchcase(path, posixpath.normpath(each.removeprefix("!")))]
+        matching = [each for each in self.patterns if _matches(path, posixpath.normpath(each.removeprefix("!")))]
         return bool(matching) and not any(each.startswith("!") for each in matching)
 
     def path_to(self, folder: str) -> str:
@@ -97,6 +97,10 @@ class Workspace:
 
     def _text(self, name: str) -> str:
         return text_of(self.tree, self.root, name)
+
+
+def _matches(path: str, pattern: str) -> bool:
+    return fnmatchcase(path, pattern) and ("**" in pattern or path.count("/") == pattern.count("/"))
 
 
 def dependencies(manifest: dict[str, Any]) -> list[str]:

@@ -56,7 +56,8 @@ class PythonEcosystem(Ecosystem):
         tests, *other_tests = ways_to_test(project)
         ways = [(name, script, tests) for name, script in _set_ups(project, tests.packages)]
         for other in other_tests:
-            ways.append(("the day's packages, and pytest", next(_set_ups(project, other.packages))[1], other))
+            name, script = next(_set_ups(project, other.packages))
+            ways.append((f"{name}, under pytest", script, other))
         distinct: dict[tuple[str | None, str], Procedure] = {}
         for name, script, way in ways:
             distinct.setdefault((script, way.command), _procedure(project, name, script, way))
@@ -79,8 +80,11 @@ def _procedure(project: Project, name: str, script: str | None, tests: PythonTes
 
 def _set_ups(project: Project, tools: Sequence[str]) -> Iterator[tuple[str, str | None]]:
     groups = groups_of(project.tree, project.folder)
-    if locked := _from_lock(project, groups, tools):
-        yield locked
+    lockable = [group for group in groups if group.kind in _LOCKED]
+    for is_generous in (False, True):
+        if locked := _from_lock(project, for_tests(lockable, tools, generous=is_generous), tools):
+            manager, script = locked
+            yield f"{manager}, from the lock file{', with the groups for developers' * is_generous}", script
     usual = for_tests(groups, tools)
     yield "the day's packages", _pip_install(project, usual, tools)
     yield "the day's packages, with the test tools of 2024", _pip_install(project, usual, tools, _NEWER_TOOLS)
@@ -90,8 +94,8 @@ def _set_ups(project: Project, tools: Sequence[str]) -> Iterator[tuple[str, str 
     yield "the day's packages, without those for tests", _pip_install(project, [], tools)
 
 
-def _from_lock(project: Project, groups: Sequence[Group], tools: Sequence[str]) -> tuple[str, str] | None:
-    chosen = for_tests([group for group in groups if group.kind in _LOCKED], tools)
+def _from_lock(project: Project, chosen: Sequence[Group], tools: Sequence[str]) -> tuple[str, str] | None:
+    """The package manager's name, and the script."""
     extras, names = _named(chosen, GroupKind.EXTRA), _named(chosen, GroupKind.STANDARD, GroupKind.TOOL)
     if (root := _uv_root(project)) is not None:
         manager, lock = "uv", text_of(project.tree, root, "uv.lock")
@@ -106,7 +110,7 @@ def _from_lock(project: Project, groups: Sequence[Group], tools: Sequence[str]) 
     # A task gets pytest anyway.
     unlocked = [tool for tool in tools if tool != "pytest" and f'name = "{tool}"' not in lock]
     script = shlex.join(words) + (f"\nuv pip install {shlex.join(unlocked)}" if unlocked else "")
-    return f"{manager}, from the lock file", script
+    return manager, script
 
 
 def _uv_root(project: Project) -> str | None:

@@ -28,7 +28,7 @@ _PLUGINS = {
 _TELLING_FILES = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "noxfile.py", "Makefile", "pytest.ini")
 _RUNS_UNITTEST = re.compile(r"-m unittest\b")
 _DJANGO_SETTINGS = re.compile(r"""(?:--settings[= ]|DJANGO_SETTINGS_MODULE\W{1,6})([A-Za-z_][\w.]*)""")
-_BEFORE_PYTEST = re.compile(r"\b([A-Z_]+)=(\w+) (?=[^\n;&]{0,100}\bpytest\b)")
+_BEFORE_PYTEST = re.compile(r"\b(?!PATH=)([A-Z_]+)=(\w+) (?=[^\n;&]{0,100}\bpytest\b)")
 
 
 @dataclass(frozen=True, slots=True)
