@@ -105,6 +105,13 @@ async def test_a_tiny_change_or_a_deletion_is_told_by_its_neighbours(sandbox, tm
     assert await found(sandbox, tmp_path, files, reference={FEES: fix}) == {f"{SITE}/ledger/fees.py"}
 
 
+async def test_a_fix_is_found_under_other_documentation(sandbox, tmp_path):
+    prose = "".join(f"    This is the {nth} thing to know.\n" for nth in ("first", "second", "third"))
+    documented = FIX.replace("    return -", f'    """\n{prose}    """\n    return -')
+    files = {f"{SITE}/ledger/fees.py": LATER}
+    assert await found(sandbox, tmp_path, files, reference={FEES: documented}) == files.keys()
+
+
 async def test_a_release_is_known_by_its_package_even_if_it_was_compiled(sandbox, tmp_path):
     start = {"package.json": '{"name": "@shop/fees"}', "src/index.ts": "export const fee = (c: number) =>\n  c / 10\n"}
     reference = {"src/index.ts": "export const fee = (c: number) =>\n  Math.ceil(c / 10)\n"}

@@ -21,6 +21,7 @@ _PROSE_OR_MANIFEST = re.compile(
 _OTHERS_CODE = re.compile(r"(^|/)_?(vendor(ed)?|third[_-]?party|extern(al)?|node_modules)/")
 _COMMENT = re.compile(rb"\s*(#|//|/?\*)")
 _IMPORT = re.compile(rb"\s*(import|from|use|package)\s|.*\brequire\(|\s*.use strict")
+_SENTENCE = re.compile(rb"`|^[^=({\[]+[^=({\[:;]$")
 _WORD = re.compile(rb"[A-Za-z_]\w{5,}")
 _CHANGED_BY_ESCAPING = re.compile(rb"""["'\\;\t\x80-\xff]""")
 _SHORTEST_LINE = 12
@@ -62,7 +63,9 @@ def _answer(tree: Tree, path: str, before: bytes, after: bytes) -> FileAnswer:
     old = set(map(squeezed, before.splitlines()))
     code = [line for line in after.splitlines() if not (_COMMENT.match(line) or _IMPORT.match(line))]
     telling = [line.strip() for line in code if len(squeezed(line)) >= _SHORTEST_LINE]
-    added = _longest(line for line in telling if squeezed(line) not in old)
+    new = [line for line in telling if squeezed(line) not in old]
+    # A later release may have the same code under other documentation.
+    added = _longest(line for line in new if not _SENTENCE.search(line)) or _longest(new)
     kept = _longest(line for line in telling if squeezed(line) in old)
     words = set(_WORD.findall(b"\n".join(added))) - set(_WORD.findall(before))
     functions = _functions(after) - _functions(before) if path.endswith(".py") else set()
