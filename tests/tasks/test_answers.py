@@ -18,7 +18,7 @@ from harness_evaluator.tasks.copies import CopySearch
 from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.engines import BARE_IMAGE
-from tests.support import IN_SHELL, command, require, run, tiny_task
+from tests.support import IN_SHELL, command, require, require_program, run, tiny_task
 from tests.tasks.projects import ask, commit, git, task_on, write
 from tests.testing.conformance.project import patch
 
@@ -207,3 +207,14 @@ async def test_an_agent_finds_nothing_to_copy(tmp_path):
     harnesses = [command("copier", "cp dist/answer.py . ; echo tried > note"), {"name": "oracle", "adapter": "oracle"}]
     stored = await run(tmp_path, harnesses=harnesses)
     assert (stored.row("copier").exit_class, stored.row("oracle").exit_class) == ("fail", "pass")
+
+
+async def test_a_shared_build_holds_no_source_of_the_commit_that_made_it(sandbox, tmp_path):
+    require_program("gcc")
+    packages = "packages=['ledger'], package_dir={'': 'src'}, ext_modules=[Extension('ledger.fast', ['fast.c'])]"
+    files = {"setup.py": f"from setuptools import *\nsetup(name='ledger', {packages})\n", "fast.c": "int one;\n"}
+    commits = [commit(tmp_path, REPO | files | {FEES: source}) for source in (LATER, BUG)]
+    tasks = [task_on(tmp_path, repo_commit=each, setup_script="uv pip install .") for each in commits]
+    later, earlier = [await prepare_snapshot(sandbox, task) for task in tasks]
+    assert earlier.tools == later.tools
+    assert await ask(sandbox, earlier, "grep -rl refund . || :") == ""
