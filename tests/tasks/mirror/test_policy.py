@@ -43,6 +43,7 @@ def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
         "packages/test/package.json": json.dumps({"name": "@acme/test"}),
         "packages/speed/package.json": json.dumps({"name": "benchmark", "private": True}),
         "examples/react/package.json": json.dumps({"name": "react"}),
+        "libs/a/uv-examples/simple/pyproject.toml": "[project]\nname = 'agent'\n",
         "packages/broken/package.json": "[",
     }
     own = own_packages(snapshot_of(tmp_path, files, solution_patch=new_file("new/package.json", '{"name": "new"}')))

@@ -13,6 +13,7 @@ from harness_evaluator.tasks.mirror.policy import MirrorPolicy
 from harness_evaluator.tasks.mirror.projects import OwnPackages
 from harness_evaluator.tasks.mirror.server import Mirror
 from tests.tasks.mirror.index import AFTER, DAY, PASSWORD, TOKEN
+from tests.tasks.projects import write
 
 POLICY = MirrorPolicy(OwnPackages(frozenset({"my-ledger"}), {"@acme/ledger": ""}), date.fromisoformat(DAY))
 PAGES, FILES, NPM = f"{indexes.PYPI_HOST}/simple", f"{indexes.PYPI_FILES_HOST}/packages", indexes.NPM_HOST
@@ -72,6 +73,19 @@ async def test_the_projects_own_packages_are_refused_under_any_name(index, mirro
     assert not index.requests
     index.projects["alias"], index.packuments["alias"] = index.projects["my-ledger"], index.packuments["@acme/ledger"]
     assert [(await get(mirror, path))[0] for path in (f"{PAGES}/alias/", f"{NPM}/alias")] == [404, 404]
+
+
+async def test_only_a_release_of_the_project_that_is_installed_can_be_fetched_again(index, monkeypatch, tmp_path):
+    index.use(monkeypatch, tmp_path)
+    for version in ("1.0.0", "2.0.0"):
+        index.tarball("ledger", version)
+    installed = "node_modules/.pnpm/ledger@1.0.0/node_modules/ledger/package.json"
+    write(tmp_path, {installed: '{"version": "1.0.0"}', "package.json": '{"version": "2.0.0"}'})
+    (tmp_path / "node_modules/ledger").symlink_to(tmp_path)
+    policy = MirrorPolicy(OwnPackages(npm={"ledger": ""}, node_modules=(tmp_path / "node_modules",)))
+    async with Mirror(lambda: policy).serving() as mirror:
+        paths = ("ledger/-/ledger-1.0.0.tgz", "ledger/-/ledger-2.0.0.tgz", "ledger")
+        assert [(await get(mirror, f"{NPM}/{path}"))[0] for path in paths] == [200, 403, 403]
 
 
 async def test_nothing_but_a_name_is_passed_on(index, mirror):

@@ -11,10 +11,12 @@ real=$(
 )
 [ -n "$real" ] || { echo "$name: command not found" >&2 && exit 127; }
 
-rewrite() {
-    git -C "$HARNESS_EVALUATOR_REPO" ls-files -z -- "$name.lock" "*/$name.lock" 2>/dev/null |
-        (cd "$HARNESS_EVALUATOR_REPO" && xargs -0 sed -E -i -e "$1" --) 2>/dev/null
-}
+rewrite() (
+    cd "$HARNESS_EVALUATOR_REPO" || exit
+    git -c core.quotePath=false ls-files -- "$name.lock" "*/$name.lock" | while IFS= read -r lock; do
+        [ ! -f "$lock" ] || { sed -E "$1" < "$lock" > "./$lock.$$" && mv "./$lock.$$" "./$lock"; }
+    done
+) 2>/dev/null
 
 # One may start another, which finds the work done.
 [ "$HARNESS_EVALUATOR_REWRITTEN" != "$name" ] || exec "$real" "$@"

@@ -28,7 +28,7 @@ def read_packument(name: str, url: URL, content: bytes, policy: MirrorPolicy, re
     page, versions, tarballs = json.loads(content), {}, {}
     times = page.get("time", {})
     for version, entry in page.get("versions", {}).items():
-        dist, filename = entry.get("dist", {}), f"{name.rpartition('/')[2]}-{version}.tgz"
+        dist, filename = entry.get("dist", {}), tarball_name(name, version)
         is_own = str(entry.get("name")).lower() in policy.own.npm  # a registry may have it under a second name
         if "tarball" in dist and not (is_own or policy.is_too_new(times.get(version))):
             tarballs[filename] = url.join(URL(dist["tarball"], encoded=True))
@@ -41,6 +41,10 @@ def read_packument(name: str, url: URL, content: bytes, policy: MirrorPolicy, re
     if published := {version: times[version] for version in versions if version in times}:
         kept["time"] = published | {"created": min(published.values()), "modified": max(published.values())}
     return Packument(json.dumps(kept), tarballs)
+
+
+def tarball_name(name: str, version: str) -> str:
+    return f"{name.rpartition('/')[2]}-{version}.tgz"
 
 
 def _tags(tags: dict[str, Any], versions: Collection[str]) -> dict[str, str]:

@@ -1,19 +1,25 @@
 """The packages that a task's repository publishes. A release of one may hold the fix."""
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
 from harness_evaluator.tasks.changes import task_files
+from harness_evaluator.tasks.manifests import upwards
 from harness_evaluator.tasks.mirror.declarations import is_manifest, is_npm, read_manifest
 from harness_evaluator.tasks.snapshot import Snapshot
 
 _NOT_THE_PRODUCT = re.compile(
-    r"_*(tests?|testing|specs?|e2e|(test[_-]?)?(fixtures?|data|cases)|mocks?|examples?|samples?|demos?|playgrounds?"
-    r"|templates?|bench(marks?)?|docs?|vendor(ed)?|third[_-]?party|compiled|node_modules|site-packages)_*",
+    r"_*(tests?|testing|specs?|e2e|(test[_-]?)?(data|cases)|mocks?|playgrounds?|bench(marks?)?|docs?"
+    r"|vendor(ed)?|third[_-]?party|compiled|node_modules|site-packages)_*"
+    r"|(.*[_-]|test)?(fixture|example|sample|demo|template)s?_*",
     re.IGNORECASE,
 )
 _HOLDS_PACKAGES = ("packages", "libs")
@@ -25,6 +31,17 @@ class OwnPackages:
     """Normalised names."""
     npm: Mapping[str, str] = field(default_factory=dict)
     """The folder of each, by its name in lower case."""
+    node_modules: tuple[Path, ...] = ()
+    """The snapshot's, on the host."""
+
+    def installed_versions(self, name: str) -> Iterator[str]:
+        """Releases that the set-up installed, because a tool of the project depends on the project."""
+        places = ("", "*/node_modules/", "@*/*/node_modules/", ".pnpm/*/node_modules/")
+        for folder, place in product(self.node_modules, places):
+            for file in folder.glob(f"{place}{name}/package.json"):
+                if file.resolve().is_relative_to(folder.resolve()):  # or else it is a link to the project
+                    with suppress(ValueError, KeyError, TypeError):
+                        yield str(json.loads(file.read_bytes())["version"])
 
 
 def own_packages(snapshot: Snapshot) -> OwnPackages:
@@ -46,7 +63,8 @@ def own_packages(snapshot: Snapshot) -> OwnPackages:
         elif manifest.name and (not manifest.is_private or folder in ("", workdir)):
             npm[manifest.name.lower()] = folder
     names = (name for folder, stated in pypi.items() for name in stated or _likely_names(snapshot, folder))
-    return OwnPackages(frozenset(map(canonicalize_name, names)), npm)
+    node_modules = tuple(snapshot.tree.folder / folder / "node_modules" for folder in upwards(workdir))
+    return OwnPackages(frozenset(map(canonicalize_name, names)), npm, node_modules)
 
 
 def is_of_the_product(folder: str, workdir: str) -> bool:

@@ -10,7 +10,6 @@ import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
-from typing import TypeVar
 
 from aiohttp import web
 from packaging.utils import canonicalize_name
@@ -19,7 +18,7 @@ from yarl import URL
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Box
-from harness_evaluator.tasks.mirror import npm, pypi
+from harness_evaluator.tasks.mirror import pypi
 from harness_evaluator.tasks.mirror.declarations import NPM_NAME
 from harness_evaluator.tasks.mirror.indexes import (
     NPM_HOST,
@@ -32,22 +31,17 @@ from harness_evaluator.tasks.mirror.indexes import (
     NotListedError,
     chunks,
 )
+from harness_evaluator.tasks.mirror.listing import ListedPackages, RefusedError
 from harness_evaluator.tasks.mirror.policy import MirrorPolicy
 
-MAX_PAGES_AT_ONCE = 8
 _LONGEST_PATH = 600
 _PYPI_PAGE = re.compile(rf"{re.escape(PYPI_HOST)}/simple/({pypi.PROJECT.pattern})/?", re.ASCII)
 _PYPI_FILE = re.compile(rf"{re.escape(PYPI_FILES_HOST)}/(?:[^/]+/)*([^/]+)")
 _NPM = re.compile(
     rf"({re.escape(NPM_HOST)}|{re.escape(YARN_HOST)})/{NPM_NAME.pattern}(?:/-/(?:@[^/]+/)?([^/]+))?", re.ASCII
 )
-T = TypeVar("T")
 # aiohttp logs a traceback for each malformed request, with which a box could fill the terminal.
 _QUIET = logging.Logger(__name__, logging.CRITICAL)
-
-
-class RefusedError(Exception):
-    """The message is for the agent."""
 
 
 class Mirror:
@@ -58,7 +52,7 @@ class Mirror:
         self._find_policy, self._withheld = find_policy, withheld
         self._token = secrets.token_hex(8)  # Other users of this machine can reach the port.
         self._faults: dict[str, str] = {}
-        self._packages: _Packages | None = None
+        self._packages: ListedPackages | None = None
         self._starting = asyncio.Lock()
 
     def url(self, box: Box) -> str:
@@ -123,86 +117,15 @@ class Mirror:
             return web.json_response(text=await packages.packument(name, f"{url}/{host}"))
         raise NotListedError
 
-    async def _start(self) -> "_Packages":
+    async def _start(self) -> ListedPackages:
         async with self._starting:
             if not self._packages:
                 try:
                     policy, settings = await in_thread(self._find_policy), await in_thread(IndexSettings)
                 except (SetupError, OSError, ValueError) as error:  # Its text may quote a password.
                     raise IndexDownError(f"its settings could not be read ({type(error).__name__})") from None
-                self._packages = _Packages(policy, IndexClient(settings))
+                self._packages = ListedPackages(policy, IndexClient(settings))
         return self._packages
-
-
-class _Packages:
-    """What the user's indexes list, less what the policy holds back. Only a file that is so listed has an address."""
-
-    def __init__(self, policy: MirrorPolicy, client: IndexClient) -> None:
-        self.policy, self.client = policy, client
-        self._distributions: dict[str, pypi.Distribution] = {}
-        self._tarballs: dict[str, dict[str, URL]] = {}
-        self._room = asyncio.Semaphore(MAX_PAGES_AT_ONCE)
-
-    async def distributions(self, project: str) -> list[pypi.Distribution]:
-        """Those of every index, as pip sees them."""
-        _refuse_own(project, self.policy.own.pypi)
-        found: dict[str, pypi.Distribution] = {}
-        for number, index in enumerate(self.client.settings.pypi):
-            with suppress(NotListedError):
-                missing = (403,) if number else ()  # An extra index in a bucket says so of all that it lacks.
-                files = await self._read(index / project / "", pypi.ACCEPT, pypi.read_page, missing)
-                found |= {file.filename: file for file in files if file.filename not in found}
-        if not (kept := {name: file for name, file in found.items() if self._may_serve(file)}):
-            raise NotListedError
-        self._distributions |= kept
-        return list(kept.values())
-
-    def _may_serve(self, file: pypi.Distribution) -> bool:
-        is_own = pypi.project_of(file.filename) in self.policy.own.pypi
-        return not (is_own or self.policy.is_too_new(file.facts.get("upload-time")))
-
-    async def distribution(self, name: str) -> URL:
-        """With a lock file, an installer asks for a file without having asked for its page."""
-        filename = name.removesuffix(".metadata")
-        if filename not in self._distributions and pypi.PROJECT.fullmatch(project := pypi.project_of(filename) or ""):
-            await self.distributions(project)
-        if not (file := self._distributions.get(filename)):
-            raise NotListedError
-        if name == filename:
-            return file.url
-        return file.url.with_path(f"{file.url.raw_path}.metadata", encoded=True, keep_query=True)
-
-    async def packument(self, name: str, registry_url: str) -> str:
-        _refuse_own(name.lower(), self.policy.own.npm)
-
-        def read(url: URL, content: bytes) -> npm.Packument:
-            return npm.read_packument(name, url, content, self.policy, registry_url)
-
-        page = self.client.settings.npm(name).joinpath(name.replace("/", "%2f"), encoded=True)
-        found = await self._read(page, npm.WITH_TIMES if self.policy.last_day else npm.ABBREVIATED, read)
-        if not found.text:
-            raise NotListedError
-        self._tarballs[name] = found.tarballs
-        return found.text
-
-    async def tarball(self, name: str, filename: str) -> URL:
-        if name not in self._tarballs:
-            await self.packument(name, "")
-        if filename not in self._tarballs[name]:
-            raise NotListedError
-        return self._tarballs[name][filename]
-
-    async def _read(self, url: URL, accept: str, read: Callable[[URL, bytes], T], missing: tuple[int, ...] = ()) -> T:
-        async with self._room:
-            try:
-                return await in_thread(read, *await self.client.page(url, accept, missing))
-            except (ValueError, KeyError, TypeError, AttributeError):
-                raise IndexDownError(f"{url.host} sent a page that is no list of packages") from None
-
-
-def _refuse_own(name: str, own: Collection[str]) -> None:
-    if name in own:
-        raise RefusedError(f"{name} is the project that you are working on, so its releases are withheld.")
 
 
 async def _stream(request: web.BaseRequest, client: IndexClient, url: URL) -> web.StreamResponse:
