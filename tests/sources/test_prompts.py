@@ -144,7 +144,7 @@ def test_a_new_option_is_named_unless_the_repository_knows_it(start):
         (
             ("fees.go", "", "func split(c int) int { return 1 }\n"),
             "fees_test.go",
-            'import (\n\t"testing"\n)\nfunc TestFee(t *testing.T) {\n\tsplit := Fee(1)\n}\n',
+            'import (\n\t"testing"\n)\nfunc TestFee(t *testing.T) {\n\tsplit := Fee(1)\n\treturn "fmt"\n}\n',
             (
                 '\t"testing"\n)\n',
                 '\t"fmt"\n\t"testing"\n)\n// Parts.\nfunc TestSplit(t *testing.T) {\n\tfmt.Print(split(1))\n}\n',

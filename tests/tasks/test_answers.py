@@ -15,7 +15,9 @@ from harness_evaluator.sandbox import choose
 from harness_evaluator.tasks import leaks
 from harness_evaluator.tasks.answers import answers_of
 from harness_evaluator.tasks.copies import CopySearch
+from harness_evaluator.tasks.installs import inputs
 from harness_evaluator.tasks.leaks import without_answer
+from harness_evaluator.tasks.repositories import export
 from harness_evaluator.tasks.snapshot import prepare_snapshot
 from tests.engines import BARE_IMAGE
 from tests.support import IN_SHELL, command, require, require_program, run, tiny_task
@@ -218,3 +220,16 @@ async def test_a_shared_build_holds_no_source_of_the_commit_that_made_it(sandbox
     later, earlier = [await prepare_snapshot(sandbox, task) for task in tasks]
     assert earlier.tools == later.tools
     assert await ask(sandbox, earlier, "grep -rl refund . || :") == ""
+
+
+@pytest.mark.parametrize(
+    ("script", "manifest"),
+    [
+        ("uv pip install --target lib .", {}),
+        ("uv pip install -e .", {"setup.py": "setup(ext_modules=mypycify(['src']))"}),
+        ("yarn install", {"package.json": '{"dependencies": {"ledger": "file:src"}}'}),
+    ],
+)
+async def test_an_install_that_copies_the_source_is_not_shared(sandbox, tmp_path, script, manifest):
+    tasks = (task_on(tmp_path, repo_commit=commit(tmp_path, REPO | manifest | {FEES: text})) for text in (BUG, FIX))
+    assert len({inputs(script, await export(sandbox, task)) for task in tasks}) == 2

@@ -31,6 +31,10 @@ _MANIFESTS = (
     *(f"*{ending}" for ending in (*COMPILED_UNITS, *INCLUDED_FILES, ".rs", "meson.build", "CMakeLists.txt")),
 )
 _IS_MANIFEST = re.compile("|".join(map(fnmatch.translate, _MANIFESTS)))
+# An install that copies or compiles the repository's own code would give one commit's to another.
+_COPYING_OPTION = re.compile(r"\bpip3? install\b.* (-t|--target|--prefix)\b")
+_COPYING_SETTING = re.compile(rb'"file:|"injected"|injectWorkspace|mypyc|cythonize|build_py|\bscripts *= *\[')
+_BUILD_SETTINGS = ("package.json", "pnpm-workspace.yaml", *PYTHON_MANIFESTS)
 _INCLUDED = re.compile(r"^\s*(?:-[rc]|--requirement|--constraint)[ =]*(?:\S*/)?(\S+)", re.MULTILINE)
 
 
@@ -55,7 +59,7 @@ def locks_pytest(tree: Tree, workdir: str | None) -> bool:
 
 def inputs(script: str, tree: Tree, workdir: str | None = None) -> str:
     """A digest of all that the script's outcome depends on."""
-    if not only_installs(script, tree, workdir):
+    if not only_installs(script, tree, workdir) or _copies_source(script, tree, workdir):
         return tree.key
     named = paths_named(Script(script, workdir or ""))
     paths = {path for path in tree.tracked if path in named or _IS_MANIFEST.match(path)}
@@ -68,6 +72,11 @@ def inputs(script: str, tree: Tree, workdir: str | None = None) -> str:
     modules = (path.removesuffix("/__init__.py") for path in tree.tracked if path.endswith(".py"))
     packages = sorted(module for module in modules if posixpath.dirname(module) in roots)
     return digest([(path, tree.read(path)) for path in sorted(paths)], packages)
+
+
+def _copies_source(script: str, tree: Tree, workdir: str | None) -> bool:
+    files = (tree.read(posixpath.join(folder, name)) for folder in upwards(workdir) for name in _BUILD_SETTINGS)
+    return bool(_COPYING_OPTION.search(script)) or any(f and _COPYING_SETTING.search(f.content) for f in files)
 
 
 def _steps(script: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from harness_evaluator.sources.mining.edits import FileEdit, words_of
@@ -11,7 +11,8 @@ from harness_evaluator.sources.mining.syntax import GO, Construct, Visibility
 
 _REMOVABLE = (Construct.TEST, Construct.FUNCTION, Construct.VALUE)
 _IMPORTED_NAMES = re.compile(r"(?P<start>[^{]*\{|.*? import \(?)(?P<names>[^)}]*?)(?P<end>\s*(?:[)}].*)?)", re.DOTALL)
-_GO_IMPORT = re.compile(r'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)??(\w+)(?:/v\d+)?"\r?\n')
+_QUALIFIER = re.compile(r"(?<![\w.])(\w+)\.")
+_GO_IMPORT = re.compile(r'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)??(\w+)(?:/v\d+)?" *\n')
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,18 +88,30 @@ def _uses(edit: FileEdit, lines: Sequence[int], private: set[PrivateName]) -> bo
 
 
 def _cut(edit: FileEdit, unfair: Sequence[Definition], private: set[PrivateName]) -> FileEdit:
-    imports = [each for each in edit.changed if each.construct is Construct.IMPORT and _uses(edit, each.lines, private)]
-    if not (edit.after and (unfair or imports)):
+    imports = (each for each in edit.changed if each.construct is Construct.IMPORT and _uses(edit, each.lines, private))
+    remains = {each: _without_names(each.text + "\n", private) for each in imports}
+    mended = _replaced(edit, remains | {each: _in_place_of(edit, each) for each in unfair})
+    return _without_unused_imports(mended, " ".join(each.text for each in unfair)) if edit.new.syntax is GO else mended
+
+
+def _replaced(edit: FileEdit, texts: Mapping[Definition, str]) -> FileEdit:
+    if not (edit.after and texts):
         return edit
     lines = [f"{line}\n" for line in edit.after.content.decode(errors="surrogateescape").split("\n")]
-    for each in (*unfair, *imports):
-        text = "".join(lines[each.lines.start : each.lines.stop])
-        left = _without_names(text, private) if each in imports else _in_place_of(edit, each)
-        lines[each.lines.start : each.lines.stop] = [left, *[""] * (len(each.lines) - 1)]
-    text = "".join(lines).removesuffix("\n")
-    if edit.new.syntax is GO:  # which refuses an import that is not used
-        text = _GO_IMPORT.sub(lambda line: line[0] * (line[1] == "_" or f"{line[1] or line[2]}." in text), text)
-    return replace(edit, after=replace(edit.after, content=text.encode(errors="surrogateescape")))
+    for each, text in texts.items():
+        lines[each.lines.start : each.lines.stop] = [text, *[""] * (len(each.lines) - 1)]
+    content = "".join(lines).removesuffix("\n").encode(errors="surrogateescape")
+    return replace(edit, after=replace(edit.after, content=content))
+
+
+def _without_unused_imports(edit: FileEdit, cut: str) -> FileEdit:
+    """Go refuses them."""
+    unused = set(_QUALIFIER.findall(cut)) - set(_QUALIFIER.findall("\n".join(edit.new.bare)))
+    texts = {}
+    for each in edit.new.definitions if unused else ():
+        if each.construct is Construct.IMPORT:
+            texts[each] = _GO_IMPORT.sub(lambda line: line[0] * ((line[1] or line[2]) not in unused), each.text + "\n")
+    return _replaced(edit, texts)
 
 
 def _in_place_of(edit: FileEdit, definition: Definition) -> str:

@@ -37,12 +37,15 @@ from harness_evaluator.tasks.diffs import make_diff
 from harness_evaluator.tasks.leaks import without_answer
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.trees import Tree, discard
+from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.scoring import score
 from harness_evaluator.testing.suite import SuiteRun
 from harness_evaluator.wording import some
 
 SETUP_FAILED = "its set-up failed"
 CANNOT_BE_TRIED = "it cannot be tried here"
+_LEAKS = "an agent could read a copy of its fix"
 _UNSTATED = "its tests need more than a prompt can state"
 FAILURES_AT_FIRST = 4
 FAILURES_IN_A_ROW = 10
@@ -98,7 +101,7 @@ class TaskMaker:
                 candidate = await self._candidate(commit, trees)
                 snapshot, solved = await self._set_up(candidate, trees)
                 runs = await verify(self.sandbox, snapshot, solved)
-                await self._require_no_answer(snapshot)
+                await self._require_no_answer(snapshot, runs.expected)
                 return await self._with_prompt(candidate, list_tests(runs), runs.untouched[0])
             except Exception:
                 for tree in trees:
@@ -180,11 +183,13 @@ class TaskMaker:
             raise Dropped(CANNOT_BE_TRIED, f"Nothing says how to test {package or 'this kind of project'}. {remedy}")
         return sorted(found, key=lambda each: experience.failed_procedures[each[0].name] >= FAILURES_AT_FIRST)
 
-    async def _require_no_answer(self, snapshot: Snapshot) -> None:
+    async def _require_no_answer(self, snapshot: Snapshot, expected: ExpectedTests) -> None:
         try:
-            await without_answer(self.sandbox, snapshot)
+            clean = await without_answer(self.sandbox, snapshot)
         except SetupError as error:
-            raise Dropped("an agent could read a copy of its fix", str(error).partition(": ")[2]) from None
+            raise Dropped(_LEAKS, str(error).partition(": ")[2]) from None
+        if clean != snapshot and not (verdict := score(expected, await run_reference(self.sandbox, clean), "")).passed:
+            raise Dropped(_LEAKS, f"Its tests need that copy. {verdict.message}")
 
     async def _with_prompt(self, candidate: Candidate, task: TaskSpec, untouched: SuiteRun) -> TaskSpec:
         tests, fix = candidate.tests, candidate.fix
