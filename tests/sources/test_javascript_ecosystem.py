@@ -73,6 +73,13 @@ def test_the_lock_file_tells_the_package_manager(tmp_path, files, script, launch
     assert (procedure.setup_script, procedure.test_command) == (script, f"{launcher} jest {TEST}")
 
 
+@pytest.mark.parametrize(("version", "script"), [("10.16.0", "pnpm install --no-lockfile"), ("9.0.0", "pnpm install")])
+def test_a_lock_file_is_given_up_only_for_the_packages_of_the_day(tmp_path, version, script):
+    files = {"package.json": manifest(packageManager=f"pnpm@{version}"), "pnpm-workspace.yaml": "packages: [libs/*]"}
+    procedures = JAVASCRIPT.procedures(project_of(tmp_path, files | {"pnpm-lock.yaml": ""}, TEST))
+    assert {each.name: each.setup_script for each in procedures}["the day's packages"] == f"{script} --ignore-scripts"
+
+
 def test_a_member_with_no_runner_is_tested_from_the_root(tmp_path):
     files = {
         "package.json": manifest("vitest", workspaces=["libs/*"]),

@@ -53,7 +53,7 @@ class Release:
 
 def bun(tree: Tree, folder: str | None) -> Release:
     declared = _declared(tree, folder, "bun")
-    return Release("bun", declared if declared and _at_least(declared, _OLDEST_BUN) else BUN_VERSION)
+    return Release("bun", declared if declared and at_least(declared, _OLDEST_BUN) else BUN_VERSION)
 
 
 def pnpm(tree: Tree, folder: str | None) -> Release:
@@ -80,7 +80,7 @@ def yarn(tree: Tree, folder: str | None) -> Release:
     # With Plug'n'Play the cache is the installation, so it has to stay in the repository. Berry reads no .npmrc.
     env = {"YARN_ENABLE_GLOBAL_CACHE": "false", "YARN_ENABLE_TELEMETRY": "false"}
     before = 'export YARN_GLOBAL_FOLDER="$downloads/berry" YARN_NPM_REGISTRY_SERVER="$(cd /; npm config get registry)"'
-    if _at_least(version, _YARN_WITH_AGE_GATE):
+    if at_least(version, _YARN_WITH_AGE_GATE):
         before += '\n[ -z "$MINIMUM_AGE_MINUTES" ] || export YARN_NPM_MINIMAL_AGE_GATE="$MINIMUM_AGE_MINUTES"'
     return Release("@yarnpkg/cli-dist", "2.4.2" if version.startswith("2.") else version, env=env, before=before)
 
@@ -136,7 +136,7 @@ def _declared(tree: Tree, folder: str | None, name: str) -> str | None:
     return None
 
 
-def _at_least(version: str, oldest: str) -> bool:
+def at_least(version: str, oldest: str) -> bool:
     return Version(version.partition("-")[0]) >= Version(oldest)
 
 

@@ -130,6 +130,8 @@ def _install(plan: _Plan) -> list[str]:
         return ["npm", *(["ci"] if plan.is_locked else ["install", "--no-package-lock"]), "--force", "--no-audit"]
     if plan.workspace.yarn_major > 1:
         return ["yarn", "install", "--immutable" if plan.is_locked else "--no-immutable"]
+    if plan.manager == "pnpm" and not plan.is_locked and plan.workspace.pnpm_keeps_to_a_date:
+        return ["pnpm", "install", "--no-lockfile"]  # in case a locked version is gone from the registry
     return [plan.manager, "install", *(["--frozen-lockfile"] if plan.is_locked else [])]
 
 

@@ -67,6 +67,10 @@ class Workspace:
         return package_managers.yarn(self.tree, self.root).major if self.manager == "yarn" else 0
 
     @property
+    def pnpm_keeps_to_a_date(self) -> bool:
+        return package_managers.at_least(package_managers.pnpm(self.tree, self.root).version, "10.16")
+
+    @property
     def suits_npm(self) -> bool:
         """npm reads the workspaces of Yarn 1, but not the `workspace:` ranges of the others."""
         return not self.patterns or self.manager == "npm" or self.yarn_major == 1
