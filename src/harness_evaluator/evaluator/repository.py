@@ -24,7 +24,6 @@ from harness_evaluator.tasks.left_out import few_names
 from harness_evaluator.tasks.mirror.additions import declared
 from harness_evaluator.tasks.mirror.boxes import restore_addresses
 from harness_evaluator.tasks.mirror.grading import install
-from harness_evaluator.tasks.mirror.policy import with_network
 from harness_evaluator.tasks.snapshot import Snapshot, prepare_snapshot
 from harness_evaluator.tasks.workdir import read_workdir
 
@@ -66,7 +65,7 @@ class RepositoryTrack(Track[Snapshot]):
 
     async def environment(self, prepared: Preparation, image: str | None) -> Snapshot:
         async def prepare() -> Snapshot:
-            return with_network(await self.prepare(prepared, image), prepared.network)
+            return replace(await self.prepare(prepared, image), network=prepared.network)
 
         return await prepared.once(self._environment_key(image), prepare)
 

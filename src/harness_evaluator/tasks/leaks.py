@@ -69,7 +69,8 @@ async def without_answer(sandbox: Sandbox, snapshot: Snapshot) -> Snapshot:
 
 async def _leaks(sandbox: Sandbox, snapshot: Snapshot, answers: Sequence[FileAnswer]) -> list[_Leak]:
     by_path = {answer.path: answer for answer in answers}
-    filled = [mount for mount in snapshot.tools if mount.at == ENVIRONMENT or mount.at.startswith(f"{HOME}/")]
+    places = (f"{HOME}/", f"{TOOLS}/pypi/")  # the homes of build tools, and Poetry and PDM with their packages
+    filled = [mount for mount in snapshot.tools if mount.at == ENVIRONMENT or mount.at.startswith(places)]
     return [
         _Leak(mount, copy.path, by_path[copy.of])
         for mount in ((snapshot.mounts[0], *filled, None) if answers else ())

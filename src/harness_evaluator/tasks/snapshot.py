@@ -14,7 +14,7 @@ from pathlib import Path
 from string import Template
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import SandboxKind, TaskSpec
+from harness_evaluator.config import Network, SandboxKind, TaskSpec
 from harness_evaluator.errors import SetupError, nearest
 from harness_evaluator.sandbox import HOME, WORKSPACE, Box, BoxSpec, Command, File, Mount, Recipe, Sandbox, Volume
 from harness_evaluator.sandbox.base import TOOLS, Progress, quiet
@@ -100,6 +100,8 @@ class Snapshot:
     variables: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Those of its build tools and package managers."""
     before_set_up: Tree | None = None
+    network: Network = Network.PACKAGES
+    """The run's setting. It decides which packages are installed for the tests."""
 
     @property
     def source(self) -> Tree:
@@ -108,7 +110,8 @@ class Snapshot:
 
     @property
     def key(self) -> str:
-        return digest(self.sandbox, self.image, self.tree.key, self.tools, self.programs, sorted(self.task.env.items()))
+        settings = (sorted(self.task.env.items()), self.network.value)
+        return digest(self.sandbox, self.image, self.tree.key, self.tools, self.programs, settings)
 
     @property
     def cwd(self) -> str:

@@ -151,12 +151,16 @@ class TaskMaker:
         """The first procedure under which some test passes with the reference, and that run."""
         experience = self.experience.setdefault(candidate.package, Experience())
         failures: list[Dropped] = []
+        broken_scripts = set()
         for procedure, is_dated in await in_thread(self._procedures, candidate, experience):
+            if (script := (procedure.setup_script, procedure.workdir, is_dated)) in broken_scripts:
+                continue
             try:
                 snapshot = await prepare_snapshot(self.sandbox, _with_procedure(candidate.task, procedure, is_dated))
                 trees.append(snapshot.tree)
                 solved = await run_reference(self.sandbox, snapshot)
             except SetupError as error:
+                broken_scripts.add(script)
                 failures.append(Dropped(SETUP_FAILED, str(error).partition(": ")[2]))
             except NoTestPassed as dropped:
                 failures.append(dropped)

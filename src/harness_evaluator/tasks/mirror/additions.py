@@ -13,7 +13,6 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents
 from harness_evaluator.tasks.mirror.declarations import Dependency, is_manifest, is_npm, locked_versions, read_manifest
-from harness_evaluator.tasks.mirror.policy import network_of
 from harness_evaluator.tasks.mirror.projects import is_of_the_product
 from harness_evaluator.tasks.snapshot import Snapshot
 
@@ -46,7 +45,7 @@ def additions(snapshot: Snapshot, files: Files, *, with_own_tests: bool = False)
 
     Work that is tested `with_own_tests` may bring the plugins that those need.
     """
-    if network_of(snapshot) is Network.NONE:
+    if snapshot.network is Network.NONE:
         return []
     of_reference = list(_changes(snapshot, task_files(snapshot, "solution_patch")))
     of_tests = list(_changes(snapshot, task_files(snapshot, "test_patch")))

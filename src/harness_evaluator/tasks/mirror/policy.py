@@ -1,7 +1,7 @@
 """What a task's mirror holds back: the project's own packages, and all that came out after the task's day."""
 
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 
 from harness_evaluator.config import Network, TaskSpec
@@ -9,27 +9,6 @@ from harness_evaluator.sandbox.cache import cache_dir, digest
 from harness_evaluator.tasks.git import GitError, is_git, users_git
 from harness_evaluator.tasks.mirror.projects import OwnPackages, own_packages
 from harness_evaluator.tasks.snapshot import Snapshot
-
-
-@dataclass(frozen=True)
-class _WithNetwork(Snapshot):
-    network: Network = Network.PACKAGES
-
-    @property
-    def key(self) -> str:
-        """Its tests may end otherwise, since other packages are installed for them."""
-        return digest(super().key, self.network.value)
-
-
-def with_network(snapshot: Snapshot, network: Network) -> Snapshot:
-    """The snapshot, for a run with this setting. Outside a run it is the default."""
-    if network is Network.PACKAGES:
-        return snapshot
-    return _WithNetwork(**{each.name: getattr(snapshot, each.name) for each in fields(snapshot)}, network=network)
-
-
-def network_of(snapshot: Snapshot) -> Network:
-    return snapshot.network if isinstance(snapshot, _WithNetwork) else Network.PACKAGES
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +19,7 @@ class MirrorPolicy:
     @classmethod
     def of(cls, snapshot: Snapshot) -> "MirrorPolicy":
         """With an open network an agent can get a later release anyway, and grading must then find it too."""
-        return cls(own_packages(snapshot), None if network_of(snapshot) is Network.OPEN else last_day(snapshot.task))
+        return cls(own_packages(snapshot), None if snapshot.network is Network.OPEN else last_day(snapshot.task))
 
     def is_too_new(self, published: object) -> bool:
         """Many private indexes give no times. They would be of no use if that counted as too new."""
