@@ -4,7 +4,7 @@ from datetime import date, timedelta
 
 import pytest
 
-from harness_evaluator.config import TaskSpec
+from harness_evaluator.config import TaskSpec, TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.sources.library import Library
 from harness_evaluator.sources.mining.history import Commit, FileKind, GitHistory, kind_of
@@ -23,7 +23,7 @@ from tests.sources.project import Project, case, one_fix
         ),
         (FileKind.PROSE, "CHANGELOG.rst CHANGES pkg/NEWS.md changelog.d/7.fix docs/conf.py .github/ci.yml README.md"),
         (FileKind.DEPENDENCIES, "pyproject.toml requirements.txt libs/a/uv.lock package.json go.sum Cargo.toml"),
-        (FileKind.SOURCE, "pkg/history.py django/test/client.py pkg/templates/page.md"),
+        (FileKind.SOURCE, "pkg/history.py django/test/client.py pkg/templates/page.md news/models.py shop/setup.py"),
     ],
 )
 def test_kinds_of_file(kind, paths):
@@ -90,11 +90,15 @@ def test_sizes_take_turns_and_nothing_is_lost():
 
 def parts_of(folder, start, change):
     project = Project(folder / "shop")
-    parent = project.commit("Start", start)
+    project.commit("Start", start)
     project.commit("Change", change)
+    return last_commit_of(project)
+
+
+def last_commit_of(project):
     history = GitHistory(project.folder)
-    keys = {"id": "t", "name": "", "track": "swe", "task_prompt": "", "repo_commit": parent}
-    tree = from_path(TaskSpec(**keys, repo_url=Library(folder).path_to(project.folder)), project.folder)
+    keys = {"id": "t", "name": "", "track": "swe", "task_prompt": "", "repo_commit": "HEAD~1"}
+    tree = from_path(TaskSpec(**keys, repo_url=str(project.folder)), project.folder)
     parts = split(history, next(history.commits([])), tree)
     return [{edit.path: edit.after.content.decode() for edit in part} for part in (parts.start, parts.tests, parts.fix)]
 
@@ -107,6 +111,41 @@ def test_dependencies_and_data_go_where_the_agent_or_the_tests_will_have_them(tm
     assert start.keys() == {"requirements.txt", "towns.csv"}
     assert tests.keys() == {"tests/test_it.py", "cases/round.json", "samples/b.in", "docs/example.md"}
     assert fix.keys() == {"shop.py", "rates.json"}
+
+
+@pytest.mark.parametrize(
+    ("path", "test"),
+    [
+        ("data/round_7.json", "open('data/round_7.json')"),
+        ("examples/history.json", "open('examples/history.json')"),
+        ("fixtures/rounding.py", "from fixtures.rounding import CASES"),
+        ("fixtures/seed.sql", "open('fixtures/seed.sql')"),
+    ],
+)
+def test_data_that_only_the_tests_name_comes_with_them(tmp_path, path, test):
+    change = {"shop/setup.py": "row['data'], rounding", "tests/test_it.py": test, path: "1"}
+    _, tests, fix = parts_of(tmp_path, {"shop/__init__.py": ""}, change)
+    assert (tests.keys(), fix.keys()) == ({"tests/test_it.py", path}, {"shop/setup.py"})
+
+
+def test_a_submodule_that_moves_is_part_of_the_start(tmp_path):
+    rates, project = Project(tmp_path / "rates"), one_fix(tmp_path / "shop")
+    rates.commit("Start", {"step.py": "STEP = 1\n"})
+    project.git("-c", "protocol.file.allow=always", "submodule", "--quiet", "add", rates.folder, "rates")
+    project.commit("Take the rates", {})
+    rates.commit("Ten", {"step.py": "STEP = 10\n"})
+    project.git("-C", "rates", "pull", "--quiet")
+    project.commit("Round to ten", {"shop.py": "import rates", "tests/test_ten.py": case("pass")})
+    start, _, fix = last_commit_of(project)
+    assert (start, fix.keys()) == ({"rates/step.py": "STEP = 10\n"}, {"shop.py"})
+
+
+def test_a_file_name_that_is_no_text_never_gets_into_a_library(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        Library(tmp_path).write(
+            TaskSpec.model_construct(id="t", name="", track=TaskTrack.SWE, task_prompt="caf\udce9.py")
+        )
+    assert not list(tmp_path.iterdir())
 
 
 def test_rusts_inline_tests_are_parted_from_the_fix(tmp_path):

@@ -160,15 +160,43 @@ def test_a_new_option_is_named_unless_the_repository_knows_it(start):
     ids=["changed", "through a fixture", "javascript", "go", "rust"],
 )
 def test_a_test_that_needs_a_private_name_is_cut_with_its_imports(source, test, kept, cut):
-    public = without_private_tests([edit(test, None, kept.replace(*cut))], [edit(*source)], "Round up")
+    public = without_private_tests([edit(test, None, kept.replace(*cut))], [edit(*source)])
     assert [each.after.content.decode() for each in public.edits] == [kept]
     assert len(public.left_out) == 1
 
 
-def test_a_private_name_that_the_message_asks_for_is_fair():
-    tests, fix = [edit("test_a.py", None, "def test_it():\n    _split(1)\n")], [edit("a.py", "", "def _split(c): ...")]
-    assert without_private_tests(tests, fix, "Let _split take cents").edits == tests
-    assert without_private_tests(tests, fix, "Round up").left_out == ["test_it"]
+@pytest.mark.parametrize(
+    ("source", "use"),
+    [
+        ("_STEP, _MIN = 10, 1", "fees._MIN"),
+        ("class A:\n    def add(self):\n        self.__n = 1", "A()._A__n"),
+        ("_seen = set()\ndef fee(c):\n    _seen.add(c)", "fees._seen"),
+        ("def _split(): ...", "split()"),
+        ("def _split(): ...", "self.parts"),
+    ],
+)
+def test_private_names_of_every_kind(source, use):
+    start = "from fees import _split as split\n" * (use == "split()") + "class Case:\n    def setUp(self):\n"
+    start += "        self.cents = 1\n" + "        self.parts = fees._split()\n" * (use == "self.parts")
+    text = (
+        f"{start}    def test_fair(self):\n        assert self.cents\n    def test_not(self):\n        assert {use}\n"
+    )
+    public = without_private_tests([edit("test_a.py", None, text)], [edit("fees.py", "_seen = set()", source)])
+    assert public.left_out == ["test_not"]
+    exec(public.edits[0].after.content + b"\ncase = Case(); case.setUp(); case.test_fair()", {})
+
+
+def test_gos_blank_name_and_another_packages_names_are_not_private():
+    fix = [edit("fees.go", "", "var _ Payer = Card{}\nfunc split() {}\n")]
+    tests = [edit("fees_test.go", None, "func TestA(t *T) {\n\tfor _, c := range cases {\n\t}\n}\n")]
+    tests += [edit("till/till_test.go", None, "func TestB(t *T) {\n\tsplit()\n}\n")]
+    assert without_private_tests(tests, fix).edits == tests
+
+
+def test_a_new_module_is_named_whatever_it_is_called(start):
+    fix = edit("src/round-up.ts", None, "export default (cents) => cents + 1\n")
+    (name,) = needs_of([edit("a.test.ts", None, "import up from '../src/round-up'\n")], [fix], start).names
+    assert name.description == "the module src/round-up.ts, with a default export"
 
 
 FIX = [edit("fees.py", "def fee(c):\n    return c // 10\n", "def fee(c):\n    return min(math.ceil(c / 10), 4096)\n")]
@@ -208,6 +236,32 @@ def test_a_test_that_can_be_neither_shown_nor_named_is_unstated(start):
     assert "````\ndef test_it" in found.examples[0]
 
 
+@pytest.mark.parametrize(
+    ("fix", "check"), [("raise ArithmeticError", "raises(ArithmeticError)"), ("return None", "assert fee(-1) is None")]
+)
+def test_a_title_does_not_hide_how_the_fix_refuses(start, fix, check):
+    text = f"def test_it():\n    assert fee(1)\ndef test_a_negative_amount_is_refused():\n    {check}\n"
+    tests, fix = [edit("test_fees.py", None, text)], [edit("fees.py", "", fix)]
+    assert check in behaviour_of(tests, fix, needs_of(tests, fix, start), None, set()).examples[0]
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "content", "doubts"),
+    [
+        ("open('tests/golden/receipt.txt')", "tests/golden/receipt.txt", "Fee: 2", []),
+        ("snapshot", "tests/__snapshots__/test_fees.ambr", "Fee: 2", []),
+        ("RECEIPT", "tests/cases.py", "RECEIPT = 'Fee: 2'", []),
+        ("glob('samples/*')", "samples/a.txt", "Fee: 2\n" * 40, ["unstated_detail"]),
+    ],
+)
+def test_an_example_comes_with_the_data_that_it_names(start, check, path, content, doubts):
+    tests = [edit("tests/test_fees.py", None, f"def test_it():\n    assert receipt() == {check}\n")]
+    tests += [edit(path, None, content), edit("tests/unread.txt", None, "Other")]
+    found = behaviour_of(tests, FIX, needs_of(tests, FIX, start), ["test_it"], {"test_it"})
+    assert ["Fee: 2" in example for example in found.examples] == [False, True]
+    assert flags("Print a receipt", found, FixDetails(FIX, tests)) == doubts
+
+
 def test_a_test_whose_data_changed_is_shown_by_that_data(start):
     tests = [edit("tests/fees.csv", "1,1\n", "1,1\n11,2\n")]
     found = behaviour_of(tests, FIX, needs_of(tests, FIX, start), ["test_all[11]"], {"test_all[11]"})
@@ -230,6 +284,7 @@ def test_a_test_whose_data_changed_is_shown_by_that_data(start):
             "Round fees\n\nShops lose money.",
         ),
         (["Round fees\n\nShops lose money.\n\nLike this:\n\n`math.ceil` mends it."], "Round fees\n\nShops lose money."),
+        (["group-by: fix a crash in the changelog parser"], "group-by: fix a crash in the changelog parser"),
         (["Round fees\n\n* Round up\n\n* Fix lint\n\n* Address review"], "Round fees\n\nRound up"),
     ],
 )
@@ -245,6 +300,8 @@ def test_a_message_loses_its_bookkeeping_and_its_account_of_the_fix(messages, as
         ("Round fees with math.ceil", ["dictates_fix"]),
         ("fix(fees): use a ceiling instead of a floor", ["dictates_fix"]),
         ("return min(math.ceil(c / 10), 4096)", ["dictates_fix"]),
+        ("Let the fee be min(math.ceil(c/10), 4096)", ["dictates_fix"]),
+        ("change floor to ceil in fee", ["dictates_fix"]),
         ("Fix bug #12", ["says_too_little"]),
         ("chore: tidy the money module", ["says_too_little"]),
     ],

@@ -124,6 +124,7 @@ async def test_a_project_that_pip_has_a_copy_of_gets_the_pip_of_its_date(sandbox
     assert await ask(sandbox, snapshot, "python -c 'from pip._vendor import idna; print(idna.__version__)'") == "3.4"
 
 
+@pytest.mark.slow
 async def test_a_project_gets_another_python_if_it_needs_one(sandbox, tmp_path):
     require(find_python(SpecifierSet("==3.12.*")), "Python 3.12 (uv python install 3.12)")
     write(tmp_path, {"pyproject.toml": "project.requires-python = '==3.12.*'"})

@@ -18,6 +18,7 @@ _RUN_TEMPLATE = Path(__file__).with_name("compare.yaml")
 _LAST = ("metadata", "fail_to_pass", "pass_to_pass", "start_patch", "test_patch", "solution_patch")
 # What a YAML block cannot hold, or would change.
 _NOT_FOR_A_BLOCK = re.compile("[^\t\n -~\xa0-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010fffe]")
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -67,6 +68,8 @@ class Library:
 def write_tasks(file: Path, tasks: Iterable[Mapping[str, object]]) -> None:
     """All or nothing, so that an interruption leaves a library that loads."""
     ordered = [dict(sorted(keys.items(), key=lambda item: _place(item[0]))) for keys in tasks]
+    if _NOT_TEXT.search(json.dumps(ordered, ensure_ascii=False)):
+        raise InputError("it names a file whose name is not UTF-8, which a task file cannot hold.")
     content = yaml.dump({"tasks": ordered}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20).encode()
     if len(content) > MAX_BYTES:
         raise InputError(f"its task file would be larger than {MAX_BYTES // 2**20} MB.")

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
 
 from harness_evaluator.sandbox import File
+from harness_evaluator.sandbox.cache import draft_folder
 from harness_evaluator.sources.mining.outline import Definition, Outline
 from harness_evaluator.sources.mining.syntax import OTHER, Construct, syntax_of
 from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.git import git
 
 MAX_READ_BYTES = 2**20
 """A larger file is carried over whole, but tells the prompt nothing."""
+_HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))?", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,12 @@ class FileEdit:
     @cached_property
     def added(self) -> list[int]:
         """The numbers of the lines that are new, and not blank."""
-        old, new = ([line.strip() for line in lines] for lines in (text_of(self.before).split("\n"), self.lines))
-        changes = (change for change in SequenceMatcher(None, old, new).get_opcodes() if change[0] != "equal")
-        return [number for *_, start, end in changes for number in range(start, end) if new[number]]
+        with draft_folder() as folder:  # difflib takes quadratic time
+            for name, file in (("old", self.before), ("new", self.after)):
+                (folder / name).write_bytes(f"{text_of(file)}\n".encode())
+            diff = git(folder, "diff", "--no-index", "--unified=0", "--ignore-all-space", "old", "new", ok=(0, 1))
+        hunks = (range(int(start) - 1, int(start) - 1 + int(size or 1)) for start, size in _HUNK.findall(diff))
+        return [number for hunk in hunks for number in hunk if self.lines[number].strip()]
 
     @cached_property
     def added_code(self) -> str:

@@ -1,7 +1,8 @@
 """Showing the behaviour that is wrong: some failing tests as examples, and the rest by their titles."""
 
+import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
@@ -14,11 +15,14 @@ from harness_evaluator.sources.mining.syntax import JAVASCRIPT, Construct
 MOST_LINES = 80
 MOST_BY_CHOICE = 3
 """More are shown only where a title would not do."""
+_LINES_OF_DATA = 30
 _WORDS_OF_A_CLEAR_TITLE = 4
 _WORD_OF_A_NAME = re.compile(r"[A-Z]+s?(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _PLACEHOLDER = re.compile(r"\$\{[^}]*\}?|\$[\w.]+|%[a-z#]|\\.")
 _WATCHES_CALLS = re.compile(r"monkeypatch\.setattr|\bpatch(\.object)?\(|\b(spyOn|stub|mock|verify)\(")
 _NUMBER = re.compile(r"(?<![\w.])(?!10+\b)\d[\d_.]*\d\b")
+_KIND_OF_ERROR = re.compile(r"\b(?:[A-Z]\w+(?:Error|Exception|Warning)|Err[A-Z]\w+)\b")
+_NOTHING = re.compile(r"(?:return|is|==) (?:None|null|undefined)\b|(?:toBe|assertIs|assert)(?:None|Null|Undefined)")
 _HELPERS = (Construct.FUNCTION, Construct.VALUE, Construct.TYPE)
 
 
@@ -28,6 +32,8 @@ class ChangedTest:
     definition: Definition
     helpers: Sequence[Definition]
     """The tables and functions that changed with it."""
+    data: Mapping[FileEdit, set[int]]
+    """What changed in other files that it names. No lines stand for a file that is not text."""
 
     @property
     def title(self) -> str:
@@ -41,8 +47,15 @@ class ChangedTest:
         return all(each.full_name != self.definition.full_name for each in self.edit.old.definitions)
 
     @property
-    def lines(self) -> set[int]:
-        return {number for each in (*self.helpers, self.definition) for number in telling_lines(self.edit, each)}
+    def lines(self) -> dict[FileEdit, set[int]]:
+        own = {number for each in (*self.helpers, self.definition) for number in telling_lines(self.edit, each)}
+        return {self.edit: own} | {
+            edit: set(sorted(lines)[:_LINES_OF_DATA]) for edit, lines in self.data.items() if lines
+        }
+
+    @property
+    def has_unseen_data(self) -> bool:
+        return not all(0 < len(lines) <= _LINES_OF_DATA for lines in self.data.values())
 
     def is_called(self, name: str) -> bool:
         """Whether a runner's name for a test stands for this one."""
@@ -56,7 +69,8 @@ class ChangedTest:
 class _Choices:
     """What the fix chose, and another might have chosen otherwise."""
 
-    numbers: set[str]
+    values: set[str]
+    """Numbers, kinds of error, and a result that stands for nothing."""
     texts: set[str]
     stated: Collection[str]
 
@@ -66,8 +80,8 @@ class _Choices:
         is_clear = name and len(test.title.split()) >= _WORDS_OF_A_CLEAR_TITLE and not _PLACEHOLDER.search(name)
         strings = set(test.edit.new.strings_in(code)).difference(self.stated, [name])
         has_our_text = any(text in string for string in strings for text in self.texts)
-        has_our_number = not self.numbers.isdisjoint(_NUMBER.findall(code))
-        return bool(is_clear and test.is_new and not (has_our_text or has_our_number or _WATCHES_CALLS.search(code)))
+        rests_on_choice = has_our_text or self.values & _values_in(code) or _WATCHES_CALLS.search(code)
+        return bool(is_clear and test.is_new and not (rests_on_choice or test.data))
 
 
 @dataclass(slots=True)
@@ -76,6 +90,8 @@ class Behaviour:
     titles: list[str] = field(default_factory=list)
     unstated: list[str] = field(default_factory=list)
     """The failing tests that neither stands for."""
+    has_unseen_data: bool = False
+    """An example reads data that is too long to show, or is not text."""
 
     def show(self, lines: dict[FileEdit, set[int]]) -> bool:
         """All or nothing. Gives whether there was room."""
@@ -96,11 +112,11 @@ def behaviour_of(
 
     Half of the tests are held back, if their titles say what they check, so that an answer has to be general.
     """
-    changed = (test for edit in tests for test in _changed_tests(edit))
+    changed = (test for edit in tests for test in _changed_tests(edit, tests))
     names = {test: [name for name in targets or () if test.is_called(name)] for test in changed}
     wanted = [test for test in names if names[test] or targets is None]
-    numbers = {number for edit in fix for number in _NUMBER.findall(edit.added_code)}
-    choices, new_names = _Choices(numbers, fixed_parts(fix), needs.wording), {each.name for each in needs.names}
+    values = _values_in("\n".join(edit.added_code for edit in fix))
+    choices, new_names = _Choices(values, fixed_parts(fix), needs.wording), {each.name for each in needs.names}
 
     def importance(test: ChangedTest) -> tuple[bool, bool]:
         """Where a file did not load, all of its tests count as failing, though the change is about only some."""
@@ -111,7 +127,8 @@ def behaviour_of(
     for test in sorted(wanted, key=importance, reverse=True):
         is_the_point, needs_showing = importance(test)
         is_due = to_show > 0 or needs_showing
-        if is_due and (is_the_point or not behaviour.shown) and behaviour.show({test.edit: test.lines}):
+        if is_due and (is_the_point or not behaviour.shown) and behaviour.show(test.lines):
+            behaviour.has_unseen_data |= test.has_unseen_data
             to_show -= 1
         elif needs_showing:
             behaviour.unstated += names[test] if targets else [test.title]
@@ -124,7 +141,11 @@ def behaviour_of(
     return behaviour
 
 
-def _changed_tests(edit: FileEdit) -> Iterator[ChangedTest]:
+def _values_in(code: str) -> set[str]:
+    return {*_NUMBER.findall(code), *_KIND_OF_ERROR.findall(code), *(["nothing"] if _NOTHING.search(code) else [])}
+
+
+def _changed_tests(edit: FileEdit, tests: Sequence[FileEdit]) -> Iterator[ChangedTest]:
     changed = set(edit.changed)
     for test in edit.tests:
         in_reach = (each for each in edit.changed if test.owners[: len(each.owners)] == each.owners)
@@ -132,7 +153,25 @@ def _changed_tests(edit: FileEdit) -> Iterator[ChangedTest]:
         words = words_of("\n".join(edit.new.bare[number] for number in telling_lines(edit, test)))
         used = [each for each in helpers if each.name in words]
         if test in changed or any(each.construct is Construct.VALUE for each in used):
-            yield ChangedTest(edit, test, used)
+            code = "\n".join(each.text for each in (test, *used))
+            others = ((other, _part_named(other, edit, code)) for other in tests if other is not edit and other.after)
+            yield ChangedTest(edit, test, used, {other: lines for other, lines in others if lines is not None})
+
+
+def _part_named(other: FileEdit, own: FileEdit, code: str) -> set[int] | None:
+    """The lines of another file that changed, and that a test's code names. None if it names none."""
+    if other.is_code:
+        words = words_of(code)
+        named = [
+            each for each in other.changed if each.construct in _HELPERS and not each.owners and each.name in words
+        ]
+        return {number for each in named for number in telling_lines(other, each)} or None
+    folder, _, name = other.path.rpartition("/")
+    parts = {name, name.partition(".")[0], folder.rpartition("/")[2]} - {"", "tests", "test"}
+    is_snapshot = "snapshot" in code.lower() and posixpath.basename(own.path).partition(".")[0] in other.path
+    if is_snapshot or parts.intersection(re.findall(r"""(?<=['"`/])[\w.-]+(?=['"`/])""", code)):
+        return around_changes(other, set(range(len(other.lines))))
+    return None
 
 
 def _changed_data(tests: Sequence[FileEdit]) -> dict[FileEdit, set[int]]:

@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -11,6 +11,8 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
 from harness_evaluator.sources.mining.ecosystems import ECOSYSTEMS
 from harness_evaluator.sources.mining.syntax import syntax_of
+from harness_evaluator.tasks.checkouts import Checkout
+from harness_evaluator.tasks.folders import within
 from harness_evaluator.tasks.git import GitError, names, users_git
 from harness_evaluator.tasks.repositories import read_as_checked_out
 from harness_evaluator.testing.merging import with_tests_of
@@ -26,7 +28,8 @@ _FOR_TESTS = re.compile(
     r"|(^|/)(conftest\.py|\.?pytest\.(ini|toml)|(jest|vitest)\.(config|setup)\.\w+|test\.[cm]?[jt]s)$|\.test-d\.ts$"
 )
 _PROSE = re.compile(
-    r"^(docs?|\.[^/]+|changes|news)/|(^|/)(changelog[^/]*|newsfragments|release.?notes)/|^[^/]+\.(md|rst|adoc)$"
+    r"^(docs?|\.[^/]+)/(?!.*\.go$)|^(changes|news)/(?!.*\.(py|go|[jt]s|html)$)"
+    r"|(^|/)(changelog[^/]*|newsfragments|release.?notes)/|^[^/]+\.(md|rst|adoc)$"
     r"|/docs?/.*\.(mdx?|rst|adoc|ipynb)$"
     r"|(^|/)(change(s|log)|history|news|release.?notes|authors|contributors|readme)(\.(md|rst|txt|adoc))?$",
     re.IGNORECASE,
@@ -51,7 +54,10 @@ def kind_of(path: str) -> FileKind:
     if _PROSE.search(path):
         return FileKind.PROSE
     names_dependencies = any(ecosystem.dependency_files.search(path) for ecosystem in ECOSYSTEMS)
-    return FileKind.DEPENDENCIES if names_dependencies else FileKind.SOURCE
+    is_a_module = path.endswith("/setup.py")  # unless its folder is no package, which `split` can tell
+    return (
+        FileKind.DEPENDENCIES if (names_dependencies and not is_a_module) or path == ".gitmodules" else FileKind.SOURCE
+    )
 
 
 def is_code(path: str) -> bool:
@@ -211,6 +217,12 @@ class GitHistory:
     def read(self, commit: str, paths: Sequence[str]) -> dict[str, File | None]:
         """Those paths as a checkout of the commit has them. None for one that it lacks."""
         return read_as_checked_out(self.folder, commit, paths)
+
+    def read_submodules(self, commit: str, folders: Collection[str]) -> dict[str, File]:
+        """The files of those folders that are submodules, by their paths in the repository."""
+        checkouts = Checkout(self.folder, commit).with_submodules()
+        wanted = (each for each in checkouts if each.prefix and within(each.prefix.rstrip("/"), folders))
+        return {each.prefix + path: file for each in wanted for path, file in each.read(each.paths).items()}
 
     def tree_of(self, commit: str) -> str:
         return self._git("rev-parse", f"{commit}^{{tree}}").decode().strip()

@@ -4,16 +4,17 @@ import re
 from collections.abc import Sequence
 
 from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
+from harness_evaluator.sources.mining.outline import MAX_LINE
 
 MAX_MERGED_MESSAGES = 3
 MAX_CHARACTERS = 1500
-_DISTINCTIVE_LENGTH = 16
-"""A line of the fix that is this long is not quoted by chance."""
+_DISTINCTIVE_LENGTH = 12
+"""An expression of the fix that is this long without its spaces is not quoted by chance."""
 
 _NOISE = re.compile(
     r"^(Merge (pull request|(remote-tracking )?branch|tag|commit) |Merged in |See merge request |-{3,}$"
-    r"|[\w-]+-(by|id|on): |\(cherry picked from |(\* )?\[pre-commit\.ci\]|for more information, see https://pre-commit"
-    r"|(\* )?(add|update|amend|edit|fix)\w* (\S+ ){0,4}(change ?log|authors|release notes)\b"
+    r"|(?<=\n)[\w-]+-(by|id|on): |\(cherry picked from |(\* )?\[pre-commit\.ci\]|for more information, see https://pre-commit"
+    r"|(\* )?(add|update|amend|edit|fix)\w* (\S+ ){0,4}(change ?log|authors|release notes)(\.\w+| entry)?\W*$"
     r"|(\* )?(closes?|fix(es)?|resolves?|refs?):? ([\w/-]*#\d+|https?://\S+)\.?$|[-*] \[[ x]\] ).*\n?",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -25,7 +26,7 @@ _ABOUT_THE_WORK = re.compile(
     re.IGNORECASE,
 )
 _SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
-_TO_THE_REVIEWER = re.compile(r"\bI\b(?!/)|^<details|^Bumps |^Follow-up |^Depends on |\b[Nn]ew tests?\b")
+_TO_THE_REVIEWER = re.compile(r"\bI\b(?!/)|^```diff|^<details|^Bumps |^Follow-up |^Depends on |\b[Nn]ew tests?\b")
 _HOUSEKEEPING = re.compile(
     r"(chore|style|ci|docs?|build|tests?|lint|refactor|revert|bump|(prepare )?release)\b", re.IGNORECASE
 )
@@ -40,6 +41,8 @@ _MEANS = re.compile(
     r"|\b(the fix|fix is|to fix this|this (pr|commit|change|patch) (adds|uses|replaces|moves|changes))\b",
     re.IGNORECASE | re.MULTILINE,
 )
+_START_OF_A_LINE = re.compile(r"^\s*(?:return |(?:el)?if |(?:\w+ )?[\w.]+ :?= )|[{:;,\s]+$")
+_WHAT_WITH = re.compile(r"\b(?:to|with|using) (\w+)")
 _LIKE_CODE = re.compile(r"`([^`\n]+)`|\b(\w*(?:_|[a-z][A-Z])\w*(?:\.\w+)*|\w\w+(?:\.\w\w+)+|\w+(?=\(\)))")
 _EMPTY_WORDS = re.compile(
     r"fix(e[sd])?|bugs?|issues?|wip|updates?|minor|small|some|more|misc|stuff|changes?|tests?|add(ed)?|feat|chore"
@@ -51,25 +54,32 @@ class FixDetails:
     """Tells whether a text gives the fix away."""
 
     def __init__(self, fix: Sequence[FileEdit], tests: Sequence[FileEdit]) -> None:
-        in_tests = " ".join(" ".join(text_of(edit.after) for edit in tests).split())
-        before = " ".join(" ".join(text_of(edit.before) for edit in fix).split())
+        in_tests = " ".join(text_of(edit.after) for edit in tests)
+        before = " ".join(text_of(edit.before) for edit in fix)
         added = "\n".join(edit.added_code for edit in fix)
         signatures = " ".join(each.signature for edit in fix for each in edit.new.definitions)
-        lines = (" ".join(line.split()).rstrip("{:;, ") for line in added.split("\n"))
-        known = f"{in_tests} {before} {signatures}"
-        self._lines = {line for line in lines if len(line) >= _DISTINCTIVE_LENGTH and line not in known}
+        known = _without_spaces(f"{in_tests} {before} {signatures}")
+        lines = (_without_spaces(_START_OF_A_LINE.sub("", line[:MAX_LINE])) for line in added.split("\n"))
+        telling = (line for line in lines if len(line) >= _DISTINCTIVE_LENGTH and not line.strip("\"'").isalnum())
+        self._lines = {line for line in telling if line not in known}
         self._names = words_of(added) - words_of(f"{in_tests} {before}")
+        self._called = self._names.intersection(re.findall(r"(\w+)\(", added))
         self._private = {word for word in words_of(added) - words_of(in_tests) if re.match(r"_[^_]", word)}
 
     def is_quoted_in(self, text: str) -> bool:
         """Signatures do not count, nor do lines that are also in the tests, such as an error's text."""
-        said = " ".join(text.split())
+        said = _without_spaces(text)
         return any(line in said for line in self._lines)
 
     def is_dictated_by(self, text: str) -> bool:
         """It quotes the fix, names something that only the fix has, or speaks of means and not of ends."""
         named = words_of(" ".join(quoted or bare for quoted, bare in _LIKE_CODE.findall(text)))
+        named |= self._called.intersection(_WHAT_WITH.findall(text))
         return self.is_quoted_in(text) or bool(named & (self._names | self._private)) or bool(_MEANS.search(text))
+
+
+def _without_spaces(text: str) -> str:
+    return "".join(text.split())
 
 
 def request(messages: Sequence[str], fix: FixDetails) -> str:
@@ -86,12 +96,14 @@ def request(messages: Sequence[str], fix: FixDetails) -> str:
             if paragraphs and (_is_account(paragraph) or fix.is_dictated_by(paragraph) or not has_room):
                 break
             if not _HEADING.fullmatch(paragraph):  # a merge repeats its title
-                paragraphs.setdefault(
-                    re.sub(r"^\w+(\(.*?\))?:|#\d+|\W", "", paragraph.lower()), paragraph[:MAX_CHARACTERS]
-                )
+                paragraphs.setdefault(_essence(paragraph), paragraph[:MAX_CHARACTERS])
         while len(paragraphs) > 1 and [*paragraphs.values()][-1].endswith(":"):  # it led to what was cut
             paragraphs.popitem()
     return "\n\n".join(paragraphs.values())
+
+
+def _essence(paragraph: str) -> str:
+    return re.sub(r"^\w+(\(.*?\))?:|#\d+|\W", "", paragraph.lower())
 
 
 def _is_aside(subject: str) -> bool:

@@ -111,10 +111,11 @@ class Miner:
 
     async def _try(self, commit: Commit) -> MinedCommit:
         finding = replace(self._blank(commit), tried=True)
+        failed_before = self._known.get(commit.id, finding).reason in (SETUP_FAILED, STILL_FAILING)
         if not self._obstacles_in_a_row:
             self.on_progress(f"Trying {commit.id[:8]} ({commit.date}) {finding.subject}")
         try:
-            task = await self.maker.make(commit)
+            task = await self.maker.make(commit, failed_before=failed_before)
             self.maker.library.write(task)
         except InputError as error:
             return replace(finding, reason="it cannot be written as a task", detail=str(error))
@@ -129,6 +130,7 @@ class Miner:
         return self.maker.library.folder / JOURNAL
 
     def _record(self, finding: MinedCommit) -> None:
+        finding = replace(finding, detail=finding.detail.encode(errors="replace").decode())  # it may name any file
         if self._known.get(finding.commit) != finding:
             with appending(self._journal) as journal:
                 journal.write(_AS_JSON.dump_json(finding) + b"\n")

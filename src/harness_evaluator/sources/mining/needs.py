@@ -41,9 +41,8 @@ def needs_of(tests: Sequence[FileEdit], fix: Sequence[FileEdit], start: Tree) ->
     own = {
         each.name for edit in tests for each in edit.changed if each.construct is Construct.FUNCTION and not each.owners
     }
-    imported = words_of(
-        " ".join(each.text for edit in tests for each in edit.changed if each.construct is Construct.IMPORT)
-    )
+    imports = " ".join(each.text for edit in tests for each in edit.changed if each.construct is Construct.IMPORT)
+    imported = words_of(imports) | set(re.findall(r"[\w-]+", imports))
     names = (name for edit in fix for name in _new_names(edit, (words_of(code) | imported) - own, code))
     return Needs(list(dict.fromkeys(names)), _new_words(tests, fix, start), _new_wording(tests, fix))
 
@@ -60,7 +59,8 @@ def _new_names(edit: FileEdit, used: set[str], code: str) -> Iterator[NewName]:
         yield from (NewName(name, f"`{name}`, exported by {edit.path}") for name in sorted(exported))
     module = posixpath.basename(re.sub(r"(/(__init__|index|mod))?\.\w+$", "", edit.path))
     if edit.after and not edit.before and not needed and module in used:
-        yield NewName(module, f"the module {edit.path}")
+        default = ", with a default export" if re.search(r"(?m)^export default ", edit.added_code) else ""
+        yield NewName(module, f"the module {edit.path}{default}")
 
 
 def _is_needed(definition: Definition, edit: FileEdit, used: set[str], code: str) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from harness_evaluator.sources.mining.edits import FileEdit, words_of
 from harness_evaluator.sources.mining.outline import Definition
-from harness_evaluator.sources.mining.syntax import GO, Construct, Visibility
+from harness_evaluator.sources.mining.syntax import GO, JAVASCRIPT, PYTHON, Construct, Visibility
 
-_REMOVABLE = (Construct.TEST, Construct.FUNCTION, Construct.VALUE)
+_WRITTEN_TO = re.compile(r"\b_\w+(?=[\w, ]{0,200}(?:\[[^\]\n]{0,200}\])? [-+|]?= |\.(?:add|append|push|set|update)\()")
 _IMPORTED_NAMES = re.compile(r"(?P<start>[^{]*\{|.*? import \(?)(?P<names>[^)}]*?)(?P<end>\s*(?:[)}].*)?)", re.DOTALL)
 _QUALIFIER = re.compile(r"(?<![\w.])(\w+)\.")
 _GO_IMPORT = re.compile(r'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)??(\w+)(?:/v\d+)?" *\n')
@@ -19,14 +19,14 @@ _GO_IMPORT = re.compile(r'(?m)^(?:import |\t)(?:(\w+) )?"(?:[^"\n]*/)??(\w+)(?:/
 class PrivateName:
     name: str
     is_member: bool = False
-    folder: str = ""
-    """In Go, Rust and Java, only tests in here can reach it."""
+    reach: str = ""
+    """A pattern for the paths of the tests that could use it."""
 
     def is_used_in(self, path: str, code: str) -> bool:
-        if self.name not in code or not f"/{path}".replace("/test/", "/main/").startswith(f"/{self.folder}"):
+        if self.name not in code or not re.match(self.reach, path.replace("src/test/", "src/main/")):
             return False
-        if self.name.startswith("_"):
-            return self.name in words_of(code)
+        if self.name.startswith("_"):  # with the name of its class in front, if Python has mangled it
+            return bool(re.search((r"" if self.name.startswith("__") else r"\b") + rf"{self.name}\b", code))
         if self.is_member:
             return bool(re.search(rf"(\.|::){self.name}\b|\b{self.name}:(?![:=])", code))
         is_a_local = re.search(rf"\b(let|mut|var) {self.name}\b|\b{self.name}(, \w+)* :=", code)
@@ -40,43 +40,66 @@ class PublicTests:
     """Tests, or whole files."""
 
 
-def without_private_tests(tests: Sequence[FileEdit], fix: Sequence[FileEdit], message: str) -> PublicTests:
+def without_private_tests(tests: Sequence[FileEdit], fix: Sequence[FileEdit]) -> PublicTests:
     """They are cut from their files, since one missing name can stop a whole file from loading."""
-    asked_for = {word for word in words_of(message) if "_" in word or not word.islower()}
-    private = {name for edit in fix for name in _private_names(edit) if name.name not in asked_for}
-    private |= {name for edit in tests for name in _helpers_using(edit, private)}
+    private = {
+        name for edit in fix for name in (*_private_definitions(edit), *_underscored(edit)) if name.name.strip("_")
+    }
+    private |= {name for edit in tests for name in _aliases(edit, private)}
+    # A class's set-up may hold one such line beside others that fair tests need.
+    private |= {name for edit in tests for name in _helpers_using(edit, Construct.VALUE, private)}
+    tests = [_cut(edit, Construct.VALUE, private) for edit in tests]
+    private |= {name for edit in tests for name in _helpers_using(edit, Construct.FUNCTION, private)}
     edits, left_out = [], []
     for edit in tests:
-        unfair = [each for each in edit.changed if each.construct in _REMOVABLE and _uses(edit, each.lines, private)]
-        mended = _cut(edit, unfair, private)
-        if _uses(mended, mended.added, private):
+        mended = _with_fair_imports(_cut(_cut(edit, Construct.FUNCTION, private), Construct.TEST, private), private)
+        imports = (each.lines for each in mended.new.definitions if each.construct is Construct.IMPORT)
+        if _uses(mended, sorted(set(mended.added).difference(*imports)), private):
             left_out.append(edit.path)
         else:
             edits.append(mended)
-            left_out += [each.name for each in unfair if each.construct is Construct.TEST]
+            left_out += [each.name for each in _unfair(edit, Construct.TEST, private)]
     return PublicTests([edit for edit in edits if edit.after != edit.before], left_out)
 
 
-def _private_names(edit: FileEdit) -> Iterator[PrivateName]:
+def _private_definitions(edit: FileEdit) -> Iterator[PrivateName]:
     """Those that the fix adds or changes. A type that was there stays fair, as its members count by themselves."""
     known = {each.full_name for each in edit.old.definitions}
+    folder = re.escape(posixpath.join(posixpath.dirname(edit.path), ""))
+    reach = f"{folder}[^/]*$" if edit.new.syntax is GO else folder
     for each in edit.changed:
-        if each.visibility is Visibility.PRIVATE and each.name and each.construct is not Construct.IMPORT:
-            is_member = bool(each.owners) or each.signature.startswith("func (")
-            holds_others = each.construct in (Construct.TYPE, Construct.GROUP) or (
-                is_member and "(" not in each.signature
-            )
-            if not (holds_others and each.full_name in known):
-                yield PrivateName(each.name, is_member, "" if each.name[0] == "_" else posixpath.dirname(edit.path))
+        is_member = bool(each.owners) or each.signature.startswith("func (")
+        is_a_field = is_member and "(" not in each.signature
+        was_there = (is_a_field or each.construct in (Construct.TYPE, Construct.GROUP)) and each.full_name in known
+        if each.visibility is Visibility.PRIVATE and each.construct is not Construct.IMPORT and not was_there:
+            yield PrivateName(each.name, is_member, "" if each.name.startswith("_") else reach)
+
+
+def _underscored(edit: FileEdit) -> Iterator[PrivateName]:
+    """A new private module, and in Python and JavaScript whatever is private and the fix's own lines write to."""
     module = posixpath.basename(edit.path).partition(".")[0]
     if edit.after and not edit.before and re.fullmatch(r"_[^_]\w*", module):
         yield PrivateName(module)
+    if edit.new.syntax in (PYTHON, JAVASCRIPT):
+        written = _WRITTEN_TO.findall("\n".join(edit.new.bare[number] for number in edit.added))
+        yield from (PrivateName(name) for name in written if not name.endswith("__"))
 
 
-def _helpers_using(edit: FileEdit, private: set[PrivateName]) -> Iterator[PrivateName]:
-    for each in edit.changed:
-        if each.construct in (Construct.FUNCTION, Construct.VALUE) and _uses(edit, each.lines, private):
-            yield PrivateName(each.name, is_member=bool(each.owners) and "self" in each.signature)
+def _aliases(edit: FileEdit, private: set[PrivateName]) -> Iterator[PrivateName]:
+    hidden = {each.name for each in private}
+    for each in _unfair(edit, Construct.IMPORT, private):
+        yield from (
+            PrivateName(alias) for name, alias in re.findall(r"(\w+)(?: as|:) (\w+)", each.text) if name in hidden
+        )
+
+
+def _unfair(edit: FileEdit, kind: Construct, private: set[PrivateName]) -> list[Definition]:
+    return [each for each in edit.changed if each.construct is kind and _uses(edit, each.lines, private)]
+
+
+def _helpers_using(edit: FileEdit, kind: Construct, private: set[PrivateName]) -> Iterator[PrivateName]:
+    for each in _unfair(edit, kind, private):
+        yield PrivateName(each.name, is_member=bool(each.owners) and "self" in each.signature)
 
 
 def _uses(edit: FileEdit, lines: Sequence[int], private: set[PrivateName]) -> bool:
@@ -87,11 +110,19 @@ def _uses(edit: FileEdit, lines: Sequence[int], private: set[PrivateName]) -> bo
     return any(name.is_used_in(edit.path, code if name.name[0] == "_" else bare) for name in private)
 
 
-def _cut(edit: FileEdit, unfair: Sequence[Definition], private: set[PrivateName]) -> FileEdit:
-    imports = (each for each in edit.changed if each.construct is Construct.IMPORT and _uses(edit, each.lines, private))
-    remains = {each: _without_names(each.text + "\n", private) for each in imports}
-    mended = _replaced(edit, remains | {each: _in_place_of(edit, each) for each in unfair})
+def _cut(edit: FileEdit, kind: Construct, private: set[PrivateName]) -> FileEdit:
+    unfair = _unfair(edit, kind, private)
+    mended = _replaced(edit, {each: _in_place_of(edit, each) for each in unfair})
     return _without_unused_imports(mended, " ".join(each.text for each in unfair)) if edit.new.syntax is GO else mended
+
+
+def _with_fair_imports(edit: FileEdit, private: set[PrivateName]) -> FileEdit:
+    """What the file imported before stays, as its old tests may need that."""
+    imported = words_of(" ".join(each.text for each in edit.old.definitions if each.construct is Construct.IMPORT))
+    new = {each for each in private if each.name not in imported}
+    return _replaced(
+        edit, {each: _without_names(f"{each.text}\n", new) for each in _unfair(edit, Construct.IMPORT, new)}
+    )
 
 
 def _replaced(edit: FileEdit, texts: Mapping[Definition, str]) -> FileEdit:

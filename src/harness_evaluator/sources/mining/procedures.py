@@ -1,6 +1,7 @@
 """Which package a commit belongs to, and the ways to set that up and test it."""
 
 import posixpath
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,8 @@ from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedur
 from harness_evaluator.sources.mining.edits import FileEdit
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.runners import is_test_name
+
+_FIXTURES = re.compile(r"(^|/)(testdata|_*fixtures_*)/")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +48,18 @@ def package_of(tree: Tree, path: str) -> PackageFolder | None:
     return max(found, key=lambda package: len(package.folder), default=None)
 
 
-def package_under_test(
-    tree: Tree, tests: Sequence[FileEdit], fix: Sequence[FileEdit], folders: Sequence[str]
-) -> PackageFolder | None:
-    """Of those whose tests change, the one that has most of the fix. If only data changes, the fix alone decides."""
+def packages_under_test(tree: Tree, tests: Sequence[FileEdit], fix: Sequence[FileEdit]) -> list[PackageFolder]:
+    """Those whose tests change, or with none, those of the fix. The one that has most of the fix is first."""
     lines: Counter[PackageFolder | None] = Counter()
     for edit in fix:
         lines[package_of(tree, edit.path)] += len(edit.added)
-    tested = [package for edit in tests if edit.after and (package := package_of(tree, edit.path))]
-    candidates = (package for package in tested or lines if package and package.overlaps(folders))
-    return max(candidates, key=lines.__getitem__, default=None)
+    tested = dict.fromkeys(package_of(tree, edit.path) for edit in tests if holds_tests(edit))
+    return sorted(filter(None, tested or lines), key=lambda package: -lines[package])
 
 
-def files_of_tests(tests: Sequence[FileEdit]) -> tuple[str, ...]:
-    return tuple(edit.path for edit in tests if edit.after and (edit.tests or is_test_name(edit.path)))
+def holds_tests(edit: FileEdit) -> bool:
+    """A fixture may be a whole project, with tests and a manifest of its own."""
+    return bool(edit.after and (edit.tests or is_test_name(edit.path)) and not _FIXTURES.search(edit.path))
 
 
 def procedures(

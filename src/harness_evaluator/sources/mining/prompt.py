@@ -35,6 +35,7 @@ def flags(request: str, behaviour: Behaviour, fix: FixDetails) -> list[TaskFlag]
     doubts = {
         TaskFlag.DICTATES_FIX: fix.is_dictated_by(request),
         TaskFlag.SAYS_TOO_LITTLE: says_little(request) or is_housekeeping(request) or is_bare,
+        TaskFlag.UNSTATED_DETAIL: behaviour.has_unseen_data,
     }
     return [flag for flag, holds in doubts.items() if holds]
 

@@ -44,7 +44,7 @@ class Syntax:
     """An attribute that makes a function a test."""
     exports: str = r"(?!)"
     """Starts a statement that makes names from elsewhere public."""
-    body: str = r"\{(?!\})|;|=>|=(?!\s*(async\s*)?(function\b|\(|<))"
+    body: str = r"\{(?!\})|;|=>|=(?!\s*(async\s*)?(function\b|[(<][^;]{0,400}?=>))"
     """Ends a signature, outside brackets."""
 
 

@@ -1,4 +1,4 @@
-"""Making one commit into a task: its parent is the start, its tests are hidden, and its source is the reference."""
+"""Making one commit into a task: split it, set it up, verify it, and write its prompt."""
 
 import time
 from collections import Counter
@@ -6,30 +6,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from harness_evaluator.concurrency import in_thread
-from harness_evaluator.config import TaskDifficulty, TaskSpec
-from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS, TaskFlag
+from harness_evaluator.config import TaskSpec
+from harness_evaluator.config.task import TaskFlag
 from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.sandbox.cache import digest, locked
 from harness_evaluator.sources.library import Library, slug
-from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project
-from harness_evaluator.sources.mining.edits import FileEdit, files_of
+from harness_evaluator.sources.mining.candidate import Candidate, candidate_of
+from harness_evaluator.sources.mining.ecosystems.base import Procedure
+from harness_evaluator.sources.mining.edits import files_of
 from harness_evaluator.sources.mining.examples import behaviour_of
 from harness_evaluator.sources.mining.history import Commit, GitHistory, is_code
 from harness_evaluator.sources.mining.message import FixDetails, request
 from harness_evaluator.sources.mining.needs import needs_of
-from harness_evaluator.sources.mining.private import without_private_tests
 from harness_evaluator.sources.mining.procedures import (
     MiningOptions,
     PackageFolder,
-    files_of_tests,
-    package_of,
-    package_under_test,
     procedures,
 )
 from harness_evaluator.sources.mining.prompt import flags, prompt
 from harness_evaluator.sources.mining.split import split
-from harness_evaluator.sources.mining.spread import SMALL_LINES
 from harness_evaluator.sources.mining.tickets import TicketWriter
 from harness_evaluator.sources.mining.verification import Dropped, NoTestPassed, list_tests, run_reference, verify
 from harness_evaluator.tasks import repositories
@@ -50,8 +46,6 @@ _UNSTATED = "its tests need more than a prompt can state"
 FAILURES_AT_FIRST = 4
 FAILURES_IN_A_ROW = 10
 """By then the history is older than the tools at hand."""
-_DIFFICULTIES = ((SMALL_LINES, TaskDifficulty.EASY), (100, TaskDifficulty.MEDIUM))
-"""By the lines of source that changed."""
 
 
 @dataclass(slots=True)
@@ -59,6 +53,7 @@ class Experience:
     """How a package's commits have fared, so that what cannot work is not tried again and again."""
 
     has_worked: bool = False
+    """Some test has run."""
     failures: int = 0
     """Commits in a row on which no test passed."""
     failed_procedures: Counter[str] = field(default_factory=Counter)
@@ -66,17 +61,6 @@ class Experience:
     @property
     def is_hopeless(self) -> bool:
         return self.failures >= (FAILURES_IN_A_ROW if self.has_worked else FAILURES_AT_FIRST)
-
-
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    task: TaskSpec
-    """With no prompt or commands yet."""
-    package: PackageFolder | None
-    project: Project
-    tests: Sequence[FileEdit]
-    fix: Sequence[FileEdit]
-    messages: Sequence[str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,15 +75,18 @@ class TaskMaker:
     def task_id(self, commit: Commit) -> str:
         return f"{slug(self.history.folder.resolve().name.removesuffix('.git'))}-{commit.id[:8]}"
 
-    async def make(self, commit: Commit) -> TaskSpec:
-        """Raises `Dropped`. The trees that it made are large, so they go then."""
+    async def make(self, commit: Commit, *, failed_before: bool) -> TaskSpec:
+        """Raises `Dropped`. The trees that it made are large, so they go then.
+
+        To fail again counts for nothing against its package, so that each run of mining gets further.
+        """
         trees: list[Tree] = []
         # A revert makes two commits start from the same files.
         async with locked(digest("trial", await in_thread(self.history.tree_of, commit.parents[0]))):
             began = time.time()
             try:
                 candidate = await self._candidate(commit, trees)
-                snapshot, solved = await self._set_up(candidate, trees)
+                snapshot, solved = await self._set_up(candidate, trees, failed_before)
                 runs = await verify(self.sandbox, snapshot, solved)
                 await self._require_no_answer(snapshot, runs.expected)
                 return await self._with_prompt(candidate, list_tests(runs), runs.untouched[0])
@@ -119,35 +106,9 @@ class TaskMaker:
         if parts.start:
             task = task.model_copy(update={"start_patch": await in_thread(make_diff, tree, files_of(parts.start))})
             trees.append(tree := await repositories.export(self.sandbox, task))
-        return await in_thread(self._with_patches, task, commit, tree, parts.tests, parts.fix)
+        return await in_thread(candidate_of, task, tree, commit, parts, self.history, self.options)
 
-    def _with_patches(
-        self, task: TaskSpec, commit: Commit, tree: Tree, tests: Sequence[FileEdit], fix: Sequence[FileEdit]
-    ) -> Candidate:
-        options, messages = self.options, [commit.message, *self.history.merged_messages(commit)]
-        package = package_under_test(tree, tests, fix, options.folders)
-        if not options.test_command:
-            tests = [edit for edit in tests if package_of(tree, edit.path) in (package, None)]
-        public = without_private_tests(tests, fix, request(messages, FixDetails(fix, tests)))
-        if public.left_out and not any(edit.changes_a_test or not edit.is_code for edit in public.edits):
-            raise Dropped("its tests need private names", some(public.left_out))
-        size = sum(commit.lines[edit.path] for edit in fix)
-        metadata = {"commit": commit.id, "date": commit.date.isoformat()}
-        keys = {
-            "difficulty": next((level for most, level in _DIFFICULTIES if size <= most), TaskDifficulty.HARD),
-            "docker_image": options.image,
-            "test_report": options.test_report,
-            "test_patch": make_diff(tree, files_of(public.edits)),
-            "solution_patch": make_diff(tree, files_of(fix)),
-            "timeout_seconds": options.timeout_seconds,
-            "agent_timeout_seconds": max(AGENT_TIMEOUT_SECONDS, options.timeout_seconds),
-            "metadata": metadata | ({"left_out": list(public.left_out)} if public.left_out else {}),
-        }
-        version = self.history.version_at(commit.parents[0])
-        project = Project(tree, package.folder if package else "", files_of_tests(public.edits), version)
-        return Candidate(task.model_copy(update=keys), package, project, public.edits, fix, messages)
-
-    async def _set_up(self, candidate: Candidate, trees: list[Tree]) -> tuple[Snapshot, SuiteRun]:
+    async def _set_up(self, candidate: Candidate, trees: list[Tree], failed_before: bool) -> tuple[Snapshot, SuiteRun]:
         """The first procedure under which some test passes with the reference, and that run."""
         experience = self.experience.setdefault(candidate.package, Experience())
         failures: list[Dropped] = []
@@ -163,13 +124,14 @@ class TaskMaker:
                 broken_scripts.add(script)
                 failures.append(Dropped(SETUP_FAILED, str(error).partition(": ")[2]))
             except NoTestPassed as dropped:
+                experience.has_worked |= dropped.some_ran
                 failures.append(dropped)
             else:
                 experience.has_worked, experience.failures = True, 0
                 experience.failed_procedures[procedure.name] = 0
                 return snapshot, solved
             experience.failed_procedures[procedure.name] += 1
-        experience.failures += 1
+        experience.failures += not failed_before
         raise next((each for each in failures if isinstance(each, NoTestPassed)), failures[0])
 
     def _procedures(self, candidate: Candidate, experience: Experience) -> list[tuple[Procedure, bool]]:
@@ -235,4 +197,4 @@ def _without_tests(task: TaskSpec, unstated: Sequence[str]) -> TaskSpec:
 
 
 def _flagged(task: TaskSpec) -> TaskSpec:
-    return task.model_copy(update={"flags": (*task.flags, TaskFlag.UNSTATED_DETAIL)})
+    return task.model_copy(update={"flags": tuple(dict.fromkeys((*task.flags, TaskFlag.UNSTATED_DETAIL)))})

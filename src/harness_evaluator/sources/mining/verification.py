@@ -20,13 +20,17 @@ class Dropped(Exception):
 class NoTestPassed(Dropped):
     """Another set-up may do better."""
 
+    def __init__(self, run: SuiteRun) -> None:
+        super().__init__(STILL_FAILING, run.error)
+        self.some_ran = run.ran_any
+
 
 async def run_reference(sandbox: Sandbox, snapshot: Snapshot) -> SuiteRun:
     solved = await run_suite(sandbox, snapshot, await in_thread(task_files, snapshot, "solution_patch"), Limits())
     if solved.done.timed_out:
         raise Dropped("its tests take too long: raise --timeout")
     if not solved.named(TestStatus.PASSED):
-        raise NoTestPassed(STILL_FAILING, solved.error)
+        raise NoTestPassed(solved)
     return solved
 
 
