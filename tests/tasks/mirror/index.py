@@ -22,6 +22,7 @@ class Index:
     def __init__(self):
         self.projects, self.packuments, self.files = {}, {}, {}
         self.requests, self.file_requests = [], []
+        self.blocked = set()
         self.is_down = self.html_only = self.cuts_files = False
 
     def wheel(self, name, version, files=None, *, requires=(), points="", time=BEFORE):
@@ -78,6 +79,8 @@ class Index:
         kind, _, name = request.path.strip("/").partition("/")
         if self.is_down or request.headers.get("Authorization") != LOGINS.get(kind):
             return web.Response(status=503 if self.is_down else 401, text=f"Not with {PASSWORD}")
+        if name in self.blocked:
+            return web.Response(status=403)
         if name.startswith("get/"):
             return web.Response(status=302, headers={"Location": f"{self._files_url}/{name[4:]}"})
         if name not in (self.packuments if kind == "npm" else self.projects):

@@ -47,7 +47,7 @@ def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
         "packages/broken/package.json": "[",
     }
     own = own_packages(snapshot_of(tmp_path, files, solution_patch=new_file("new/package.json", '{"name": "new"}')))
-    assert own.pypi == {"top-level", "a-b", "sci-kit", "computed", "c"}
+    assert own.pypi.keys() == {"top-level", "a-b", "sci-kit", "computed", "c"}
     assert own.npm == {"built": "", "@acme/test": "packages/test", "new": "new"}
 
 
@@ -59,6 +59,8 @@ def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
         ("pyproject.toml", "[dependency-groups]\nx = ['a', {include-group = 'y'}]", ["a"]),
         ("setup.cfg", "[options]\ninstall_requires =\n  a>1\n  b", ["a>1", "b"]),
         ("setup.py", "NEEDS = ['a']\nsetup(install_requires=NEEDS, extras_require={'x': 'b'})", ["a", "b"]),
+        ("setup.py", "N: list = ['a']\nN += ['b', *N]\nN.append('c')\nsetup(install_requires=N + [x()])", list("cab")),
+        ("setup.py", "T = ['a']\nX = {'x': T + ['b']}\nsetup(extras_require=X, tests_require=read('c'))", ["b", "a"]),
         ("Pipfile", "[packages]\na = '*'", ["a"]),
         ("package.json", '{"dependencies": {"a": "^1", "b": "file:b", "c": "x/y", "d": "..", "../e": "1"}}', ["^1"]),
     ],

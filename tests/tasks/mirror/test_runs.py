@@ -65,6 +65,18 @@ async def test_what_pip_installs_stays_in_its_cell_and_is_graded_if_declared(pre
     assert stored.attempt("declares").conditions.network == "packages"
 
 
+async def test_work_may_use_a_sibling_project_or_an_extra_that_the_set_up_left_out(prepare, tmp_path):
+    sibling = {
+        "pyproject.toml": "[project]\nname = 'values'\ndependencies = ['two']\n",
+        "src/near.py": "from two import *",
+    }
+    files = {f"libs/values/{path}": text for path, text in sibling.items()}
+    await prepare(files | {"pyproject.toml": f"{PROJECT}optional-dependencies.more = ['two']\n"})
+    near = "echo 'from near import VALUE' > answer.py"
+    agents = {"extra": USE, "sibling": f"{near}; echo values > requirements.txt", "forgets": near}
+    assert outcomes(await cells(tmp_path, agents)) == {"extra": "pass", "sibling": "pass", "forgets": "fail"}
+
+
 async def test_a_stored_run_keeps_network_none(prepare, index, tmp_path):
     await prepare()
     agents = {"first": f"{USE}; {DECLARE}"}

@@ -15,7 +15,7 @@ from harness_evaluator.tasks.mirror.server import Mirror
 from tests.tasks.mirror.index import AFTER, DAY, PASSWORD, TOKEN
 from tests.tasks.projects import write
 
-POLICY = MirrorPolicy(OwnPackages(frozenset({"my-ledger"}), {"@acme/ledger": ""}), date.fromisoformat(DAY))
+POLICY = MirrorPolicy(OwnPackages({"my-ledger": ""}, {"@acme/ledger": ""}), date.fromisoformat(DAY))
 PAGES, FILES, NPM = f"{indexes.PYPI_HOST}/simple", f"{indexes.PYPI_FILES_HOST}/packages", indexes.NPM_HOST
 ON_THE_HOST = SimpleNamespace(url=lambda port: f"http://127.0.0.1:{port}")
 
@@ -111,6 +111,16 @@ async def test_a_fault_lasts_until_the_same_request_succeeds(index, mirror):
     with pytest.raises(aiohttp.ClientPayloadError):
         await get(mirror, f"{FILES}/{wheel}")
     assert "broke off" in mirror.fault
+
+
+async def test_a_blocked_package_is_no_fault_unless_all_are_forbidden(index, mirror):
+    wheel = index.wheel("pip", "1.0")
+    index.tarball("npm", "1.0.0")
+    index.blocked = {"banned", f"get/{wheel}"}
+    paths = (f"{PAGES}/banned/", f"{NPM}/banned", f"{FILES}/{wheel}")
+    assert [(await get(mirror, path))[0] for path in paths] == [404, 404, 404] and not mirror.fault
+    index.blocked |= {"pip", "npm"}
+    assert [(await get(mirror, path))[0] for path in paths[:2]] == [502, 502] and "status 403" in mirror.fault
 
 
 def test_each_registry_gets_its_own_login_and_proxy(index, monkeypatch, tmp_path):

@@ -6,6 +6,7 @@ then puts that folder before the environment's packages.
 
 import configparser
 import json
+import os
 import re
 import shutil
 import site
@@ -56,15 +57,19 @@ def disarm(packages: Path, wanted: Any, installed: Any) -> None:
                 points.write(stream)
 
 
-def put_first(packages: Path) -> None:
-    """As a plain entry of sys.path, so that its own .pth files are not run. An image's packages are read-only."""
+def put_on_path(packages: Path, siblings: Any) -> None:
+    """As a plain entry of sys.path, so that its own .pth files are not run. An image's packages are read-only.
+
+    The repository's other projects go last, since the work may have put any module in them.
+    """
     before = "min(n for n, p in enumerate(sys.path) if p.endswith('-packages'))"
     line = "import sys; sys.path.insert(" + before + ", " + ascii(str(packages)) + ")\n"
-    try:
-        (SITE / "added.pth").write_text(line)
-    except OSError:
-        Path(site.getusersitepackages()).mkdir(parents=True, exist_ok=True)
-        Path(site.getusersitepackages(), "added.pth").write_text(line)
+    folders = [str(Path(folder, inner)) for folder in siblings for inner in ("src", "")]
+    last = "import sys; sys.path += " + ascii(folders) + "\n"
+    place = SITE if os.access(str(SITE), os.W_OK) else Path(site.getusersitepackages())
+    place.mkdir(parents=True, exist_ok=True)
+    (place / "added.pth").write_text(line)
+    (place / "~siblings.pth").write_text(last)  # They are read in the order of their names.
 
 
 def add_programs() -> None:
@@ -83,7 +88,7 @@ def main(wanted: Any) -> None:
     installed = {normalised(each["name"]): each["version"] for each in listed}
     install(wanted, installed)
     disarm(packages, wanted, installed)
-    put_first(packages)
+    put_on_path(packages, [folder for name, folder in wanted["siblings"] if name not in installed])
     add_programs()
 
 

@@ -2,18 +2,22 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from harness_evaluator.config import Network
+from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents
+from harness_evaluator.tasks.manifests import PYTHON_MANIFESTS
 from harness_evaluator.tasks.mirror.declarations import Dependency, is_manifest, is_npm, locked_versions, read_manifest
-from harness_evaluator.tasks.mirror.projects import is_of_the_product
+from harness_evaluator.tasks.mirror.projects import is_of_the_product, own_packages
 from harness_evaluator.tasks.snapshot import Snapshot
 
 MAX_ADDITIONS = 100
@@ -22,6 +26,7 @@ _MOST_MANIFESTS = 200
 _NPM_LOCKS = ("package-lock.json",)
 _PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 _FOR_TESTS = re.compile(r"dev|test")
+_PYTHON_IMPORT = re.compile(rb"^[ \t]*(?:import|from) +(\w+)", re.MULTILINE)
 _PYTHON_RUNNERS = re.compile("|".join((*PYTEST, "pytest-.*")))
 _NPM_RUNNERS = re.compile(r"(@?(vitest|jest|mocha|chai)([/-].*)?|(babel|ts)-jest|expect|vite(-node)?|bun|tsx|ts-node)")
 
@@ -60,12 +65,56 @@ def additions(snapshot: Snapshot, files: Files, *, with_own_tests: bool = False)
             found.append(replace(each, replaces=replaces, is_trusted=is_trusted))
         elif is_npm(each.manifest):  # In a workspace, another package may need it too.
             found.append(replace(each, replaces=False))
-    return found[:MAX_ADDITIONS]
+    hidden = task_files(snapshot, "test_patch")
+    return _completed(snapshot, found, {path: file for path, file in files.items() if path not in hidden})
 
 
 def declared(snapshot: Snapshot, files: Files) -> list[Addition]:
     """What `files` alone ask for. It tells nothing of the reference, so an agent's box may have it."""
-    return list(_changes(snapshot, files))[:MAX_ADDITIONS]
+    return _completed(snapshot, list(_changes(snapshot, files)), files)
+
+
+def _completed(snapshot: Snapshot, found: list[Addition], files: Files) -> list[Addition]:
+    """With the Python packages that the work needs, and had no reason to declare."""
+    seen = {each.package for each in found}
+
+    def add(more: Iterable[Addition]) -> None:
+        for each in more:
+            if each.package not in seen and not _is_runner(each):
+                seen.add(each.package)
+                found.append(each)
+
+    add(_newly_imported(snapshot, files))
+    siblings = own_packages(snapshot).pypi if found else {}
+    for each in found:  # It grows, since a sibling may depend on another.
+        if not is_npm(each.manifest) and (folder := siblings.get(each.dependency.name)) is not None:
+            manifests = (posixpath.join(folder, name) for name in PYTHON_MANIFESTS)
+            add(needed for needed in _listed_in(snapshot, manifests) if not needed.dependency.group)
+    return found[:MAX_ADDITIONS]
+
+
+def _newly_imported(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
+    """Those that the repository declares already, and that its set-up may have left out."""
+    task, tree = snapshot.task, snapshot.tree
+    modules = (path for path in files if path.endswith(".py"))
+    if not (names := {name for path in modules for name in _imports(files[path]) - _imports(tree.read(path))}):
+        return
+    manifests = (path for path in sorted(tree.tracked) if is_manifest(path) and not is_npm(path))
+    is_set_up = task.setup_script or task.docker_image
+    for each in _listed_in(snapshot, (path for path in manifests if _is_installed_from(snapshot, path))):
+        if each.dependency.name in names and (each.dependency.group or not is_set_up):
+            yield each
+
+
+def _imports(file: File | None) -> set[str]:
+    return {canonicalize_name(name.decode()) for name in _PYTHON_IMPORT.findall(file.content if file else b"")}
+
+
+def _listed_in(snapshot: Snapshot, manifests: Iterable[str]) -> Iterator[Addition]:
+    """As they are before the work, to be installed if they are missing."""
+    for path in islice(manifests, _MOST_MANIFESTS):
+        for dependency in read_manifest(path, snapshot.tree.read(path)).dependencies:
+            yield Addition(path, dependency, replaces=False)
 
 
 def _is_runner(addition: Addition) -> bool:

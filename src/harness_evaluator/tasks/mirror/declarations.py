@@ -6,7 +6,7 @@ import json
 import re
 import tomllib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -37,6 +37,7 @@ _UNREADABLE = (
 )
 _MOST_BYTES = 2**20
 _MOST_LINES = 10_000
+_MOST_EXTRAS = 100
 _MOST_LOCK_BYTES = 2**25
 _LONGEST_REQUIREMENT = 500
 
@@ -179,26 +180,61 @@ def _setup_cfg(manifest: Declarations, text: str) -> None:
 
 
 def _setup_py(manifest: Declarations, text: str) -> None:
-    """It is never run, so only literals are seen, and variables that hold one."""
+    """It is never run, so only literals are seen, and what is put in the variables that it passes."""
     with warnings.catch_warnings(action="ignore"):
         nodes = list(ast.walk(ast.parse(text)))
-    assignments = (node for node in nodes if isinstance(node, ast.Assign))
-    variables = {node.targets[0].id: node.value for node in assignments if isinstance(node.targets[0], ast.Name)}
+    variables: dict[str, list[ast.expr]] = {}
+    for name, value in filter(None, map(_assignment, nodes)):
+        variables.setdefault(name, []).append(value)
     calls = (node for node in nodes if isinstance(node, ast.Call) and _called(node) in ("setup", "dict"))
     # Sorted, so that what `setup` is given wins over what a `dict` is.
     given = {each.arg: each.value for call in sorted(calls, key=_called) for each in call.keywords}
 
-    def literal(key: str) -> Any:
-        node = given.get(key)
-        with suppress(*_UNREADABLE):
-            return ast.literal_eval(variables[node.id] if isinstance(node, ast.Name) else node or "None")
-        return None
+    def strings(node: ast.expr | None) -> list[str]:
+        return [line for part in _parts(node, variables) for line in (_literal(part) or "").splitlines()]
 
-    manifest.name = _string(literal("name"))
-    manifest.require(literal("install_requires") or ())
-    manifest.require(literal("tests_require") or (), "test")
-    for group, lines in (literal("extras_require") or {}).items():
-        manifest.require(lines, str(group))
+    named = given.get("name")
+    manifest.name = _literal(variables.get(named.id, [None])[-1] if isinstance(named, ast.Name) else named)
+    manifest.require(strings(given.get("install_requires")))
+    manifest.require(strings(given.get("tests_require")), "test")
+    tables = (part for part in _parts(given.get("extras_require"), variables) if isinstance(part, ast.Dict))
+    groups = (pair for table in tables for pair in zip(table.keys, table.values, strict=True))
+    for group, lines in islice(groups, _MOST_EXTRAS):
+        manifest.require(strings(lines), _literal(group) or "extra")
+
+
+def _assignment(node: ast.AST) -> tuple[str, ast.expr] | None:
+    match node:
+        case (
+            ast.Assign(targets=[ast.Name(name)], value=value)
+            | ast.AnnAssign(target=ast.Name(name), value=ast.expr() as value)
+            | ast.AugAssign(target=ast.Name(name), value=value)
+            | ast.Call(func=ast.Attribute(ast.Name(name), "append" | "extend"), args=[value])
+        ):
+            return name, value
+    return None
+
+
+def _parts(node: ast.expr | None, variables: Mapping[str, list[ast.expr]]) -> Iterator[ast.expr | None]:
+    """What its lists, sums and variables are made of. Each variable is followed once."""
+    waiting, seen = [node], set()
+    for part in islice(waiting, _MOST_LINES):
+        match part:
+            case ast.List(inner) | ast.Tuple(inner):
+                waiting += inner
+            case ast.BinOp(left, ast.Add(), right):
+                waiting += [left, right]
+            case ast.Starred(value):
+                waiting.append(value)
+            case ast.Name(name) if name not in seen:
+                seen.add(name)
+                waiting += variables.get(name, ())
+            case _:
+                yield part
+
+
+def _literal(node: ast.expr | None) -> str | None:
+    return _string(node.value) if isinstance(node, ast.Constant) else None
 
 
 def _called(call: ast.Call) -> str:

@@ -81,12 +81,14 @@ async def install(box: Box, snapshot: Snapshot, mirror: Mirror, added: Sequence[
 
 def _commands(box: Box, snapshot: Snapshot, own: OwnPackages, added: Sequence[Addition]) -> Iterator[list[str]]:
     folder = box.path(_ADDED)
+    names = {each.dependency.name for each in added if not is_npm(each.manifest)}
     python = [each for each in added if not is_npm(each.manifest) and each.dependency.name not in own.pypi]
-    if python and (snapshot.python or snapshot.task.docker_image):
+    if names and (snapshot.python or snapshot.task.docker_image):
         request = {
             "requirements": [(each.dependency.name, each.dependency.wanted, each.replaces) for each in python],
             "trusted": [each.dependency.name for each in python if each.is_trusted],
             "barred": sorted(_barred_modules(snapshot, python)),
+            "siblings": [(name, box.path(f"{snapshot.cwd}/{own.pypi[name]}")) for name in sorted(names & {*own.pypi})],
         }
         yield ["python", "-I", f"{folder}/add_python.py", f"{folder}/python", json.dumps(request)]
     if packages := [_npm_request(each, own) for each in added if is_npm(each.manifest)]:

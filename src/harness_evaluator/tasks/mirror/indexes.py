@@ -32,6 +32,10 @@ class IndexDownError(Exception):
     """The message names a host and no more, since an address may hold a token."""
 
 
+class ForbiddenError(IndexDownError):
+    """Indexes answer so to a wrong password, and also for one package that they block or lack."""
+
+
 class IndexSettings:
     """What pip, uv and npm would use on this machine."""
 
@@ -154,10 +158,19 @@ class IndexClient:
                     raise IndexDownError(f"{url.host} sent a list of over {MAX_PAGE_BYTES >> 20} MB")
             return response.url, bytes(content)
 
+    async def serves(self, url: URL) -> bool:
+        with suppress(IndexDownError, NotListedError):
+            async with self._get(url, {}, (), decompress=False):
+                return True
+        return False
+
     @asynccontextmanager
     async def file(self, url: URL) -> AsyncIterator[aiohttp.ClientResponse]:
-        """Not decompressed, since some servers call a tarball an encoding."""
-        async with self._get(url, {"Accept-Encoding": "identity"}, (), decompress=False) as response:
+        """Not decompressed, since some servers call a tarball an encoding.
+
+        The index has listed it for this password, so one that is forbidden is blocked.
+        """
+        async with self._get(url, {"Accept-Encoding": "identity"}, (403,), decompress=False) as response:
             yield response
 
     @asynccontextmanager
@@ -184,7 +197,8 @@ class IndexClient:
                 if response.status in (*_NOT_THERE, *missing):
                     raise NotListedError
                 if response.status not in _REDIRECTS:
-                    raise IndexDownError(f"{url.host} answered with status {response.status}")
+                    kind = ForbiddenError if response.status == 403 else IndexDownError
+                    raise kind(f"{url.host} answered with status {response.status}")
                 with suppress(ValueError):
                     url = url.join(URL(response.headers.get("Location", ""), encoded=True))
         raise IndexDownError(f"{url.host} redirects too often")

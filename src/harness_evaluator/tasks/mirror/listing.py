@@ -10,6 +10,7 @@ from yarl import URL
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.tasks.mirror import npm, pypi
 from harness_evaluator.tasks.mirror.indexes import (
+    ForbiddenError,
     IndexClient,
     IndexDownError,
     NotListedError,
@@ -39,7 +40,7 @@ class ListedPackages:
         for number, index in enumerate(self.client.settings.pypi):
             with suppress(NotListedError):
                 missing = (403,) if number else ()  # An extra index in a bucket says so of all that it lacks.
-                files = await self._read(index / project / "", pypi.ACCEPT, pypi.read_page, missing)
+                files = await self._read(index / project / "", index / "pip/", pypi.ACCEPT, pypi.read_page, missing)
                 found |= {file.filename: file for file in files if file.filename not in found}
         if not (kept := {name: file for name, file in found.items() if self._may_serve(file)}):
             raise NotListedError
@@ -86,16 +87,24 @@ class ListedPackages:
         def read(url: URL, content: bytes) -> npm.Packument:
             return npm.read_packument(name, url, content, policy, registry_url)
 
-        page = self.client.settings.npm(name).joinpath(name.replace("/", "%2f"), encoded=True)
-        found = await self._read(page, npm.WITH_TIMES if policy.last_day else npm.ABBREVIATED, read)
+        registry = self.client.settings.npm(name)
+        page = registry.joinpath(name.replace("/", "%2f"), encoded=True)
+        found = await self._read(page, registry / "npm", npm.WITH_TIMES if policy.last_day else npm.ABBREVIATED, read)
         if not found.text:
             raise NotListedError
         return found
 
-    async def _read(self, url: URL, accept: str, read: Callable[[URL, bytes], T], missing: tuple[int, ...] = ()) -> T:
+    async def _read(
+        self, url: URL, common: URL, accept: str, read: Callable[[URL, bytes], T], missing: tuple[int, ...] = ()
+    ) -> T:
+        """`common` is the page of a package that every index has. If it is served, the password is good."""
         async with self._room:
             try:
                 return await in_thread(read, *await self.client.page(url, accept, missing))
+            except ForbiddenError:
+                if await self.client.serves(common):
+                    raise NotListedError from None
+                raise
             except (ValueError, KeyError, TypeError, AttributeError):
                 raise IndexDownError(f"{url.host} sent a page that is no list of packages") from None
 

@@ -27,8 +27,8 @@ _HOLDS_PACKAGES = ("packages", "libs")
 
 @dataclass(frozen=True, slots=True)
 class OwnPackages:
-    pypi: frozenset[str] = frozenset()
-    """Normalised names."""
+    pypi: Mapping[str, str] = field(default_factory=dict)
+    """The folder of each, by its normalised name."""
     npm: Mapping[str, str] = field(default_factory=dict)
     """The folder of each, by its name in lower case."""
     node_modules: tuple[Path, ...] = ()
@@ -62,9 +62,9 @@ def own_packages(snapshot: Snapshot) -> OwnPackages:
         # Some projects are private at their root, and publish a copy from their build folder.
         elif manifest.name and (not manifest.is_private or folder in ("", workdir)):
             npm[manifest.name.lower()] = folder
-    names = (name for folder, stated in pypi.items() for name in stated or _likely_names(snapshot, folder))
+    named = ((name, folder) for folder, stated in pypi.items() for name in stated or _likely_names(snapshot, folder))
     node_modules = tuple(snapshot.tree.folder / folder / "node_modules" for folder in upwards(workdir))
-    return OwnPackages(frozenset(map(canonicalize_name, names)), npm, node_modules)
+    return OwnPackages({canonicalize_name(name): folder for name, folder in named}, npm, node_modules)
 
 
 def is_of_the_product(folder: str, workdir: str) -> bool:
