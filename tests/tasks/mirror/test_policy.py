@@ -52,6 +52,26 @@ def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("files", "names"),
+    [
+        ({"setup.py": "setup(name=slug.__name__)", "slug.py": ""}, {"slug", "checkout"}),
+        ({"slug.py": "", "tests/__init__.py": "", "src/__init__.py": "", "src/redis.py": ""}, {"slug", "src"}),
+    ],
+)
+def test_a_project_that_states_no_name_is_known_by_its_modules(tmp_path, files, names):
+    assert own_packages(snapshot_of(tmp_path, files)).pypi.keys() == names
+
+
+def test_a_requirements_file_may_have_any_name(tmp_path):
+    dynamic = "[tool.setuptools]\ndynamic.dependencies.file = 'a.txt'"
+    before = {"pyproject.toml": dynamic, "requirements.txt": "-r ./reqs/b.in"}
+    snapshot = snapshot_of(tmp_path, before, setup_script="pip install -r c.pip")
+    work = {"a.txt": b"a", "reqs/b.in": b"b", "c.pip": b"c", "NEWS.txt": b"news"}
+    added = additions(snapshot, {path: File(text) for path, text in work.items()})
+    assert {each.dependency.name for each in added} == {"a", "b", "c"}
+
+
+@pytest.mark.parametrize(
     ("path", "text", "wanted"),
     [
         ("requirements.txt", "a==1 \\\r\n --hash=x\r\n-e .\r\n./b\r\nc @ file:///c\r\nd.whl\r\ne # f", ["a==1", "e"]),
@@ -61,6 +81,7 @@ def test_own_packages_are_those_that_the_repository_publishes(tmp_path):
         ("setup.py", "NEEDS = ['a']\nsetup(install_requires=NEEDS, extras_require={'x': 'b'})", ["a", "b"]),
         ("setup.py", "N: list = ['a']\nN += ['b', *N]\nN.append('c')\nsetup(install_requires=N + [x()])", list("cab")),
         ("setup.py", "T = ['a']\nX = {'x': T + ['b']}\nsetup(extras_require=X, tests_require=read('c'))", ["b", "a"]),
+        ("pyproject.toml", "[tool.poetry.dependencies]\na = '^1 || ^2'", ["a==2.*,>=2"]),
         ("Pipfile", "[packages]\na = '*'", ["a"]),
         ("package.json", '{"dependencies": {"a": "^1", "b": "file:b", "c": "x/y", "d": "..", "../e": "1"}}', ["^1"]),
     ],

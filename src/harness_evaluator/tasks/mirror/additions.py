@@ -16,7 +16,14 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents
 from harness_evaluator.tasks.manifests import PYTHON_MANIFESTS
-from harness_evaluator.tasks.mirror.declarations import Dependency, is_manifest, is_npm, locked_versions, read_manifest
+from harness_evaluator.tasks.mirror.declarations import (
+    INCLUDED_FILE,
+    Dependency,
+    is_manifest,
+    is_npm,
+    locked_versions,
+    read_manifest,
+)
 from harness_evaluator.tasks.mirror.projects import is_of_the_product, own_packages
 from harness_evaluator.tasks.snapshot import Snapshot
 
@@ -131,6 +138,8 @@ def _changes(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
     task, tree = snapshot.task, snapshot.tree
     locks = _Locks(snapshot, files)
     paths = set(filter(is_manifest, files)) | (set(filter(is_manifest, tree.tracked)) if locks.moved else set())
+    if any(path.endswith((".txt", ".in", ".pip")) for path in files.keys() - paths):
+        paths |= files.keys() & _included(snapshot, files)
     for path in sorted(filter(lambda path: _is_installed_from(snapshot, path), paths))[:_MOST_MANIFESTS]:
         before = set(read_manifest(path, tree.read(path)).dependencies)
         for dependency in read_manifest(path, files.get(path, tree.read(path))).dependencies:
@@ -139,6 +148,16 @@ def _changes(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
                 # An extra that the set-up never installs may well conflict with what it does.
                 replaces = not dependency.group or (not is_npm(path) and dependency.group in (task.setup_script or ""))
                 yield Addition(path, _pinned(path, dependency, new), replaces=replaces)
+
+
+def _included(snapshot: Snapshot, files: Files) -> Iterator[str]:
+    """The files that the set-up or a manifest takes requirements from, whatever they are called."""
+    task, tree = snapshot.task, snapshot.tree
+    yield from (posixpath.normpath(task.in_workdir(name)) for name in INCLUDED_FILE.findall(task.setup_script or ""))
+    manifests = (path for path in {*tree.tracked, *files} if is_manifest(path) and not is_npm(path))
+    for path in sorted(manifests)[:_MOST_MANIFESTS]:
+        for name in read_manifest(path, files.get(path, tree.read(path))).included:
+            yield posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
 
 
 def _is_installed_from(snapshot: Snapshot, path: str) -> bool:

@@ -18,6 +18,7 @@ from packaging.utils import canonicalize_name
 from harness_evaluator.sandbox import File
 
 NPM_NAME = re.compile(r"(@\w[\w.-]{0,213}/\w[\w.-]{0,213}|\w[\w.-]{0,213})", re.ASCII)
+INCLUDED_FILE = re.compile(r"""(?<!\S)(?:-r|--requirement)[ =]?["']?([\w./-]+\.(?:txt|in|pip))\b""")
 _REQUIREMENTS_FILE = re.compile(r"(^|/)(requirements/[^/]*|[^/]*requirements[^/]*)\.(txt|in)$")
 _AFTER_REQUIREMENT = re.compile(r"\s#|\s--|\\$")
 _GROUP_IN_NAME = re.compile(r"dev|test|doc|lint|bench|typ")
@@ -58,6 +59,8 @@ class Declarations:
     name: str | None = None
     is_private: bool = False
     dependencies: list[Dependency] = field(default_factory=list)
+    included: list[str] = field(default_factory=list)
+    """The requirements files that it names, from its own folder."""
 
     def require(self, lines: Any, group: str = "") -> None:
         for line in islice(lines.splitlines() if isinstance(lines, str) else lines, _MOST_LINES):
@@ -88,7 +91,9 @@ def read_manifest(path: str, file: File | None) -> Declarations:
         if name in _READERS:
             _READERS[name](manifest, _text(file, _MOST_BYTES))
         else:
-            manifest.require(_text(file, _MOST_BYTES), name if _GROUP_IN_NAME.search(name) else "")
+            text = _text(file, _MOST_BYTES)
+            manifest.require(text, name if _GROUP_IN_NAME.search(name) else "")
+            manifest.included = INCLUDED_FILE.findall(text)
     return manifest
 
 
@@ -141,6 +146,8 @@ def _pyproject(manifest: Declarations, text: str) -> None:
     manifest.require(_from_table(poetry.get("dev-dependencies", {})), "dev")
     for group, table in poetry.get("group", {}).items():
         manifest.require(_from_table(table.get("dependencies", {})), group)
+    files = tool.get("setuptools", {}).get("dynamic", {}).get("dependencies", {}).get("file", [])
+    manifest.included = list(map(str, files if isinstance(files, list) else [files]))
 
 
 def _pipfile(manifest: Declarations, text: str) -> None:
@@ -155,7 +162,8 @@ def _from_table(table: dict[str, Any]) -> Iterator[str]:
         entry = value if isinstance(value, dict) else {"version": value}
         if name != "python" and isinstance(version := entry.get("version"), str):
             extras, marker = ",".join(entry.get("extras", ())), entry.get("markers")
-            specifiers = ",".join(_specifier(part.strip()) for part in version.split(",") if part.strip() != "*")
+            parts = version.rpartition("|")[2].split(",")  # pip has no "or", and the last is usually the newest
+            specifiers = ",".join(_specifier(part.strip()) for part in parts if part.strip() != "*")
             yield f"{name}[{extras}]{specifiers}" + (f"; {marker}" if marker else "")
 
 

@@ -19,7 +19,7 @@ from harness_evaluator.tasks.mirror.additions import PYTEST, Addition
 from harness_evaluator.tasks.mirror.boxes import installer_variables, layer_mounts, with_layer
 from harness_evaluator.tasks.mirror.declarations import is_npm
 from harness_evaluator.tasks.mirror.policy import MirrorPolicy
-from harness_evaluator.tasks.mirror.projects import OwnPackages, own_packages
+from harness_evaluator.tasks.mirror.projects import OwnPackages, modules_in, own_packages
 from harness_evaluator.tasks.mirror.server import Mirror
 from harness_evaluator.tasks.snapshot import ENVIRONMENT, Snapshot
 
@@ -99,16 +99,8 @@ def _barred_modules(snapshot: Snapshot, added: Sequence[Addition]) -> set[str]:
     """A package of any name may bring a module that would be imported in place of the runner, or of the project."""
     moves_pytest = any(each.is_trusted and each.dependency.name in PYTEST for each in added)
     runner = () if moves_pytest else (*PYTEST, "_pytest")
-    return {*runner, "sitecustomize", "usercustomize", *_own_modules(snapshot)}
-
-
-def _own_modules(snapshot: Snapshot) -> set[str]:
-    workdir = snapshot.task.workdir or ""
-    roots = {posixpath.join(folder, inner).rstrip("/") for folder in ("", workdir) for inner in ("", "src", "lib")}
-    modules = (
-        path.removesuffix(".py").removesuffix("/__init__") for path in snapshot.source.tracked if path.endswith(".py")
-    )
-    return {posixpath.basename(module) for module in modules if posixpath.dirname(module) in roots}
+    own = modules_in(snapshot.source, "") | modules_in(snapshot.source, snapshot.task.workdir or "")
+    return {*runner, "sitecustomize", "usercustomize", *own}
 
 
 def _npm_request(addition: Addition, own: OwnPackages) -> dict[str, object]:

@@ -15,6 +15,7 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.manifests import upwards
 from harness_evaluator.tasks.mirror.declarations import is_manifest, is_npm, read_manifest
 from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.tasks.trees import Tree
 
 _NOT_THE_PRODUCT = re.compile(
     r"_*(tests?|testing|specs?|e2e|(test[_-]?)?(data|cases)|mocks?|playgrounds?|bench(marks?)?|docs?"
@@ -62,6 +63,8 @@ def own_packages(snapshot: Snapshot) -> OwnPackages:
         # Some projects are private at their root, and publish a copy from their build folder.
         elif manifest.name and (not manifest.is_private or folder in ("", workdir)):
             npm[manifest.name.lower()] = folder
+    if not pypi and (modules := _module_names(tree, workdir)):
+        pypi[workdir] = modules
     named = ((name, folder) for folder, stated in pypi.items() for name in stated or _likely_names(snapshot, folder))
     node_modules = tuple(snapshot.tree.folder / folder / "node_modules" for folder in upwards(workdir))
     return OwnPackages({canonicalize_name(name): folder for name, folder in named}, npm, node_modules)
@@ -75,12 +78,23 @@ def is_of_the_product(folder: str, workdir: str) -> bool:
     return not any(_NOT_THE_PRODUCT.fullmatch(part) and outer not in _HOLDS_PACKAGES for outer, part in pairs)
 
 
+def modules_in(tree: Tree, folder: str) -> set[str]:
+    """The top-level Python modules of a project. What is inside a package called `src` or `lib` is not one."""
+    inner = (posixpath.join(folder, name) for name in ("src", "lib"))
+    roots = {folder, *(root for root in inner if f"{root}/__init__.py" not in tree.tracked)}
+    modules = (path.removesuffix(".py").removesuffix("/__init__") for path in tree.tracked if path.endswith(".py"))
+    return {posixpath.basename(module) for module in modules if posixpath.dirname(module) in roots}
+
+
+def _module_names(tree: Tree, folder: str) -> set[str]:
+    return {name for name in modules_in(tree, folder) - {"setup"} if not _NOT_THE_PRODUCT.fullmatch(name)}
+
+
 def _likely_names(snapshot: Snapshot, folder: str) -> Iterator[str]:
     """For a setup.py that computes its name: what its build left, its modules, and the name of its repository."""
     task, root = snapshot.task, snapshot.tree.folder / folder
     for place in (root, root / "src", root / "lib"):
         yield from (egg.stem for egg in place.glob("*.egg-info"))
-        modules = (file.parent.name for file in place.glob("*/__init__.py"))
-        yield from (name for name in modules if not _NOT_THE_PRODUCT.fullmatch(name))
+    yield from _module_names(snapshot.source, folder)
     repository = folder or str(task.metadata.get("repo") or task.repo_url or "")
     yield posixpath.basename(repository.rstrip("/")).removesuffix(".git")
