@@ -62,6 +62,13 @@ def test_a_project_that_states_no_name_is_known_by_its_modules(tmp_path, files, 
     assert own_packages(snapshot_of(tmp_path, files)).pypi.keys() == names
 
 
+def test_the_hidden_tests_get_a_package_whose_module_has_a_shorter_name(tmp_path):
+    reference = new_file("requirements.txt", "PyYAML\npython-dateutil\nPyJWT")
+    tests = new_file("t.py", "import yaml\nfrom dateutil import tz")
+    snapshot = snapshot_of(tmp_path, {"a": ""}, solution_patch=reference, test_patch=tests)
+    assert {each.dependency.name for each in additions(snapshot, {})} == {"pyyaml", "python-dateutil"}
+
+
 def test_a_requirements_file_may_have_any_name(tmp_path):
     dynamic = "[tool.setuptools]\ndynamic.dependencies.file = 'a.txt'"
     before = {"pyproject.toml": dynamic, "requirements.txt": "-r ./reqs/b.in"}

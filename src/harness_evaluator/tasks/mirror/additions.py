@@ -34,6 +34,8 @@ _NPM_LOCKS = ("package-lock.json",)
 _PYTHON_LOCKS = ("uv.lock", "poetry.lock", "pdm.lock")
 _FOR_TESTS = re.compile(r"dev|test")
 _PYTHON_IMPORT = re.compile(rb"^[ \t]*(?:import|from) +(\w+)", re.MULTILINE)
+_NOT_IN_MODULE_NAME = re.compile(r"^py(thon)?-?|-py(thon)?$")
+"""PyYAML is imported as yaml, and python-dateutil as dateutil."""
 _PYTHON_RUNNERS = re.compile("|".join((*PYTEST, "pytest-.*")))
 _NPM_RUNNERS = re.compile(r"(@?(vitest|jest|mocha|chai)([/-].*)?|(babel|ts)-jest|expect|vite(-node)?|bun|tsx|ts-node)")
 
@@ -51,6 +53,12 @@ class Addition:
     def package(self) -> tuple[bool, str]:
         return is_npm(self.manifest), self.dependency.name
 
+    @property
+    def modules(self) -> set[str]:
+        """The names by which it is likely to be imported."""
+        name = self.dependency.name
+        return {name} if is_npm(self.manifest) else {name, _NOT_IN_MODULE_NAME.sub("", name) or name}
+
 
 def additions(snapshot: Snapshot, files: Files, *, with_own_tests: bool = False) -> list[Addition]:
     """What to install before `files` are tested. Work cannot know what the hidden tests need, so that comes anyway.
@@ -61,7 +69,7 @@ def additions(snapshot: Snapshot, files: Files, *, with_own_tests: bool = False)
         return []
     of_reference = list(_changes(snapshot, task_files(snapshot, "solution_patch")))
     of_tests = list(_changes(snapshot, task_files(snapshot, "test_patch")))
-    of_tests += [each for each in of_reference if _is_runner(each) or _is_for_tests(snapshot, each.dependency)]
+    of_tests += [each for each in of_reference if _is_runner(each) or _is_for_tests(snapshot, each)]
     found = [replace(each, replaces=True, is_trusted=True) for each in of_tests]
     settled, in_reference = {each.package for each in of_tests}, {each.package for each in of_reference}
     for each in _changes(snapshot, files):
@@ -109,7 +117,7 @@ def _newly_imported(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
     manifests = (path for path in sorted(tree.tracked) if is_manifest(path) and not is_npm(path))
     is_set_up = task.setup_script or task.docker_image
     for each in _listed_in(snapshot, (path for path in manifests if _is_installed_from(snapshot, path))):
-        if each.dependency.name in names and (each.dependency.group or not is_set_up):
+        if names & each.modules and (each.dependency.group or not is_set_up):
             yield each
 
 
@@ -128,10 +136,10 @@ def _is_runner(addition: Addition) -> bool:
     return bool((_NPM_RUNNERS if is_npm(addition.manifest) else _PYTHON_RUNNERS).fullmatch(addition.dependency.name))
 
 
-def _is_for_tests(snapshot: Snapshot, dependency: Dependency) -> bool:
-    name = re.escape(dependency.name).replace(r"\-", "[-_.]")
-    imported = re.search(rf"\b(import|from|require)[ (]+['\"]?{name}(?![\w-])", snapshot.task.test_patch or "")
-    return bool(imported or _FOR_TESTS.search(dependency.group))
+def _is_for_tests(snapshot: Snapshot, addition: Addition) -> bool:
+    name = "|".join(map(re.escape, addition.modules)).replace(r"\-", "[-_.]")
+    imported = re.search(rf"\b(import|from|require)[ (]+['\"]?({name})(?![\w-])", snapshot.task.test_patch or "")
+    return bool(imported or _FOR_TESTS.search(addition.dependency.group))
 
 
 def _changes(snapshot: Snapshot, files: Files) -> Iterator[Addition]:
