@@ -157,6 +157,8 @@ def _what_to_remove(snapshot: Snapshot, leak: _Leak, in_container: bool) -> str:
         return leak.path
     if leak.mount:
         remedy = "Give the task a `date` before the fix, or have its setup_script install an older version."
+    elif "/npm/node_modules/" in leak.path:
+        remedy = "npm itself has that copy, so put an older npm first on your PATH, or choose a later task."
     else:
         remedy = "Use a docker_image without it." if in_container else "Uninstall it, or set `sandbox: docker`."
     found = f"the agent could read the fix of {leak.answer.path} in {leak.path}, which cannot be taken away"
