@@ -1,5 +1,8 @@
 """Running a candidate's tests, to see that the change fixes some of them every time."""
 
+from dataclasses import replace
+from math import ceil
+
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
 from harness_evaluator.sandbox import Sandbox
@@ -7,7 +10,7 @@ from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.suite import ResultSource, SuiteRun, run_suite
-from harness_evaluator.testing.validation import RepeatedRuns, repeat_runs
+from harness_evaluator.testing.validation import UNTOUCHED_RUNS, RepeatedRuns, repeat_runs
 
 STILL_FAILING = "its tests do not pass after the change"
 
@@ -36,9 +39,14 @@ async def run_reference(sandbox: Sandbox, snapshot: Snapshot) -> SuiteRun:
 
 async def verify(sandbox: Sandbox, snapshot: Snapshot, solved: SuiteRun) -> RepeatedRuns:
     """Run the tests as often as `tasks validate` does. Raises `Dropped`."""
-    untouched = await run_suite(sandbox, snapshot, {}, Limits(), solved.source)
-    list_tests(RepeatedRuns(snapshot, [solved], [untouched]))  # most commits are dropped here, before the further runs
-    return await repeat_runs(sandbox, snapshot, [solved], [untouched])
+    # The bug may be an endless loop, which is not worth the whole time limit.
+    seconds = min(snapshot.task.timeout_seconds, ceil(30 + 10 * solved.done.seconds))
+    hurried = replace(snapshot, task=snapshot.task.model_copy(update={"timeout_seconds": seconds}))
+    untouched = [await run_suite(sandbox, hurried, {}, Limits(), solved.source)]
+    list_tests(RepeatedRuns(snapshot, [solved], untouched))  # most commits are dropped here, before the further runs
+    while len(untouched) < UNTOUCHED_RUNS:
+        untouched.append(await run_suite(sandbox, hurried, {}, Limits(), solved.source))
+    return await repeat_runs(sandbox, snapshot, [solved], untouched)
 
 
 def list_tests(runs: RepeatedRuns) -> TaskSpec:
