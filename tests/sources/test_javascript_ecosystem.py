@@ -25,8 +25,8 @@ def best(root, files, test=TEST, folder=""):
     ("script", "command"),
     [
         ("npm run lint && vitest --typecheck --coverage", "npx vitest run"),
-        ("cross-env TZ=UTC nyc -r text mocha -R dot --bail -r ./env test/", "env TZ=UTC npx mocha -r ./env"),
-        ("mocha -u tdd -t 5 --recursive test/setup.js test", "npx mocha -u tdd -t 5 --recursive test/setup.js"),
+        ("cross-env TZ=UTC nyc -r text mocha -R dot --bail -r ./env test/", "env TZ=UTC npx mocha -r ./env --exit"),
+        ("mocha -u tdd -t 5 --recursive test/setup.js test", "npx mocha -u tdd -t 5 --recursive test/setup.js --exit"),
         ("run-s lint unit:*", "npx jest -c a.json"),
         ('pnpm run "/^unit:.*/"', "npx jest -c a.json"),
         ("npm run unit:a -- --ci > log", "npx jest -c a.json --ci"),
@@ -50,7 +50,9 @@ def test_a_script_with_no_runner_in_it_is_run_as_it_is(tmp_path, script):
 
 def test_tests_that_are_compiled_run_as_a_whole(tmp_path):
     files = {"package.json": manifest("mocha build/test/*.js", {"pretest": "tsc"})}
-    assert best(tmp_path, files, "test/a.ts").test_command == "sh -c 'npm run pretest && npx mocha build/test/*.js'"
+    assert (
+        best(tmp_path, files, "test/a.ts").test_command == "sh -c 'npm run pretest && npx mocha --exit build/test/*.js'"
+    )
 
 
 def test_a_package_with_no_tests_has_no_procedure(tmp_path):

@@ -200,7 +200,9 @@ def _launcher(plan: _Plan, program: str) -> Sequence[str]:
 
 
 def _switches(plan: _Plan, program: str) -> Iterator[str]:
-    """Turn off what the runner's own settings turn on."""
+    """Turn off what the runner's own settings turn on, and its wait for a server that a failed test left open."""
+    if program.endswith("mocha") and plan.tests and "--exit" not in plan.tests.start:
+        yield "--exit"
     settings = _runner_settings(plan.project, plan.workspace)
     if program == "jest" and re.search(r"collectCoverage\W+true", settings):
         yield "--coverage=false"
