@@ -35,7 +35,7 @@ _PROSE = re.compile(
     re.IGNORECASE,
 )
 _OF_A_LONG_LIVED_BRANCH = re.compile(
-    r"Merge (remote-tracking )?(branch )?['`]?(\w+/)?(stable|main|master|develop|release[\w./-]*|\d+\.[\d.x]+)['`]?( |$)"
+    r"Merge (remote-tracking )?(branch )?['`]?(\w+/)?(stable|main|master|develop|release\S*?|\d+\.[\d.x]+)['`]?( |$)"
 )
 _MAY_HOLD_TESTS = re.compile(r"\.rs$")
 
