@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from harness_evaluator.config.task import RunnerName
+from harness_evaluator.tasks.manifests import text_of, upwards
 from harness_evaluator.tasks.trees import Tree
 
 
@@ -36,8 +37,7 @@ class Project:
 
     def text(self, name: str) -> str:
         """Empty if the package has no such file."""
-        file = self.tree.read(self.path(name))
-        return file.content.decode("utf-8-sig", errors="replace") if file else ""
+        return text_of(self.tree, self.folder, name)
 
     @property
     def own_tests(self) -> list[str]:
@@ -70,7 +70,7 @@ class Ecosystem(ABC):
 
     def folder_of(self, tree: Tree, path: str) -> str | None:
         """The folder of the package that a file belongs to. None if there is none."""
-        for folder in folders_above(path):
+        for folder in upwards(posixpath.dirname(path)):
             if self.is_package(tree, folder):
                 return folder
         return None if self.needs_manifest else ""
@@ -85,12 +85,6 @@ class Ecosystem(ABC):
     def missing_tool(self, project: Project) -> str | None:
         """What to install, as a sentence, if this machine lacks a program that no task can bring with it."""
         return None
-
-
-def folders_above(path: str) -> Iterator[str]:
-    """The nearest first, and last the root, which is empty."""
-    while path:
-        yield (path := posixpath.dirname(path))
 
 
 def as_arguments(paths: Iterable[str]) -> str:

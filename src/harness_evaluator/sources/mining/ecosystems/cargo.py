@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from harness_evaluator.sandbox.tools import on_path
-from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, folders_above
+from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project
 from harness_evaluator.sources.mining.ecosystems.programs import is_older
-from harness_evaluator.tasks.manifests import table, toml_of
+from harness_evaluator.tasks.manifests import table, toml_of, upwards
 
 _NOT_FOR_STABLE_TESTS = re.compile(r"^default$|nightly|unstable|bench|fuzz|no[-_]?std|rustc|docs?([-_]|rs|$)")
 _FEATURE_IN_CODE = re.compile(r'\bfeature\s*=\s*"([^"\n]+)"')
@@ -46,7 +46,7 @@ class CargoEcosystem(Ecosystem):
 
 
 def _with_those_above(project: Project) -> list[Project]:
-    return [replace(project, folder=folder) for folder in folders_above(project.path("Cargo.toml"))]
+    return [replace(project, folder=folder) for folder in upwards(project.folder)]
 
 
 def _workspace(project: Project) -> Project:

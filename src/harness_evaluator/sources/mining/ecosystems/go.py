@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from harness_evaluator.sandbox.tools import on_path
-from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project, folders_above
+from harness_evaluator.sources.mining.ecosystems.base import Ecosystem, Procedure, Project
 from harness_evaluator.sources.mining.ecosystems.programs import as_version, is_older
+from harness_evaluator.tasks.manifests import upwards
 from harness_evaluator.tasks.trees import Tree
 
 _NOT_A_PACKAGE = re.compile(r"(^|/)(testdata|vendor)/.*")
@@ -59,7 +60,7 @@ class GoEcosystem(Ecosystem):
 
 
 def _workspace(project: Project) -> Project | None:
-    folders = (replace(project, folder=folder) for folder in folders_above(project.path("go.mod")))
+    folders = (replace(project, folder=folder) for folder in upwards(project.folder))
     return next((folder for folder in folders if folder.has("go.work")), None)
 
 

@@ -6,8 +6,9 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
-from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project, folders_above
+from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project
 from harness_evaluator.sources.mining.ecosystems.jvm import JvmEcosystem, classes_of
+from harness_evaluator.tasks.manifests import upwards
 from harness_evaluator.tasks.trees import Tree
 
 _SETTINGS = ("settings.gradle", "settings.gradle.kts")
@@ -25,7 +26,8 @@ class GradleEcosystem(JvmEcosystem):
     )
 
     def folder_of(self, tree: Tree, path: str) -> str | None:
-        roots = (f for f in folders_above(path) if any(posixpath.join(f, name) in tree.tracked for name in _SETTINGS))
+        folders = upwards(posixpath.dirname(path))
+        roots = (f for f in folders if any(posixpath.join(f, name) in tree.tracked for name in _SETTINGS))
         return next(roots, super().folder_of(tree, path))
 
     def procedures(self, project: Project) -> Iterator[Procedure]:

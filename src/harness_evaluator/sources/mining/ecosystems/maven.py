@@ -5,8 +5,9 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project, folders_above
+from harness_evaluator.sources.mining.ecosystems.base import Procedure, Project
 from harness_evaluator.sources.mining.ecosystems.jvm import JvmEcosystem, classes_of
+from harness_evaluator.tasks.manifests import upwards
 from harness_evaluator.tasks.trees import Tree
 
 _MODULE = re.compile(r"<(?:module|subproject)>([^<]+)<")
@@ -30,7 +31,7 @@ class MavenEcosystem(JvmEcosystem):
 
     def folder_of(self, tree: Tree, path: str) -> str | None:
         root = super().folder_of(tree, path)
-        for folder in folders_above(root or ""):
+        for folder in upwards(root):
             root = folder if root in _modules(tree, folder) else root
         return root
 
