@@ -302,6 +302,8 @@ def test_a_message_loses_its_bookkeeping_and_its_account_of_the_fix(messages, as
         ("return min(math.ceil(c / 10), 4096)", ["dictates_fix"]),
         ("Let the fee be min(math.ceil(c/10), 4096)", ["dictates_fix"]),
         ("change floor to ceil in fee", ["dictates_fix"]),
+        ("Just use a ceiling for fees", ["dictates_fix"]),
+        ("Add some tests for the fees", ["says_too_little"]),
         ("Fix bug #12", ["says_too_little"]),
         ("chore: tidy the money module", ["says_too_little"]),
     ],

@@ -28,7 +28,8 @@ _ABOUT_THE_WORK = re.compile(
 _SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
 _TO_THE_REVIEWER = re.compile(r"\bI\b(?!/)|^```diff|^<details|^Bumps |^Follow-up |^Depends on |\b[Nn]ew tests?\b")
 _HOUSEKEEPING = re.compile(
-    r"(chore|style|ci|docs?|build|tests?|lint|refactor|revert|bump|(prepare )?release)\b", re.IGNORECASE
+    r"(chore|style|ci|docs?|build|tests?|lint|refactor|revert|bump|(prepare )?release|add (\w+ ){0,2}tests?)\b",
+    re.IGNORECASE,
 )
 _CHORE = re.compile(
     r"\b(lint\w*|typos?|comments?|format\w*|docs?|readme|review|tests?|ci|wip|refactor\w*|clean ?up|chore|style|revert"
@@ -36,7 +37,7 @@ _CHORE = re.compile(
     re.IGNORECASE,
 )
 _MEANS = re.compile(
-    r"(^|[:*-] )(use|switch(ed)? to|call|wrap|replace[ds]?|move[ds]?|refactor|rewrite)\b"
+    r"(^|[:*-] )(just |simply )?(use|switch(ed)? to|call|wrap|replace[ds]?|move[ds]?|refactor|rewrite)\b"
     r"|\b(by|via) (\w+ly )?(us|add|call|check|wrapp|replac|pass|mov|switch|sett|remov|convert|stor|track|mak)ing\b"
     r"|\b(the fix|fix is|to fix this|this (pr|commit|change|patch) (adds|uses|replaces|moves|changes))\b",
     re.IGNORECASE | re.MULTILINE,
