@@ -12,7 +12,7 @@ demo: install
 
 test: lint
 	@scripts/system-packages test
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.developed
 	$(BIN)/ruff check .

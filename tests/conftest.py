@@ -17,3 +17,18 @@ for name in [name for name in os.environ if PROVIDER_VARIABLE.search(name)]:
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+LONGEST_FILES = (
+    "test_maven.py",
+    "test_gradle.py",
+    "test_jest.py",
+    "test_survival.py",
+    "test_mine.py",
+    "test_library.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that neither worker ends up alone with one."""
+    items.sort(key=lambda item: (*LONGEST_FILES, item.path.name).index(item.path.name))

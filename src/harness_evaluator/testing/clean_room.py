@@ -36,7 +36,8 @@ def own_source(snapshot: Snapshot, work: Files) -> Files:
 
 def beside_the_fix(snapshot: Snapshot, work: Files) -> set[str]:
     """The changes that may have loosened the tests. The work must do as well without them."""
-    if work.keys() <= {*task_files(snapshot, "solution_patch"), *snapshot.task.expected_files}:
+    reference = task_files(snapshot, "solution_patch")
+    if not reference or work.keys() <= {*reference, *snapshot.task.expected_files}:
         return set()
     task = TaskFiles(snapshot)
     return task.beside_the_fix(_source(task, work))

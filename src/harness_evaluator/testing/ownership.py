@@ -71,10 +71,10 @@ class TaskFiles:
     def beside_the_fix(self, work: Files) -> set[str]:
         """The changed modules that only the tests import, and that lead to none of the files that need fixing.
 
-        One may be a helper of the tests, or something else that they test. No fix can be in it.
+        One may be a helper of the tests, or something else that they test. The reference shows that no fix needs it.
         """
         fix = {*self.reference, *self.snapshot.task.expected_files}
-        modules = [path for path in work.keys() & self.tree.tracked - fix if fix and _MODULE.search(path)]
+        modules = [path for path in work.keys() & self.tree.tracked - fix if work[path] and _MODULE.search(path)]
         names = {path: self._names_of(path) for path in modules[:_MOST_NAMES]}
         in_tests, in_source = self._who_names(names, work)
         only_for_tests = (path for path in names if in_source.isdisjoint(names[path]) and in_tests & {*names[path]})
