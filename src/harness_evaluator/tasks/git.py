@@ -167,10 +167,6 @@ def list_entries(repository: Path, tree: str) -> dict[str, Blob]:
     return {path: Blob(*facts.encode().split()[::2]) for facts, path in listed}
 
 
-def list_blobs(repository: Path, tree: str) -> dict[str, Blob]:
-    return {path: blob for path, blob in list_entries(repository, tree).items() if blob.mode != SUBMODULE}
-
-
 def read_blobs(repository: Path, blobs: Sequence[Blob]) -> list[File]:
     output = users_git(repository, "cat-file", "--batch", stdin=b"".join(blob.id + b"\n" for blob in blobs))
     return unbatch(output, (blob.mode for blob in blobs))

@@ -124,8 +124,9 @@ def behaviour_of(
         return bool(is_the_point), not choices.leave_title_enough(test)
 
     behaviour, to_show = Behaviour(), min(ceil(len(wanted) / 2), MOST_BY_CHOICE)
-    for test in sorted(wanted, key=importance, reverse=True):
-        is_the_point, needs_showing = importance(test)
+    ranks = {test: importance(test) for test in wanted}
+    for test in sorted(wanted, key=ranks.__getitem__, reverse=True):
+        is_the_point, needs_showing = ranks[test]
         is_due = to_show > 0 or needs_showing
         if is_due and (is_the_point or not behaviour.shown) and behaviour.show(test.lines):
             behaviour.has_unseen_data |= test.has_unseen_data

@@ -122,7 +122,7 @@ class Miner:
         except Dropped as dropped:
             return replace(finding, reason=dropped.reason, detail=dropped.detail)
         except SetupError as error:
-            return replace(finding, reason=SETUP_FAILED, detail=str(error).partition(": ")[2])
+            return replace(finding, reason=SETUP_FAILED, detail=Dropped.because_of(error, SETUP_FAILED).detail)
         return replace(finding, task_id=task.id, subject=task.name, flags=tuple(flag.value for flag in task.flags))
 
     @property

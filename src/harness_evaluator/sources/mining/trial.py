@@ -19,11 +19,7 @@ from harness_evaluator.sources.mining.examples import behaviour_of
 from harness_evaluator.sources.mining.history import Commit, GitHistory, is_code
 from harness_evaluator.sources.mining.message import FixDetails, request
 from harness_evaluator.sources.mining.needs import needs_of
-from harness_evaluator.sources.mining.procedures import (
-    MiningOptions,
-    PackageFolder,
-    procedures,
-)
+from harness_evaluator.sources.mining.procedures import MiningOptions, PackageFolder, procedures
 from harness_evaluator.sources.mining.prompt import flags, prompt
 from harness_evaluator.sources.mining.split import split
 from harness_evaluator.sources.mining.tickets import TicketWriter
@@ -122,7 +118,7 @@ class TaskMaker:
                 solved = await run_reference(self.sandbox, snapshot)
             except SetupError as error:
                 broken_scripts.add(script)
-                failures.append(Dropped(SETUP_FAILED, str(error).partition(": ")[2]))
+                failures.append(Dropped.because_of(error, SETUP_FAILED))
             except NoTestPassed as dropped:
                 experience.has_worked |= dropped.some_ran
                 failures.append(dropped)
@@ -153,7 +149,7 @@ class TaskMaker:
         try:
             clean = await without_answer(self.sandbox, snapshot)
         except SetupError as error:
-            raise Dropped(_LEAKS, str(error).partition(": ")[2]) from None
+            raise Dropped.because_of(error, _LEAKS) from None
         if clean != snapshot and not (verdict := score(expected, await run_reference(self.sandbox, clean), "")).passed:
             raise Dropped(_LEAKS, f"Its tests need that copy. {verdict.message}")
 
@@ -189,7 +185,8 @@ def _without_tests(task: TaskSpec, unstated: Sequence[str]) -> TaskSpec:
     """Those tests no longer count. Where tests have no names, none can be left out."""
     if not unstated or task.fail_to_pass is None:
         return _flagged(task) if unstated else task
-    kept = tuple(name for name in task.fail_to_pass if name not in set(unstated))
+    unwanted = set(unstated)
+    kept = tuple(name for name in task.fail_to_pass if name not in unwanted)
     if not kept:
         raise Dropped(_UNSTATED, some(unstated))
     metadata = task.metadata | {"left_out": [*task.metadata.get("left_out", ()), *unstated]}

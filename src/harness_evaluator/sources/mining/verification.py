@@ -5,6 +5,7 @@ from math import ceil
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, TaskSpec
+from harness_evaluator.errors import SetupError
 from harness_evaluator.sandbox import Sandbox
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -18,6 +19,11 @@ STILL_FAILING = "its tests do not pass after the change"
 class Dropped(Exception):
     def __init__(self, reason: str, detail: str = "") -> None:
         self.reason, self.detail = reason, detail
+
+    @classmethod
+    def because_of(cls, error: SetupError, reason: str) -> "Dropped":
+        """Its message starts with the task's id, which a dropped commit does not have."""
+        return cls(reason, str(error).partition(": ")[2])
 
 
 class NoTestPassed(Dropped):
