@@ -9,7 +9,7 @@ import pytest
 from harness_evaluator.config import Limits, RunConfig
 from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.orchestrator import make_plan
-from harness_evaluator.orchestrator.resume import forecast
+from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.stats.runs import changed_tasks
 from harness_evaluator.store import Store
 from tests.support import cli, require_program

@@ -10,7 +10,7 @@ from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator import make_plan, plan
 from harness_evaluator.orchestrator.execution import holding
-from harness_evaluator.orchestrator.resume import forecast
+from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.scripted import Say
 from harness_evaluator.store import Store
 from tests.agents import ASK, model_at

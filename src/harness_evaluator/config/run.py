@@ -1,8 +1,9 @@
 """The run file, the limits of a cell, and which of a run's values are secrets."""
 
+import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -16,6 +17,7 @@ from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS, PhaseSpec, Task
 from harness_evaluator.masking import SHORTEST_SECRET
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
+DEFAULT_MARGIN = 0.1
 DEFAULT_JUDGE = ModelSpec(name="claude-sonnet-5", provider=Provider.ANTHROPIC)
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN(?!S)|SECRET|PASS|AUTH(?!OR(_|$))|CREDENTIAL|COOKIE|HEADER|DSN|WEBHOOK|(^|_)(PAT|PWD)$", re.IGNORECASE
@@ -85,6 +87,11 @@ class ExecutorKind(Choice):
     RAY = "ray"
 
 
+class StopRule(Choice):
+    NEVER = "never"
+    WHEN_SETTLED = "when_settled"
+
+
 class Thinking(Choice):
     DISABLED = "disabled"
     ADAPTIVE = "adaptive"
@@ -110,6 +117,17 @@ class TaskSample(Spec):
     seed: int = 0
 
 
+def check_margin(margin: float) -> float:
+    if not 0 <= margin < 1:
+        raise ValueError(f"expected a share from 0 to below 1, found {margin:g}. For 10 points, write 0.1.")
+    return margin
+
+
+def in_seeded_order(task_ids: Iterable[str], seed: int) -> list[str]:
+    """Ranked by a hash, so tasks keep their order when others join them. It is unrelated to a sample's draw."""
+    return sorted(task_ids, key=lambda task_id: hashlib.sha256(f"order:{seed}:{task_id}".encode()).digest())
+
+
 class RunConfig(WithIgnoredKeys):
     """A matrix of harnesses, models, tasks and repeats, and how to run it."""
 
@@ -125,6 +143,11 @@ class RunConfig(WithIgnoredKeys):
     sample: TaskSample | None = None
     task_library_path: UserPath | None = None
     repeats: Count = 5
+    stop: StopRule = StopRule.NEVER
+    margin: Annotated[Amount, AfterValidator(check_margin)] = DEFAULT_MARGIN
+    """The pass rate that a team would give up for a cheaper arm."""
+    seed: int = 0
+    """Of the order of tasks under `stop: when_settled`, and so of a pilot's tasks."""
     budget_usd: Amount | None = None
     cell_budget_usd: Amount | None = None
     agent_timeout_seconds: Count | None = None

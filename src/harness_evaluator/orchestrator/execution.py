@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import filelock
@@ -15,6 +16,7 @@ from harness_evaluator.errors import InputError, SetupError, StoreError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.observer import Observer, Summary
 from harness_evaluator.orchestrator.pacing import RationedBudget
+from harness_evaluator.orchestrator.pilot import pilot_cells
 from harness_evaluator.orchestrator.plan import Plan, error_context
 from harness_evaluator.orchestrator.resume import (
     fingerprints_of,
@@ -64,9 +66,12 @@ def writing(config: RunConfig) -> Iterator[tuple[Journal, str]]:
                 journal.release()
 
 
-async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[str] = ()) -> Summary:
+async def execute(
+    plan: Plan, observer: Observer | None = None, redo: Sequence[str] = (), *, pilot: bool = False
+) -> Summary:
     """Run the cells that have no result yet, and those that match `redo`, such as `["stop_reason=time_limit"]`.
 
+    A `pilot` runs only a few tasks, and its summary counts only their cells.
     Cancel it to stop: all that is done stays, and the rest resumes.
     """
     config, observer = plan.config, observer or Observer()
@@ -87,6 +92,8 @@ async def execute(plan: Plan, observer: Observer | None = None, redo: Sequence[s
                 plan = pin(plan, await _todays_releases(plan, executor))
                 refuse_changes(plan, history, before, fingerprints := fingerprints_of(plan))
                 journal.plan(plan.config, plan.cells, plan.skipped, fingerprints)
+                journal.name_tasks({task.id: task.name for task in plan.tasks.values()})
+                plan = replace(plan, cells=pilot_cells(plan)) if pilot else plan
                 if redone:
                     journal.redo(redone)
                     history.finished -= {row.cell_id for row in redone}

@@ -21,7 +21,7 @@ from harness_evaluator.config import (
     RunConfig,
     TaskSpec,
 )
-from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, own_image
+from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, StopRule, in_seeded_order, own_image
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.open_ended import check_judge
 from harness_evaluator.evaluator.track import Track
@@ -53,6 +53,11 @@ def build_matrix(config: RunConfig, tasks: Sequence[TaskSpec]) -> list[Cell]:
             first = (repeat + index) % len(harnesses)
             for harness in (*harnesses[first:], *harnesses[:first]):
                 cells.append(Cell(config.name, harness, model, task.id, task.track, repeat, reviewer))
+    if config.stop is StopRule.WHEN_SETTLED:  # A look needs a random sample of tasks, each with all its repeats.
+        places = {
+            task_id: place for place, task_id in enumerate(in_seeded_order((task.id for task in tasks), config.seed))
+        }
+        cells.sort(key=lambda cell: places[cell.task_id])
     ids = Counter(cell.id.lower() for cell in cells if cell.repeat == 0)
     if doubled := [name for name, count in ids.items() if count > 1]:
         raise InputError(f"harnesses: two cells would have the id {doubled[0]}. Rename a harness or a task.")

@@ -1,19 +1,18 @@
-"""What a stored run already holds, which settings a resume keeps, what it would do, and whether it may."""
+"""What a stored run already holds, which settings a resume keeps, and whether it may go on."""
 
 import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters import get_adapter_class
 from harness_evaluator.adapters.base import find_files
-from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, Provider, RunConfig, TaskSpec
+from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, RunConfig, TaskSpec
 from harness_evaluator.config.base import Spec, fold
 from harness_evaluator.config.run import Defaults, LoopSettings, own_image, secrets_of
 from harness_evaluator.errors import InputError, nearest
@@ -35,7 +34,10 @@ from harness_evaluator.wording import dollars, some
 MAX_CHANGES_SHOWN = 10
 S = TypeVar("S", bound=Spec)
 # What chooses the tasks, caps the run or suits this machine is not here: to drop such a key is to extend the run.
-_OF_THE_RUN = ("repeats", "network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds")
+_OF_THE_RUN = (
+    *("repeats", "margin", "seed"),
+    *("network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds"),
+)
 _OF_THE_LOOP = [key for key in LoopSettings.model_fields if key != "runs_dir"]
 _OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
 FIELDS = (
@@ -86,7 +88,7 @@ def read_history(store: Store, run: str) -> StoredProgress:
 
 def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     config = plan.config
-    conditions = config.model_dump(mode="json", include={"network", "instructions", "cell_budget_usd"})
+    conditions = config.model_dump(mode="json", include={"network", "instructions", "cell_budget_usd", "seed"})
     conditions["limits"] = config.limits.over(config.defaults.limits).model_dump(exclude_none=True)
     found = [Fingerprint("run", "", conditions | {"docker_image": own_image(config.docker_image)})]
     found.append(Fingerprint("defaults", "", config.defaults.model_dump(exclude_none=True)))
@@ -290,47 +292,3 @@ def _text(row: Row, field: str) -> str:
     """As `results --json` prints it, in lower case."""
     value = getattr(row, field)
     return "null" if value is None else str(value).lower()
-
-
-@dataclass(frozen=True, slots=True)
-class Forecast:
-    finished: int = 0
-    """Cells of the plan that already have a result."""
-    cost_usd: float | None = None
-    """For the `estimated` cells among the rest: those whose harness and model have earlier results."""
-    estimated: int = 0
-    kept: tuple[str, ...] = ()
-    """A sentence for each stored setting that the run would keep."""
-
-
-def forecast(plan: Plan, redo: Sequence[str] = ()) -> tuple[Plan, Forecast]:
-    """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
-    config = plan.config
-    if not config.results_db.exists():
-        results_to_redo(plan, [], redo)
-        return plan, Forecast()
-    with Store.read(config.results_db) as store:
-        history, journal = read_history(store, config.name), Journal(store, config.name)
-        plan, kept = keep_stored_settings(plan, store, history)
-        refuse_changes(plan, history, journal.fingerprints(), fingerprints_of(plan))
-        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
-        todo = [cell for cell in plan.cells if cell.id not in finished]
-        costs = _estimate(plan, todo, store)
-    return plan, Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs), tuple(kept))
-
-
-def _estimate(plan: Plan, cells: Sequence[Cell], store: Store) -> list[float]:
-    """The mean cost of like cells in any stored run: on the same task, or else on the same track."""
-    scripted = {model.name: model.provider is Provider.SCRIPTED for model in plan.config.models}
-    seen: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for run in store.runs():
-        for row in Journal(store, run.name).tried():
-            if row.success is not None and row.total_cost is not None and row.scripted == scripted.get(row.model):
-                for scope in ((row.track, row.task_id), (row.track, None)):
-                    seen[row.harness, row.model, row.reviewer, scope].append(row.total_cost + (row.judge_cost or 0))
-    means = {key: fmean(costs) for key, costs in seen.items()}
-    costs = []
-    for cell in cells:
-        keys = [(cell.harness, cell.model, cell.reviewer, (cell.track, task)) for task in (cell.task_id, None)]
-        costs += [means[key] for key in keys if key in means][:1]
-    return costs

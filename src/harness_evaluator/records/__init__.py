@@ -1,4 +1,4 @@
-"""What a run leaves behind, as plain values: cells, attempts, verdicts, rows and calls."""
+"""What a run leaves behind, as plain values: arms, cells, attempts, verdicts, rows and calls."""
 
 from harness_evaluator.records.calls import (
     Call as Call,
@@ -10,6 +10,7 @@ from harness_evaluator.records.calls import (
 from harness_evaluator.records.cells import (
     JUDGE_PHASE as JUDGE_PHASE,
     WORK_PHASE as WORK_PHASE,
+    Arm as Arm,
     Attempt as Attempt,
     Cell as Cell,
     Conditions as Conditions,

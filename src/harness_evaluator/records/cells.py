@@ -55,11 +55,25 @@ class Status(StrEnum):
     """Was killed: it has no result, and is tried again on resume."""
     SKIPPED = "skipped"
     """Cannot run as configured, as when the harness speaks no API of the model's endpoint."""
+    NOT_NEEDED = "not_needed"
+    """Was not run, as its arm had been beaten or the decision settled."""
+
+
+@dataclass(frozen=True, slots=True)
+class Arm:
+    """One thing that a team could adopt: a harness entry with a model entry, and a reviewer if there is one."""
+
+    harness: str
+    model: str
+    reviewer: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.harness} with {self.model}" + (f" reviewed by {self.reviewer}" if self.reviewer else "")
 
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """One harness, model, task and repeat of a run."""
+    """One arm, task and repeat of a run."""
 
     run_name: str
     harness: str
@@ -68,6 +82,10 @@ class Cell:
     track: TaskTrack
     repeat: int
     reviewer: str | None = None
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(self.harness, self.model, self.reviewer)
 
     @property
     def id(self) -> str:
@@ -282,6 +300,10 @@ class Row:
     """A call of the final attempt got an error, or broke off."""
     redone: int = 0
     """How often `run --redo` has set a result aside."""
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(self.harness, self.model, self.reviewer)
 
     @property
     def total_tokens(self) -> int | None:

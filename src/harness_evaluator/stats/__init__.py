@@ -1,7 +1,7 @@
 """What a run's results support: leaderboards, paired comparisons, the mixed model and token anatomy."""
 
 from harness_evaluator.stats.analysis import Analysis, analyze_results
-from harness_evaluator.stats.paired import detectable_gap
+from harness_evaluator.stats.power import detectable_gap
 from harness_evaluator.stats.ranking import Board, boards, compare, leaderboard
 from harness_evaluator.stats.records import Comparison, Entry, Estimate, Ratio
 from harness_evaluator.stats.runs import RunComparison, compare_runs

@@ -1,4 +1,4 @@
-"""Paired tests on shared tasks, what could make them unfair, and what a matrix can detect."""
+"""Paired tests on shared tasks, and what could make them unfair."""
 
 import math
 from collections import defaultdict
@@ -20,8 +20,6 @@ SUBSCRIPTION = "Costs are at list price. The subscription that these cells ran u
 POWER = 0.8
 SMALLEST_GAP = 0.05
 """Five points of pass rate, or about 5% of cost or time. A smaller gap is not worth the tasks that it takes to show."""
-REPEAT_VARIANCE, INTERACTION_VARIANCE = 0.15, 0.02
-"""Variances assumed before a run: between repeats, and of the interaction of harness and task."""
 
 
 def unfairness(samples: Mapping[str, Sample]) -> list[str]:
@@ -195,7 +193,7 @@ def _holm(gaps: list[Gap]) -> list[CorrectedTest]:
     return tests
 
 
-def _detectable(variance: float, tasks: int, level: float) -> float:
+def smallest_detectable(variance: float, tasks: int, level: float) -> float:
     return (t_quantile(1 - level / 2, tasks - 1) + t_quantile(POWER, tasks - 1)) * math.sqrt(variance / tasks)
 
 
@@ -204,15 +202,6 @@ def _tasks_needed(gap: Gap, level: float) -> int | None:
     target = max(abs(gap.mean), SMALLEST_GAP)
     # The normal approximation asks for a few tasks too few, so the search can start from it.
     tasks = max(gap.tasks, int(gap.variance * (sum(map(NormalDist().inv_cdf, (1 - level / 2, POWER))) / target) ** 2))
-    while _detectable(gap.variance, tasks, level) > target:
+    while smallest_detectable(gap.variance, tasks, level) > target:
         tasks += max(1, 10 ** (len(str(tasks)) - 1) // 10)
     return int(float(f"{tasks:.2g}")) if tasks > gap.tasks else None
-
-
-def detectable_gap(tasks: int, repeats: int, harnesses: int) -> float | None:
-    """The smallest gap in pass rate (0 to 1) that a matrix would find four times in five; None if it can find none."""
-    if tasks < 2 or harnesses < 2 or repeats < 1:
-        return None
-    variance = max(2 * (REPEAT_VARIANCE / repeats + INTERACTION_VARIANCE), 1 / repeats / (tasks - 1))
-    gap = _detectable(variance, tasks, ALPHA / math.comb(harnesses, 2))
-    return gap if gap <= 1 else None

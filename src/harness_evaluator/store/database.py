@@ -141,6 +141,10 @@ class Store:
         found = self.connection.execute("SELECT DISTINCT harness FROM cells WHERE run_name = ? ORDER BY harness", [run])
         return tuple(name for (name,) in found)
 
+    def task_titles(self, run: str) -> dict[str, str]:
+        """By task id. A run from before format 3 has none until it is resumed."""
+        return dict(self.connection.execute("SELECT task_id, title FROM task_titles WHERE run_name = ?", [run]))
+
     def rows(self, run: str, query: RowQuery = EVERY_ROW) -> list[Row]:
         return [read_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
 

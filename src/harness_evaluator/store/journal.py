@@ -130,6 +130,11 @@ class Journal:
         with self._db:
             self._db.executemany("INSERT OR REPLACE INTO meanings VALUES (?, ?, ?, ?)", rows)
 
+    def name_tasks(self, titles: Mapping[str, str]) -> None:
+        with self._db:
+            rows = ((self.run, *each) for each in titles.items())
+            self._db.executemany("INSERT OR REPLACE INTO task_titles VALUES (?, ?, ?)", rows)
+
     def begin(self, cell: Cell) -> int:
         """Mark the cell as running, and give the number of its new attempt."""
         sql = (

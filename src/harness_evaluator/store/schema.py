@@ -28,7 +28,13 @@ CREATE INDEX cells_redone_or_holding ON cells (run_name, redone, held_usd) WHERE
 INSERT INTO meanings SELECT name, 'defaults', '', '{"agent_timeout_seconds": 600}' FROM runs
 """
 
-MIGRATIONS: tuple[str, ...] = (_TO_FORMAT_2,)
+_TO_FORMAT_3 = """
+CREATE TABLE task_titles (
+    run_name TEXT NOT NULL, task_id TEXT NOT NULL, title TEXT NOT NULL, PRIMARY KEY (run_name, task_id)
+)
+"""
+
+MIGRATIONS: tuple[str, ...] = (_TO_FORMAT_2, _TO_FORMAT_3)
 """`MIGRATIONS[n]` is the SQL that takes format n + 1 to format n + 2. A released entry never changes."""
 
 FORMAT_VERSION = len(MIGRATIONS) + 1

@@ -138,7 +138,7 @@ def _covered(stretches: list[tuple[float, float]]) -> float:
 
 @dataclass(slots=True)
 class CellCounts:
-    """Every cell is in exactly one of the six counts."""
+    """Every cell is in exactly one of the seven counts."""
 
     passed: int = 0
     failed: int = 0
@@ -146,6 +146,7 @@ class CellCounts:
     running: int = 0
     pending: int = 0
     skipped: int = 0
+    not_needed: int = 0
     avg_success: float | None = None
     """Over the results."""
     total_cost: float | None = None
@@ -170,7 +171,7 @@ class CellCounts:
 
     @property
     def total_cells(self) -> int:
-        return self.results + self.killed + self.unfinished + self.skipped
+        return self.results + self.killed + self.unfinished + self.skipped + self.not_needed
 
 
 def tally(store: Store, run: str) -> CellCounts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from harness_evaluator.cli import output
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import Plan
-from harness_evaluator.orchestrator.resume import Forecast, forecast
+from harness_evaluator.orchestrator.forecast import Forecast, forecast
 from harness_evaluator.stats import detectable_gap
 from harness_evaluator.wording import count, dollars, points
 

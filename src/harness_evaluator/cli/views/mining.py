@@ -11,7 +11,7 @@ from harness_evaluator.diffs import written_paths
 from harness_evaluator.sources.mining.history import is_code
 from harness_evaluator.sources.mining.miner import JOURNAL, MinedCommit
 from harness_evaluator.sources.mining.trial import CANNOT_BE_TRIED
-from harness_evaluator.stats.paired import detectable_gap
+from harness_evaluator.stats.power import detectable_gap
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.wording import count, points
 

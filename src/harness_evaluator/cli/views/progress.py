@@ -117,12 +117,14 @@ class _Log(logging.Handler):
         output.warn(self.format(record), record.levelname.lower(), "dim")
 
 
-def follow(plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = ()) -> Summary:
+def follow(
+    plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = (), *, pilot: bool = False
+) -> Summary:
     """Execute the plan. `again` is the command that resumes it."""
     for reason, cells in Counter(plan.skipped.values()).items():
         observer.note(f"Skipping {count(cells, 'cell')}: {reason}.")
     try:
-        return until_stopped(execute(plan, observer, redo), observer.note)
+        return until_stopped(execute(plan, observer, redo, pilot=pilot), observer.note)
     except KeyboardInterrupt:
         output.warn(f"Results so far are saved. To resume:  {again}", "interrupted")
         raise typer.Exit(130) from None

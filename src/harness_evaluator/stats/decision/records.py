@@ -1,0 +1,75 @@
+"""A decision, and the figures behind its sentences. None always means unknown."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from harness_evaluator.records import Arm
+from harness_evaluator.stats.records import Estimate
+
+
+class CostBasis(StrEnum):
+    METERED = "metered"
+    SUBSCRIPTION = "subscription"
+    """At list price, which is not what the subscription bills."""
+    PARTIAL = "partial"
+    """A few results lack some of their cost, so the true figure may be higher."""
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class AgainstChoice:
+    """Another arm against the choice, on the tasks that both have results for."""
+
+    tasks: int
+    lead: float
+    """Its pass rate less the choice's."""
+    lead_at_most: float
+    cost_usd: float | None
+    choice_cost_usd: float | None
+    break_even_usd: float | None
+    """Where it is dearer and passed more often: what a solved task must be worth to pay for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    """One arm in a decision. Its pass rate and its cost for a task are over the tasks that it has results for."""
+
+    arm: Arm
+    tasks: int
+    pass_rate: Estimate | None
+    cost: Estimate | None
+    cost_basis: CostBasis
+    on_frontier: bool
+    """It passed something, and no other arm passed as often for less, or more often for as much."""
+    beaten_after: int | None
+    """The number of tasks after which it was out. None for a contender."""
+    against_choice: AgainstChoice | None
+    """None for the choice, and for an arm that shares no task with it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """Which arm to use on one track."""
+
+    track: str
+    choice: Arm | None
+    """None only while no arm has a result."""
+    settled: bool
+    contenders: tuple[Arm, ...]
+    """The arms that are not beaten, with the choice first."""
+    margin: float
+    tasks: int
+    planned_tasks: int | None
+    shortfall: float | None
+    """The most by which the choice may pass less often than the best arm."""
+    more_tasks: int | None
+    """Where it is not settled: about how many more tasks would settle it, and `more_cost_usd` their cost."""
+    more_cost_usd: float | None
+    arms: tuple[Standing, ...]
+    """The choice, the other contenders, and then the beaten."""
+    scripted: bool
+    headline: str
+    """Such as "Use codex with gpt-5.5." """
+    reasons: tuple[str, ...]
+    """The sentences that follow the headline. The last says whether it is settled."""
+    caveats: tuple[str, ...]
