@@ -28,7 +28,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Compare harnesses in pairs, or one run with another."""
-    from harness_evaluator.cli.views.results import print_change, print_comparisons
+    from harness_evaluator.cli.views.change import print_change
+    from harness_evaluator.cli.views.results import print_comparisons
     from harness_evaluator.stats import boards
     from harness_evaluator.stats.runs import changed_tasks, compare_runs
 

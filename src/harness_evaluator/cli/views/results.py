@@ -1,14 +1,13 @@
 """A run's results on a terminal: cells, leaderboards, comparisons, anatomy and the mixed model."""
 
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 
 from harness_evaluator.cli.output import print_json, print_sentences, print_table, say
 from harness_evaluator.cli.views.tables import print_flat, print_stacked
 from harness_evaluator.records import Row
 from harness_evaluator.reporting import layouts
 from harness_evaluator.reporting.suspects import SUSPICION, SuspectTask
-from harness_evaluator.stats import Analysis, Board, Comparison, RunComparison, boards
+from harness_evaluator.stats import Analysis, Board, Comparison, boards
 from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.anatomy import ESTIMATE
 from harness_evaluator.stats.harness_anatomy import HarnessAnatomy, by_board
@@ -69,15 +68,6 @@ def print_comparisons(ranked: Sequence[Board], as_json: bool) -> None:
     for board in ranked:
         print_pairs(board.title, board.comparisons)
         print_verdict(board)
-
-
-def print_change(change: RunComparison, baseline: str, candidate: str) -> None:
-    for key, found in groupby(change.comparisons, lambda pair: BoardKey(pair.track, pair.model, pair.reviewer)):
-        pairs = list(found)
-        print_pairs(f"{key.title(any(pair.scripted for pair in pairs))} · {candidate} against {baseline}", pairs)
-    print_sentences(sentence for sentence in change.verdict if sentence not in change.regressions)
-    print_sentences(change.caveats, "yellow")
-    print_sentences((f"Regression: {sentence}" for sentence in change.regressions), "bold red")
 
 
 def print_harnesses(anatomy: Sequence[HarnessAnatomy], *, in_full: bool = False) -> None:
