@@ -62,7 +62,7 @@ def test_the_brief_leaderboard_names_only_what_the_table_has(leaderboard):
 
 def test_hostile_text_stays_text_in_every_part_of_a_table(terminal, capsys):
     notes = [Note(HOSTILE, [HOSTILE]), Note(HOSTILE, [HOSTILE], tooltip=True)]
-    values = [Value(HOSTILE, harness=True), Value(HOSTILE, badge=True), Value(HOSTILE, strong=True), HOSTILE]
+    values = [Value(HOSTILE, harness=HOSTILE), Value(HOSTILE, badge=True), Value(HOSTILE, strong=True), HOSTILE]
     table = Table([Column(HOSTILE, [value], notes, hint=HOSTILE) for value in values])
     print_stacked(table, HOSTILE, HOSTILE)
     stacked = capsys.readouterr().out

@@ -169,7 +169,7 @@ def task_grid(board: Board, lines: Sequence[TaskLine]) -> Table:
     for index, entry in enumerate(board.entries):
         values = [value(entry.harness, task_id, scores[index]) for task_id, scores in lines]
         costs = [at_least(dollars(scores[index].cost), scores[index].partial) for _, scores in lines]
-        columns.append(Column(entry.harness, values, [Note("Cost", costs)], harness=True))
+        columns.append(Column(entry.harness, values, [Note("Cost", costs)], harness=entry.harness))
     return Table(columns)
 
 
@@ -245,7 +245,7 @@ def failures(found: Iterable[Failure], harnesses: Sequence[str]) -> list[Table]:
         columns = [Column(kind.value, [words(failure.name) for failure in classes], [details], kind="prose")]
         for harness in harnesses:
             counts = [_cell_count(failure.cells[harness], harness=harness, **failure.filters) for failure in classes]
-            columns.append(Column(harness, counts, harness=True))
+            columns.append(Column(harness, counts, harness=harness))
         tables.append(Table(columns))
     return tables
 
@@ -302,7 +302,7 @@ def cells(rows: Sequence[Row]) -> Table:
     return Table(
         [
             Column("Task", [Value(row.task_id, cell_id=row.cell_id) for row in rows], kind="text", sort="task_id"),
-            Column("Harness", [Value(row.harness, harness=True) for row in rows], kind="text", sort="harness"),
+            Column("Harness", [Value(row.harness, harness=row.harness) for row in rows], kind="text", sort="harness"),
             Column("Model", [row.model for row in rows], reviewed, kind="text", sort="model"),
             Column("Repeat", [str(row.repeat) for row in rows], sort="repeat"),
             Column("Outcome", [Value(outcome(row), badge=True) for row in rows], kind="text", sort="exit_class"),
@@ -317,7 +317,7 @@ def cells(rows: Sequence[Row]) -> Table:
 
 
 def _harnesses(names: Iterable[str], *notes: Note) -> Column:
-    return Column("Harness", [Value(name, harness=True) for name in names], notes, kind="text")
+    return Column("Harness", [Value(name, harness=name) for name in names], notes, kind="text")
 
 
 def _figure(estimate: Estimate | None, write: Writer, partial: bool = False) -> str:

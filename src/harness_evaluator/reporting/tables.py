@@ -28,8 +28,8 @@ class Value:
 
     text: str
     strong: bool = False
-    harness: bool = False
-    """The text is a harness's name, and gets its colour."""
+    harness: str = ""
+    """The text gets this harness's colour."""
     badge: bool = False
     bar: Bar | None = None
     shade: float | None = None
@@ -64,8 +64,8 @@ class Column:
     kind: Literal["number", "text", "prose"] = "number"
     """Numbers are aligned right, and prose wraps."""
     hint: str = ""
-    harness: bool = False
-    """The heading is a harness's name."""
+    harness: str = ""
+    """The heading gets this harness's colour."""
     sort: str | None = None
     """The field of `Row` by which the dashboard sorts this column."""
 

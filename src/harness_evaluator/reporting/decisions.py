@@ -1,0 +1,88 @@
+"""How a decision is shown: its title, and the table of its arms."""
+
+from collections.abc import Callable
+
+from harness_evaluator.reporting.layouts import INTERVAL, interval
+from harness_evaluator.reporting.tables import Bar, Column, Note, Table, Value
+from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
+from harness_evaluator.wording import count, dollars, number, percent, signed_points, times
+
+BRIEF_ARMS = ("Option", "Standing", "Pass rate", "Cost a task", "Gap")
+ABOUT_ARMS = (
+    "The gap is an option's pass rate less the choice's, on the tasks that both ran. "
+    "A contender may still be the better choice, and a beaten option is ruled out."
+)
+_COSTS = {
+    CostBasis.METERED: "{}",
+    CostBasis.SUBSCRIPTION: "{} (subscription)",
+    CostBasis.PARTIAL: "at least {}",
+    CostBasis.UNKNOWN: "unknown",
+}
+
+
+def title(decision: Decision) -> str:
+    return f"Decision for {decision.track} tasks{' (scripted)' if decision.scripted else ''}"
+
+
+def has_rivals(decision: Decision) -> bool:
+    """Whether a table and a chart would show anything that the sentences do not."""
+    return decision.choice is not None and len(decision.arms) > 1
+
+
+def stopped_early(arm: Standing, decision: Decision) -> bool:
+    return arm.beaten_after is not None and arm.tasks < max(other.tasks for other in decision.arms)
+
+
+def arms(decision: Decision) -> Table:
+    """Pages call an arm an option, which needs no explaining."""
+    standings = decision.arms
+    names = [Value(str(each.arm), each.arm == decision.choice, each.arm.harness) for each in standings]
+    rates = [
+        Value(percent(rate.value), bar=Bar(rate.value, rate.ci_low, rate.ci_high)) if rate else percent(None)
+        for rate in (each.pass_rate for each in standings)
+    ]
+    spans = Note(INTERVAL, [interval(each.pass_rate, percent) for each in standings])
+    tasks = Note("Tasks", [number(each.tasks) for each in standings], "tasks: {}", brief=True)
+    return Table(
+        [
+            Column("Option", names, kind="prose"),
+            Column("Standing", [_standing(each, decision) for each in standings], kind="text"),
+            Column("Pass rate", rates, [spans, tasks]),
+            Column("Cost a task", [_cost(each) for each in standings], [_cost_ratios(decision)]),
+            _gaps(decision),
+        ]
+    )
+
+
+def _standing(arm: Standing, decision: Decision) -> Value:
+    if arm.arm == decision.choice:
+        return Value("choice" if decision.settled else "choice so far", strong=True)
+    if arm.beaten_after is not None:
+        return Value(f"beaten after {count(arm.beaten_after, 'task')}")
+    return Value("contender" if arm.tasks else "no result yet")
+
+
+def _cost(arm: Standing) -> str:
+    return _COSTS[arm.cost_basis].format(dollars(arm.cost.value)) if arm.cost else _COSTS[CostBasis.UNKNOWN]
+
+
+def _cost_ratios(decision: Decision) -> Note:
+    def ratio(pair: AgainstChoice) -> str:
+        return times(pair.cost_usd / pair.choice_cost_usd) if pair.cost_usd and pair.choice_cost_usd else ""
+
+    return Note("On shared tasks", _against_choice(decision, ratio), "{} the choice's on shared tasks", tooltip=True)
+
+
+def _gaps(decision: Decision) -> Column:
+    leads = _against_choice(decision, lambda pair: f"{signed_points(pair.lead)} pts")
+    bounds = _against_choice(decision, lambda pair: f"{signed_points(pair.lead_at_most)} pts")
+    shared = _against_choice(decision, lambda pair: number(pair.tasks))
+    notes = [
+        Note("At best", bounds, "at best {}", brief=True),
+        Note("Shared tasks", shared, "shared tasks: {}", tooltip=True),
+    ]
+    return Column("Gap", leads, notes)
+
+
+def _against_choice(decision: Decision, write: Callable[[AgainstChoice], str]) -> list[str]:
+    return [write(each.against_choice) if each.against_choice else "" for each in decision.arms]
