@@ -27,11 +27,13 @@ async def test_the_documented_adapter_works_through_its_entry_point(tmp_path):
     ((group, points),) = tomllib.loads(doc_block("toml", "entry-points"))["project"]["entry-points"].items()
     install(tmp_path, group, points)
     async with ScriptedProvider() as provider:
-        harnesses, models = [{"name": "theirs", "adapter": "one-shot"}], [model_at(provider, [Say(FIX)])]
+        harnesses = [{"name": "theirs", "adapter": "one-shot"}]
+        models = [model_at(provider, [Say(FIX)], "Our GPT", model_id="gpt-5.5")]
         path = run_file(tmp_path, harnesses=harnesses, models=models)
         done = await asyncio.to_thread(cli, "run", path, env={"PYTHONPATH": str(tmp_path)})
     assert done.returncode == 0, done.stderr
-    assert (Stored(tmp_path).row().exit_class, Stored(tmp_path).row().num_api_calls) == ("pass", 1)
+    assert (Stored(tmp_path).row().exit_class, Stored(tmp_path).row().model) == ("pass", "Our GPT")
+    assert [call.request_model for call in Stored(tmp_path).calls()] == ["gpt-5.5"]
 
 
 @pytest.mark.parametrize(

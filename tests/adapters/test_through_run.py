@@ -121,7 +121,8 @@ async def test_a_subscription_stays_with_the_gateway(tmp_path, script, name):
 
 async def test_a_spent_budget_stops_each_at_once(tmp_path, script):
     harnesses = [{"name": name, "adapter": name} for name in FIVE]
-    stored = await run(tmp_path, harnesses=harnesses, cell_budget_usd=1e-6)
+    models = [{"name": "claude-sonnet-5", "provider": "scripted", "apis": ["messages", "responses"]}]
+    stored = await run(tmp_path, harnesses=harnesses, models=models, cell_budget_usd=1e-6)
     for name in FIVE:
         statuses = [call.status for call in stored.calls(name)]
         assert (name, stored.row(name).stop_reason, statuses.count(200)) == (name, "cell_budget", 1)

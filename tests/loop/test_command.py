@@ -85,6 +85,8 @@ def test_an_interrupt_stops_the_worker_and_leaves_a_summary(tmp_path, number):
         ("--harness command", "--command: this key is required"),
         ("--harness aider", "--harness: Aider runs no command unattended"),
         ("--harness codex --model claude-sonnet-5", "--harness: Codex speaks the responses API"),
+        ("--harness codex --model claude-sonnet-5 --provider scripted", "--harness: Codex speaks the responses API"),
+        ("--harness codex --runs-dir library/sums/README.md", "--runs-dir"),  # `--model scripted` suits any harness.
         ("--model mystery", "--model: 'mystery' does not say whose it is. Add --provider"),
         ("--model gpt-5.5", "--api-key-env: OPENAI_API_KEY is not set"),
         ("--base-url nowhere", "--base-url: expected an address"),

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness_evaluator.config import Limits, RunConfig
+from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.forecast import forecast
@@ -81,3 +82,13 @@ def test_it_keeps_the_limits_that_it_began_with_and_compares_with_a_new_run(fold
     assert cli("run", "tracks.yaml").returncode == 0
     with Store.read("results.db") as store:
         assert changed_tasks(store, "tracks", store, "new") == set()
+
+
+def test_its_scripted_model_still_speaks_every_api(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    edit(folder / "tracks.yaml", "oracle, adapter: oracle}, {name: noop, adapter: noop", "codex, adapter: codex")
+    resumed, _ = forecast(make_plan(RunConfig.from_yaml("tracks.yaml")))
+    assert (len(resumed.cells), resumed.skipped) == (4, {})
+    edit(folder / "tracks.yaml", "name: tracks", "name: new")
+    with pytest.raises(InputError, match="Codex speaks the responses API"):
+        make_plan(RunConfig.from_yaml("tracks.yaml"))

@@ -29,6 +29,7 @@ async def test_the_parts_add_up_to_the_gateways_totals(tmp_path, harness):
     detour, purposes = DETOURS[harness]
     async with ScriptedProvider() as provider:
         model = model_at(provider, [Shell("seq 1000 1400"), *detour, Shell(FIX), Say("All done.")])
+        model["apis"] = ["messages", "responses"]
         stored = await run(tmp_path, harnesses=[{"name": harness, "adapter": harness}], models=[model])
     row, usage = stored.row(), sum((call.usage for call in stored.calls() if call.usage), Usage())
     with stored.open() as store:

@@ -200,7 +200,9 @@ class BaseAdapter:
     session: Session
 
     def __init__(self, harness: HarnessSpec, model: ModelSpec) -> None:
-        self.harness, self.model = harness, model
+        self.harness, self._model_label = harness, model.name
+        self.model = model.model_copy(update={"name": model.id})
+        """The entry under the provider's id, so that no adapter can pass a label to its harness."""
         self.endpoint_apis = backend_for(model).endpoint_apis
         self.version = (harness.version or self.info.version) if self.info.version else None
         self.placed: list[str] = []
@@ -237,7 +239,7 @@ class BaseAdapter:
             return None
         if self.api is None:
             ours, theirs = " or ".join(self.info.apis), " and ".join(self.endpoint_apis)
-            return f"{self.info.display_name} speaks the {ours} API, and the endpoint of {self.model.name} {theirs}"
+            return f"{self.info.display_name} speaks the {ours} API, and the endpoint of {self._model_label} {theirs}"
         if self.model.auth_mode not in (AuthMode.API_KEY, *self.info.logins):
             return f"{self.info.display_name} cannot use a {self.model.auth_mode} login"
         return None
@@ -249,7 +251,7 @@ class BaseAdapter:
         if self.harness.version and not self.version:
             unused.append("version")
         if self.model.effort and self.info.calls_model and not self.applies("effort"):
-            unused.append(f"the effort of {self.model.name}")
+            unused.append(f"the effort of {self._model_label}")
         return [f"harness {self.harness.name}: {key} has no effect on {self.info.display_name}." for key in unused]
 
     async def prepare(self, sandbox: Sandbox, image: str | None = None, on_progress: Progress = quiet) -> Toolchain:

@@ -27,9 +27,10 @@ class KeyCheck:
 
 
 async def check_keys(run: RunConfig | None, upstreams: Mapping[Provider, str]) -> list[KeyCheck]:
-    """The run's own models, or else a cheap model for each usual key variable that is set."""
+    """The run's judge and paired models, or else a cheap model for each usual key variable that is set."""
     if run:
-        models = [model for model in (*run.models, run.judge) if model and model.provider is not Provider.SCRIPTED]
+        paired = {model.name: model for harness in run.harnesses for model in harness.partners(run.models)}
+        models = [model for model in (*paired.values(), run.judge) if model and model.provider is not Provider.SCRIPTED]
     elif not (models := [model for model in _cheapest_models() if os.environ.get(_credential(model), "").strip()]):
         return [KeyCheck(_credential(model), model.name, False, "Not set.") for model in _cheapest_models()]
     return await asyncio.gather(*(_check(model, upstreams) for model in models))
@@ -60,7 +61,7 @@ async def _try(model: ModelSpec, upstreams: Mapping[Provider, str]) -> tuple[boo
         backend.current_login()
         return True, "The login has not expired."
     upstream = replace(upstream, base_url=upstreams.get(model.provider, upstream.base_url))
-    question = wire.question(backend.endpoint_apis[0], model.name, "Hi", max_tokens=1)
+    question = wire.question(backend.endpoint_apis[0], model.id, "Hi", max_tokens=1)
     reply = await post(upstream, question, TIMEOUT_SECONDS)
     if reply.status == 200 and not reply.problem:
         return True, "Accepted."

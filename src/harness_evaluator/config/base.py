@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, NoReturn, Self, get_args
+from typing import Annotated, Any, ClassVar, NoReturn, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -76,6 +76,7 @@ class Spec(BaseModel):
     """A mapping in a user's file. Unknown keys are errors; a key left blank takes its default."""
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
+    if_name_is_doubled: ClassVar[str] = "Rename or remove one."
 
     @model_validator(mode="before")
     @classmethod
@@ -167,6 +168,6 @@ def unique_names(entries: tuple[Any, ...]) -> tuple[Any, ...]:
     seen: set[str] = set()
     for entry in entries:
         if entry.name in seen:
-            raise ValueError(f"two entries are named {entry.name!r}. Rename or remove one.")
+            raise ValueError(f"two entries are named {entry.name!r}. {entry.if_name_is_doubled}")
         seen.add(entry.name)
     return entries

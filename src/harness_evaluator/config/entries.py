@@ -1,13 +1,15 @@
 """The harness and model entries of a run file."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from harness_evaluator.config.base import Amount, Choice, Id, Spec, UserPath, fold, unknown
+from harness_evaluator.config.base import Amount, Choice, Id, Spec, Strings, UserPath, at_least_one, fold, unknown
 from harness_evaluator.config.ignored import WithIgnoredKeys
+from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.wire import Api
 
 
@@ -44,6 +46,8 @@ class ModelRole(Choice):
 
 LOGIN_PROVIDERS = {AuthMode.CLAUDE_OAUTH: Provider.ANTHROPIC, AuthMode.CODEX_CHATGPT: Provider.OPENAI}
 API_SYNONYMS = {"anthropic": Api.MESSAGES, "chat_completions": Api.CHAT, "google": Api.GEMINI}
+_MODEL_ID = re.compile(r"[A-Za-z0-9/][A-Za-z0-9._:/@+\[\]-]{0,199}")
+_LABEL = re.compile(r"\w(.{0,62}\S)?")
 
 
 def _check_variable(name: str) -> str:
@@ -63,6 +67,8 @@ class HarnessSpec(WithIgnoredKeys):
     name: Id
     adapter: Annotated[str, AfterValidator(str.lower)]
     version: Id | None = None
+    models: Annotated[Strings, AfterValidator(at_least_one)] | None = None
+    """The names of the only model entries that it is paired with."""
     config: dict[str, Any] = Field(default_factory=dict)
     files: dict[str, UserPath] = Field(default_factory=dict)
     """Maps a path in the sandbox (`~/...` in its home, otherwise in the repository) to a file or folder here."""
@@ -70,6 +76,14 @@ class HarnessSpec(WithIgnoredKeys):
     docker_image: str | None = None
 
     ignored_in = "harness"
+
+    def partners(self, models: Sequence["ModelSpec"]) -> list["ModelSpec"]:
+        """Those of the run's model entries that it is paired with. Raises `InputError`."""
+        names = [model.name for model in models]
+        for name in self.models or ():
+            if name not in names:
+                raise InputError(f"harness {self.name}: models: no entry is named {name!r}. {nearest(name, names)}")
+        return [model for model in models if model.name in (self.models or names)]
 
 
 class Price(Spec):
@@ -84,7 +98,10 @@ class Price(Spec):
 class ModelSpec(WithIgnoredKeys):
     """A model, and the endpoint that serves it."""
 
+    model_id: str | None = None
+    """It comes first, as the check of `name` depends on it. Read it through `id`."""
     name: str
+    """The label in results."""
     provider: Provider
     api_key_env: Variable | None = None
     base_url: str | None = None
@@ -97,12 +114,32 @@ class ModelSpec(WithIgnoredKeys):
     role: ModelRole = ModelRole.IMPLEMENTATION
 
     ignored_in = "model"
+    if_name_is_doubled = "To run one model twice, give each entry a name of its own, and the provider's id as model_id."
+
+    @property
+    def id(self) -> str:
+        """What the provider calls the model."""
+        return self.model_id or self.name
+
+    @field_validator("model_id")
+    @classmethod
+    def _check_id(cls, model_id: str) -> str:
+        if not _MODEL_ID.fullmatch(model_id):
+            raise ValueError(f"{model_id!r} is not a model's id. Use the provider's, such as claude-sonnet-5.")
+        return model_id
 
     @field_validator("name")
     @classmethod
-    def _check_name(cls, name: str) -> str:
-        if not re.fullmatch(r"[A-Za-z0-9/][A-Za-z0-9._:/@+\[\]-]{0,199}", name):
-            raise ValueError(f"{name!r} is not a model name. Use the provider's id, such as claude-sonnet-5.")
+    def _check_name(cls, name: str, info: ValidationInfo) -> str:
+        if _MODEL_ID.fullmatch(name):
+            return name
+        if "model_id" in info.data and not info.data["model_id"]:  # A wrong one is missing, and has its own error.
+            raise ValueError(
+                f"{name!r} is not a model name. Use the provider's id, such as claude-sonnet-5. "
+                "In a run file, the name can be any label if the entry gives that id as model_id."
+            )
+        if not (_LABEL.fullmatch(name) and name.isprintable()):
+            raise ValueError(f"{name!r} is not a label. Use up to 64 characters, and start with a letter or digit.")
         return name
 
     @field_validator("base_url")

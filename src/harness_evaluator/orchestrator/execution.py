@@ -136,7 +136,7 @@ async def _todays_releases(plan: Plan, executor: Executor) -> dict[str, str]:
     found = {}
     for name in plan.tagged_harnesses():
         with suppress(SetupError):  # its cells will say so
-            if release := await executor.release_of(plan.harnesses[name], plan.config.models[0]):
+            if release := await executor.release_of(plan.harnesses[name], plan.adapter_of(name).model):
                 found[name] = release
     return found
 

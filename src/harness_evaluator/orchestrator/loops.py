@@ -18,7 +18,7 @@ from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.evaluator.judge_loop.run_folder import SUMMARY
 from harness_evaluator.orchestrator.execution import execute, needs_of
 from harness_evaluator.orchestrator.observer import Observer
-from harness_evaluator.orchestrator.plan import make_plan
+from harness_evaluator.orchestrator.plan import NothingToRunError, make_plan
 from harness_evaluator.records import Status
 from harness_evaluator.sandbox import choose
 from harness_evaluator.store import Store
@@ -42,9 +42,10 @@ class Ending:
 async def run_loops(configs: Sequence[RunConfig], runs_dir: Path, parallel: int, listen: Listener) -> list[Ending]:
     """Each config has one task, and gets a process of its own. Bad input is raised before any of them starts."""
     for config in configs:
-        plan = make_plan(config, SOURCE)
-        if plan.skipped:
-            raise InputError(f"--harness: {next(iter(plan.skipped.values()))}. Choose another harness or model.")
+        try:
+            plan = make_plan(config, SOURCE)
+        except NothingToRunError as error:
+            raise InputError(f"--harness: {error.reasons[0]}. Choose another harness or model.") from None
         _ = plan.upstreams
     needs = needs_of(plan, SOURCE)
     await choose(needs.sandbox, needs.owner, needs_images=needs.images)

@@ -46,7 +46,7 @@ class Availability:
         self._running, self._allowed = 0, math.inf
         self._reached = False
         self._named_by: set[str] = set()
-        """The harnesses that have called the model by its entry's name."""
+        """The harnesses that have called the model by its entry's id."""
 
     @property
     def is_down(self) -> bool:
@@ -59,8 +59,8 @@ class Availability:
         return not self._running and self._outage.stopwatch.seconds >= self._outage.next_probe
 
     def see(self, call: Call, harness: str) -> None:
-        """A side call to a smaller model says nothing of this one, unless the harness never uses its name."""
-        is_named = plain_name(call.request_model or "") == plain_name(self._model.name)
+        """A side call to a smaller model says nothing of this one, unless the harness never uses its id."""
+        is_named = plain_name(call.request_model or "") == plain_name(self._model.id)
         if is_named:
             self._named_by.add(harness)
         if call.state in (CallState.PENDING, CallState.REFUSED) or (harness in self._named_by and not is_named):

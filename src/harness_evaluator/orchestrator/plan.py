@@ -1,8 +1,8 @@
 """From a run file to its cells. Whatever is wrong with the file shows here, before any work."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -15,65 +15,42 @@ from harness_evaluator.config import (
     AuthMode,
     CostMode,
     HarnessSpec,
-    ModelRole,
     ModelSpec,
     Provider,
     RunConfig,
     TaskSpec,
 )
-from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, StopRule, in_seeded_order, own_image
-from harness_evaluator.errors import InputError
+from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, own_image
+from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.evaluator.open_ended import check_judge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import describe_unused_keys, track_of
+from harness_evaluator.orchestrator.matrix import build_matrix, describe_pairing
+from harness_evaluator.providers import backend_for
 from harness_evaluator.providers.prices import require_price
 from harness_evaluator.providers.upstream import Upstream, upstream_for
-from harness_evaluator.records import JUDGE_PHASE, Cell
+from harness_evaluator.records import JUDGE_PHASE, Arm, Cell
 from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.tasks.catalog import draw, load_library, select_tasks
+from harness_evaluator.wire import Api
 from harness_evaluator.wording import some
 
-MAX_CELLS = 1_000_000
-
-
-def build_matrix(config: RunConfig, tasks: Sequence[TaskSpec]) -> list[Cell]:
-    """Every harness does a task before any does the next, so a run cut short is still a paired comparison.
-
-    Harnesses take turns at going first, as the first finds the provider's cache cold.
-    """
-    blocks = [(task, *pairing) for task in tasks for pairing in _pairings(task, config.models)]
-    harnesses = [harness.name for harness in config.harnesses]
-    if (size := len(blocks) * len(harnesses) * config.repeats) > MAX_CELLS:
-        raise InputError(f"repeats: the run would have {size:,} cells, and the limit is {MAX_CELLS:,}. Split it.")
-    cells = []
-    for repeat in range(config.repeats):
-        for index, (task, model, reviewer) in enumerate(blocks):
-            first = (repeat + index) % len(harnesses)
-            for harness in (*harnesses[first:], *harnesses[:first]):
-                cells.append(Cell(config.name, harness, model, task.id, task.track, repeat, reviewer))
-    if config.stop is StopRule.WHEN_SETTLED:  # A look needs a random sample of tasks, each with all its repeats.
-        places = {
-            task_id: place for place, task_id in enumerate(in_seeded_order((task.id for task in tasks), config.seed))
-        }
-        cells.sort(key=lambda cell: places[cell.task_id])
-    ids = Counter(cell.id.lower() for cell in cells if cell.repeat == 0)
-    if doubled := [name for name, count in ids.items() if count > 1]:
-        raise InputError(f"harnesses: two cells would have the id {doubled[0]}. Rename a harness or a task.")
-    return cells
-
-
-def _pairings(task: TaskSpec, models: Sequence[ModelSpec]) -> list[tuple[str, str | None]]:
-    """Each implementer with each reviewer. With no review, or nobody to pair with, a model works alone."""
-    reviewed = any(phase.model_role is ModelRole.REVIEW for phase in track_of(task).phases)
-    implementers, reviewers = ([model.name for model in models if model.role is role] for role in ModelRole)
-    if reviewed and implementers and reviewers:
-        return [(implementer, reviewer) for implementer in implementers for reviewer in reviewers]
-    return [(model.name, None) for model in models]
-
-
 SCRIPTED_JUDGE = ModelSpec(name=DEFAULT_JUDGE.name, provider=Provider.SCRIPTED)
+
+
+class NothingToRunError(InputError):
+    """Every cell of the run would be skipped."""
+
+    def __init__(self, source: object, reasons: Iterable[str]) -> None:
+        self.reasons = list(dict.fromkeys(reasons))
+        listed = "".join(f"\n  {reason}." for reason in self.reasons)
+        super().__init__(
+            f"{source}: harnesses: none can run with its models on these tasks:{listed}\n"
+            "Choose another harness or model, or give the model the base_url and apis of a translating endpoint. "
+            "A scripted model needs only the apis."
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +66,7 @@ class Plan:
     skipped: Mapping[Cell, str]
     """The others, each with its reason."""
     adapters: Mapping[tuple[str, str], BaseAdapter]
-    """By the names of harness and model."""
+    """By the names of harness and model, for the pairs that the run file asks for."""
     judge: ModelSpec | None
     """None unless some task needs one."""
     notices: Sequence[str]
@@ -110,8 +87,12 @@ class Plan:
     def harnesses(self) -> Mapping[str, HarnessSpec]:
         return {harness.name: harness for harness in self.config.harnesses}
 
+    def adapter_of(self, harness: str) -> BaseAdapter:
+        """With any one of its models, for what does not depend on the model."""
+        return next(adapter for (name, _), adapter in self.adapters.items() if name == harness)
+
     def version_of(self, harness: str) -> str | None:
-        return self.adapters[harness, self.config.models[0].name].version
+        return self.adapter_of(harness).version
 
     def tagged_harnesses(self) -> list[str]:
         """Those whose version is a tag such as `latest`, and no exact release."""
@@ -161,25 +142,26 @@ class Plan:
 
 def make_plan(config: RunConfig, source: object = "the run") -> Plan:
     """Check the run against its adapters, tasks and prices, and lay out its cells. Raises `InputError`."""
+    config, about_apis = _with_stored_apis(config)
     with error_context(source):
-        adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in config.models}
+        adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in h.partners(config.models)}
     tasks = _choose_tasks(config, source)
     with error_context(source, "tasks"):
         about_tasks = list(_check_tasks(tasks, config))
-    with error_context(source):
-        matrix = build_matrix(config, tasks)
     reasons = {pair: adapter.incompatibility() for pair, adapter in adapters.items()}
     tracks = {task.id: track_of(task) for task in tasks}
 
-    def why_skipped(cell: Cell) -> str | None:
-        unfit = tracks[cell.task_id].incompatibility(adapters[cell.harness, cell.model].info)
-        return unfit or reasons[cell.harness, cell.model] or reasons[cell.harness, cell.reviewer or cell.model]
+    def why_skipped(task: TaskSpec, arm: Arm) -> str | None:
+        unfit = tracks[task.id].incompatibility(adapters[arm.harness, arm.model].info)
+        return unfit or reasons[arm.harness, arm.model] or reasons[arm.harness, arm.reviewer or arm.model]
 
-    skipped = {cell: reason for cell in matrix if (reason := why_skipped(cell))}
-    cells = [cell for cell in matrix if cell not in skipped]
+    with error_context(source):
+        cells, skipped = build_matrix(config, tasks, why_skipped)
+    if not cells:
+        raise NothingToRunError(source, skipped.values())
     judge = _choose_judge(config, source) if any(tracks[cell.task_id].needs_judge_model for cell in cells) else None
     notices = [*config.notices(), *(notice for adapter in adapters.values() for notice in adapter.notices())]
-    notices += about_tasks
+    notices += [*about_apis, *describe_pairing(config, tasks), *about_tasks]
     by_id = {task.id: task for task in tasks}
     plan = Plan(config, str(source), by_id, cells, skipped, adapters, judge, list(dict.fromkeys(notices)))
     _check_prices(plan)
@@ -195,6 +177,28 @@ def error_context(*where: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(": ".join(map(str, (*where, error)))) from None
+
+
+def _with_stored_apis(config: RunConfig) -> tuple[RunConfig, list[str]]:
+    """A scripted model that spoke every API in the stored run goes on so, or the run would lose some of its pairs."""
+    narrowed = {
+        model.name
+        for model in config.models
+        if model.provider is Provider.SCRIPTED and not model.apis and backend_for(model).endpoint_apis != tuple(Api)
+    }
+    if not (kept := narrowed and narrowed & _spoke_every_api(config)):
+        return config, []
+    models = tuple(m.model_copy(update={"apis": tuple(Api)}) if m.name in kept else m for m in config.models)
+    notices = [f"As in the stored run, the scripted {name} speaks every API." for name in sorted(kept)]
+    return config.model_copy(update={"models": models}), notices
+
+
+def _spoke_every_api(config: RunConfig) -> set[str]:
+    # With no database there is no stored run, and `execute` reports one that is damaged.
+    with suppress(InputError, StoreError, OSError), Store.read(config.results_db) as store:
+        stored = Journal(store, config.name).fingerprints()
+        return {each.name for each in stored if each.kind == "model" and each.facts["apis"] == sorted(Api)}
+    return set()
 
 
 def _choose_tasks(config: RunConfig, source: object) -> list[TaskSpec]:
@@ -236,7 +240,7 @@ def _has_been_tried(task: TaskSpec, config: RunConfig) -> bool:
 
 def _choose_judge(config: RunConfig, source: object) -> ModelSpec:
     """A run of scripted models stays free: it gets a scripted judge, unless it names another."""
-    scripted = all(model.provider is Provider.SCRIPTED for model in config.models)
+    scripted = all(model.provider is Provider.SCRIPTED for h in config.harnesses for model in h.partners(config.models))
     judge = config.judge or (SCRIPTED_JUDGE if scripted else DEFAULT_JUDGE)
     with error_context(source):
         check_judge(judge)

@@ -6,13 +6,13 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from harness_evaluator.adapters import get_adapter_class
 from harness_evaluator.adapters.base import find_files
-from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, RunConfig, TaskSpec
+from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, Provider, RunConfig, TaskSpec
 from harness_evaluator.config.base import Spec, fold
 from harness_evaluator.config.run import Defaults, LoopSettings, own_image, secrets_of
 from harness_evaluator.errors import InputError, nearest
@@ -29,6 +29,7 @@ from harness_evaluator.records import Cell, Row, Status, StopReason
 from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
+from harness_evaluator.wire import Api
 from harness_evaluator.wording import dollars, some
 
 MAX_CHANGES_SHOWN = 10
@@ -94,20 +95,21 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     found.append(Fingerprint("defaults", "", config.defaults.model_dump(exclude_none=True)))
     for harness in config.harnesses:
         found.append(Fingerprint("harness", harness.name, _harness_facts(harness, plan.version_of(harness.name))))
-    found += [Fingerprint("model", model.name, _model_facts(model)) for model in config.models]
+    for model in config.models:
+        other_id = {} if model.id == model.name else {"model_id": model.id}
+        found.append(Fingerprint("model", model.name, other_id | _model_facts(model)))
     for name, track in plan.tracks.items():
         facts = {**track.fingerprint(), **_agent_limit(config, track), **track.run_facts(config)}
         found.append(Fingerprint("task", name, facts))
     if plan.judge:
-        facts = {"name": plan.judge.name, "prompt": FrozenJudge().version, **_model_facts(plan.judge)}
-        found.append(Fingerprint("judge", "", facts))
+        found.append(Fingerprint("judge", "", _judge_facts(plan.judge)))
     return found
 
 
 def refuse_changes(plan: Plan, history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> None:
     """Results under one name must mean one thing. A fingerprint that no result relies on may change freely."""
     secrets = Secrets(secrets_of(plan.config))
-    before, now = ([each.masked(secrets) for each in fingerprints] for fingerprints in (before, now))
+    before, now = ([_with_model_id(each.masked(secrets)) for each in fingerprints] for fingerprints in (before, now))
     if changes := list(_changes(history, before, now)):
         more = [f"and {len(changes) - MAX_CHANGES_SHOWN} more"] if len(changes) > MAX_CHANGES_SHOWN else []
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))
@@ -116,6 +118,13 @@ def refuse_changes(plan: Plan, history: StoredProgress, before: list[Fingerprint
             f"{listed}\nUndo them, or give the run a new `name`. A changed harness can also join under a new name, and"
             " fixed tests apply to the stored work with `harness-evaluator regrade`."
         )
+
+
+def _with_model_id(fingerprint: Fingerprint) -> Fingerprint:
+    """An id is stored only where it is not the entry's name."""
+    if fingerprint.kind != "model":
+        return fingerprint
+    return replace(fingerprint, facts={"model_id": fingerprint.name, **fingerprint.facts})
 
 
 def _changes(history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> Iterator[str]:
@@ -167,6 +176,13 @@ def _model_facts(model: ModelSpec) -> dict[str, Any]:
     with suppress(InputError):  # a model that had no price may be given one
         require_price(model)
         facts |= model.model_dump(mode="json", include={"price"})
+    return facts
+
+
+def _judge_facts(judge: ModelSpec) -> dict[str, Any]:
+    facts = {"name": judge.id, "prompt": FrozenJudge().version, **_model_facts(judge)}
+    if judge.provider is Provider.SCRIPTED:  # It answers alike in every API, and stored runs list all four.
+        facts["apis"] = sorted(judge.apis or Api)
     return facts
 
 

@@ -9,12 +9,22 @@ from harness_evaluator.providers.backend import Backend
 from harness_evaluator.providers.errors import Diagnosis, classify
 from harness_evaluator.providers.google import Google
 from harness_evaluator.providers.openai import OpenAI
+from harness_evaluator.wire import Api
+
+
+class Scripted(Backend):
+    """It speaks what the model's own provider would, so that a rehearsal skips the pairs that the real run skips."""
+
+    @property
+    def endpoint_apis(self) -> tuple[Api, ...]:
+        return self.model.apis or BACKENDS[vendor_of(self.model.id) or Provider.SCRIPTED].apis
+
 
 BACKENDS: dict[Provider, type[Backend]] = {
     Provider.ANTHROPIC: Anthropic,
     Provider.OPENAI: OpenAI,
     Provider.GOOGLE: Google,
-    Provider.SCRIPTED: Backend,
+    Provider.SCRIPTED: Scripted,
 }
 
 
@@ -26,7 +36,7 @@ def backend_for(model: ModelSpec, key: str | None = None) -> Backend:
 
 
 def vendor_of(model: str) -> Provider | None:
-    """The model's maker, if the start of its name shows it."""
+    """The model's maker, if the start of its id shows it."""
     patterns = {provider: backend.own_models for provider, backend in BACKENDS.items() if backend.own_models}
     return next((provider for provider, start in patterns.items() if re.match(start, model, re.IGNORECASE)), None)
 

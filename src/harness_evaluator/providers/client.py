@@ -103,7 +103,7 @@ async def ask(
     """A server that takes no `schema` is asked again without. Raises `CallError`."""
     model, api = upstream.model, _api_for(upstream.model)
     for form in (schema, None) if schema else (None,):
-        question = wire.question(api, model.name, prompt, schema=form, max_tokens=max_tokens, effort=model.effort)
+        question = wire.question(api, model.id, prompt, schema=form, max_tokens=max_tokens, effort=model.effort)
         reply = await _post_with_retries(upstream, question, headers)
         if not (reply.status in (400, 422) and NO_STRUCTURED_OUTPUT.search(reply.problem or "")):
             break

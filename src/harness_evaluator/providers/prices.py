@@ -147,7 +147,7 @@ class Prices:
     entry: ModelSpec | None = None
 
     def is_entry(self, model: str | None) -> bool:
-        return bool(self.entry and model and plain_name(model) == plain_name(self.entry.name))
+        return bool(self.entry and model and plain_name(model) == plain_name(self.entry.id))
 
     def cost(self, reading: Reading, asked: str | None, when: float) -> Cost | None:
         """None if the usage or any of its prices is unknown."""
@@ -162,7 +162,7 @@ class Prices:
 
     def estimate(self, reading: Reading, when: float) -> float:
         """What a side call with no price draws from the budget: the same tokens at the entry's price."""
-        cost = self.entry and self._sum(reading, [self.entry.name] * len(reading.parts), when)
+        cost = self.entry and self._sum(reading, [self.entry.id] * len(reading.parts), when)
         return cost.usd if cost else 0.0
 
     def worst_case(self, facts: RequestFacts, request_bytes: int) -> float:
@@ -183,7 +183,7 @@ class Prices:
         return rates.prompt_cost(prompt) + tokens * max(rates.output, rates.reasoning) / 1e6
 
     def _expected_rates(self, facts: RequestFacts, prompt_tokens: int) -> Rates | None:
-        for name in (facts.model, self.entry and self.entry.name):
+        for name in (facts.model, self.entry and self.entry.id):
             if name and (rates := self._rates(name, time.time(), prompt_tokens, facts.service_tier, facts.speed)):
                 return rates
         return None
@@ -226,10 +226,10 @@ class Prices:
 
 def require_price(model: ModelSpec) -> None:
     """Refuse a model whose spend a budget could not count."""
-    if model.price or model.cost_mode is CostMode.SUBSCRIPTION or find_listing(model.name, base_url_of(model)):
+    if model.price or model.cost_mode is CostMode.SUBSCRIPTION or find_listing(model.id, base_url_of(model)):
         return
     raise InputError(
-        f"model {model.name}: has no known price, so a budget cannot hold. Add the provider's figures to its entry, "
+        f"model {model.id}: has no known price, so a budget cannot hold. Add the provider's figures to its entry, "
         "in dollars per million tokens:\n\n"
         f"  - name: {model.name}\n"
         "    price: {input: 3.00, output: 15.00, cache_read: 0.30, cache_write: 3.75}"

@@ -36,6 +36,7 @@ def trajectory(store: Store, row: Row) -> Json | None:
     if not phases:
         return None
     session = f"{row.run_name}/{row.cell_id}"
+    model = store.model_id(row.run_name, row.model)
     steps: list[Json] = []
     embedded: list[Json] = []
     for phase in phases:
@@ -43,14 +44,14 @@ def trajectory(store: Store, row: Row) -> Json | None:
         for thread in phase.conversation.side:
             name = f"{session}/{thread.purpose}-{len(embedded) + 1}"
             calls = [phase.calls[turn.call_id] for turn in thread.turns]
-            side = _document(row, name, _steps(thread, phase), thread.tools, calls)
+            side = _document(row, model, name, _steps(thread, phase), thread.tools, calls)
             embedded.append(side | {"extra": {"purpose": thread.purpose, "phase": phase.name}})
             _refer(own, thread, phase, name)
         steps += own
     tools = {(tool.namespace, tool.name): tool for phase in phases for tool in phase.conversation.main.tools}
     calls = [call for phase in phases for call in phase.calls.values()]
     outcome = ("task_id", "track", "repeat", "exit_class", "stop_reason", "success", "scripted")
-    return _document(row, session, steps, list(tools.values()), calls) | given(
+    return _document(row, model, session, steps, list(tools.values()), calls) | given(
         session_id=session,
         notes="The totals include the embedded trajectories, which hold the calls outside the main thread."
         if embedded
@@ -60,7 +61,7 @@ def trajectory(store: Store, row: Row) -> Json | None:
     )
 
 
-def _document(row: Row, name: str, steps: list[Json], tools: Sequence[Tool], calls: Sequence[Call]) -> Json:
+def _document(row: Row, model: str, name: str, steps: list[Json], tools: Sequence[Tool], calls: Sequence[Call]) -> Json:
     usage = usage_of(calls)
     return {
         "schema_version": VERSION,
@@ -68,7 +69,7 @@ def _document(row: Row, name: str, steps: list[Json], tools: Sequence[Tool], cal
         "agent": given(
             name=row.harness,
             version=row.harness_version or "unknown",
-            model_name=row.model,
+            model_name=model,
             tool_definitions=[_definition(tool) for tool in tools] or None,
         ),
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, start=1)],

@@ -145,6 +145,12 @@ class Store:
         """By task id. A run from before format 3 has none until it is resumed."""
         return dict(self.connection.execute("SELECT task_id, title FROM task_titles WHERE run_name = ?", [run]))
 
+    def model_id(self, run: str, model: str) -> str:
+        """The provider's id of the model entry with that name, also if the entry has since left the run file."""
+        sql = "SELECT facts FROM meanings WHERE run_name = ? AND kind = 'model' AND name = ?"
+        found = self.connection.execute(sql, [run, model]).fetchone()
+        return str(json.loads(found[0]).get("model_id", model)) if found else model
+
     def rows(self, run: str, query: RowQuery = EVERY_ROW) -> list[Row]:
         return [read_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
 

@@ -168,3 +168,10 @@ async def test_bad_input_is_named_before_any_call(text, flags, said):
     assert isinstance(error, InputError)
     assert said in str(error)
     assert Path("mine.json").read_text() == text
+
+
+async def test_a_labelled_judge_is_called_by_its_id_unless_another_model_is_named():
+    judge = {"name": "Our judge", "model_id": "claude-opus-5", "provider": "scripted"}
+    path = run_file(Path(), sandbox="local", judge=judge)
+    for flags, called in (((), "claude-opus-5"), (("--model", "claude-haiku-5-5"), "claude-haiku-5-5")):
+        assert json.loads((await calibrate("--run-file", path, "--json", *flags)).stdout)["judge_model"] == called

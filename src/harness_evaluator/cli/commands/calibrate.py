@@ -83,12 +83,13 @@ def _find_judge(entry: "ModelSpec", flags: dict[str, str | None]) -> "Upstream":
     from harness_evaluator.providers.upstream import upstream_for
 
     given = {key: value for key, value in flags.items() if value is not None}
-    judge = entry.from_flags(entry.model_dump(exclude_defaults=True) | given, name="--model")
+    unlabelled = entry.model_dump(exclude_defaults=True, exclude={"model_id"}) | {"name": entry.id}
+    judge = entry.from_flags(unlabelled | given, name="--model")
     if judge.provider is not entry.provider:  # The entry's key and address must not go to another provider.
         if "name" not in given and judge.provider is not Provider.SCRIPTED:
             raise InputError(f"--provider: name one of {judge.provider}'s models with --model.")
-        judge = entry.from_flags({"name": entry.name} | given)
-    elif judge.name != entry.name:
+        judge = entry.from_flags({"name": entry.id} | given)
+    elif judge.id != entry.id:
         judge = judge.model_copy(update={"price": None})
     check_judge(judge)
     try:

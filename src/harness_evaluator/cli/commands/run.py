@@ -13,11 +13,12 @@ from harness_evaluator.errors import InputError
 
 commands = typer.Typer()
 
+EVERY_API = ["messages", "responses", "chat", "gemini"]
 DEMO = {
     "name": "demo",
     "description": "Four real harnesses and a scripted model: their overhead, not their skill.",
     "harnesses": [{"name": name, "adapter": name} for name in ("claude-code", "codex", "opencode", "pi")],
-    "models": [{"name": "claude-sonnet-5", "provider": "scripted"}],
+    "models": [{"name": "claude-sonnet-5", "provider": "scripted", "apis": EVERY_API}],
     "tasks": ["swe-bugfix-001", "swe-bugfix-002", "swe-bugfix-003", "swe-bugfix-005", "swe-feature-001"],
     "repeats": 1,
     "parallel_runs": 2,
@@ -154,7 +155,7 @@ def loop(
     output.print_notices(flag_notices({"--agent-runtime": agent_runtime}))
     if command and (harness or "command").lower() != "command":
         raise InputError(f"--command: it takes the place of --harness {harness}. Give only one of them.")
-    endpoint = _endpoint(model, provider, base_url) | {"apis": api, "api_key_env": api_key_env, "auth_mode": auth_mode}
+    endpoint = _endpoint(model, provider, base_url, api) | {"api_key_env": api_key_env, "auth_mode": auth_mode}
     endpoint["cost_mode"] = "subscription" if fold(auth_mode or "api_key") != "api_key" else None
     adapter = harness or ("command" if command else HARNESSES.get(str(endpoint["provider"]), "claude-code"))
     settings = {
@@ -188,15 +189,16 @@ def loop(
     raise typer.Exit(0 if all(ending.has_result for ending in endings) else 1)
 
 
-def _endpoint(model: str, provider: str | None, base_url: str | None) -> dict[str, Any]:
+def _endpoint(model: str, provider: str | None, base_url: str | None, apis: list[str] | None) -> dict[str, Any]:
     from harness_evaluator.providers import vendor_of
 
     if model.lower() == SCRIPTED:
         model, provider = DEFAULT_MODEL, provider or SCRIPTED
+        apis = apis or (EVERY_API if provider.lower() == SCRIPTED else None)  # It stands in for any harness's model.
     provider = provider or vendor_of(model)
     if not provider:
         raise InputError(f"--model: {model!r} does not say whose it is. Add --provider anthropic, openai or google.")
-    return {"name": model, "provider": provider.lower(), "base_url": base_url}
+    return {"name": model, "provider": provider.lower(), "base_url": base_url, "apis": apis}
 
 
 def _as_flags(message: str) -> str:

@@ -34,8 +34,8 @@ NO_SUBMISSION = "no_submission"
 
 
 def takes_temperature(model: ModelSpec) -> bool:
-    reasons = model.effort not in (None, "none") and "gpt-" in model.name
-    return not (reasons or _NO_TEMPERATURE.search(model.name.lower()))
+    reasons = model.effort not in (None, "none") and "gpt-" in model.id
+    return not (reasons or _NO_TEMPERATURE.search(model.id.lower()))
 
 
 @dataclass(slots=True)
@@ -55,7 +55,7 @@ class Settings:
         if asked.temperature is not None and asked.thinking is Thinking.ADAPTIVE:
             self.ignored["temperature"] = "thinking is adaptive"
         elif asked.temperature is not None and not takes_temperature(model):
-            self.ignored["temperature"] = f"{model.name} does not take it"
+            self.ignored["temperature"] = f"{model.id} does not take it"
         temperature = None if "temperature" in self.ignored else asked.temperature
         return Sampling(temperature, asked.thinking.value if asked.thinking else None, asked.system_prompt)
 
@@ -208,6 +208,7 @@ class LoopState:
             "harness": job.harness.name,
             "harness_version": conditions.harness_version,
             "model": job.cell.model,
+            "model_id": job.implementer.model.id,
             "scripted": conditions.scripted,
             "sandbox": conditions.sandbox,
             "pid": os.getpid(),

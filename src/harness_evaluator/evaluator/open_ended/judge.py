@@ -274,7 +274,7 @@ class FrozenJudge:
 
     @property
     def model(self) -> str:
-        return self._entry.name
+        return self._entry.id
 
     @property
     def provider(self) -> Provider:

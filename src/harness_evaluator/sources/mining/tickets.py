@@ -103,7 +103,7 @@ class TicketWriter:
         try:
             answer = await ask(self.upstream, text, _MAX_OUTPUT_TOKENS)
         except CallError as error:
-            name = self.upstream.model.name
+            name = self.upstream.model.id
             raise CallError(f"{name} wrote no ticket: its call {error}\nThe same command goes on from here.") from None
         return answer.text.strip() if answer.stop == "finished" else ""
 

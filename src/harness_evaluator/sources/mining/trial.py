@@ -168,7 +168,7 @@ class TaskMaker:
             return _without_tests(task.model_copy(update=keys), behaviour.unstated)
         if not (ticket := await self.writer.ticket(task, "\n\n".join(candidate.messages), needed, details)):
             raise Dropped("the model wrote no ticket that withholds the fix")
-        metadata = task.metadata | {"described_by": self.writer.upstream.model.name}
+        metadata = task.metadata | {"described_by": self.writer.upstream.model.id}
         task = task.model_copy(update={"task_prompt": ticket.prompt, "metadata": metadata})
         return _flagged(task) if ticket.unstated is None else _without_tests(task, ticket.unstated)
 
