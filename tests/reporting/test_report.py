@@ -175,7 +175,7 @@ def test_a_run_with_no_result_says_so(tmp_path):
         plan(store, "new", [Cell("new", "elm", "model-a", "one", TaskTrack.SWE, 0)])
         paths = write_report(store, "new", tmp_path, ["md", "html"])
     assert sorted(paths) == ["html", "md"]
-    assert all("No cell has a result, so there is nothing to rank." in path.read_text() for path in paths.values())
+    assert all("There are no results, so there is nothing to rank." in path.read_text() for path in paths.values())
 
 
 def test_a_page_says_what_it_leaves_out(database, tmp_path, monkeypatch):

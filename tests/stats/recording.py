@@ -32,9 +32,9 @@ def start(store, name="run", fingerprints=()):
 class Recording:
     """One attempt at a cell. Its first prompt is 1,000 bytes of tools, 2,000 of system, 600 of context, the task."""
 
-    def __init__(self, journal, harness="h", task="t", repeat=0, attempt=1):
+    def __init__(self, journal, harness="h", task="t", repeat=0, attempt=1, reviewer=None):
         self.journal, self.number, self.calls = journal, attempt, 0
-        self.cell = Cell(journal.run, harness, "m", task, TaskTrack.SWE, repeat)
+        self.cell = Cell(journal.run, harness, "m", task, TaskTrack.SWE, repeat, reviewer)
         self.system, self.messages = "S" * 2000, [{"role": "user", "content": "C" * 600 + TASK}]
 
     async def call(self, usage, *, text="", result="R" * 100, phase="work", priced=True, body=None):

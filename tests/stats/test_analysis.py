@@ -118,7 +118,7 @@ def test_tracks_are_analysed_apart():
         (grid({"oracle": [5, 5], "noop": [0, 0]}), "leaves no error to estimate"),
         (grid({"a": [5, 0], "b": [5, 0]}), "leaves no error to estimate"),
         ([row("a", "t0"), row("b", "t1", passed=False)], "too few tasks were run by more than one harness"),
-        ([row("a", "t0", exit_class="retryable_kill")], "No cell has a result"),
+        ([row("a", "t0", exit_class="retryable_kill")], "There are no results"),
     ],
 )
 def test_results_that_support_no_model_say_why(rows, message):

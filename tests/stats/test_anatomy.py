@@ -6,7 +6,7 @@ from pytest import approx
 from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.stats import harness_anatomy
 from harness_evaluator.stats.anatomy import Source, read_cell
-from harness_evaluator.stats.harness_anatomy import run_anatomy
+from harness_evaluator.stats.harness_anatomy import by_board, run_anatomy
 from harness_evaluator.wire import Usage
 from tests.stats.recording import FRESH, READ, Recording
 
@@ -112,3 +112,12 @@ async def test_a_run_is_sampled_on_the_same_tasks_and_within_a_limit(journal, mo
     for limit, sampled in ((14_000, 3), (1, 1)):
         monkeypatch.setattr(harness_anatomy, "MOST_TOKENS", limit)
         assert [entry.sampled for entry in run_anatomy(journal.store, "run")] == [sampled] * 2
+
+
+async def test_each_reviewer_has_an_anatomy_of_its_own(journal):
+    for reviewer, size in (("kind", 3000), (None, 2000), ("harsh", 4000)):
+        cell = Recording(journal, reviewer=reviewer)
+        await cell.call(Usage(input_tokens=size))
+        cell.end()
+    found = [(title, entry.mean.input_tokens) for title, (entry,) in by_board(run_anatomy(journal.store, "run"))]
+    assert found == [("m · swe", 2000), ("m reviewed by harsh · swe", 4000), ("m reviewed by kind · swe", 3000)]

@@ -27,7 +27,7 @@ CELLS = st.builds(
 def test_any_results(rows):
     found, (analysis,) = boards(rows), analyze_results(rows)
     json.dumps([*map(asdict, found), asdict(analysis)], allow_nan=False)
-    excuses = [text for text in analysis.warnings if text.startswith(("No mixed model: ", "No cell has a result"))]
+    excuses = [text for text in analysis.warnings if text.startswith(("No mixed model: ", "There are no results"))]
     assert len(excuses) == (0 if analysis.mixed_model else 1)
     if model := analysis.mixed_model:
         assert all(term.ci_low < term.estimate < term.ci_high for term in model.coefficients)

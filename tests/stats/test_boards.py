@@ -60,11 +60,43 @@ def test_rounds_count_on_any_track_that_has_them():
 
 
 def test_cells_with_no_result_are_counted_beside_the_rates():
-    outside = [("retryable_kill", "failed"), ("non_retryable_kill", "failed"), (None, "pending"), (None, "skipped")]
+    outside = [("retryable_kill", "failed"), ("non_retryable_kill", "failed"), (None, "pending")]
+    outside += [(None, "skipped"), (None, "not_needed")]
     found = board([row("a", "t0"), *(row("a", "t1", exit_class=kind, status=status) for kind, status in outside)])
     (entry,) = found.entries
-    assert (entry.pass_rate, entry.results, entry.killed, entry.unfinished, entry.skipped) == (1, 1, 2, 1, 1)
-    assert found.caveats == ("Cells with no result are outside the rates: a 2 killed, 1 unfinished, 1 skipped.",)
+    assert (entry.pass_rate, entry.results, entry.killed, entry.unfinished, entry.not_needed) == (1, 1, 2, 1, 1)
+    assert found.caveats == ("Cells with no result are outside the rates: a 2 killed, 1 unfinished.",)
+
+
+def test_a_pair_that_cannot_run_is_on_no_leaderboard():
+    never = {"exit_class": None, "status": "skipped"}
+    found = board([row("a", "t0"), row("b", "t0", **never), row("b", "t0", model="other", **never)])
+    assert ([entry.harness for entry in found.entries], found.caveats) == (["a"], ())
+
+
+def test_a_harness_that_stopped_early_is_named_once():
+    spared = [row("b", f"t{task}", exit_class=None, status="not_needed") for task in range(4, 8)]
+    (caveat,) = board([*grid({"a": STRONG, "b": WEAK[:4]}), *spared]).caveats
+    assert caveat.startswith("b stopped early, so the harnesses have results on different tasks.")
+
+
+def test_a_harness_that_passes_nothing_is_never_called_cheap_or_fast():
+    def spending(harness, dollars, passed):
+        return grid({harness: [passed] * 8}, 1, total_cost=dollars, latency_ms=dollars * 1000)
+
+    quitter, lean, heavy = spending("quitter", 0.01, 0), spending("lean", 1, 1), spending("heavy", 3, 1)
+    assert board(quitter + lean + heavy).verdict[-2:] == (
+        "lean is cheaper than heavy: on a typical task heavy costs 3.0× as much.",
+        "lean is faster than heavy: on a typical task heavy takes 3.0× as long.",
+    )
+    assert board(quitter + lean).verdict == ("lean passes more often than quitter (by 100 points).",)
+    assert len(board(quitter + spending("waster", 9, 0)).verdict) == 1
+    assert "lean is cheaper than waster" in board(lean + spending("waster", 9, 0)).verdict[1]
+
+
+def test_a_lone_harness_has_nothing_to_compare_with_only_if_its_track_has_no_other_arm():
+    rows = [row("a", "t0"), row("b", "t0", model="other"), row("a", "t1", track="toy")]
+    assert ["No other harness" in found.verdict[0] for found in boards(rows)] == [False, False, True]
 
 
 def test_an_unknown_cost_is_not_zero():
@@ -104,11 +136,11 @@ def test_more_harnesses_raise_the_bar_as_holm_does():
             "This run cannot tell a from b on pass rate: the gap of 10 points would take about 97 tasks to confirm.",
         ),
         (grid({"a": [5], "b": [0]}), "One task cannot tell harnesses apart, however often it is repeated. Add tasks."),
-        (grid({"a": [5, 3]}), "a passed 8 of 10 cells on 2 tasks"),
+        (grid({"a": [5, 3]}), "a passed 8 of 10 attempts on 2 tasks"),
         (grid({"a": [5, 5], "b": [5, 5]}), "Every result is a pass"),
         (grid({"a": [0, 0], "b": [0, 0]}), "No result is a pass"),
         ([row("a", "t0"), row("b", "t1")], "The harnesses have no task in common"),
-        ([row("a", "t0", exit_class=None)], "No cell has a result"),
+        ([row("a", "t0", exit_class=None)], "There are no results"),
     ],
 )
 def test_the_verdict(rows, verdict):
@@ -193,7 +225,7 @@ def test_the_verdict_says_when_limits_stopped_over_a_tenth_of_a_harnesss_cells(s
     rows = [row("slow", f"t{task}", stop_reason=reason) for task, reason in enumerate(reasons)]
     verdict = board([*rows, *(row("quick", f"t{task}") for task in range(20))]).verdict
     sentence = (
-        "The limit on time or spend stopped slow in 3 of 20 cells. "
+        "The limit on time or spend stopped slow in 3 of 20 attempts. "
         "It may do better with more agent_timeout_seconds and cell_budget_usd."
     )
     assert [each for each in verdict if "limit" in each] == [sentence] * said

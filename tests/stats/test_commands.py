@@ -13,6 +13,7 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.records import ExitClass, Phase, StopReason, Verdict
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Fingerprint
+from harness_evaluator.store.totals import tally
 from harness_evaluator.wire import Usage
 from tests.stats.recording import Recording, start
 from tests.stats.simulation import grid, row
@@ -67,7 +68,7 @@ def test_stats(journal, invoke):
 @pytest.mark.parametrize("command", ["stats", "compare"])
 def test_a_run_with_no_results(journal, invoke, command):
     Recording(journal).end(exit_class=ExitClass.RETRYABLE_KILL, verdict=None)
-    assert "No cell has a result" in invoke(command, "run")
+    assert "There are no results" in invoke(command, "run")
     assert json.loads(invoke(command, "--json"))[0]["run_name"] == "run"
 
 
@@ -174,3 +175,13 @@ def test_export_refuses_what_it_cannot_do(journal, invoke):
     Recording(journal).end()
     with pytest.raises(InputError, match="cannot be written to"):
         invoke("export", "run", "--format", "atif", "--output", journal.store.path)
+
+
+def test_counts_leave_out_a_pair_that_cannot_run_and_keep_what_was_not_needed_apart(journal, invoke):
+    for task, status in enumerate(("completed", "failed", "pending", "skipped", "not_needed")):
+        cell_id = Recording(journal, task=f"t{task}").end().cell_id
+        with journal.store.connection as database:
+            database.execute("UPDATE cells SET status = ? WHERE cell_id = ?", [status, cell_id])
+    counts, (listed,) = tally(journal.store, "run"), json.loads(invoke("results", "--json"))
+    assert (counts.total_cells, counts.results, counts.no_result, listed["total_cells"]) == (4, 1, 2, 4)
+    assert "1, and 1 not needed" in invoke("results")

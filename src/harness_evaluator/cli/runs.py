@@ -35,12 +35,13 @@ def _print_runs(store: "Store", as_json: bool) -> None:
     runs = [
         {
             "run_name": run.name,
-            "total_cells": store.count(run.name),
+            "total_cells": store.count(run.name) - store.count(run.name, RowQuery(status=Status.SKIPPED)),
             "completed": store.count(run.name, RowQuery(status=Status.COMPLETED)),
             "spend_usd": store.calls.spend(run.name),
             "spend_partial": store.calls.spend_is_partial(run.name),
             "updated_at": run.updated_at,
             "held_usd": store.calls.held(run.name),
+            "not_needed": store.count(run.name, RowQuery(status=Status.NOT_NEEDED)),
         }
         for run in store.runs()
     ]
@@ -49,8 +50,12 @@ def _print_runs(store: "Store", as_json: bool) -> None:
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [(r["run_name"], r["total_cells"], r["completed"], _spent(r), r["updated_at"]) for r in runs]
+        lines = [(r["run_name"], r["total_cells"], _results(r), _spent(r), r["updated_at"]) for r in runs]
         output.print_table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines, gap=False)
+
+
+def _results(run: dict[str, Any]) -> str:
+    return f"{run['completed']:,}" + (f", and {run['not_needed']:,} not needed" if run["not_needed"] else "")
 
 
 def _spent(run: dict[str, Any]) -> str:

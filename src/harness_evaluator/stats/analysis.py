@@ -284,7 +284,7 @@ def analyze_results(rows: Rows, *, seed: int = 0) -> list[Analysis]:
 def _analysis(track: str, every: Sequence[Sample], seed: int) -> Analysis:
     scripted = any(sample.scripted for sample in every)
     if not (samples := [sample for sample in every if sample.results]):
-        return Analysis(track, 0, 0, scripted, None, {}, (), ("No cell has a result, so there is nothing to analyse.",))
+        return Analysis(track, 0, 0, scripted, None, {}, (), ("There are no results, so there is nothing to analyse.",))
     data = SuccessMatrix(samples)
     why_not = obstacle(data)
     model = None if why_not else mixed_model(data)

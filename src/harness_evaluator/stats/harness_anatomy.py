@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby, zip_longest
 from statistics import fmean, median
 
-from harness_evaluator.records import Row, Status
+from harness_evaluator.records import Arm, Row, Status
 from harness_evaluator.stats.anatomy import (
     OVERHEAD,
     Anatomy,
@@ -20,7 +20,7 @@ from harness_evaluator.stats.anatomy import (
     add_shares,
     read_cell,
 )
-from harness_evaluator.stats.samples import BoardKey
+from harness_evaluator.stats.samples import BoardKey, board_order
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.wire import Purpose
 
@@ -31,10 +31,11 @@ MOST_TOKENS = 100_000_000
 
 @dataclass(frozen=True, slots=True)
 class HarnessAnatomy:
-    """Means per cell, over a sample of a harness's results."""
+    """Means per cell, over a sample of an arm's results on one track."""
 
     track: str
     model: str
+    reviewer: str | None
     harness: str
     sampled: int
     """The cells behind these figures. Those whose usage is not fully known are left out."""
@@ -65,24 +66,24 @@ class HarnessAnatomy:
 
 
 def run_anatomy(store: Store, run: str, rows: Iterable[Row] | None = None) -> list[HarnessAnatomy]:
-    """One entry per track, model and harness that made calls. Pass `rows` if they have been read already."""
-    groups: dict[tuple[str, str, str], list[Row]] = {}
+    """One entry per track and arm that made calls. Pass `rows` if they have been read already."""
+    groups: dict[tuple[str, Arm], list[Row]] = {}
     for row in store.rows(run, RowQuery(status=Status.COMPLETED)) if rows is None else rows:
         if row.status == Status.COMPLETED and row.num_api_calls:
-            groups.setdefault((row.track, row.model, row.harness), []).append(row)
+            groups.setdefault((row.track, row.arm), []).append(row)
     chosen = {
         key: heapq.nsmallest(SAMPLE, filter(_metered, group), key=_sampling_order) for key, group in groups.items()
     }
     size, entries = _affordable(chosen.values()), []
-    for key, group in sorted(groups.items()):
+    for key in sorted(groups, key=board_order):
         cells = [read_cell(store, run, row.cell_id)[0] for row in chosen[key][:size]]
-        entries.append(_entry(key, group, [cell for cell in cells if cell.phases]))
+        entries.append(_entry(*key, groups[key], [cell for cell in cells if cell.phases]))
     return entries
 
 
 def by_board(anatomy: Iterable[HarnessAnatomy]) -> Iterator[tuple[str, list[HarnessAnatomy]]]:
-    """The entries of each track and model, with that leaderboard's title."""
-    for key, found in groupby(anatomy, lambda each: BoardKey(each.track, each.model, None)):
+    """The entries of each track, model and reviewer, with that leaderboard's title."""
+    for key, found in groupby(anatomy, lambda each: BoardKey(each.track, each.model, each.reviewer)):
         group = list(found)
         yield key.title(any(each.scripted for each in group)), group
 
@@ -106,10 +107,11 @@ def _sampling_order(row: Row) -> tuple[int, bytes, str]:
     return row.repeat, hashlib.sha256(row.task_id.encode()).digest(), row.cell_id
 
 
-def _entry(key: tuple[str, str, str], rows: Sequence[Row], cells: Sequence[Anatomy]) -> HarnessAnatomy:
+def _entry(track: str, arm: Arm, rows: Sequence[Row], cells: Sequence[Anatomy]) -> HarnessAnatomy:
     openings = [turns[0].shares for cell in cells if (turns := cell.phases[0].growth) and turns[0].shares]
     return HarnessAnatomy(
-        *key,
+        *BoardKey.of(track, arm),
+        arm.harness,
         sampled=len(cells),
         cells=len(rows),
         scripted=any(row.scripted for row in rows),

@@ -68,7 +68,7 @@ def missing_data(samples: dict[str, Sample]) -> list[str]:
 
 
 def _without_result(sample: Sample) -> str:
-    counts = {"killed": sample.killed, "unfinished": sample.unfinished, "skipped": sample.skipped}
+    counts = {"killed": sample.killed, "unfinished": sample.unfinished}
     return ", ".join(f"{number:,} {state}" for state, number in counts.items() if number)
 
 

@@ -1,6 +1,7 @@
 """Leaderboards within a run: each harness's figures, their order, and the comparisons between them."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -20,6 +21,7 @@ from harness_evaluator.stats.paired import (
 from harness_evaluator.stats.records import Comparison, Entry
 from harness_evaluator.stats.samples import BoardKey, Floats, Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import Conclusion, conclude, limits_reached
+from harness_evaluator.wording import series
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,10 +53,12 @@ def compare(rows: Rows) -> list[Comparison]:
 
 def boards(rows: Rows) -> list[Board]:
     """The leaderboard, the comparisons and the verdict of each track, model and reviewer."""
-    return [_board(group, samples) for group, samples in read_samples(rows).items()]
+    groups = read_samples(rows)
+    arms = Counter(group.track for group, samples in groups.items() for sample in samples if sample.results)
+    return [_board(group, samples, arms[group.track]) for group, samples in groups.items()]
 
 
-def _board(group: BoardKey, samples: list[Sample]) -> Board:
+def _board(group: BoardKey, samples: list[Sample], arms_on_track: int) -> Board:
     entries = _rank(samples)
     by_name = {sample.harness: sample for sample in samples}
     ranked = {entry.harness: by_name[entry.harness] for entry in entries if entry.results}
@@ -66,8 +70,8 @@ def _board(group: BoardKey, samples: list[Sample]) -> Board:
         caveats.append(SUBSCRIPTION)
     caveats += [*unfairness(ranked), *missing_data(by_name), *cache_effects(comparisons)]
     if any(len(pair.in_a) < max(len(pair.a.tasks), len(pair.b.tasks)) for pair in pairs):
-        caveats.append("The harnesses have results on different tasks. Trust the paired comparisons over the ranking.")
-    conclusions = (*conclude(entries, comparisons), *limits_reached(ranked))
+        caveats.append(_on_different_tasks(entries))
+    conclusions = (*conclude(entries, comparisons, arms_on_track), *limits_reached(ranked))
     return Board(
         *group,
         title=group.title(scripted),
@@ -78,6 +82,13 @@ def _board(group: BoardKey, samples: list[Sample]) -> Board:
         caveats=tuple(caveats),
         conclusions=conclusions,
     )
+
+
+def _on_different_tasks(entries: list[Entry]) -> str:
+    most = max(entry.tasks for entry in entries)
+    early = [entry.harness for entry in entries if entry.not_needed and entry.tasks < most]
+    opening = f"{series(early)} stopped early, so the" if early else "The"
+    return f"{opening} harnesses have results on different tasks. Trust the paired comparisons over the ranking."
 
 
 def _rank(samples: list[Sample]) -> list[Entry]:
@@ -105,7 +116,8 @@ def _entry(sample: Sample) -> Entry:
         passes=int(sample.passed.sum()),
         killed=sample.killed,
         unfinished=sample.unfinished,
-        skipped=sample.skipped,
+        skipped=0,
+        not_needed=sample.not_needed,
         scripted=sample.scripted,
     )
     if not results:

@@ -28,6 +28,7 @@ class Entry:
     killed: int
     unfinished: int
     skipped: int
+    """Always 0, as a pair that cannot run has no entry."""
     scripted: bool
     rank: int | None = None
     """Equal pass rates share a rank."""
@@ -54,6 +55,8 @@ class Entry:
     calls: float | None = None
     partial: bool = False
     """Some results lack usage or a price, in whole or in part, so tokens and cost rest on what is known."""
+    not_needed: int = 0
+    """The cells that the decision did without."""
 
 
 @dataclass(frozen=True, slots=True)

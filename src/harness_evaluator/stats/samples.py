@@ -1,4 +1,4 @@
-"""Rows, grouped into one sample per harness and reduced to a mean per task."""
+"""Rows, grouped into one sample per arm and reduced to a mean per task."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from harness_evaluator.errors import InputError, nearest
-from harness_evaluator.records import ExitClass, Row, Status
+from harness_evaluator.records import Arm, ExitClass, Row, Status
 
 Rows = Iterable[Row | Mapping[str, Any]]
 Floats = NDArray[np.float64]
@@ -26,6 +26,10 @@ class BoardKey(NamedTuple):
     model: str
     reviewer: str | None
 
+    @classmethod
+    def of(cls, track: str, arm: Arm) -> "BoardKey":
+        return cls(str(track), arm.model, arm.reviewer)
+
     @property
     def models(self) -> str:
         return f"{self.model} reviewed by {self.reviewer}" if self.reviewer else self.model
@@ -36,15 +40,17 @@ class BoardKey(NamedTuple):
 
 
 class Sample:
-    """The cells of one harness in one group. Its arrays cover the results only."""
+    """The cells of one arm on one track. Its arrays cover the results only."""
 
     def __init__(self, group: BoardKey, harness: str, rows: list[Row]) -> None:
         self.group, self.harness = group, harness
+        self.arm = Arm(harness, group.model, group.reviewer)
         self.results = [row for row in rows if row.exit_class in RESULTS]
         rest = [row for row in rows if row.exit_class not in RESULTS]
-        self.killed = sum(row.exit_class is not None for row in rest)
-        self.skipped = sum(row.exit_class is None and row.status == Status.SKIPPED for row in rest)
-        self.unfinished = len(rest) - self.killed - self.skipped
+        missing = [row for row in rest if row.status != Status.NOT_NEEDED]
+        self.not_needed = len(rest) - len(missing)
+        self.killed = sum(row.exit_class is not None for row in missing)
+        self.unfinished = len(missing) - self.killed
         self.scripted = any(row.scripted for row in rows)
         self.redone = sum(bool(row.redone) for row in rows)
         task_ids = [row.task_id for row in self.results]
@@ -94,17 +100,23 @@ class Sample:
 
 
 def read_samples(rows: Rows, without: Container[str] = ()) -> dict[BoardKey, list[Sample]]:
-    """Samples by group, both in name order. `without` holds the ids of tasks to leave out."""
-    cells: defaultdict[tuple[str, str, str | None, str], list[Row]] = defaultdict(list)
+    """Samples by group, both in name order. Pairs that cannot run, and the tasks in `without`, are left out."""
+    cells: defaultdict[tuple[str, Arm], list[Row]] = defaultdict(list)
     for number, given in enumerate(rows, 1):
         row = given if isinstance(given, Row) else _read_row(given, number)
-        if row.task_id not in without:
-            cells[row.track, row.model, row.reviewer, row.harness].append(row)
+        if row.task_id not in without and row.status != Status.SKIPPED:
+            cells[row.track, row.arm].append(row)
     groups: dict[BoardKey, list[Sample]] = {}
-    for key in sorted(cells, key=lambda key: [part or "" for part in key]):
-        group = BoardKey(str(key[0]), key[1], key[2])
-        groups.setdefault(group, []).append(Sample(group, key[3], cells[key]))
+    for track, arm in sorted(cells, key=board_order):
+        group = BoardKey.of(track, arm)
+        groups.setdefault(group, []).append(Sample(group, arm.harness, cells[track, arm]))
     return groups
+
+
+def board_order(key: tuple[str, Arm]) -> tuple[str, ...]:
+    """For a track and an arm. It keeps the arms of one leaderboard together."""
+    track, arm = key
+    return track, arm.model, arm.reviewer or "", arm.harness
 
 
 @cache

@@ -1,7 +1,7 @@
 """What a leaderboard shows, as records. Each record writes its own sentence."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, Protocol
@@ -58,7 +58,7 @@ class Conclusion(Protocol):
 
 
 class NoComparison(StrEnum):
-    NO_RESULTS = "No cell has a result, so there is nothing to rank."
+    NO_RESULTS = "There are no results, so there is nothing to rank."
     NO_SHARED_TASK = "The harnesses have no task in common, so they cannot be compared."
     ONE_TASK = "One task cannot tell harnesses apart, however often it is repeated. Add tasks."
     ALL_PASSED = "Every result is a pass, so these tasks cannot tell the harnesses apart on pass rate."
@@ -71,14 +71,16 @@ class NoComparison(StrEnum):
 @dataclass(frozen=True)
 class OnlyHarness:
     entry: Entry
+    alone: bool
+    """No other model has results on the track either. If one has, the decision compares them."""
 
     def sentence(self) -> Sentence:
         entry = self.entry
-        cells, tasks = count(entry.results, "cell"), count(entry.tasks, "task")
+        attempts, tasks = count(entry.results, "attempt"), count(entry.tasks, "task")
+        no_rival = " No other harness has results to compare it with." if self.alone else ""
         return Sentence(
-            f"{entry.harness} passed {entry.passes:,} of {cells} on {tasks}",
-            f"; on tasks like these, expect {percent(entry.ci_low)} to {percent(entry.ci_high)}. "
-            "No other harness has results to compare it with.",
+            f"{entry.harness} passed {entry.passes:,} of {attempts} on {tasks}",
+            f"; on tasks like these, expect {percent(entry.ci_low)} to {percent(entry.ci_high)}.{no_rival}",
         )
 
 
@@ -147,22 +149,24 @@ class StoppedByLimits:
         return Sentence(
             "",
             f"The limit on {series(limited, 'or')} stopped {self.harness} in {self.stopped:,} of "
-            f"{count(self.results, 'cell')}. It may do better with more {series(settings)}.",
+            f"{count(self.results, 'attempt')}. It may do better with more {series(settings)}.",
         )
 
 
-def conclude(entries: Sequence[Entry], comparisons: Sequence[Comparison]) -> list[Conclusion]:
+def conclude(entries: Sequence[Entry], comparisons: Sequence[Comparison], arms_on_track: int) -> list[Conclusion]:
     """Who is better, cheaper and faster, and by how much; or why the run cannot tell."""
     ranked = [entry for entry in entries if entry.results]
     if not ranked:
         return [NoComparison.NO_RESULTS]
     if len(ranked) == 1:
-        return [OnlyHarness(ranked[0])]
+        return [OnlyHarness(ranked[0], alone=arms_on_track == 1)]
     if not comparisons:
         return [NoComparison.NO_SHARED_TASK]
     if all(pair.tasks == 1 for pair in comparisons):
         return [NoComparison.ONE_TASK]
-    return [*_on_pass_rate(ranked, comparisons), *_on_measure(COST, comparisons), *_on_measure(TIME, comparisons)]
+    passing = {entry.harness for entry in ranked if entry.passes}
+    on_measures = (found for measure in (COST, TIME) for found in _on_measure(measure, comparisons, passing))
+    return [*_on_pass_rate(ranked, comparisons), *on_measures]
 
 
 def _on_pass_rate(ranked: list[Entry], comparisons: Sequence[Comparison]) -> list[Conclusion]:
@@ -188,16 +192,20 @@ def _on_pass_rate(ranked: list[Entry], comparisons: Sequence[Comparison]) -> lis
     return found
 
 
-def _on_measure(measure: Measure, comparisons: Sequence[Comparison]) -> list[Conclusion]:
-    """How the harness with the lowest cost, or time, compares with the others."""
+def _on_measure(measure: Measure, comparisons: Sequence[Comparison], passing: Container[str]) -> list[Conclusion]:
+    """How the lowest in cost, or time, compares with the others. It must be `passing`, as to give up costs least."""
     against: dict[str, dict[str, Ratio]] = {}  # each rival's figure as a multiple of the harness's own
     for pair in comparisons:
         if ratio := measure.ratio(pair):
             against.setdefault(pair.a, {})[pair.b] = replace(ratio, value=1 / ratio.value)
             against.setdefault(pair.b, {})[pair.a] = ratio
-    if not against:
+    if not (candidates := [name for name in against if name in passing]):
         return []
-    best = max(against, key=lambda name: min(ratio.value for ratio in against[name].values()))
+
+    def lead(name: str) -> float:
+        return min((ratio.value for rival, ratio in against[name].items() if rival in passing), default=1.0)
+
+    best = max(candidates, key=lead)
     rivals = sorted(against[best].items(), key=lambda item: item[1].value)
     found: list[Conclusion] = []
     if beaten := tuple((name, ratio.value) for name, ratio in rivals if ratio.significant and ratio.value > 1):

@@ -138,7 +138,7 @@ def _covered(stretches: list[tuple[float, float]]) -> float:
 
 @dataclass(slots=True)
 class CellCounts:
-    """Every cell is in exactly one of the seven counts."""
+    """Every row is in exactly one of the seven counts."""
 
     passed: int = 0
     failed: int = 0
@@ -146,6 +146,7 @@ class CellCounts:
     running: int = 0
     pending: int = 0
     skipped: int = 0
+    """Rows of a pair that cannot run. They count in no total."""
     not_needed: int = 0
     avg_success: float | None = None
     """Over the results."""
@@ -170,8 +171,13 @@ class CellCounts:
         return self.running + self.pending
 
     @property
+    def no_result(self) -> int:
+        """The cells that should have a result, and have none."""
+        return self.killed + self.unfinished
+
+    @property
     def total_cells(self) -> int:
-        return self.results + self.killed + self.unfinished + self.skipped + self.not_needed
+        return self.results + self.no_result + self.not_needed
 
 
 def tally(store: Store, run: str) -> CellCounts:
