@@ -1,7 +1,7 @@
 """Rows, grouped into one sample per arm and reduced to a mean per task."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -102,8 +102,7 @@ class Sample:
 def read_samples(rows: Rows, without: Container[str] = ()) -> dict[BoardKey, list[Sample]]:
     """Samples by group, both in name order. Pairs that cannot run, and the tasks in `without`, are left out."""
     cells: defaultdict[tuple[str, Arm], list[Row]] = defaultdict(list)
-    for number, given in enumerate(rows, 1):
-        row = given if isinstance(given, Row) else _read_row(given, number)
+    for row in read_rows(rows):
         if row.task_id not in without and row.status != Status.SKIPPED:
             cells[row.track, row.arm].append(row)
     groups: dict[BoardKey, list[Sample]] = {}
@@ -117,6 +116,10 @@ def board_order(key: tuple[str, Arm]) -> tuple[str, ...]:
     """For a track and an arm. It keeps the arms of one leaderboard together."""
     track, arm = key
     return track, arm.model, arm.reviewer or "", arm.harness
+
+
+def read_rows(rows: Rows) -> Iterator[Row]:
+    return (given if isinstance(given, Row) else _read_row(given, number) for number, given in enumerate(rows, 1))
 
 
 @cache

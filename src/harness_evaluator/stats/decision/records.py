@@ -21,13 +21,17 @@ class AgainstChoice:
     """Another arm against the choice, on the tasks that both have results for."""
 
     tasks: int
+    pass_rate: float
+    choice_pass_rate: float
     lead: float
     """Its pass rate less the choice's."""
     lead_at_most: float
     cost_usd: float | None
     choice_cost_usd: float | None
     break_even_usd: float | None
-    """Where it is dearer and passed more often: what a solved task must be worth to pay for it."""
+    """Where the more expensive of the two passed more often: what a solved task must be worth to pay for it."""
+    break_even_at_best_usd: float | None
+    """Where this arm is the more expensive: the same, if it is as far ahead as `lead_at_most`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +63,6 @@ class Decision:
     """The arms that are not beaten, with the choice first."""
     margin: float
     tasks: int
-    planned_tasks: int | None
     shortfall: float | None
     """The most by which the choice may pass less often than the best arm."""
     more_tasks: int | None
@@ -68,8 +71,11 @@ class Decision:
     arms: tuple[Standing, ...]
     """The choice, the other contenders, and then the beaten."""
     scripted: bool
-    headline: str
+    planned_tasks: int | None = None
+    next_look: int | None = None
+    """The number of tasks at which a run of `planned_tasks` next looks at its results."""
+    headline: str = ""
     """Such as "Use codex with gpt-5.5." """
-    reasons: tuple[str, ...]
+    reasons: tuple[str, ...] = ()
     """The sentences that follow the headline. The last says whether it is settled."""
-    caveats: tuple[str, ...]
+    caveats: tuple[str, ...] = ()

@@ -1,0 +1,64 @@
+"""When a run looks at its results, and how strong the evidence must be at each look."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from harness_evaluator.stats.samples import Floats
+
+MOST_LOOKS = 20
+TASKS_BETWEEN_LOOKS = 5
+SHAPE = 0.43
+"""Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
+LEVEL = 0.062
+"""One-sided, over all looks. The added disagreements make a test stricter than its level, and bring this to 5%."""
+GROWTH = 0.75
+"""How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
+
+
+@dataclass(frozen=True, slots=True)
+class Bounds:
+    planned_tasks: float
+    looks: int
+    level: float
+
+    @classmethod
+    def sequential(cls, planned_tasks: int, arms: int, margin: float) -> "Bounds":
+        """Each arm is one more chance of a wrong choice, in a run that is large enough to beat all the rest."""
+        looks = min(max(planned_tasks // TASKS_BETWEEN_LOOKS, 1), MOST_LOOKS)
+        chances = min(max((planned_tasks * margin**2) ** GROWTH, 1), arms)
+        return cls(planned_tasks, looks, LEVEL / chances)
+
+    def schedule(self) -> list[int]:
+        """The number of tasks at each look."""
+        return [math.ceil(self.planned_tasks * look / self.looks) for look in range(1, self.looks + 1)]
+
+    def errors_needed(self, tasks: Floats) -> Floats:
+        """How many standard errors make a gap sure after so many tasks. No number does after a single task."""
+        share = np.clip(tasks / self.planned_tasks, 1e-9, 1)
+        normal = _last_bound(self.looks, self.level) * share ** (SHAPE - 0.5)
+        return np.where(tasks > 1, -stdtrit(np.maximum(tasks - 1, 1), ndtr(-normal)), np.inf)
+
+
+@cache
+def _last_bound(looks: int, level: float) -> float:
+    low, high = 0.0, 8.0
+    while high - low > 0.001:
+        middle = (low + high) / 2
+        low, high = (middle, high) if _crossing_chance(looks, middle) > level else (low, middle)
+    return high
+
+
+def _crossing_chance(looks: int, last_bound: float) -> float:
+    """That a random walk with one standard normal step for each look ever passes the bounds."""
+    places, chances, crossed = np.zeros(1), np.ones(1), 0.0
+    for look in range(1, looks + 1):
+        bound = last_bound * (look / looks) ** SHAPE * math.sqrt(looks)
+        crossed += float(chances @ ndtr(places - bound))
+        edges = np.linspace(-4 * math.sqrt(look), bound, 161)
+        chances = chances @ np.diff(ndtr(edges - places[:, None]))
+        places = (edges[1:] + edges[:-1]) / 2
+    return crossed

@@ -1,0 +1,64 @@
+"""The decisions of a run, by the settings of its run file. The schedule and the reports both come here."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from harness_evaluator.config import Provider
+from harness_evaluator.config.run import DEFAULT_MARGIN, StopRule, in_seeded_order
+from harness_evaluator.records import Row, Status
+from harness_evaluator.stats.decision.records import Decision
+from harness_evaluator.stats.decision.track import NEVER_RUN, decide
+
+ORACLE, NOOP = "oracle", "noop"
+
+
+@dataclass(frozen=True, slots=True)
+class DecisionSettings:
+    margin: float
+    seed: int
+    stops_early: bool
+    stand_in_harnesses: frozenset[str]
+    stand_in_models: frozenset[str]
+    """Beside a real model, the reference solution and a script would win, and nobody can adopt them."""
+
+    @classmethod
+    def of(cls, run_file: Mapping[str, Any]) -> Self:
+        """From the run file as it is stored. One from an earlier release lacks the newer keys."""
+        adapters = {entry["name"]: entry["adapter"] for entry in run_file.get("harnesses", ())}
+        providers = {entry["name"]: entry["provider"] for entry in run_file.get("models", ())}
+        is_real = set(providers.values()) - {Provider.SCRIPTED} and set(adapters.values()) - {ORACLE, NOOP}
+        return cls(
+            run_file.get("margin", DEFAULT_MARGIN),
+            run_file.get("seed", 0),
+            run_file.get("stop") == StopRule.WHEN_SETTLED,
+            frozenset(name for name in adapters if is_real and adapters[name] == ORACLE),
+            frozenset(name for name in providers if is_real and providers[name] == Provider.SCRIPTED),
+        )
+
+    def competes(self, harness: str, model: str) -> bool:
+        return harness not in self.stand_in_harnesses and model not in self.stand_in_models
+
+    def task_order(self, rows: Iterable[Row]) -> list[str]:
+        competing = (row for row in rows if row.status != Status.SKIPPED and self.competes(row.harness, row.model))
+        return in_seeded_order({row.task_id for row in competing}, self.seed)
+
+    def decide(self, rows: Sequence[Row]) -> Decision | None:
+        """For all the rows of one track, in any order. None if it has no arm to decide on."""
+        places = {task_id: place for place, task_id in enumerate(self.task_order(rows))}
+        cells = [row for row in rows if row.status not in NEVER_RUN and self.competes(row.harness, row.model)]
+        cells.sort(key=lambda row: places[row.task_id])
+        return (
+            decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
+            if cells
+            else None
+        )
+
+
+def decisions(rows: Iterable[Row], run_file: Mapping[str, Any]) -> list[Decision]:
+    """One for each track of a stored run, from all its rows and its `Run.config`."""
+    settings, by_track = DecisionSettings.of(run_file), defaultdict(list)
+    for row in rows:
+        by_track[row.track].append(row)
+    return [decision for track in sorted(by_track) if (decision := settings.decide(by_track[track]))]

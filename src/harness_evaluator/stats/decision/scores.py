@@ -1,0 +1,148 @@
+"""One track's rows as a table of arms by tasks, and the paired gaps between every two arms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness_evaluator.config import CostMode
+from harness_evaluator.records import Arm, ExitClass, Row
+from harness_evaluator.stats.decision.records import CostBasis
+from harness_evaluator.stats.paired import SMALLEST_GAP
+from harness_evaluator.stats.samples import RESULTS, Floats
+
+ADDED_DISAGREEMENTS = 2
+"""One task is taken to have gone each way, so that a few tasks on which two arms agree do not count as certainty."""
+MOST_UNPRICED = 0.25
+"""An arm's cost is unknown if more of its results than this lack some of theirs."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each array has a line for each arm, and a column for each task in order. It holds totals over repeats."""
+
+    arms: tuple[Arm, ...]
+    results: Floats
+    passes: Floats
+    priced: Floats
+    """The results with a cost, which `dollars` adds up."""
+    dollars: Floats
+    short_priced: Floats
+    """The results whose cost is missing, or only a lower bound."""
+    on_subscription: Floats
+    killed: Floats
+    waiting: Floats
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Scores":
+        keys = [(row.harness, row.model, row.reviewer or "") for row in rows]
+        lines = {key: line for line, key in enumerate(sorted(set(keys)))}
+        columns = {task_id: column for column, task_id in enumerate(dict.fromkeys(row.task_id for row in rows))}
+        places = np.array(
+            [lines[key] * len(columns) + columns[row.task_id] for key, row in zip(keys, rows, strict=True)]
+        )
+
+        def total(values: Floats | NDArray[np.bool_]) -> Floats:
+            return np.bincount(places, values, len(lines) * len(columns)).reshape(len(lines), -1).astype(float)
+
+        is_result = np.array([row.exit_class in RESULTS for row in rows])
+        is_waiting = np.array([row.exit_class is None for row in rows])
+        costs = np.array([row.total_cost for row in rows], dtype=float)
+        is_priced = is_result & np.isfinite(costs)
+        return cls(
+            arms=tuple(Arm(harness, model, reviewer or None) for harness, model, reviewer in lines),
+            results=total(is_result),
+            passes=total(np.array([row.exit_class == ExitClass.PASS for row in rows])),
+            priced=total(is_priced),
+            dollars=total(np.where(is_priced, costs, 0)),
+            short_priced=total(is_result & (~is_priced | np.array([row.usage_partial for row in rows]))),
+            on_subscription=total(np.array([row.cost_mode == CostMode.SUBSCRIPTION for row in rows])),
+            killed=total(~is_result & ~is_waiting),
+            waiting=total(is_waiting),
+        )
+
+    @property
+    def tasks(self) -> int:
+        return int(self.results.shape[1])
+
+    @cached_property
+    def pass_rates(self) -> Floats:
+        """NaN where the arm has no result on the task."""
+        return _share(self.passes, self.results)
+
+    @cached_property
+    def costs(self) -> Floats:
+        return _share(self.dollars, self.priced)
+
+    def cost_is_known(self, tasks: int) -> NDArray[np.bool_]:
+        """For each arm, over the first `tasks`."""
+        return _share(self.short_priced[:, :tasks].sum(axis=1), self.results[:, :tasks].sum(axis=1)) <= MOST_UNPRICED
+
+    def cost_basis(self, arm: int) -> CostBasis:
+        if not self.cost_is_known(self.tasks)[arm]:
+            return CostBasis.UNKNOWN
+        if self.on_subscription[arm].any():
+            return CostBasis.SUBSCRIPTION
+        return CostBasis.PARTIAL if self.short_priced[arm].any() else CostBasis.METERED
+
+
+@dataclass(frozen=True)
+class PassGaps:
+    """`[a, b]` is about arm a on the tasks that it shares with arm b. NaN where they share none."""
+
+    tasks: Floats
+    rate: Floats
+    variance: Floats
+    """Of the differences on each task."""
+
+    @classmethod
+    def of(cls, scores: Scores, tasks: int) -> "PassGaps":
+        shared, sums, squares, products = _paired_sums(scores.pass_rates[:, :tasks])
+        variance = _share(squares + squares.T - 2 * products, shared) - _share(sums - sums.T, shared) ** 2
+        return cls(shared, _share(sums, shared), variance)
+
+    @cached_property
+    def lead(self) -> Floats:
+        return self.rate - self.rate.T
+
+    def error(self, tasks: Floats) -> Floats:
+        """The standard error of `lead`, were it measured on so many tasks."""
+        return np.sqrt(_share(self.variance + _share(np.full_like(tasks, ADDED_DISAGREEMENTS), tasks), tasks))
+
+
+@dataclass(frozen=True)
+class CostGaps:
+    """As `PassGaps`. Costs are compared by their means, as a team pays for the rare expensive task too."""
+
+    tasks: Floats
+    mean: Floats
+    variance: Floats
+    """On each task, of the difference between the two costs as multiples of their means."""
+    known: NDArray[np.bool_]
+    """For each arm."""
+
+    @classmethod
+    def of(cls, scores: Scores, tasks: int) -> "CostGaps":
+        known = scores.cost_is_known(tasks)
+        shared, sums, squares, products = _paired_sums(np.where(known[:, None], scores.costs[:, :tasks], np.nan))
+        mean = _share(sums, shared)
+        own = _share(squares, mean**2)
+        spread = np.nan_to_num(own + own.T - 2 * _share(products, mean * mean.T))  # a cost of zero does not vary
+        return cls(shared, mean, np.maximum(spread, SMALLEST_GAP**2) / np.maximum(shared - 1, 1), known)
+
+    def error(self, tasks: Floats) -> Floats:
+        """The standard error of the logarithm of the ratio of means."""
+        return np.sqrt(_share(self.variance, tasks))
+
+
+def _paired_sums(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Over the tasks that a shares with b: their number, and the sums of a, of a squared, and of a times b."""
+    present, filled = np.isfinite(values).astype(float), np.nan_to_num(values)
+    return present @ present.T, filled @ present.T, filled**2 @ present.T, filled @ filled.T
+
+
+def _share(part: Floats, whole: Floats) -> Floats:
+    """NaN where `whole` is zero."""
+    return np.asarray(part / np.where(whole > 0, whole, np.nan))

@@ -1,0 +1,149 @@
+"""A decision in words, for a reader who has five minutes."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from harness_evaluator.records import Row
+from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
+from harness_evaluator.stats.paired import SCRIPTED
+from harness_evaluator.stats.samples import RESULTS
+from harness_evaluator.wording import count, dollars, percent, points, series, times
+
+MOST_NAMED = 3
+Rival = tuple[Standing, AgainstChoice]
+
+
+def headline(decision: Decision) -> str:
+    if not decision.choice:
+        return "There are no results yet."
+    if len(decision.arms) == 1:
+        return f"Only {decision.choice} was tried, so there is nothing to choose between."
+    if not any(map(_passed_something, decision.arms)):
+        return "Nothing passed a task, so nothing can be recommended."
+    return f"Use {decision.choice}."
+
+
+def reasons(decision: Decision) -> Iterator[str]:
+    if not decision.choice:
+        return
+    choice = decision.arms[0]
+    rivals = [(each, each.against_choice) for each in decision.arms if each.against_choice]
+    rivals.sort(key=lambda rival: (-rival[1].lead, rival[1].cost_usd or math.inf))
+    if not any(map(_passed_something, decision.arms)):
+        yield "Check that the tasks can be solved, with `tasks validate`."
+    elif not rivals:
+        yield _on_its_own(choice)
+    else:
+        yield f"It {_cost_against(choice, *rivals[0])}, and {_shortfall(decision)}."
+        yield _passes_against(*rivals[0])
+        yield from _break_evens(rivals)
+    if len(decision.arms) > 1:
+        yield _whether_settled(decision)
+
+
+def _on_its_own(choice: Standing) -> str:
+    rate = percent(choice.pass_rate.value if choice.pass_rate else None)
+    return f"It passed {rate} of the time on {count(choice.tasks, 'task')}, and {_own_cost(choice)}."
+
+
+def _own_cost(choice: Standing) -> str:
+    return f"costs {dollars(choice.cost.value)} a task" if choice.cost else "has no known cost"
+
+
+def _cost_against(choice: Standing, rival: Standing, gap: AgainstChoice) -> str:
+    ours, theirs = gap.choice_cost_usd, gap.cost_usd
+    if ours is None or theirs is None or not _passed_something(rival):
+        return _own_cost(choice)
+    if math.isclose(ours, theirs, rel_tol=0.005):
+        return f"costs the same as {rival.arm} ({dollars(ours)} a task)"
+    if ours < theirs:
+        size = f"{percent(1 - ours / theirs)} less than"
+    elif ours < 2 * theirs:
+        size = f"{percent(ours / theirs - 1)} more than"
+    else:
+        size = f"{times(ours / theirs)} as much as" if theirs else "more than"
+    return f"costs {size} {rival.arm} ({dollars(ours)} against {dollars(theirs)} a task)"
+
+
+def _shortfall(decision: Decision) -> str:
+    several = len(decision.arms) > 2
+    if not decision.shortfall:
+        return f"passes at least as often as {'any other option' if several else 'the other option'}"
+    size = points(_rounded_up(decision.shortfall))
+    return f"passes at most {size} less often{' than the best option' if several else ''}"
+
+
+def _passes_against(rival: Standing, gap: AgainstChoice) -> str:
+    return (
+        f"On the {count(gap.tasks, 'task')} that both ran, it passed {percent(gap.choice_pass_rate)} of the time, "
+        f"and {rival.arm} {percent(gap.pass_rate)}."
+    )
+
+
+def _break_evens(rivals: Sequence[Rival]) -> Iterator[str]:
+    """For the strongest arm that costs more and may be better, and the strongest that costs less and did worse."""
+    for rival, gap in rivals:
+        if gap.break_even_at_best_usd and gap.lead > 0:
+            worth = f"a solved task is worth over {dollars(gap.break_even_usd)} to you"
+            yield f"If {rival.arm} keeps its lead of {points(gap.lead)}, it pays for itself when {worth}."
+            break
+        if gap.break_even_at_best_usd and _passed_something(rival):
+            worth = f"a solved task must be worth over {dollars(gap.break_even_at_best_usd)} to pay for it"
+            yield f"Even if {rival.arm} is {points(_rounded_up(gap.lead_at_most))} better, {worth}."
+            break
+    for rival, gap in rivals:
+        if gap.break_even_usd and gap.lead < 0 and _passed_something(rival):
+            worth = f"a solved task is worth over {dollars(gap.break_even_usd)} to you"
+            yield f"Against the cheaper {rival.arm}, the choice pays for itself when {worth}."
+            break
+
+
+def _whether_settled(decision: Decision) -> str:
+    if decision.settled:
+        tasks = max(each.beaten_after or 0 for each in decision.arms)
+        early = decision.planned_tasks and tasks < decision.planned_tasks
+        return f"This is settled, after {tasks:,} of {decision.planned_tasks:,} tasks." if early else "This is settled."
+    contenders = [each for each in decision.arms if each.beaten_after is None]
+    if untried := [each for each in contenders[1:] if not each.against_choice]:
+        return f"This is not settled: there are no results to compare it with for {_names(untried)}."
+    if decision.more_tasks:
+        price = "" if decision.more_cost_usd is None else f", at about {dollars(decision.more_cost_usd)},"
+        return f"This is not settled. About {decision.more_tasks:,} more tasks{price} would settle it if the gaps hold."
+    if len({each.cost is None for each in contenders}) > 1:
+        return "This is not settled, and more tasks are unlikely to settle it while a cost is unknown."
+    return "This is not settled, and more tasks are unlikely to settle it."
+
+
+def caveats(decision: Decision, rows: Sequence[Row]) -> Iterator[str]:
+    def having(basis: CostBasis) -> list[Standing]:
+        return [each for each in decision.arms if each.tasks and each.cost_basis is basis]
+
+    if decision.scripted:
+        yield SCRIPTED
+    if unknown := having(CostBasis.UNKNOWN):
+        yield f"The cost of {_names(unknown)} is unknown, so only pass rate was weighed there."
+    if subscribed := having(CostBasis.SUBSCRIPTION):
+        yield f"The cost of {_names(subscribed)} is at list price. A subscription is billed otherwise."
+    if partial := having(CostBasis.PARTIAL):
+        yield f"Some of the cost of {_names(partial)} is unknown, so the true figure may be higher."
+    killed = [row.arm for row in rows if row.exit_class and row.exit_class not in RESULTS]
+    if killed:
+        whose = _names([each for each in decision.arms if each.arm in set(killed)])
+        yield f"Left out, with no result: {count(len(killed), 'attempt')} by {whose}."
+    searched = {row.arm for row in rows if row.hosted_tool_calls}
+    if whose_search := [each for each in decision.arms if each.arm in searched]:
+        yield f"{_names(whose_search)} used a provider's web search, and so could have looked up the answers."
+
+
+def _names(standings: Sequence[Standing]) -> str:
+    names = [str(each.arm) for each in standings]
+    return series(names if len(names) <= MOST_NAMED + 1 else [*names[:MOST_NAMED], f"{len(names) - MOST_NAMED} others"])
+
+
+def _passed_something(standing: Standing) -> bool:
+    return bool(standing.pass_rate and standing.pass_rate.value)
+
+
+def _rounded_up(gap: float) -> float:
+    """To a whole point, so that "at most" stays true."""
+    return math.ceil(round(gap * 100, 6)) / 100

@@ -1,0 +1,86 @@
+"""The decision on one track, from its rows."""
+
+from dataclasses import replace
+
+from harness_evaluator.config.run import DEFAULT_MARGIN, check_margin
+from harness_evaluator.errors import InputError
+from harness_evaluator.records import Row, Status
+from harness_evaluator.stats.decision import sentences
+from harness_evaluator.stats.decision.bounds import MOST_LOOKS, Bounds
+from harness_evaluator.stats.decision.records import Decision
+from harness_evaluator.stats.decision.rule import Contest, Evidence, by_preference
+from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
+from harness_evaluator.stats.decision.standings import cost_of_one_more_task, standings, tasks_to_settle
+from harness_evaluator.stats.records import ALPHA
+from harness_evaluator.stats.samples import Rows, read_rows
+from harness_evaluator.wording import series
+
+NEVER_RUN = (Status.SKIPPED, Status.NOT_NEEDED)
+
+
+def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | None = None) -> Decision:
+    """Which arm to use, for the rows of one track in the order in which their tasks ran. Raises `InputError`.
+
+    With `planned_tasks`, it answers as a run of that size would at this point: it takes each look that the rows
+    reach, and an arm that is beaten at one stays out. Without, it looks once, at all the rows.
+    """
+    cells = [row for row in read_rows(rows) if row.status not in NEVER_RUN]
+    _check(cells, margin, planned_tasks)
+    contest = Contest(scores := Scores.of(cells), margin)
+    strict_level = ALPHA / max(len(scores.arms) - 1, 1)
+    if planned_tasks:
+        bounds = Bounds.sequential(planned_tasks, len(scores.arms), margin)
+        next_look = contest.follow(bounds)
+    else:
+        bounds, next_look = _for_one_look(scores, strict_level), None
+        contest.look(scores.tasks, bounds)
+    decision = _figures(cells, contest, bounds, replace(bounds, level=min(bounds.level, strict_level)))
+    return replace(
+        decision := replace(decision, planned_tasks=planned_tasks, next_look=next_look),
+        headline=sentences.headline(decision),
+        reasons=tuple(sentences.reasons(decision)),
+        caveats=tuple(sentences.caveats(decision, cells)),
+    )
+
+
+def _check(cells: list[Row], margin: float, planned_tasks: int | None) -> None:
+    try:
+        check_margin(margin)
+    except ValueError as error:
+        raise InputError(f"margin: {error}") from None
+    if not cells:
+        raise InputError("There are no rows to decide on.")
+    if len(tracks := {row.track for row in cells}) > 1:
+        raise InputError(f"The rows are of the tracks {series(sorted(tracks))}. Decide on each one's rows apart.")
+    if planned_tasks is not None and planned_tasks < 1:
+        raise InputError(f"planned_tasks: expected 1 or more, found {planned_tasks}.")
+
+
+def _for_one_look(scores: Scores, level: float) -> Bounds:
+    """A run that is unfinished may have been stopped for how it looked, so it is held to the sequential bounds."""
+    waiting, ended = scores.waiting.sum(), (scores.results + scores.killed).sum()
+    begun = max(int(scores.results.any(axis=0).sum()), 1)
+    return Bounds(begun * (1 + waiting / max(ended, 1)), MOST_LOOKS if waiting else 1, level)
+
+
+def _figures(cells: list[Row], contest: Contest, bounds: Bounds, strict_bounds: Bounds) -> Decision:
+    """The choice is picked for how it looks, so what is said of its shortfall takes the strict bounds."""
+    scores = contest.scores
+    passes, costs = PassGaps.of(scores, scores.tasks), CostGaps.of(scores, scores.tasks)
+    contenders = by_preference(scores, contest.contenders, scores.tasks, contest.margin)
+    arms = standings(contest, [*contenders, *reversed(contest.beaten_after)], Evidence.of(passes, costs, strict_bounds))
+    more_tasks, each = tasks_to_settle(contest, contenders[0], passes, costs, bounds), cost_of_one_more_task(contest)
+    leads = [arm.against_choice.lead_at_most for arm in arms if arm.against_choice]
+    return Decision(
+        track=str(cells[0].track),
+        choice=arms[0].arm if arms[0].tasks else None,
+        settled=contest.settled,
+        contenders=tuple(scores.arms[arm] for arm in contenders),
+        margin=contest.margin,
+        tasks=int(scores.results.any(axis=0).sum()),
+        shortfall=max(*leads, 0.0) if leads else None,
+        more_tasks=more_tasks,
+        more_cost_usd=more_tasks * each if more_tasks and each is not None else None,
+        arms=tuple(arms),
+        scripted=any(row.scripted for row in cells),
+    )
