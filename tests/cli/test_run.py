@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.agents import ASK
-from tests.support import FIX, PROGRAM, cli, command, run_file
+from tests.support import FIX, PROGRAM, cli, command, run_file, tiny_task
 
 RUNS = Path(__file__).parents[2] / "runs"
 ANTHROPIC = {"name": "claude-sonnet-5", "provider": "anthropic", "base_url": "http://127.0.0.1:1"}
@@ -59,9 +59,9 @@ def test_init_writes_a_file_that_runs_and_keeps_an_existing_one(tmp_path):
 
 def test_the_sample_runs(tmp_path):
     mix = cli("run", RUNS / "task-mix.yaml", "--dry-run", cwd=tmp_path).stdout
-    for words in ("600 cells", "claude-code, 60 cells", "codex, 60 cells", "translating endpoint", " points"):
+    for words in ("480 cells", "claude-code with gpt-5.5: ", "translating endpoint", " points"):
         assert words in mix
-    for file, name, cells in (("sample-run", "broad-first-pass", 160), ("sample-minimal", "minimal", 1)):
+    for file, name, cells in (("sample-run", "broad-first-pass", 128), ("sample-minimal", "minimal", 1)):
         plan = json.loads(cli("run", RUNS / f"{file}.yaml", "--dry-run", "--json", cwd=tmp_path).stdout)
         assert (plan["run_name"], plan["total_cells"]) == (name, cells)
 
@@ -146,5 +146,6 @@ def test_the_spend_of_a_model_with_no_price_is_not_zero(tmp_path):
 
 
 def test_a_terminal_that_takes_only_ascii_gets_no_traceback(tmp_path):
+    tiny_task(tmp_path, name="Two × two")
     done = cli("run", run_file(tmp_path), "--dry-run", env={"PYTHONIOENCODING": "ascii"})
-    assert (done.returncode, "1 harness ? 1 model" in done.stdout) == (0, True)
+    assert (done.returncode, "Two ? two" in done.stdout) == (0, True)

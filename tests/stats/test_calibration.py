@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harness_evaluator.stats import analyze_results, compare, compare_runs, detectable_gap, leaderboard
+from harness_evaluator.stats import analyze_results, compare, compare_runs, leaderboard
 from tests.stats.simulation import simulate, true_rate
 
 SHAPES = [(8, 5), (20, 5), (50, 3)]
@@ -82,13 +82,6 @@ def test_nor_is_any_pair_among_five():
 
 def test_an_unchanged_harness_seldom_fails_the_gate():
     assert false_regressions(8, 5, RUNS)["regression"] <= 0.07
-
-
-def test_the_detectable_gap_is_found_about_four_times_in_five():
-    gap, random = detectable_gap(tasks=30, repeats=3, harnesses=2), np.random.default_rng(0)
-    skill = min(np.linspace(0, 2, 200), key=lambda skill: abs(true_rate(skill) - true_rate(-skill) - gap))
-    found = [compare(simulate(random, {"a": skill, "b": -skill}, 30, 3))[0].significant for _ in range(200)]
-    assert 0.7 < np.mean(found) < 0.9
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-"""What a run would cost, before it starts."""
+"""What the rest of a run would cost and take, and how far its budget would go."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
 
-from harness_evaluator.config import Provider
+from harness_evaluator.orchestrator.estimates import Range
+from harness_evaluator.orchestrator.pilot import pilot_cells
 from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.precedents import Precedents
+from harness_evaluator.orchestrator.quotes import Charge, Quote, quotes_for
 from harness_evaluator.orchestrator.resume import (
     fingerprints_of,
     keep_stored_settings,
@@ -14,50 +17,144 @@ from harness_evaluator.orchestrator.resume import (
     refuse_changes,
     results_to_redo,
 )
-from harness_evaluator.records import Cell
+from harness_evaluator.records import Arm, Cell
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+
+Quotes = Mapping[tuple[Arm, str], Quote]
+
+
+@dataclass(frozen=True, slots=True)
+class Outlook:
+    """The cost and time of some cells, the judge included. A cost of None is unknown."""
+
+    cells: int
+    billed_usd: Range | None
+    subscription_usd: Range | None
+    """At list price, which a subscription does not bill."""
+    scripted_usd: Range | None
+    """On paper only."""
+    unpriced: tuple[str, ...]
+    """The real models whose cost is unknown."""
+    from_list_prices: bool
+    """Some of the cost rests on no earlier result."""
+    from_results: bool
+    seconds: Range
+    """One cell after another."""
+    guessed_cells: int
+    """Those whose time rests on no earlier result."""
+
+
+@dataclass(frozen=True, slots=True)
+class ArmOutlook:
+    arm: Arm
+    outlook: Outlook
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetReach:
+    limit_usd: float
+    drawn_usd: float
+    needed_usd: Range
+    cells: int
+    """How many of the cells to run it would likely cover, and `tasks` on how many tasks those are."""
+    tasks: int
+
+    @property
+    def left_usd(self) -> float:
+        return max(self.limit_usd - self.drawn_usd, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    finished: int = 0
+    finished: int
     """Cells of the plan that already have a result."""
-    cost_usd: float | None = None
-    """For the `estimated` cells among the rest: those whose harness and model have earlier results."""
-    estimated: int = 0
-    kept: tuple[str, ...] = ()
+    total: Outlook
+    """Of the cells to run."""
+    arms: tuple[ArmOutlook, ...]
+    wall_seconds: Range
+    """With `parallel_runs` cells at a time."""
+    budget: BudgetReach | None
+    cost_usd: float | None
+    """At list price, for the `estimated` cells: those to run whose arm has earlier results."""
+    estimated: int
+    kept: tuple[str, ...]
     """A sentence for each stored setting that the run would keep."""
 
 
-def forecast(plan: Plan, redo: Sequence[str] = ()) -> tuple[Plan, Forecast]:
+def forecast(plan: Plan, redo: Sequence[str] = (), *, pilot: bool = False) -> tuple[Plan, Forecast]:
     """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
     config = plan.config
-    if not config.results_db.exists():
+    precedents, finished, drawn, kept = Precedents(plan), set[str](), 0.0, list[str]()
+    if config.results_db.exists():
+        with Store.read(config.results_db) as store:
+            history, journal = read_history(store, config.name), Journal(store, config.name)
+            plan, kept = keep_stored_settings(plan, store, history)
+            refuse_changes(plan, history, journal.fingerprints(), fingerprints := fingerprints_of(plan))
+            finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
+            precedents, drawn = Precedents(plan, fingerprints), store.calls.spend(config.name)
+            precedents.read(store)
+    else:
         results_to_redo(plan, [], redo)
-        return plan, Forecast()
-    with Store.read(config.results_db) as store:
-        history, journal = read_history(store, config.name), Journal(store, config.name)
-        plan, kept = keep_stored_settings(plan, store, history)
-        refuse_changes(plan, history, journal.fingerprints(), fingerprints_of(plan))
-        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
-        todo = [cell for cell in plan.cells if cell.id not in finished]
-        costs = _estimate(plan, todo, store)
-    return plan, Forecast(len(plan.cells) - len(todo), sum(costs) if costs else None, len(costs), tuple(kept))
+    plan = replace(plan, cells=pilot_cells(plan)) if pilot else plan
+    todo = [cell for cell in plan.cells if cell.id not in finished]
+    return plan, _forecast(plan, todo, quotes_for(plan, todo, precedents), drawn, kept)
 
 
-def _estimate(plan: Plan, cells: Sequence[Cell], store: Store) -> list[float]:
-    """The mean cost of like cells in any stored run: on the same task, or else on the same track."""
-    scripted = {model.name: model.provider is Provider.SCRIPTED for model in plan.config.models}
-    seen: defaultdict[Hashable, list[float]] = defaultdict(list)
-    for run in store.runs():
-        for row in Journal(store, run.name).tried():
-            if row.success is not None and row.total_cost is not None and row.scripted == scripted.get(row.model):
-                for scope in ((row.track, row.task_id), (row.track, None)):
-                    seen[row.harness, row.model, row.reviewer, scope].append(row.total_cost + (row.judge_cost or 0))
-    means = {key: fmean(costs) for key, costs in seen.items()}
-    costs = []
-    for cell in cells:
-        keys = [(cell.harness, cell.model, cell.reviewer, (cell.track, task)) for task in (cell.task_id, None)]
-        costs += [means[key] for key in keys if key in means][:1]
-    return costs
+def _forecast(plan: Plan, todo: Sequence[Cell], quotes: Quotes, drawn: float, kept: Sequence[str]) -> Forecast:
+    repeats = Counter((cell.arm, cell.task_id) for cell in todo)
+    by_arm: dict[Arm, list[tuple[Quote, int]]] = defaultdict(list)
+    for (arm, task_id), cells in repeats.items():
+        by_arm[arm].append((quotes[arm, task_id], cells))
+    everything = [each for items in by_arm.values() for each in items]
+    total, limit = _outlook(everything), plan.config.budget_usd
+    longest = reduce(Range.at_least, (quote.seconds for quote in quotes.values()), Range())
+    known = [(quote, cells) for quote, cells in everything if quote.charges and quote.charges[0].measured]
+    return Forecast(
+        finished=len(plan.cells) - len(todo),
+        total=total,
+        arms=tuple(ArmOutlook(arm, _outlook(by_arm[arm])) for arm in sorted(by_arm, key=str)),
+        wall_seconds=(total.seconds * (1 / plan.config.parallel_runs)).at_least(longest),
+        budget=None if limit is None else _reach(limit, drawn, todo, quotes),
+        cost_usd=sum(_likely(quote) * cells for quote, cells in known) if known else None,
+        estimated=sum(cells for _, cells in known),
+        kept=tuple(kept),
+    )
+
+
+def _outlook(items: Sequence[tuple[Quote, int]]) -> Outlook:
+    """Each item is a quote, and the number of cells that it is for."""
+    quotes = [quote * cells for quote, cells in items]
+    charges = [charge for quote in quotes for charge in quote.charges]
+    real = [charge for charge in charges if not charge.scripted]
+    return Outlook(
+        cells=sum(cells for _, cells in items),
+        billed_usd=_sum(charge for charge in real if charge.draws_on_budget),
+        subscription_usd=_sum(charge for charge in real if not charge.draws_on_budget),
+        scripted_usd=_sum(charge for charge in charges if charge.scripted),
+        unpriced=tuple(dict.fromkeys(charge.model.name for charge in real if not charge.usd)),
+        from_list_prices=any(charge.usd and not charge.measured for charge in charges),
+        from_results=any(charge.measured for charge in charges),
+        seconds=sum((quote.seconds for quote in quotes), Range()),
+        guessed_cells=sum(cells for quote, cells in items if not quote.timed),
+    )
+
+
+def _sum(charges: Iterable[Charge]) -> Range | None:
+    costs = [charge.usd for charge in charges]
+    return None if None in costs else sum(filter(None, costs), Range())
+
+
+def _likely(quote: Quote) -> float:
+    return sum(charge.usd.likely for charge in quote.charges if charge.usd)
+
+
+def _reach(limit: float, drawn: float, todo: Sequence[Cell], quotes: Quotes) -> BudgetReach:
+    draws = {key: quote.draw for key, quote in quotes.items()}
+    needed, covered = Range(), []
+    for cell in todo:
+        draw = draws[cell.arm, cell.task_id]
+        needed += draw
+        if not draw.likely or drawn + needed.likely <= limit:
+            covered.append(cell.task_id)
+    return BudgetReach(limit, drawn, needed, len(covered), len(set(covered)))

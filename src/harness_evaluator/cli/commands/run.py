@@ -41,7 +41,10 @@ Text = str | None
 @commands.command()
 def run(
     file: Annotated[Path, typer.Argument(metavar="CONFIG", help="The run file.")],
-    dry_run: Annotated[bool, typer.Option(help="Show the cells and what they can tell, and run nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option(help="Show the likely cost and time, and run nothing.")] = False,
+    pilot: Annotated[
+        bool, typer.Option("--pilot", help="Run the first few tasks, and project the cost and time of the rest.")
+    ] = False,
     redo: Annotated[
         list[str] | None,
         typer.Option(metavar="FIELD=VALUE", help="Run matching cells again, as in stop_reason=time_limit. Repeatable."),
@@ -58,8 +61,11 @@ def run(
     from harness_evaluator.config import RunConfig
     from harness_evaluator.config.ignored import flag_notices
 
+    if pilot and redo:
+        raise InputError("--pilot: it runs only a few tasks, so it cannot take --redo. Give only one of them.")
     config = RunConfig.from_yaml(file)
 
+    from harness_evaluator.cli.views.price import warn_of_budget
     from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, show_logs
     from harness_evaluator.orchestrator import make_plan
 
@@ -70,12 +76,17 @@ def run(
     if dry_run:
         from harness_evaluator.cli.views.dry_run import print_dry_run
 
-        print_dry_run(plan, redo or (), as_json)
+        print_dry_run(plan, redo or (), as_json, pilot=pilot)
         return
-    again = output.command("run", file)
+    warn_of_budget(plan, redo or (), pilot=pilot)
+    again = output.command("run", file, *["--pilot"] * pilot)
     observer = ProgressPrinter(cells=progress, live=progress and not no_tui, to_stderr=as_json)
-    summary = follow(plan, observer, again, redo or ())
-    if as_json:
+    summary = follow(plan, observer, again, redo or (), pilot=pilot)
+    if pilot:
+        from harness_evaluator.cli.views.pilot import print_pilot
+
+        print_pilot(plan, summary, again, as_json)
+    elif as_json:
         output.print_json(summary)
     else:
         print_ending(plan, summary, again)

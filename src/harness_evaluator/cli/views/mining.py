@@ -11,9 +11,9 @@ from harness_evaluator.diffs import written_paths
 from harness_evaluator.sources.mining.history import is_code
 from harness_evaluator.sources.mining.miner import JOURNAL, MinedCommit
 from harness_evaluator.sources.mining.trial import CANNOT_BE_TRIED
-from harness_evaluator.stats.power import detectable_gap
+from harness_evaluator.stats.power import detectable_cost_ratio, detectable_gap
 from harness_evaluator.tasks.catalog import load_library
-from harness_evaluator.wording import count, points
+from harness_evaluator.wording import count, points, times
 
 _DETAIL_LINES = 6
 
@@ -53,12 +53,18 @@ def print_library(findings: Sequence[MinedCommit], folder: Path, run_file: Path)
     flags = Counter(flag for task in tasks for flag in task.flags)
     doubts = f" ({', '.join(f'{n} {flag}' for flag, n in flags.most_common())})" if flags else ""
     output.say(f"Flagged: {sum(bool(task.flags) for task in tasks)}{doubts}.")
-    if gap := detectable_gap(len(tasks), repeats=1, harnesses=2):
-        output.say(f"That many can show a gap in pass rate of about {points(gap)} between two arms.")
-    else:
-        output.say("That is too few to show a gap in pass rate. They can still compare cost.")
+    output.say(_what_they_can_show(len(tasks)))
     output.say(f"Read the prompts:  {output.command('tasks', 'review', folder, *([] if flags else ['--all']))}")
     output.say(f"Then compare:      {output.command('run', run_file)}")
+
+
+def _what_they_can_show(tasks: int) -> str:
+    gap, ratio = detectable_gap(tasks, repeats=1, harnesses=2), detectable_cost_ratio(tasks, arms=2)
+    if not ratio:
+        return "That is too few to show a gap in pass rate or in cost."
+    if not gap:
+        return f"That is too few to show a gap in pass rate. They can show one of about {times(ratio)} in cost."
+    return f"That many can show a gap in pass rate of about {points(gap)}, or one of {times(ratio)} in cost."
 
 
 def _code_files(task: TaskSpec) -> int:
