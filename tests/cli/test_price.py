@@ -24,7 +24,7 @@ def test_a_dry_run_leads_with_the_price_and_counts_no_pair_that_cannot_run(tmp_p
         "Time    About 60 minutes",
         "is a guess",
         "a gap of about 23 points in pass rate or 1.42× in cost",
-        "The $78.00 left pays for about 50% of it, on 15 tasks. To finish, raise budget_usd to $160",
+        "The $78.00 left pays for about 50% of it, on 15 tasks. Raise budget_usd to $160, or $440",
         "60 cells: 2 arms, 30 tasks and 1 repeat",
         "25%",
         "75%",
@@ -58,7 +58,7 @@ def test_a_pilot_ends_with_the_projection_and_a_short_budget_is_warned_of(tmp_pa
     path = run_file(tmp_path, **keys)
     done = cli("run", path, "--pilot")
     assert done.returncode == 0
-    for words in ("passed 5 of 5", "passed 0 of 5. If it gave up", "The rest of the run: 4 cells", "On paper: about"):
+    for words in ("passed 5 of 5", "passed 0 of 5. If it gave up", "the whole run comes to", "On paper: about"):
         assert words in done.stdout
     assert done.stdout.endswith(f" run {path}\n")
     before = Stored(tmp_path).rows

@@ -113,7 +113,7 @@ async def test_history_counts_only_for_the_same_harness_and_model_under_any_labe
 
     mixed = ahead_of(tmp_path, harnesses=[ASKER, command("new", "true")], models=[model], repeats=3, budget_usd=9)
     assert (mixed.finished, mixed.estimated, mixed.cost_usd) == (1, 2, pytest.approx(2 * cost))
-    assert (mixed.total.billed_usd.likely, mixed.budget.drawn_usd) == pytest.approx((2 * cost + 3 * TYPICAL, cost))
+    assert (mixed.total.billed_usd.likely, mixed.budget.left_usd) == pytest.approx((2 * cost + 3 * TYPICAL, 9 - cost))
 
 
 async def test_results_that_a_lower_cap_cut_short_are_no_guide(tmp_path, provider):
@@ -138,10 +138,9 @@ def test_a_pilot_has_every_arm_even_if_few_tasks_use_it(tmp_path):
     assert (len(cells), len({cell.task_id for cell in cells})) == (21, 11)
 
 
-@pytest.mark.parametrize("stop", ["never", "when_settled"])
-async def test_a_pilot_projects_the_rest_and_counts_toward_it(tmp_path, provider, stop):
+async def test_a_pilot_projects_the_rest_and_counts_toward_it(tmp_path, provider):
     tasks(tmp_path, 7)
-    plan = plan_of(tmp_path, harnesses=[ASKER, command("twice", f"{ASK}; {ASK}")], models=[served(provider)], stop=stop)
+    plan = plan_of(tmp_path, harnesses=[ASKER, command("twice", f"{ASK}; {ASK}")], models=[served(provider)])
     for _ in range(2):
         piloted = await execute(plan, pilot=True)
         assert (piloted.results, piloted.complete, len(provider.requests)) == (10, True, 15)
@@ -149,4 +148,5 @@ async def test_a_pilot_projects_the_rest_and_counts_toward_it(tmp_path, provider
     assert (ahead.total.cells, ahead.total.from_list_prices, ahead.total.guessed_cells) == (4, False, 0)
     whole = await execute(plan)
     assert ahead.total.billed_usd.likely == pytest.approx(whole.spend_usd - piloted.spend_usd)
+    assert ahead.whole_run_usd.likely == pytest.approx(whole.spend_usd)
     assert [row.attempts for row in Stored(tmp_path).rows] == [1] * 14

@@ -1,7 +1,7 @@
 """What the rest of a run would cost and take, and how far its budget would go."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -17,9 +17,10 @@ from harness_evaluator.orchestrator.resume import (
     refuse_changes,
     results_to_redo,
 )
-from harness_evaluator.records import Arm, Cell
+from harness_evaluator.records import Arm, Cell, Status
 from harness_evaluator.store import Store
-from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.database import RowQuery
+from harness_evaluator.store.journal import Journal, redacted_config
 
 Quotes = Mapping[tuple[Arm, str], Quote]
 
@@ -54,26 +55,27 @@ class ArmOutlook:
 @dataclass(frozen=True, slots=True)
 class BudgetReach:
     limit_usd: float
-    drawn_usd: float
+    left_usd: float
     needed_usd: Range
     cells: int
     """How many of the cells to run it would likely cover, and `tasks` on how many tasks those are."""
     tasks: int
-
-    @property
-    def left_usd(self) -> float:
-        return max(self.limit_usd - self.drawn_usd, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
     finished: int
     """Cells of the plan that already have a result."""
+    not_needed: int
+    """Those that `stop: when_settled` has spared."""
     total: Outlook
     """Of the cells to run."""
     arms: tuple[ArmOutlook, ...]
     wall_seconds: Range
     """With `parallel_runs` cells at a time."""
+    drawn_usd: float
+    """What the run has drawn from its budget so far, and `whole_run_usd` what it will have drawn by its end."""
+    whole_run_usd: Range | None
     budget: BudgetReach | None
     cost_usd: float | None
     """At list price, for the `estimated` cells: those to run whose arm has earlier results."""
@@ -82,26 +84,54 @@ class Forecast:
     """A sentence for each stored setting that the run would keep."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    """What the database holds that bears on a plan."""
+
+    precedents: Precedents
+    finished: Set[str] = frozenset()
+    not_needed: Set[str] = frozenset()
+    drawn_usd: float = 0.0
+    kept: Sequence[str] = ()
+
+
 def forecast(plan: Plan, redo: Sequence[str] = (), *, pilot: bool = False) -> tuple[Plan, Forecast]:
     """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
-    config = plan.config
-    precedents, finished, drawn, kept = Precedents(plan), set[str](), 0.0, list[str]()
-    if config.results_db.exists():
-        with Store.read(config.results_db) as store:
-            history, journal = read_history(store, config.name), Journal(store, config.name)
-            plan, kept = keep_stored_settings(plan, store, history)
-            refuse_changes(plan, history, journal.fingerprints(), fingerprints := fingerprints_of(plan))
-            finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
-            precedents, drawn = Precedents(plan, fingerprints), store.calls.spend(config.name)
-            precedents.read(store)
-    else:
-        results_to_redo(plan, [], redo)
+    plan, stored = _read(plan, redo)
     plan = replace(plan, cells=pilot_cells(plan)) if pilot else plan
-    todo = [cell for cell in plan.cells if cell.id not in finished]
-    return plan, _forecast(plan, todo, quotes_for(plan, todo, precedents), drawn, kept)
+    return plan, _forecast(plan, stored)
 
 
-def _forecast(plan: Plan, todo: Sequence[Cell], quotes: Quotes, drawn: float, kept: Sequence[str]) -> Forecast:
+def _read(plan: Plan, redo: Sequence[str]) -> tuple[Plan, _Stored]:
+    name, database = plan.config.name, plan.config.results_db
+    if not database.exists():
+        results_to_redo(plan, [], redo)
+        return plan, _Stored(Precedents(plan))
+    with Store.read(database) as store:
+        history, journal = read_history(store, name), Journal(store, name)
+        plan, kept = keep_stored_settings(plan, store, history)
+        refuse_changes(plan, history, journal.fingerprints(), fingerprints := fingerprints_of(plan))
+        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
+        precedents = Precedents(plan, fingerprints)
+        precedents.read(store)
+        return plan, _Stored(precedents, finished, _not_needed(plan, store), store.calls.spend(name), kept)
+
+
+def _not_needed(plan: Plan, store: Store) -> set[str]:
+    """No cell is spared once the question has changed, as the new one may need them."""
+    name = plan.config.name
+    if not (spared := store.rows(name, RowQuery(status=Status.NOT_NEEDED))):
+        return set()
+    before, now = store.run(name).config, redacted_config(plan.config)
+    same_settings = all(before.get(key) == now[key] for key in ("harnesses", "models", "stop", "margin"))
+    same_cells = {cell.id for cell in plan.cells} <= {row.cell_id for row in store.rows(name)}
+    return {row.cell_id for row in spared} if same_settings and same_cells else set()
+
+
+def _forecast(plan: Plan, stored: _Stored) -> Forecast:
+    unfinished = [cell for cell in plan.cells if cell.id not in stored.finished]
+    todo = [cell for cell in unfinished if cell.id not in stored.not_needed]
+    quotes, drawn = quotes_for(plan, todo, stored.precedents), stored.drawn_usd
     repeats = Counter((cell.arm, cell.task_id) for cell in todo)
     by_arm: dict[Arm, list[tuple[Quote, int]]] = defaultdict(list)
     for (arm, task_id), cells in repeats.items():
@@ -109,16 +139,20 @@ def _forecast(plan: Plan, todo: Sequence[Cell], quotes: Quotes, drawn: float, ke
     everything = [each for items in by_arm.values() for each in items]
     total, limit = _outlook(everything), plan.config.budget_usd
     longest = reduce(Range.at_least, (quote.seconds for quote in quotes.values()), Range())
+    to_draw = total.billed_usd and total.scripted_usd and total.billed_usd + total.scripted_usd
     known = [(quote, cells) for quote, cells in everything if quote.charges and quote.charges[0].measured]
     return Forecast(
-        finished=len(plan.cells) - len(todo),
+        finished=len(plan.cells) - len(unfinished),
+        not_needed=len(unfinished) - len(todo),
         total=total,
         arms=tuple(ArmOutlook(arm, _outlook(by_arm[arm])) for arm in sorted(by_arm, key=str)),
         wall_seconds=(total.seconds * (1 / plan.config.parallel_runs)).at_least(longest),
+        drawn_usd=drawn,
+        whole_run_usd=to_draw and to_draw + Range(drawn, drawn, drawn),
         budget=None if limit is None else _reach(limit, drawn, todo, quotes),
         cost_usd=sum(_likely(quote) * cells for quote, cells in known) if known else None,
         estimated=sum(cells for _, cells in known),
-        kept=tuple(kept),
+        kept=tuple(stored.kept),
     )
 
 
@@ -157,4 +191,4 @@ def _reach(limit: float, drawn: float, todo: Sequence[Cell], quotes: Quotes) -> 
         needed += draw
         if not draw.likely or drawn + needed.likely <= limit:
             covered.append(cell.task_id)
-    return BudgetReach(limit, drawn, needed, len(covered), len(set(covered)))
+    return BudgetReach(limit, max(limit - drawn, 0.0), needed, len(covered), len(set(covered)))

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.views.price import budget_warning, print_arms, print_budget, print_labelled, print_price
+from harness_evaluator.cli.views.price import (
+    LEGEND,
+    budget_warning,
+    print_arms,
+    print_budget,
+    print_labelled,
+    print_price,
+)
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import Plan
 from harness_evaluator.orchestrator.forecast import Forecast, forecast
@@ -115,8 +122,9 @@ def _shown(power: Power) -> str:
 def _print_size(plan: Plan, ahead: Forecast) -> None:
     arms, repeats = {cell.arm for cell in plan.cells}, max(cell.repeat for cell in plan.cells) + 1
     sides = [count(len(arms), "arm"), count(len(_titles(plan)), "task"), count(repeats, "repeat")]
-    done = f" {ahead.finished:,} already done, and {ahead.total.cells:,} to run." if ahead.finished else ""
-    output.say("\nAn arm is a harness with a model, and a cell is one try by one arm at one task.", "dim")
+    spared = f" {ahead.not_needed:,} not needed," if ahead.not_needed else ""
+    done = f" {ahead.finished:,} already done,{spared} and {ahead.total.cells:,} to run." if ahead.finished else ""
+    output.say(f"\n{LEGEND}", "dim")
     output.say(f"{count(len(plan.cells), 'cell')}: {series(sides)}.{done}")
 
 

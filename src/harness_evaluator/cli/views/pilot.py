@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import asdict
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.views.price import print_arms, print_budget, print_price
+from harness_evaluator.cli.views.price import LEGEND, print_arms, print_budget, print_price
 from harness_evaluator.cli.views.progress import print_ending
 from harness_evaluator.orchestrator import Plan, Summary
 from harness_evaluator.orchestrator.forecast import forecast
@@ -12,7 +12,7 @@ from harness_evaluator.orchestrator.pilot import pilot_cells
 from harness_evaluator.records import ExitClass, Status
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.wording import at_least, count, dollars
+from harness_evaluator.wording import at_least, dollars
 
 
 def print_pilot(plan: Plan, summary: Summary, again: str, as_json: bool) -> None:
@@ -28,9 +28,10 @@ def print_pilot(plan: Plan, summary: Summary, again: str, as_json: bool) -> None
     if not summary.results:
         return
     if ahead.total.cells:
-        output.say(f"\nThe rest of the run: {count(ahead.total.cells, 'cell')}", "bold")
+        output.say("\nThe rest of the run", "bold")
         print_price(plan, ahead)
         print_budget(plan, ahead)
+        output.say(f"\n{LEGEND}", "dim")
         print_arms(ahead)
     next_step = "To run the rest" if ahead.total.cells else "Nothing is left to run. For the results"
     output.say(f"\n{next_step}:  {output.command('run', plan.source)}")

@@ -14,6 +14,7 @@ from harness_evaluator.wording import count, dollars, percent, series
 
 LABEL_WIDTH = 8
 NOTHING = Range()
+LEGEND = "An arm is a harness with a model, and a cell is one try by one arm at one task."
 
 
 def print_price(plan: Plan, ahead: Forecast, *, pilot: bool = False) -> None:
@@ -32,7 +33,7 @@ def print_budget(plan: Plan, ahead: Forecast, *, pilot: bool = False) -> None:
         if ahead.total.billed_usd != NOTHING:
             print_labelled("Budget", ["None is set. Add budget_usd to cap the spend."])
         return
-    drawn = f", of which the run has drawn {dollars(budget.drawn_usd)}" if budget.drawn_usd else ""
+    drawn = f", of which the run has drawn {dollars(ahead.drawn_usd)}" if ahead.drawn_usd else ""
     stated = f"{dollars(budget.limit_usd)}{drawn}."
     if warning := budget_warning(plan, ahead, pilot=pilot):
         print_labelled("Budget", [stated])
@@ -53,8 +54,10 @@ def budget_warning(plan: Plan, ahead: Forecast, *, pilot: bool) -> str | None:
         reach = f"The {dollars(budget.left_usd)} left pays for about {share} of it, on {count(budget.tasks, 'task')}."
     else:
         reach = f"Only {dollars(budget.left_usd)} is left." if budget.left_usd else "It is spent."
-    enough = _rough_dollars(_rounded(budget.drawn_usd + budget.needed_usd.likely, math.ceil))
-    return f"The budget will likely not cover {work}. {reach} To finish, raise budget_usd to {enough} or more."
+    enough = _rounded(ahead.drawn_usd + budget.needed_usd.likely, math.ceil)
+    safe = _rounded(ahead.drawn_usd + budget.needed_usd.high)
+    advice = _rough_dollars(enough) + (f", or {_rough_dollars(safe)} to be safe" if safe > enough else "")
+    return f"The budget will likely not cover {work}. {reach} Raise budget_usd to {advice}."
 
 
 def warn_of_budget(plan: Plan, redo: Sequence[str], *, pilot: bool) -> None:
@@ -97,19 +100,22 @@ def _cost(ahead: Forecast, may_stop: bool) -> Iterator[str]:
     else:
         yield "Nothing is billed."
     if total.unpriced:
-        yield f"No price is known for {series(total.unpriced)}. Give its entry a `price`."
+        yield f"No price is known for {series(total.unpriced)}. Add a `price` to the model's entry."
     if total.subscription_usd != NOTHING:
         worth = f"about {_span(total.subscription_usd, _rough_dollars)}" if total.subscription_usd else "an unknown sum"
         yield f"Work under a subscription is not billed by the token. At list price it comes to {worth}."
     if total.scripted_usd != NOTHING:
         paper = f" On paper: about {_span(total.scripted_usd, _rough_dollars)}." if total.scripted_usd else ""
         yield f"A scripted model is free.{paper}"
+    if ahead.drawn_usd and ahead.whole_run_usd:
+        whole = _span(ahead.whole_run_usd, _rough_dollars)
+        yield f"With the {dollars(ahead.drawn_usd)} spent so far, the whole run comes to about {whole}."
     if total.from_list_prices:
         part = "Where there are no earlier results, this" if total.from_results else "This"
         yield f"{part} is a rough figure, from list prices and published costs on other tasks."
     elif total.from_results:
         yield "This is from earlier results of the same harnesses and models."
-    if may_stop:
+    if may_stop and (total.from_list_prices or total.from_results):
         yield "It is for the whole matrix. The run stops once its choice is settled, so it may end for less."
 
 
