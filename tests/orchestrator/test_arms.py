@@ -130,14 +130,15 @@ def test_a_rehearsal_skips_what_the_real_run_would():
     assert not plan(harnesses, models=[{"name": "nobodys"} | SCRIPTED]).skipped
 
 
-async def test_two_entries_of_one_model_outlast_its_outage_and_are_priced_and_exported_by_its_id(tmp_path, provider):
+async def test_two_entries_of_one_model_outlast_its_outage_and_keep_their_own_prices(tmp_path, provider):
     tiny_task(tmp_path, **IN_SHELL)
     served = model_at(provider, [Fail(529, times=5), Say("Hi")])
     models = [entry | served | {"name": entry["name"]} for entry in (LOW, HIGH)]
+    models[1]["price"] = {"input": 0, "output": 0}
     stored = await run(tmp_path, harnesses=[ASKER], models=models, repeats=2, budget_usd=5)
     assert Counter((row.model, row.exit_class) for row in stored.rows) == {(e["name"], "pass"): 2 for e in models}
     assert {call.request_model for call in stored.calls()} == {ID}
-    assert all(row.total_cost > 0 for row in stored.rows)
+    assert {(row.model, row.total_cost > 0) for row in stored.rows} == {(LOW["name"], True), (HIGH["name"], False)}
     with stored.open() as store:
         assert trajectory(store, stored.rows[0])["agent"]["model_name"] == ID
 
