@@ -28,7 +28,7 @@ LIVE_LOADS = 20
 PROGRAM = (sys.executable, "-m", "harness_evaluator")
 RUN = "simulated"
 FILLING_IN = re.compile(rb"Reading the run|a little behind")
-EMPTY = re.compile(rb"No cell with a result|No call to a model")
+EMPTY = re.compile(rb"No attempt with a result|No call to a model")
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,10 @@ def addresses(database: Path, cells: int) -> list[str]:
         *("/", run, f"{run}/tasks", f"{run}/tasks?{last}", f"{run}/anatomy", f"{run}/failures", f"{run}/reproduce"),
         *(f"{run}/cell/{longest.cell_id}", f"{run}/compare?a={longest.cell_id}&b={rival}"),
         *(f"{run}?{query}" for query in queries),
-        *("/api/runs", *(f"/api{run}{tail}" for tail in ("", "?per_page=500", "/leaderboard", "/status", "/errors"))),
+        *(
+            "/api/runs",
+            *(f"/api{run}{tail}" for tail in ("", "?per_page=500", "/decisions", "/leaderboard", "/status", "/errors")),
+        ),
     ]
 
 

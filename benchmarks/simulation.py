@@ -96,6 +96,7 @@ def plan(
     cells: Sequence[Cell],
     skipped: dict[Cell, str] | None = None,
     description: str = DESCRIPTION,
+    **settings: object,
 ) -> Journal:
     run_file = {
         "name": name,
@@ -106,7 +107,7 @@ def plan(
         "repeats": max(cell.repeat for cell in cells) + 1,
     }
     journal = Journal(store, name)
-    journal.plan(RunConfig.model_validate(run_file), cells, skipped)
+    journal.plan(RunConfig.model_validate(run_file | settings), cells, skipped)
     return journal
 
 

@@ -159,4 +159,4 @@ def test_the_report_is_one_file_whose_links_work(page, database, tmp_path):
     for link in page.locator("a:not(.skip)").all():
         link.click()
         expect(page.locator(link.get_attribute("href"))).to_be_in_viewport()
-    assert page.locator("svg.chart").count() == 4 and requests == [path.as_uri()]
+    assert page.locator("svg.chart").count() == 5 and requests == [path.as_uri()]

@@ -7,9 +7,13 @@ import pytest
 
 from benchmarks.simulation import plan, play, simulate
 from harness_evaluator.config import ObservabilityTier, TaskTrack
+from harness_evaluator.config.run import in_seeded_order
 from harness_evaluator.records import Attempt, CallState, Cell, ExitClass, Phase, StopReason, TestResult, Verdict
 from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Fingerprint
 
+LABEL = "model b [high effort]"
+IDS = {LABEL: "model-b-2026"}
 SCRIPT = "</pre></title></textarea><script>window.pwned=1</script>\"'><img src=x onerror=window.pwned=1>"
 ESCAPE = "\x1b]0;title\x07\x1b[31m\x9b\u202e"
 WRITTEN_ESCAPE = r"\x1b]0;title\x07\x1b[31m\x9b\u202e"
@@ -22,12 +26,44 @@ HOSTILE_DIFF = f"diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-old\r\n+{HO
 
 @pytest.fixture(scope="session")
 def database(tmp_path_factory):
-    """Three runs, for reading only. `varied` has 5 harnesses × 2 models × 3 tasks × 2 repeats."""
+    """Four runs, for reading only. `varied` has 5 harnesses × 2 models × 3 tasks × 2 repeats."""
     path = tmp_path_factory.mktemp("pages") / "results.db"
     hostile(path)
     patchy(path)
+    stopped(path)
     simulate(path, "varied", ("one", "two", "three"), 2, ("model-a", "org/model:b"))
     return path
+
+
+def stopped(path, name="stopped"):
+    """60 tasks, of which 30 settled it: elm passes all of them, and its rivals none. fir cannot run at all."""
+    tasks = in_seeded_order([f"task-{number}" for number in range(60)], 0)
+    plays = {("elm", "model-a"): (30, 0.25), ("birch", LABEL): (20, 0.5), ("cedar", "model-c"): (30, None)}
+    cells = {
+        (arm, task): Cell(name, *arm, task, TaskTrack.SWE, 0) for arm in (*plays, ("fir", LABEL)) for task in tasks
+    }
+    with Store.open(path, create=True) as store:
+        skipped = {cell: "it speaks no API of the endpoint" for cell in cells.values() if cell.harness == "fir"}
+        models = [{"name": model, "model_id": IDS.get(model), "provider": "anthropic"} for _, model in plays]
+        journal = plan(store, name, list(cells.values()), skipped, stop="when_settled", models=models)
+        journal.name_tasks({task: f"Mend the {task} <b>refund</b>" for task in tasks})
+        journal.define([Fingerprint("model", LABEL, {"model_id": IDS[LABEL]})])
+        for arm, (played, cost) in plays.items():
+            for task in tasks[:played]:
+                record_result(journal, cells[arm, task], arm[0] == "elm", cost)
+        with store.connection as db:
+            db.execute("UPDATE cells SET status = 'not_needed' WHERE run_name = ? AND status = 'pending'", [name])
+
+
+def record_result(journal, cell, passed, cost):
+    """A result with no calls, which is quick to make."""
+    ending = ExitClass.PASS if passed else ExitClass.FAIL
+    verdict = Verdict(passed, float(passed), "success" if passed else "no_change")
+    phases = (Phase("work", cell.model, StopReason.FINISHED, 12.0),)
+    journal.record(Attempt(cell, journal.begin(cell), StopReason.FINISHED, ending, "", verdict, phases=phases))
+    with journal.store.connection as db:
+        sql = "UPDATE cells SET total_cost = ?1, cold_cost = ?1 WHERE run_name = ? AND cell_id = ?"
+        db.execute(sql, [cost, cell.run_name, cell.id])
 
 
 def hostile(path, name="hostile"):
@@ -39,6 +75,7 @@ def hostile(path, name="hostile"):
             for task in (HOSTILE_TASK, "plain")
         ]
         journal = plan(store, name, cells, description=HOSTILE)
+        journal.name_tasks({"plain": HOSTILE})
         judgement = {
             "model": HOSTILE,
             "rubric": [{"name": HOSTILE, "description": HOSTILE, "weight": 1.5, "max_score": 5}],

@@ -24,7 +24,13 @@ def texts(chart):
 
 def test_the_frontier_holds_those_that_nothing_beats_on_both_counts():
     board = entries(
-        best=(3, 0.9), expensive=(4, 0.9), cheap=(1, 0.5), twin=(1, 0.5), weak=(2, 0.4), unpriced=(None, 1.0)
+        best=(3, 0.9),
+        expensive=(4, 0.9),
+        cheap=(1, 0.5),
+        twin=(1, 0.5),
+        idle=(0, 0),
+        weak=(2, 0.4),
+        unpriced=(None, 1.0),
     )
     assert [entry.harness for entry in frontier(board)] == ["cheap", "twin", "best"]
 
@@ -32,7 +38,7 @@ def test_the_frontier_holds_those_that_nothing_beats_on_both_counts():
 @pytest.mark.parametrize(("costs", "tick"), [((0, 0), "$0.00"), ((0.002, 40), "$1.00"), ((0.0004, 0.0009), "$0.0005")])
 def test_the_cost_axis_fits_free_tiny_and_far_apart_costs(costs, tick):
     chart = cost_chart(entries(a=(costs[0], 0.5), b=(costs[1], 0.5), unpriced=(None, 1.0)), ("a", "b", "unpriced"))
-    assert {"a", "b", tick} <= set(texts(chart)) and "unpriced" not in texts(chart)
+    assert {"a", "b", "unpriced", "unknown", tick} <= set(texts(chart.svg))
 
 
 def test_nothing_known_is_no_chart():

@@ -24,7 +24,7 @@ KNOWN_COLUMNS = (
     "output_tokens,cache_read_tokens,cache_write_tokens,reasoning_tokens,total_cost,latency_ms,"
     "time_to_first_attempt_ms,num_api_calls,num_tool_calls,diff,test_output,harness_metadata,timestamp,retry_count,"
 )
-SECTIONS = ["Verdict", "Leaderboards", "Tasks", "Anatomy", "Failures", "Reconciliation", "Reproduce"]
+SECTIONS = ["Decision", "Verdict", "Leaderboards", "Tasks", "Anatomy", "Failures", "Reconciliation", "Reproduce"]
 
 
 class Rendered(HTMLParser):
@@ -115,10 +115,10 @@ def test_json_leaderboards_go_by_model_and_keep_their_display_strings(reports):
                 assert entry["avg_cost"] == f"{sum(row['total_cost'] for row in rows) / 6:.6f}"
 
 
-def test_the_verdict_comes_first_and_the_grid_counts_the_cells(reports):
+def test_the_decision_comes_first_and_the_grid_counts_the_cells(reports):
     files = reports["varied"]
     assert re.findall(r"^## (.*)", files["md"], re.MULTILINE) == SECTIONS
-    assert re.findall(r"<h2[^>]*>(\w+)", files["html"]) == [*SECTIONS, "Cells"]
+    assert re.findall(r"<h2[^>]*>(\w+)", files["html"]) == [*SECTIONS, "Every"]
     document, rows = json.loads(files["json"]), Rendered(files["md"]).rows
     assert all(sentence in Rendered(files["md"]).text for board in document["boards"] for sentence in board["verdict"])
     at = next(number for number, row in enumerate(rows) if row[0] == "Task")
@@ -140,7 +140,9 @@ def test_unknown_is_never_zero(reports):
     entries = {entry["harness"]: entry for entry in json.loads(files["json"])["leaderboards"]["model-a"]}
     assert entries["elm"]["avg_cost"] is entries["fir"]["avg_tokens"] is entries["alder"]["success_pct"] is None
     assert entries["fir"]["avg_api_calls"] is None
-    header, *board = Rendered(files["md"]).rows[:6]
+    rows = Rendered(files["md"]).rows
+    at = next(number for number, row in enumerate(rows) if row[0] == "Harness")
+    header, *board = rows[at : at + 6]
     costs = {row[0]: row[header.index("Cost")] for row in board}
     assert costs.pop("birch").startswith("≥$") and set(costs.values()) == {"–"}
     without_axes = re.sub(r"<svg.*?</svg>", "", files["html"], flags=re.DOTALL)

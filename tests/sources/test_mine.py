@@ -215,9 +215,9 @@ async def test_another_right_fix_passes_without_the_private_name_and_with_the_da
     }
 
     ending = cli("run", run_file(tmp_path, name="unsolved", harnesses=agents[1:]), cwd=tmp_path).stdout
-    assert "every arm failed the same test" in ending
-    assert "tests.test_refund.Case.test_it" in ending
-    assert "every arm failed" not in cli("run", run_file(tmp_path, harnesses=agents), cwd=tmp_path).stdout
+    assert "the same test failed every time" in ending
+    assert "tests.test_refund.Case.test_it" in ending and "Title" in ending
+    assert "failed every time" not in cli("run", run_file(tmp_path, harnesses=agents), cwd=tmp_path).stdout
 
 
 def test_a_commit_is_tested_in_its_own_package_and_a_path_keeps_to_some(tmp_path):

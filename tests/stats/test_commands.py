@@ -42,8 +42,8 @@ def test_the_leaderboard_fits_eighty_columns(capsys, monkeypatch):
     figures = {"total_cost": 12.5, "input_tokens": 2e6, "output_tokens": 0, "latency_ms": 754e3, "scripted": True}
     print_leaderboards([*grid({"claude-code": [5, 3] * 20}, **figures), row("claude-code", "t", exit_class=None)])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
-    assert lines[0] == "m (scripted) · swe · 40 tasks · means per cell"
-    assert lines[4] == "claude-code 160/200 1 80% 72–86% 2.00M $12.50 $15.62 12m34s"
+    title = lines.index("m (scripted) · swe · 40 tasks · means per attempt")
+    assert lines[title + 4] == "claude-code 160/200 1 80% 72–86% 2.00M $12.50 $15.62 12m34s"
 
 
 def test_a_leaderboard_loads_no_heavy_library():

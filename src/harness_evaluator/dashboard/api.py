@@ -42,6 +42,14 @@ def results(name: str, source: Database, selection: Selected) -> Response:
     return _json({"run_name": name, **paging, "count": len(rows), "results": rows})
 
 
+@router.get("/api/run/{name}/decisions")
+def decisions(name: str, source: Database) -> Response:
+    """Which harness and model to use on each track, and whether that is settled."""
+    with source.open(name) as (store, run):
+        summary = source.summary(store, run, wait=True).value
+    return _json({"run_name": name, "decisions": summary.decisions if summary else ()})
+
+
 @router.get("/api/run/{name}/leaderboard")
 def leaderboard(name: str, source: Database) -> Response:
     """Each model's leaderboard, and each board's comparisons and verdict."""
@@ -62,6 +70,7 @@ def status(name: str, source: Database) -> Response:
         Status.COMPLETED: counted.results,
         Status.FAILED: counted.killed,
         Status.SKIPPED: counted.skipped,
+        Status.NOT_NEEDED: counted.not_needed,
     }
     state = {status: cells for status, cells in state.items() if cells}
     return _json({"run_name": name, "state": state, "spend_usd": counted.spend_usd, "held_usd": counted.held_usd})

@@ -1,7 +1,7 @@
 """The HTML pages: all runs, one run, one cell, and two cells side by side."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import islice
 from typing import Any
@@ -11,14 +11,17 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from jinja2 import Environment, PackageLoader
 
 from harness_evaluator.dashboard.api import attachment
-from harness_evaluator.dashboard.selection import Links, Selected, Selection
+from harness_evaluator.dashboard.selection import Links, Selected, Selection, WithoutSkipped
 from harness_evaluator.dashboard.source import Database
 from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Status
+from harness_evaluator.reporting.cells import ran_or_will
+from harness_evaluator.reporting.grids import Grid
 from harness_evaluator.reporting.rendering import html_environment
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Board
 from harness_evaluator.stats.anatomy import Anatomy, PhaseConversation, read_cell
+from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.totals import tally
 from harness_evaluator.wire import ToolCall
@@ -40,6 +43,8 @@ class CellDetail:
     """All that is stored of one cell."""
 
     row: Row
+    title: str | None
+    """Its task's."""
     attempts: list[Attempt]
     anatomy: Anatomy
     conversations: list[PhaseConversation]
@@ -55,6 +60,11 @@ class CellDetail:
         return self.row.status in (Status.PENDING, Status.RUNNING)
 
     @property
+    def left_out(self) -> bool:
+        """It never ran, and is not going to."""
+        return self.row.status in (Status.SKIPPED, Status.NOT_NEEDED) and not self.attempts
+
+    @property
     def growth(self) -> tuple[int | None, ...]:
         return tuple(prompt.tokens for phase in self.anatomy.phases for prompt in phase.growth)
 
@@ -63,7 +73,7 @@ class CellDetail:
 def environment() -> Environment:
     made = html_environment(PackageLoader("harness_evaluator.dashboard"))
     made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": styled_diff}
-    made.tests["within"] = within
+    made.tests |= {"on_track": on_track, "within": within}
     made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES, "TABS": TABS}
     for name in made.list_templates(["html"]):
         made.get_template(name)  # compiled now, so that no first visit waits for it
@@ -81,9 +91,14 @@ def page(request: Request, template: str, *, status: int = 200, live: bool = Fal
     return HTMLResponse(environment().get_template(template).render(shared | values), status)
 
 
-def within(board: Board, selection: Selection) -> bool:
+def on_track(shown: Decision | Board | Grid, selection: Selection) -> bool:
+    return selection.track in (None, shown.track)
+
+
+def within(shown: Board | Grid, selection: Selection) -> bool:
     """Only the model and track filters choose boards. A ranking of a part of a board's cells would mislead."""
-    return selection.model in (None, board.model) and selection.track in (None, board.track)
+    models = [arm.model for arm in shown.arms] if isinstance(shown, Grid) else [shown.model]
+    return selection.model in (None, *models) and on_track(shown, selection)
 
 
 def excerpt(text: str, most: int = MAX_TEXT) -> str:
@@ -115,7 +130,9 @@ def styled_diff(diff: str) -> list[tuple[str, str]]:
 @router.get("/")
 def overview(request: Request, source: Database) -> HTMLResponse:
     with Store.read(source.path) as store:
-        runs = [(run, tally(store, run.name), Links(run.name)) for run in store.runs()]
+        tallies = [(run, tally(store, run.name)) for run in store.runs()]
+        decided = source.latest_decisions(store)
+    runs = [(run, counts, decided.get(run.name, ()), Links(run.name)) for run, counts in tallies]
     return page(request, "overview.html", live=True, runs=runs, database=source.path.name)
 
 
@@ -158,10 +175,16 @@ def run_tab(request: Request, name: str, tab: str, source: Database, selection: 
         counts, links = tally(store, name), Links(name, selection)
         values: dict[str, Any] = {"tab": tab, "run": run, "tally": counts, "selection": selection, "links": links}
         values["running"] = store.with_status(name, Status.RUNNING)[:MAX_RUNNING_SHOWN]
-        values["harnesses"] = store.harnesses(name)
+        values["harnesses"] = _harnesses_that_run(store, name) if counts.skipped else store.harnesses(name)
         if tab == "results":
-            paging = selection.paged(store.count(name, selection.query))
-            values |= {"paging": paging, "rows": store.rows(name, paging.of(selection.query))}
+            # Leaving out the skipped slows a sorted page, so it is asked for only where there are some.
+            query = (
+                WithoutSkipped(**asdict(selection.query))
+                if counts.skipped and not selection.status
+                else selection.query
+            )
+            paging = selection.paged(store.count(name, query))
+            values |= {"paging": paging, "rows": store.rows(name, paging.of(query)), "titles": store.task_titles(name)}
         # This comes last, as it may start background work that would slow the queries above.
         small = counts.total_cells <= SMALL_RUN
         cached = source.anatomy(store, run) if tab == "anatomy" else source.summary(store, run, wait=small)
@@ -192,10 +215,17 @@ def _row(store: Store, run: str, cell_id: str) -> Row:
 
 def _detail(store: Store, run: str, cell_id: str) -> CellDetail:
     row, attempts = _row(store, run, cell_id), store.attempts(run, cell_id)
-    return CellDetail(row, attempts, *read_cell(store, run, cell_id), store.calls.select(run, cell_id))
+    title = store.task_titles(run).get(row.task_id)
+    return CellDetail(row, title, attempts, *read_cell(store, run, cell_id), store.calls.select(run, cell_id))
+
+
+def _harnesses_that_run(store: Store, run: str) -> tuple[str, ...]:
+    return tuple(
+        name for name in store.harnesses(run) if store.rows(run, WithoutSkipped(harness=name, sort="harness", limit=1))
+    )
 
 
 def _cells_of_task(store: Store, row: Row) -> list[Row]:
     """The cells of the same task, this one included."""
-    rows = store.rows(row.run_name, RowQuery(task_id=row.task_id, sort="task_id", limit=MAX_CELLS_OF_TASK))
+    rows = ran_or_will(store.rows(row.run_name, RowQuery(task_id=row.task_id, sort="task_id", limit=MAX_CELLS_OF_TASK)))
     return sorted(rows if row in rows else [*rows, row], key=lambda each: (each.model, each.harness, each.repeat))

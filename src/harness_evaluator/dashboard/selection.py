@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Query
 from pydantic import BaseModel, Field, model_validator
 
+from harness_evaluator.records import Status
 from harness_evaluator.reporting.tables import Value
 from harness_evaluator.store import RowQuery
 
@@ -18,13 +19,19 @@ Sort = Literal[
 ]
 
 
+class WithoutSkipped(RowQuery):
+    def where(self, run: str) -> tuple[str, list[object]]:
+        tests, values = super().where(run)
+        return f"{tests} AND status != '{Status.SKIPPED}'", values
+
+
 class Selection(BaseModel):
     model: str | None = Field(None, description="Only this model.")
     harness: str | None = Field(None, description="Only this harness.")
     track: str | None = Field(None, description="Only this track.")
     task_id: str | None = Field(None, description="Only this task.")
     min_success: float | None = Field(None, ge=0, le=1, description="Only results with at least this success, 0 to 1.")
-    status: str | None = Field(None, description="pending, running, completed, failed (killed) or skipped.")
+    status: str | None = Field(None, description="pending, running, completed, failed (killed), not_needed or skipped.")
     exit_class: str | None = Field(None, description="pass, fail, retryable_kill or non_retryable_kill.")
     error_class: str | None = Field(None, description="Such as partial or no_change.")
     stop_reason: str | None = Field(None, description="Such as time_limit or provider_outage.")

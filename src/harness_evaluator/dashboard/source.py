@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Generic, TypeVar
 
@@ -14,6 +15,7 @@ from fastapi import Depends, HTTPException, Request
 from harness_evaluator.errors import nearest
 from harness_evaluator.records import Run
 from harness_evaluator.reporting.summary import RunSummary, summarise
+from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.stats.harness_anatomy import HarnessAnatomy, run_anatomy
 from harness_evaluator.store import Store
 
@@ -89,7 +91,7 @@ class ResultsSource:
     def prepare(self) -> None:
         """Read the latest runs ahead of the first request."""
         with Store.read(self.path) as store:
-            latest = {run.name: store.revision(run.name) for run in store.runs()[:READY_RUNS]}
+            latest = {run.name: _revision(store, run) for run in store.runs()[:READY_RUNS]}
         for name, revision in latest.items():
             self._summaries.get(name, revision, None)
         for name, revision in list(latest.items())[:1]:
@@ -104,18 +106,28 @@ class ResultsSource:
             yield store, runs[name]
 
     def summary(self, store: Store, run: Run, *, wait: bool) -> Cached[RunSummary]:
-        return self._summaries.get(run.name, store.revision(run.name), None if wait else PAGE_WAIT_SECONDS)
+        return self._summaries.get(run.name, _revision(store, run), None if wait else PAGE_WAIT_SECONDS)
+
+    def latest_decisions(self, store: Store) -> dict[str, list[Decision]]:
+        """By run, for the latest few, as far as they are known. Each costs a reading of its whole run."""
+        summaries = (self.summary(store, run, wait=False).value for run in store.runs()[:READY_RUNS])
+        return {summary.run.name: summary.decisions for summary in summaries if summary}
 
     def anatomy(self, store: Store, run: Run) -> Cached[list[HarnessAnatomy]]:
-        return self._anatomies.get(run.name, store.revision(run.name), PAGE_WAIT_SECONDS)
+        return self._anatomies.get(run.name, _revision(store, run), PAGE_WAIT_SECONDS)
 
     def _read_summary(self, name: str) -> tuple[int, RunSummary]:
         with self.open(name) as (store, run):
-            return store.revision(name), summarise(store, run, store.rows(name))
+            return _revision(store, run), summarise(store, run, store.rows(name))
 
     def _read_anatomy(self, name: str) -> tuple[int, list[HarnessAnatomy]]:
-        with self.open(name) as (store, _):
-            return store.revision(name), run_anatomy(store, name)
+        with self.open(name) as (store, run):
+            return _revision(store, run), run_anatomy(store, name)
+
+
+def _revision(store: Store, run: Run) -> int:
+    """It also grows when the run is resumed, as a new margin can change the decision without changing a cell."""
+    return store.revision(run.name) + int(datetime.fromisoformat(run.updated_at).timestamp())
 
 
 def _source(request: Request) -> ResultsSource:

@@ -1,11 +1,13 @@
 """What happened to a cell, in the words that the terminal and the pages share."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
-from harness_evaluator.records import Attempt, Delay, ExitClass, Row, Status
-from harness_evaluator.wording import count, dollars, duration, one_line, series, time_lost
+from harness_evaluator.records import Arm, Attempt, Delay, ExitClass, Row, Status
+from harness_evaluator.wording import count, dollars, duration, one_line, series, time_lost, words
 
 MAX_MESSAGE = 120
+NOT_NEEDED = "This was not run, as the results so far had ruled out its harness and model, or settled the decision."
 CAUSES = {
     Delay.PROVIDER_ERROR: "the provider's errors",
     Delay.STALL: "a stalled stream",
@@ -15,10 +17,10 @@ CAUSES = {
 
 
 def outcome(row: Row) -> str:
-    """pass, fail, killed, skipped, pending or running."""
+    """pass, fail, killed, skipped, not needed, pending or running."""
     if row.status == Status.FAILED:
         return "killed"
-    return row.exit_class if row.exit_class and row.status == Status.COMPLETED else row.status
+    return row.exit_class if row.exit_class and row.status == Status.COMPLETED else words(row.status)
 
 
 def reason(row: Row) -> str:
@@ -27,6 +29,25 @@ def reason(row: Row) -> str:
     why = message if row.exit_class == ExitClass.PASS else ": ".join(filter(None, (row.error_class, message)))
     lost = time_lost(row.lost_ms)
     return f"{why} ({lost})".strip() if lost else why
+
+
+def ran_or_will(rows: Sequence[Row]) -> list[Row]:
+    """The cells that are worth a line in a list."""
+    return [row for row in rows if row.status not in (Status.SKIPPED, Status.NOT_NEEDED)]
+
+
+def cannot_run(rows: Sequence[Row]) -> list[str]:
+    """A sentence for each arm and reason that tasks were skipped for."""
+    skipped: defaultdict[tuple[Arm, str], set[str]] = defaultdict(set)
+    for row in rows:
+        if row.status == Status.SKIPPED:
+            skipped[row.arm, row.error_message].add(row.task_id)
+    tasks = len({row.task_id for row in rows}) if skipped else 0
+    sentences = []
+    for (arm, why), left_out in skipped.items():
+        which = "" if len(left_out) == tasks else f" {len(left_out):,} of the {tasks:,} tasks"
+        sentences.append(f"{arm} cannot run{which}: {why.removesuffix('.')}.")
+    return sentences
 
 
 def why_no_diff(attempt: Attempt | None) -> str:
@@ -49,7 +70,7 @@ def mishaps(row: Row, attempt: Attempt | None) -> list[str]:
         lost[stretch.cause] += stretch.seconds
     if lost:
         causes = series(f"{duration(seconds)} to {CAUSES[cause]}" for cause, seconds in lost.items())
-        sentences.append(f"This cell lost {causes}. That is outside its time and its limit.")
+        sentences.append(f"This attempt lost {causes}. That is outside its time and its limit.")
     if row.held_usd:
         sentences.append(f"{dollars(row.held_usd)} of the budget is held for its calls that may have been billed.")
     if row.redone:

@@ -6,8 +6,9 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -18,19 +19,34 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from numpy.typing import NDArray
 
+from harness_evaluator.reporting.decisions import stopped_early
+from harness_evaluator.reporting.labels import REACHES, Area, Place, place_labels
 from harness_evaluator.reporting.text import plain
-from harness_evaluator.stats import Entry
+from harness_evaluator.stats import Entry, Estimate
 from harness_evaluator.stats.anatomy import Source, TurnPrompt
-from harness_evaluator.wording import tokens
+from harness_evaluator.stats.decision.records import CostBasis, Decision
+from harness_evaluator.wording import some, tokens
 
-WIDTH, HEIGHT, FONT = 460, 280, 12
+WIDTH, HEIGHT, TALL, FONT = 460, 280, 440, 12
 """In points, which a page shows as about as many pixels."""
 COLOURS = 8
 MAX_LABEL = 22
 """The most characters of a name that a chart shows."""
+MOST_NAMED = 8
+"""A chart of more points numbers them."""
+BAND = 0.25
+"""The width of the band for unknown costs, as a share of the scale's."""
 
 # Matplotlib cannot use CSS variables, so each is drawn in a placeholder colour that is replaced in the SVG.
-_VARIABLES = ("ink", "muted", "line", "card", *(f"c{n}" for n in range(COLOURS)), *(s.name.lower() for s in Source))
+_VARIABLES = (
+    "ink",
+    "muted",
+    "line",
+    "card",
+    "wash",
+    *(f"c{n}" for n in range(COLOURS)),
+    *(s.name.lower() for s in Source),
+)
 _PAINT = {name: f"#0a0b{number:02x}" for number, name in enumerate(_VARIABLES)}
 _STYLE: Any = {
     "svg.fonttype": "none",
@@ -57,8 +73,8 @@ def colour(name: str, names: Sequence[str]) -> str:
 
 
 def frontier(entries: Sequence[Entry]) -> list[Entry]:
-    """Those that no other matches or beats on both cost and pass rate, the cheapest first."""
-    points = [(entry.cost.value, -round(entry.pass_rate or 0, 9), entry) for entry in entries if entry.cost]
+    """Those that passed something and that no other matches or beats on both counts, the cheapest first."""
+    points = [(e.cost.value, -round(e.pass_rate, 9), e) for e in entries if e.cost and e.pass_rate]
     return [
         entry
         for cost, shortfall, entry in sorted(points, key=lambda point: point[:2])
@@ -66,37 +82,143 @@ def frontier(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
+@dataclass(frozen=True, slots=True)
+class Chart:
+    svg: Markup
+    caption: str
+    numbered: bool
+    """Its points bear their numbers, from 1, as their names did not fit."""
+
+
+class _Label(NamedTuple):
+    text: str
+    x: float
+    y: float
+    paint: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Point:
+    name: str
+    label: str
+    paint: str
+    rate: Estimate | None
+    cost: Estimate | None
+    on_frontier: bool
+    partial: bool
+    hollow: bool = False
+    chosen: bool = False
+
+
 @lru_cache(maxsize=256)  # a live page asks for the same charts every two seconds
-def cost_chart(entries: tuple[Entry, ...], harnesses: tuple[str, ...]) -> Markup | None:
-    """Cost against pass rate, with both intervals. None if no cost is known."""
-    if not (priced := [(entry, entry.cost, entry.pass_rate or 0.0) for entry in entries if entry.cost]):
+def cost_chart(entries: tuple[Entry, ...], harnesses: tuple[str, ...]) -> Chart | None:
+    """The harnesses of one leaderboard. None if no cost is known."""
+    best, most = frontier(entries), max(entry.tasks for entry in entries)
+    points = [
+        _Point(
+            name=entry.harness,
+            label=_short(entry.harness),
+            paint=_PAINT[colour(entry.harness, harnesses)],
+            rate=None if entry.pass_rate is None else Estimate(entry.pass_rate, entry.ci_low, entry.ci_high),
+            cost=entry.cost,
+            on_frontier=entry in best,
+            partial=entry.partial,
+            hollow=bool(entry.not_needed) and entry.tasks < most,
+        )
+        for entry in entries
+    ]
+    return _scatter(points, HEIGHT)
+
+
+@lru_cache(maxsize=64)
+def decision_chart(decision: Decision, harnesses: tuple[str, ...]) -> Chart | None:
+    """Every arm of a track. A label leaves out what all of them share. None if no cost is known."""
+    arms = [each.arm for each in decision.arms]
+    varied = [part for part in ("harness", "model", "reviewer") if len({getattr(arm, part) for arm in arms}) > 1]
+    points = [
+        _Point(
+            name=str(each.arm),
+            label="\n".join(_short(getattr(each.arm, part) or "no reviewer") for part in varied or ["harness"]),
+            paint=_PAINT[colour(each.arm.harness, harnesses)],
+            rate=each.pass_rate,
+            cost=None if each.cost_basis is CostBasis.UNKNOWN else each.cost,
+            on_frontier=each.on_frontier,
+            partial=each.cost_basis is CostBasis.PARTIAL,
+            hollow=stopped_early(each, decision),
+            chosen=each.arm == decision.choice,
+        )
+        for each in decision.arms
+    ]
+    return _scatter(points, HEIGHT if len(points) <= MOST_NAMED else TALL)
+
+
+def _scatter(points: Sequence[_Point], height: int) -> Chart | None:
+    """Pass rate against cost, with both intervals. Points of unknown cost stand in a band of their own."""
+    rates = {point: point.rate for point in points if point.rate}
+    costs = {point: point.cost.value for point in rates if point.cost}
+    if not costs:
         return None
-    costs, best = [cost.value for _, cost, _ in priced], frontier(entries)
-    with _axes("Mean cost of a cell", lambda share: f"{share:.0%}") as axes:
-        axes.set_ylim(-0.04, 1.06)
-        _cost_axis(axes, min(costs), max(costs))
-        steps = [(cost.value, rate) for entry, cost, rate in priced if entry in best]
-        steps = [*sorted(steps), (axes.get_xlim()[1], max(rate for _, rate in steps))]
-        axes.step(*zip(*steps, strict=True), where="post", color=_PAINT["muted"], linewidth=1, dashes=(3, 3))
-        for entry, cost, rate in priced:
-            paint = _PAINT[colour(entry.harness, harnesses)]
-            across = [cost.ci_low or cost.value, cost.ci_high or cost.value, math.nan, cost.value, cost.value]
-            up = [rate, rate, math.nan, entry.ci_low or 0.0, entry.ci_high or 0.0]
-            axes.plot(across, up, color=paint, alpha=0.35, linewidth=1.5)
-            fill = paint if entry in best else _PAINT["card"]
-            axes.plot(
-                cost.value,
-                rate,
-                "o",
-                markersize=9,
-                markeredgewidth=2,
-                color=paint,
-                markerfacecolor=fill,
-                zorder=3,
-                clip_on=False,
-            )
-        _label(axes, [(entry.harness, cost.value, rate) for entry, cost, rate in priced], harnesses)
-        return _svg(axes, f"Cost against pass rate. On the frontier: {', '.join(entry.harness for entry in best)}.")
+    unpriced = [point for point in rates if point not in costs]
+    with _axes("Mean cost of a task", lambda share: f"{share:.0%}", height) as axes:
+        lowest = min(rate.ci_low or 0 for rate in rates.values())
+        floor = math.floor(lowest * 5) / 5  # points need no zero, and close rates need the room
+        axes.set_ylim(floor - 0.04 * (1 - floor), 1 + 0.06 * (1 - floor))
+        _cost_axis(axes, min(costs.values()), max(costs.values()))
+        end = axes.get_xlim()[1]
+        across = costs | dict(zip(unpriced, _unknown_band(axes, len(unpriced)), strict=True))
+        if steps := sorted((cost, rates[point].value) for point, cost in costs.items() if point.on_frontier):
+            steps.append((end, steps[-1][1]))
+            axes.step(*zip(*steps, strict=True), where="post", color=_PAINT["muted"], linewidth=1, dashes=(3, 3))
+        for point, rate in rates.items():
+            _draw_point(axes, point, across[point], rate, end)
+        named = [_Label(point.label, across[point], rate.value, point.paint) for point, rate in rates.items()]
+        distinct = len({label.text for label in named}) == len(named)
+        numbered = len(named) > MOST_NAMED or not distinct or None in _label_places(axes, named)
+        numbers = [label._replace(text=str(points.index(point) + 1)) for point, label in zip(rates, named, strict=True)]
+        _label(axes, numbers if numbered else named)
+        best = ", ".join(point.name for point in costs if point.on_frontier) or "none"
+        svg = _svg(axes, f"Cost against pass rate. On the frontier: {best}.")
+    return Chart(svg, _caption(list(rates), numbered), numbered)
+
+
+def _unknown_band(axes: Axes, points: int) -> list[float]:
+    """Add a band beyond the scale of costs, and give evenly spaced places in it."""
+    if not points:
+        return []
+    (start, end), to_data = axes.get_xlim(), axes.transAxes + axes.transData.inverted()
+    shares = [1 + BAND / 2, 1 + BAND, *(1 + BAND * (number + 1) / (points + 1) for number in range(points))]
+    middle, edge, *places = (float(to_data.transform((share, 0))[0]) for share in shares)
+    last_tick = to_data.transform((0.93, 0))[0]  # a later one would run into the band's own
+    ticks = [tick for tick in axes.get_xticks() if start <= tick <= last_tick]
+    axes.set_xticks([*ticks, middle], [*map(_amount, ticks), "unknown"])
+    axes.axvspan(end, edge, color=_PAINT["wash"], linewidth=0, zorder=0)
+    axes.set_xlim(start, edge)
+    return places
+
+
+def _draw_point(axes: Axes, point: _Point, x: float, rate: Estimate, end: float) -> None:
+    y, faint = rate.value, {"color": point.paint, "alpha": 0.3, "linewidth": 1.5}
+    axes.plot([x, x], [rate.ci_low or 0.0, rate.ci_high or y], **faint)  # type: ignore[arg-type]
+    if point.cost:
+        axes.plot([point.cost.ci_low or x, min(point.cost.ci_high or x, end)], [y, y], **faint)  # type: ignore[arg-type]
+    dot: Mapping[str, Any] = {"marker": "o", "clip_on": False, "zorder": 4 if point.chosen else 3}
+    fill = _PAINT["card"] if point.hollow else point.paint
+    axes.plot(x, y, markersize=9, markeredgewidth=2, color=point.paint, markerfacecolor=fill, **dot)
+    if point.chosen:
+        axes.plot(x, y, markersize=18, markeredgewidth=1.5, color=_PAINT["ink"], markerfacecolor="none", **dot)
+
+
+def _caption(points: Sequence[_Point], numbered: bool) -> str:
+    partial = [point.name for point in points if point.cost and point.partial]
+    sentences = {
+        "The ring marks the choice.": any(point.chosen for point in points),
+        "The dashed line is the frontier: the best pass rate for the money.": any(p.on_frontier for p in points),
+        "Faint lines are 95% intervals.": True,
+        "A hollow point stopped early.": any(point.hollow for point in points),
+        "The numbers are the table's rows.": numbered,
+        f"The cost of {some(partial, 3)} may be higher.": partial,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def growth_chart(lines: Iterable[tuple[str, Sequence[int | None]]], names: Sequence[str]) -> Markup | None:
@@ -113,7 +235,8 @@ def growth_chart(lines: Iterable[tuple[str, Sequence[int | None]]], names: Seque
         turns = max(len(sizes) for _, sizes in drawn)
         _turn_axis(axes, turns, room=0.3)
         axes.set_ylim(0, max(size or 0 for _, sizes in drawn for size in sizes) * 1.12)
-        _label(axes, ends, names, [_along(line) for line in axes.lines])
+        labels = [_Label(_short(name), turn, size, _PAINT[colour(name, names)]) for name, turn, size in ends]
+        _label(axes, labels, [_along(line) for line in axes.lines])
         return _svg(axes, "Prompt size by turn. " + " ".join(f"{n} reaches {tokens(size)}." for n, _, size in ends))
 
 
@@ -137,9 +260,10 @@ def context_chart(prompts: Sequence[TurnPrompt]) -> Markup | None:
 
 
 @contextmanager
-def _axes(across: str, write_up: Callable[[float], str]) -> Iterator[Axes]:
+def _axes(across: str, write_up: Callable[[float], str], height: int = HEIGHT) -> Iterator[Axes]:
     with _drawing, matplotlib.rc_context(_STYLE):
-        axes = Figure((WIDTH / 72, HEIGHT / 72), dpi=72).add_axes((0.115, 0.16, 0.865, 0.82), xlabel=across)
+        figure = Figure((WIDTH / 72, height / 72), dpi=72)
+        axes = figure.add_axes((0.115, 45 / height, 0.865, 1 - 50 / height), xlabel=across)
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: write_up(value).replace(".0k", "k")))
         yield axes
@@ -153,7 +277,11 @@ def _cost_axis(axes: Axes, low: float, high: float) -> None:
     else:
         axes.set_xlim(0, high * 1.3 or 1)
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], prune="upper"))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda amount, _: "$" + re.sub(r"0{1,6}$", "", f"{amount:.8f}")))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda amount, _: _amount(amount)))
+
+
+def _amount(usd: float) -> str:
+    return "$" + re.sub(r"0{1,6}$", "", f"{usd:.8f}")
 
 
 def _turn_axis(axes: Axes, turns: int, room: float = 0) -> None:
@@ -168,37 +296,31 @@ def _along(line: Line2D) -> NDArray[np.float64]:
     return np.column_stack((steps, np.interp(steps, turns, sizes)))
 
 
-def _label(
-    axes: Axes,
-    points: Sequence[tuple[str, float, float]],
-    names: Sequence[str],
-    lines: Sequence[NDArray[np.float64]] = (),
-) -> None:
-    """Name each point, in the nearest place that covers no point, no line and no other name."""
-    spots = [axes.transData.transform((x, y)) for _, x, y in points]
-    taken = [(x - 6, y - 6, x + 6, y + 6) for x, y in spots]
-    taken += [(x - 1, y - 1, x + 1, y + 1) for line in lines for x, y in axes.transData.transform(line)]
-    for (name, *point), (x, y) in zip(points, spots, strict=True):
-        text = plain(name if len(name) <= MAX_LABEL else f"{name[: MAX_LABEL // 2]}…{name[1 - MAX_LABEL // 2 :]}")
-        width = len(text) * FONT * 0.58
-        places = [
-            (side, dy) for dy in (0 if lines else 10, 10, -10, 24, -24, -38, 38, -52, -66, -80) for side in (1, -1)
-        ]
-        boxes = {
-            (side, dy): (left := x + 8 if side > 0 else x - 8 - width, y + dy - 6.5, left + width, y + dy + 6.5)
-            for side, dy in places
-        }
-        side, dy = next((place for place, box in boxes.items() if _is_free(box, taken, axes)), places[0])
-        taken.append(boxes[side, dy])
-        style: Mapping[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "annotation_clip": False}
-        paint = _PAINT[colour(name, names)]
-        axes.annotate(text, (point[0], point[1]), (8 * side, dy), textcoords="offset points", color=paint, **style)
+def _short(name: str) -> str:
+    name = " ".join(plain(name).split())
+    return name if len(name) <= MAX_LABEL else f"{name[: MAX_LABEL // 2]}…{name[1 - MAX_LABEL // 2 :]}"
 
 
-def _is_free(box: tuple[float, ...], taken: Sequence[tuple[float, ...]], axes: Axes) -> bool:
-    left, bottom, right, top = box
-    inside = axes.bbox.x0 <= left and right <= WIDTH and axes.bbox.y0 <= bottom and top <= HEIGHT
-    return inside and not any(left < r and lf < right and bottom < t and b < top for lf, b, r, t in taken)
+def _label_places(
+    axes: Axes, labels: Sequence[_Label], lines: Sequence[NDArray[np.float64]] = ()
+) -> list[Place | None]:
+    pixels = axes.transData.transform([(label.x, label.y) for label in labels])
+    spots = [(label.text, x, y) for label, (x, y) in zip(labels, pixels, strict=True)]
+    taken = [Area.around(x, y, 7, 7) for _, x, y in spots]
+    taken += [Area.around(x, y, 1, 1) for line in lines for x, y in axes.transData.transform(line)]
+    return place_labels(spots, taken, Area(axes.bbox.x0, axes.bbox.y0, WIDTH, axes.figure.bbox.y1))
+
+
+def _label(axes: Axes, labels: Sequence[_Label], lines: Sequence[NDArray[np.float64]] = ()) -> None:
+    """Name each point, clear of the points, the lines and the other names. A thin line leads to a distant name."""
+    for label, place in zip(labels, _label_places(axes, labels, lines), strict=True):
+        if place:
+            x, y = axes.transData.inverted().transform((place.x, place.y))
+            axes.text(x, y, label.text, color=label.paint, ha=place.align, va="center", zorder=5)
+            if place.reach > REACHES[0]:
+                edge = place.area.nearest(*axes.transData.transform((label.x, label.y)))
+                x, y = axes.transData.inverted().transform(edge)
+                axes.plot([label.x, x], [label.y, y], color=label.paint, linewidth=0.6, scalex=False, scaley=False)
 
 
 def _svg(axes: Axes, description: str) -> Markup:
@@ -207,7 +329,8 @@ def _svg(axes: Axes, description: str) -> Markup:
     drawing = file.getvalue().partition('<g id="figure_1">')[2]
     drawing = re.sub(r'<g id="[^"]*">', "<g>", drawing)  # a page holds several charts
     drawing = re.sub(r'style="[^"]*"', lambda style: _themed(style[0]), drawing)
-    opening = f'<svg class="chart" viewBox="0 0 {WIDTH} {HEIGHT}" role="img" aria-label="{escape(plain(description))}">'
+    height = round(axes.figure.bbox.height)
+    opening = f'<svg class="chart" viewBox="0 0 {WIDTH} {height}" role="img" aria-label="{escape(plain(description))}">'
     return Markup(f"{opening}<g>{drawing}")
 
 

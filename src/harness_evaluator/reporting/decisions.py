@@ -1,16 +1,17 @@
-"""How a decision is shown: its title, and the table of its arms."""
+"""How a decision is shown: what it covers, and the table of its arms."""
 
+import math
 from collections.abc import Callable
 
 from harness_evaluator.reporting.layouts import INTERVAL, interval
-from harness_evaluator.reporting.tables import Bar, Column, Note, Table, Value
+from harness_evaluator.reporting.tables import Column, Note, Table, Value
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
 from harness_evaluator.wording import count, dollars, number, percent, signed_points, times
 
-BRIEF_ARMS = ("Option", "Standing", "Pass rate", "Cost a task", "Gap")
+BRIEF_ARMS = ("Option", "Pass rate", "Cost a task", "Gap", "Standing")
 ABOUT_ARMS = (
-    "The gap is an option's pass rate less the choice's, on the tasks that both ran. "
-    "A contender may still be the better choice, and a beaten option is ruled out."
+    "The gap is how much more (+) or less (-) often an option passed than the choice, on the tasks that both ran. "
+    "A contender is not yet ruled out."
 )
 _COSTS = {
     CostBasis.METERED: "{}",
@@ -20,13 +21,13 @@ _COSTS = {
 }
 
 
-def title(decision: Decision) -> str:
-    return f"Decision for {decision.track} tasks{' (scripted)' if decision.scripted else ''}"
+def scope(decision: Decision) -> str:
+    return f"{decision.track} tasks{' (scripted)' if decision.scripted else ''}"
 
 
-def has_rivals(decision: Decision) -> bool:
-    """Whether a table and a chart would show anything that the sentences do not."""
-    return decision.choice is not None and len(decision.arms) > 1
+def is_contest(decision: Decision) -> bool:
+    """With a single arm, or none that passed a task, there is no choice to set out in a table or a chart."""
+    return len(decision.arms) > 1 and any(each.pass_rate and each.pass_rate.value for each in decision.arms)
 
 
 def stopped_early(arm: Standing, decision: Decision) -> bool:
@@ -37,19 +38,16 @@ def arms(decision: Decision) -> Table:
     """Pages call an arm an option, which needs no explaining."""
     standings = decision.arms
     names = [Value(str(each.arm), each.arm == decision.choice, each.arm.harness) for each in standings]
-    rates = [
-        Value(percent(rate.value), bar=Bar(rate.value, rate.ci_low, rate.ci_high)) if rate else percent(None)
-        for rate in (each.pass_rate for each in standings)
-    ]
+    rates = [percent(each.pass_rate.value if each.pass_rate else None) for each in standings]
     spans = Note(INTERVAL, [interval(each.pass_rate, percent) for each in standings])
-    tasks = Note("Tasks", [number(each.tasks) for each in standings], "tasks: {}", brief=True)
     return Table(
         [
             Column("Option", names, kind="prose"),
-            Column("Standing", [_standing(each, decision) for each in standings], kind="text"),
-            Column("Pass rate", rates, [spans, tasks]),
+            Column("Pass rate", rates, [spans]),
             Column("Cost a task", [_cost(each) for each in standings], [_cost_ratios(decision)]),
             _gaps(decision),
+            Column("Tasks", [number(each.tasks) for each in standings]),
+            Column("Standing", [_standing(each, decision) for each in standings], kind="text"),
         ]
     )
 
@@ -75,13 +73,18 @@ def _cost_ratios(decision: Decision) -> Note:
 
 def _gaps(decision: Decision) -> Column:
     leads = _against_choice(decision, lambda pair: f"{signed_points(pair.lead)} pts")
-    bounds = _against_choice(decision, lambda pair: f"{signed_points(pair.lead_at_most)} pts")
+    bounds = _against_choice(decision, lambda pair: f"{signed_points(_at_most(pair))} pts")
     shared = _against_choice(decision, lambda pair: number(pair.tasks))
     notes = [
         Note("At best", bounds, "at best {}", brief=True),
         Note("Shared tasks", shared, "shared tasks: {}", tooltip=True),
     ]
     return Column("Gap", leads, notes)
+
+
+def _at_most(pair: AgainstChoice) -> float:
+    """Rounded up to a whole point, as the sentences have it."""
+    return math.ceil(round(pair.lead_at_most * 100, 6)) / 100
 
 
 def _against_choice(decision: Decision, write: Callable[[AgainstChoice], str]) -> list[str]:

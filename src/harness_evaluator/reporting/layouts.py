@@ -1,11 +1,13 @@
 """The columns of every table that is shown in more than one medium."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
-from harness_evaluator.records import Conditions, Row
+from harness_evaluator.records import Arm, Conditions, Row
 from harness_evaluator.reporting.cells import outcome, reason
-from harness_evaluator.reporting.summary import Agreement, Failure, Setup, TaskLine, TaskScore
+from harness_evaluator.reporting.grids import Grid, TaskLine, TaskScore
+from harness_evaluator.reporting.summary import Agreement, Failure, Setup
 from harness_evaluator.reporting.suspects import SuspectTask
 from harness_evaluator.reporting.tables import Bar, Column, Note, Table, Value
 from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio
@@ -31,6 +33,7 @@ from harness_evaluator.wording import (
 Writer = Callable[[float], str]
 
 INTERVAL = "95% CI"
+MAX_TITLE = 80
 BRIEF_LEADERBOARD = ("Harness", "Passed", "Pass rate", "Tokens", "Cost", "Cost per pass", "Time", "In round one")
 BRIEF_OVERHEAD = ("Harness", "Overhead", "Turns", "Side calls")
 """The columns that a terminal shows unless it is asked for all."""
@@ -99,7 +102,7 @@ def _cost_per_pass(entries: Sequence[Entry]) -> Column:
 
 
 def _passed(entries: Sequence[Entry]) -> Column:
-    missing = [e.killed + e.unfinished + e.skipped for e in entries]
+    missing = [e.killed + e.unfinished for e in entries]
     notes = (
         [Note("No result", [number(cells) for cells in missing], "{} no result", brief=True)] if any(missing) else []
     )
@@ -158,19 +161,29 @@ def _evidence(tests: Sequence[Comparison | Ratio | None]) -> list[Note]:
     ]
 
 
-def task_grid(board: Board, lines: Sequence[TaskLine]) -> Table:
-    def value(harness: str, task_id: str, score: TaskScore) -> Value:
-        filters = {"model": board.model, "harness": harness, "task_id": task_id}
-        if score.results:
-            return Value(f"{score.passes}/{score.results}", shade=score.pass_rate, filters=filters)
-        return Value("no result", filters=filters) if score.no_result else Value(UNKNOWN)
-
-    columns = [Column("Task", [task_id for task_id, _ in lines], kind="text")]
-    for index, entry in enumerate(board.entries):
-        values = [value(entry.harness, task_id, scores[index]) for task_id, scores in lines]
-        costs = [at_least(dollars(scores[index].cost), scores[index].partial) for _, scores in lines]
-        columns.append(Column(entry.harness, values, [Note("Cost", costs)], harness=entry.harness))
+def task_grid(grid: Grid, lines: Sequence[TaskLine], titles: Mapping[str, str], *, costs: bool = True) -> Table:
+    columns = [tasks([task_id for task_id, _ in lines], titles)]
+    one_model = len({(arm.model, arm.reviewer) for arm in grid.arms}) == 1
+    for index, arm in enumerate(grid.arms):
+        values = [_square(arm, task_id, scores[index]) for task_id, scores in lines]
+        paid = Note("Cost", [at_least(dollars(scores[index].cost), scores[index].partial) for _, scores in lines])
+        columns.append(Column(arm.harness if one_model else str(arm), values, [paid] * costs, harness=arm.harness))
     return Table(columns)
+
+
+def _square(arm: Arm, task_id: str, score: TaskScore) -> Value:
+    filters = {"model": arm.model, "harness": arm.harness, "task_id": task_id}
+    if score.results:
+        return Value(f"{score.passes}/{score.results}", shade=score.pass_rate, filters=filters)
+    if score.no_result:
+        return Value("no result", filters=filters)
+    return Value("not needed" if score.not_needed else "")
+
+
+def tasks(ids: Sequence[str], titles: Mapping[str, str | None]) -> Column:
+    """Ids, each with its title where the run has one that says more."""
+    named = ["" if titles.get(task) == task else one_line(titles.get(task) or "", MAX_TITLE) for task in ids]
+    return Column("Task", ids, [Note("Title", named)] if any(named) else [], kind="text")
 
 
 def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
@@ -180,7 +193,7 @@ def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
         sizes = [tokens(a.first_prompt_tokens(source)) for a in anatomy]
         parts.append(Note(source.capitalize(), sizes, f"{source} {{}}", tooltip=True, brief=True))
     share = Note("Share of all input", [percent(a.overhead_share) for a in anatomy], "{} of all input", brief=True)
-    sampled = Note("Cells read", [f"{a.sampled:,}/{a.cells:,}" for a in anatomy], "{} cells read")
+    sampled = Note("Results read", [f"{a.sampled:,}/{a.cells:,}" for a in anatomy], "{} results read")
     purposes = [", ".join(f"{side.purpose} {dollars(side.cost_usd)}" for side in a.mean.side_calls) for a in anatomy]
     return Table(
         [
@@ -232,8 +245,9 @@ def _tokens_by_source(label: str, breakdown: TokenBreakdown, sources: Sequence[S
 
 def suspects(found: Sequence[SuspectTask]) -> Table:
     tests = [one_line(some(suspect.tests, 3), 300) for suspect in found]
-    tasks = [Value(suspect.task_id, filters={"task_id": suspect.task_id}) for suspect in found]
-    return Table([Column("Task", tasks, kind="text"), Column("Failed by every arm", tests, kind="prose")])
+    titles = {suspect.task_id: suspect.title for suspect in found}
+    links = [Value(task_id, filters={"task_id": task_id}) for task_id in titles]
+    return Table([replace(tasks(list(titles), titles), values=links), Column("Failed every time", tests, kind="prose")])
 
 
 def failures(found: Iterable[Failure], harnesses: Sequence[str]) -> list[Table]:
@@ -271,14 +285,18 @@ def conditions(setups: Sequence[Setup]) -> Table:
         return Column(heading, [value or UNKNOWN for value in values], notes, kind="text")
 
     under = [setup.conditions for setup in setups]
-    served = ["; ".join(name for name in setup.served if name != setup.model) for setup in setups]
+    about_model = [
+        Note("Id", ["" if setup.model_id == setup.model else setup.model_id for setup in setups], "id: {}"),
+        Note("Served", ["; ".join(n for n in setup.served if n != setup.model_id) for setup in setups], "served: {}"),
+        Note("Reviewer", [setup.reviewer or "" for setup in setups], "reviewed by {}"),
+    ]
     translated = ["not the provider's own" if c.translated else "" for c in under]
     return Table(
         [
             _harnesses(setup.harness for setup in setups),
             text("Adapter", (c.adapter for c in under)),
             text("Version", (c.harness_version for c in under)),
-            text("Model", (setup.model for setup in setups), Note("Served", served, "served: {}")),
+            text("Model", (setup.model for setup in setups), *about_model),
             text("API", (c.api for c in under), Note("Translated", translated)),
             text("Sandbox", (c.sandbox for c in under), Note("Image", [c.docker_image or "" for c in under])),
             text("Network", (c.network for c in under)),
@@ -296,12 +314,13 @@ def _limits(under: Conditions) -> str:
     return ", ".join(named) or "none"
 
 
-def cells(rows: Sequence[Row]) -> Table:
+def cells(rows: Sequence[Row], titles: Mapping[str, str]) -> Table:
+    links = [Value(row.task_id, cell_id=row.cell_id) for row in rows]
     reviewers = [row.reviewer or "" for row in rows]
     reviewed = [Note("Reviewer", reviewers, "reviewed by {}")] if any(reviewers) else []
     return Table(
         [
-            Column("Task", [Value(row.task_id, cell_id=row.cell_id) for row in rows], kind="text", sort="task_id"),
+            replace(tasks([row.task_id for row in rows], titles), values=links, sort="task_id"),
             Column("Harness", [Value(row.harness, harness=row.harness) for row in rows], kind="text", sort="harness"),
             Column("Model", [row.model for row in rows], reviewed, kind="text", sort="model"),
             Column("Repeat", [str(row.repeat) for row in rows], sort="repeat"),

@@ -13,8 +13,8 @@ from markupsafe import Markup
 from harness_evaluator import __version__, wording
 from harness_evaluator.config.entries import Provider
 from harness_evaluator.records import Run
-from harness_evaluator.reporting import charts, layouts, text
-from harness_evaluator.reporting.cells import mishaps, outcome, why_no_diff
+from harness_evaluator.reporting import charts, decisions, layouts, terms, text
+from harness_evaluator.reporting.cells import NOT_NEEDED, mishaps, outcome, why_no_diff
 from harness_evaluator.reporting.suspects import SUSPICION
 from harness_evaluator.reporting.tables import Column, Table
 from harness_evaluator.stats.anatomy import ESTIMATE
@@ -59,10 +59,23 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
         auto_reload=False,
     )
     wordings = dict(inspect.getmembers(wording, inspect.isfunction))
-    own = (place, is_scripted, with_code, fenced, markdown_table, by_board, mishaps, outcome, why_no_diff)
+    own = (
+        place,
+        is_scripted,
+        with_code,
+        fenced,
+        markdown_table,
+        layouts.leaderboard,
+        by_board,
+        mishaps,
+        outcome,
+        why_no_diff,
+    )
     environment.filters |= wordings | {function.__name__: function for function in own}
-    environment.globals.update(wordings, version=__version__, charts=charts, layouts=layouts)
-    environment.globals.update(ESTIMATE=ESTIMATE, SUSPICION=SUSPICION)
+    environment.globals.update(
+        wordings, version=__version__, charts=charts, decisions=decisions, layouts=layouts, terms=terms
+    )
+    environment.globals.update(ESTIMATE=ESTIMATE, NOT_NEEDED=NOT_NEEDED, SUSPICION=SUSPICION)
     return environment
 
 
@@ -86,11 +99,11 @@ def fenced(code: str, language: str) -> Markup:
     return Markup(f"{fence}{language}\n{text.plain(code).rstrip()}\n{fence}")
 
 
-def markdown_table(table: Table, *, notes: bool = True) -> Markup:
+def markdown_table(table: Table) -> Markup:
     def written(column: Column, row: int) -> str:
         value = column.value(row)
         figure = f"**{text.markdown(value.text)}**" if value.strong else text.markdown(value.text)
-        remarks = column.notes_on(row) if notes else []
+        remarks = column.notes_on(row)
         return f"{figure} ({text.markdown(', '.join(remarks))})" if remarks else figure
 
     def line(texts: Iterable[str]) -> str:

@@ -12,6 +12,7 @@ from jinja2 import Environment
 from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Run
+from harness_evaluator.reporting.cells import ran_or_will
 from harness_evaluator.reporting.exports import COLUMNS, csv_lines, json_lines, result_rows
 from harness_evaluator.reporting.rendering import html_environment, markdown_environment
 from harness_evaluator.reporting.summary import RunSummary, summarise
@@ -53,7 +54,7 @@ def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Ite
     rows = store.rows(run.name)
     summary, anatomy = summarise(store, run, rows), run_anatomy(store, run.name, rows)
     for_csv, for_json = tee(result_rows(store, run.name, output=True))
-    shown = {"summary": summary, "anatomy": anatomy, "cells": rows[:MAX_CELLS], "max_tasks": MAX_TASKS}
+    shown = {"summary": summary, "anatomy": anatomy, "cells": ran_or_will(rows)[:MAX_CELLS], "max_tasks": MAX_TASKS}
     contents = {
         "html": _page(html_environment(), "report.html", shown),
         "md": _page(markdown_environment(), "report.md", shown),
@@ -72,11 +73,13 @@ def _json_head(summary: RunSummary, anatomy: Sequence[HarnessAnatomy]) -> dict[s
     return {
         "run_name": summary.run.name,
         "timestamp": now(),
+        "decisions": summary.decisions,
         "total_cells": summary.tally.total_cells,
         "totals": summary.tally,
         "boards": summary.boards,
         "leaderboards": leaderboards_by_model(summary.boards),
         "anatomy": anatomy,
+        "task_titles": summary.task_titles,
         "suspect_tasks": summary.suspects,
         "failures": [
             {"kind": failure.kind.name.lower(), "name": failure.name, "cells": failure.cells}

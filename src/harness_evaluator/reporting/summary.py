@@ -1,4 +1,4 @@
-"""What a report or the dashboard says about a whole run: leaderboards, tasks, failures and how to reproduce it."""
+"""What a report or the dashboard says about a whole run: decisions, leaderboards, tasks, failures and its set-up."""
 
 import hashlib
 import json
@@ -9,9 +9,13 @@ from enum import Enum
 
 import yaml
 
-from harness_evaluator.records import Conditions, ExitClass, Row, Run, Status, StopReason
+from harness_evaluator.records import Arm, Conditions, ExitClass, Row, Run, Status, StopReason
+from harness_evaluator.reporting.cells import cannot_run
+from harness_evaluator.reporting.grids import Grid, grids
 from harness_evaluator.reporting.suspects import SuspectTask, suspect_tasks
 from harness_evaluator.stats import Board, boards
+from harness_evaluator.stats.decision import decisions
+from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.store.totals import CellCounts, tally
@@ -32,7 +36,7 @@ class FailureKind(Enum):
     """The value is the heading."""
 
     FAILED = "Did not pass"
-    CUT_SHORT = "Stopped early, and graded as it stood"
+    CUT_SHORT = "Cut short, and graded as it stood"
     NO_RESULT = "No result, and outside the rates"
 
 
@@ -76,9 +80,9 @@ def _failures(rows: Iterable[Row]) -> list[Failure]:
                 note(row, FailureKind.FAILED, row.error_class, exit_class=row.exit_class, error_class=row.error_class)
             if row.stop_reason and row.stop_reason != StopReason.FINISHED:
                 note(row, FailureKind.CUT_SHORT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
-        elif row.status == Status.SKIPPED:
-            note(row, FailureKind.NO_RESULT, row.status, status=row.status)
-        elif row.status != Status.RUNNING and row.stop_reason and row.stop_reason != StopReason.FINISHED:
+        elif (
+            row.status in (Status.FAILED, Status.PENDING) and row.stop_reason and row.stop_reason != StopReason.FINISHED
+        ):
             note(row, FailureKind.NO_RESULT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
     order = list(FailureKind)
     return sorted(found.values(), key=lambda each: (order.index(each.kind), -each.cells.total(), each.name))
@@ -97,62 +101,15 @@ def _agreements(rows: Iterable[Row]) -> dict[str, Agreement]:
     return dict(sorted(found.items()))
 
 
-@dataclass(slots=True)
-class TaskScore:
-    """One harness's repeats of one task."""
-
-    passes: int = 0
-    results: int = 0
-    no_result: int = 0
-    priced: int = 0
-    dollars: float = 0.0
-    partial: bool = False
-
-    @property
-    def pass_rate(self) -> float | None:
-        return self.passes / self.results if self.results else None
-
-    @property
-    def cost(self) -> float | None:
-        return self.dollars / self.priced if self.priced else None
-
-
-TaskLine = tuple[str, tuple[TaskScore, ...]]
-"""A task's id, and its scores in the order of the board's entries."""
-
-
-def _task_lines(board: Board, rows: Iterable[Row]) -> list[TaskLine]:
-    """`rows` are the board's. The tasks on which the harnesses differ most come first, and then the hardest."""
-    columns = {entry.harness: column for column, entry in enumerate(board.entries)}
-    tasks: defaultdict[str, tuple[TaskScore, ...]] = defaultdict(lambda: tuple(TaskScore() for _ in columns))
-    for row in rows:
-        score = tasks[row.task_id][columns[row.harness]]
-        if row.status != Status.COMPLETED:
-            score.no_result += 1
-            continue
-        score.results += 1
-        score.passes += row.exit_class == ExitClass.PASS
-        score.partial |= row.usage_partial
-        if row.total_cost is not None:
-            score.priced += 1
-            score.dollars += row.total_cost
-    return sorted(tasks.items(), key=_task_order)
-
-
-def _task_order(line: TaskLine) -> tuple[float, float, str]:
-    task_id, scores = line
-    rates = [score.passes / score.results for score in scores if score.results]
-    if not rates:
-        return 1, 0, task_id
-    return round(min(rates) - max(rates), 9), sum(rates) / len(rates), task_id
-
-
 @dataclass(frozen=True, slots=True)
 class Setup:
-    """One harness on one model, as it was seen to run."""
+    """One arm, as it was seen to run."""
 
     harness: str
     model: str
+    reviewer: str | None
+    model_id: str
+    """The provider's name for the model, where `model` may be a label."""
     served: tuple[str, ...]
     """The models that did the work, each with the reasoning effort that it was asked for."""
     conditions: Conditions
@@ -160,16 +117,23 @@ class Setup:
 
 
 def _setups(store: Store, run: Run, rows: Iterable[Row]) -> list[Setup]:
-    examples: dict[tuple[str, str], str] = {}
-    served: dict[tuple[str, str], set[tuple[str | None, str | None]]] = {}
+    examples: dict[Arm, str] = {}
+    served: defaultdict[Arm, set[tuple[str | None, str | None]]] = defaultdict(set)
     for row in rows:
         if row.latency_ms is not None:
-            examples[row.harness, row.model] = row.cell_id
-            served.setdefault((row.harness, row.model), set()).add((row.served_model, row.effort))
+            examples[arm := row.arm] = row.cell_id
+            served[arm].add((row.served_model, row.effort))
     return [
-        Setup(*key, _served_names(served[key]), attempt.conditions)
-        for key, cell_id in sorted(examples.items())
-        if (attempt := store.attempt(run.name, cell_id))
+        Setup(
+            harness=arm.harness,
+            model=arm.model,
+            reviewer=arm.reviewer,
+            model_id=store.model_id(run.name, arm.model),
+            served=_served_names(served[arm]),
+            conditions=attempt.conditions,
+        )
+        for arm in sorted(examples, key=str)
+        if (attempt := store.attempt(run.name, examples[arm]))
     ]
 
 
@@ -204,9 +168,12 @@ class RunSummary:
     """In name order, which gives each its colour."""
     subscription: bool
     """Some costs are list prices that nobody was billed."""
+    decisions: list[Decision]
+    cannot_run: list[str]
+    """Sentences on the arms that were skipped."""
     boards: tuple[Board, ...]
-    grids: tuple[list[TaskLine], ...]
-    """One for each board."""
+    grids: list[Grid]
+    task_titles: dict[str, str]
     suspects: list[SuspectTask]
     failures: list[Failure]
     agreements: dict[str, Agreement]
@@ -218,18 +185,18 @@ class RunSummary:
 
 def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
     """`rows` are all of the run's."""
-    ranked = boards(rows)
-    grouped: defaultdict[tuple[str, str, str | None], list[Row]] = defaultdict(list)
-    for row in rows:
-        grouped[row.track, row.model, row.reviewer].append(row)
-    grids = tuple(_task_lines(board, grouped[board.track, board.model, board.reviewer]) for board in ranked)
+    cells = [row for row in rows if row.status != Status.SKIPPED]
+    ranked = boards(cells)
     return RunSummary(
         run=run,
         tally=tally(store, run.name),
         harnesses=tuple(sorted({entry.harness for board in ranked for entry in board.entries})),
-        subscription=any(row.cost_mode == "subscription" for row in rows),
+        subscription=any(row.cost_mode == "subscription" for row in cells),
+        decisions=decisions(rows, run.config),
+        cannot_run=cannot_run(rows),
         boards=tuple(ranked),
-        grids=grids,
+        grids=grids(ranked, cells),
+        task_titles=store.task_titles(run.name),
         suspects=suspect_tasks(store, rows),
         failures=_failures(rows),
         agreements=_agreements(rows),

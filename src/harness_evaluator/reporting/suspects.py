@@ -9,7 +9,7 @@ from harness_evaluator.store import Store
 
 MOST_TASKS = 200
 """Each costs a reading of its attempts."""
-SUSPICION = "On these tasks every arm failed the same test. Check that the prompt states what that test needs."
+SUSPICION = "On these tasks the same test failed every time. Check that the prompt states what that test needs."
 _ATTEMPTED = ("partial", "wrong_approach", "overfit", "crash")
 """A cell that changed nothing fails every test, and shows nothing of the prompt."""
 
@@ -17,6 +17,7 @@ _ATTEMPTED = ("partial", "wrong_approach", "overfit", "crash")
 @dataclass(frozen=True, slots=True)
 class SuspectTask:
     task_id: str
+    title: str | None
     tests: tuple[str, ...]
 
 
@@ -25,13 +26,14 @@ def suspect_tasks(store: Store, rows: Iterable[Row]) -> list[SuspectTask]:
     for row in rows:
         if row.status == Status.COMPLETED:
             by_task[row.task_id].append(row)
-    unsolved = [results for _, results in sorted(by_task.items()) if _none_passed(results)]
-    found = (SuspectTask(results[0].task_id, _failed_by_all(store, results)) for results in unsolved[:MOST_TASKS])
+    unsolved = [task for task in sorted(by_task) if _none_passed(by_task[task])][:MOST_TASKS]
+    titles = store.task_titles(by_task[unsolved[0]][0].run_name) if unsolved else {}
+    found = (SuspectTask(task, titles.get(task), _failed_by_all(store, by_task[task])) for task in unsolved)
     return [suspect for suspect in found if suspect.tests]
 
 
 def _none_passed(results: Sequence[Row]) -> bool:
-    arms = {(row.harness, row.model, row.reviewer) for row in results if row.error_class in _ATTEMPTED}
+    arms = {row.arm for row in results if row.error_class in _ATTEMPTED}
     return len(arms) > 1 and all(row.exit_class != ExitClass.PASS for row in results)
 
 

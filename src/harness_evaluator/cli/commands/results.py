@@ -17,18 +17,22 @@ commands = typer.Typer()
 
 @commands.command()
 def results(run: RunName = None, db: Db = DEFAULT_DB, as_json: Json = False) -> None:
-    """Show a run's cells, and its leaderboards."""
+    """Show a run's decision, every result, and its leaderboards."""
     from harness_evaluator.reporting.exports import result_rows
 
     with read_run(db, run, as_json) as (store, run):
         if as_json:
             output.print_json_array(result_rows(store, run))
             return
-        rows = store.rows(run)
+        rows, config, titles = store.rows(run), store.run(run).config, store.task_titles(run)
 
-    from harness_evaluator.cli.views.results import print_cells, print_leaderboards
+    from harness_evaluator.cli.views.decision import print_decisions
+    from harness_evaluator.cli.views.results import print_cannot_run, print_cells, print_leaderboards
+    from harness_evaluator.stats.decision import decisions
 
-    print_cells(rows)
+    print_decisions(decisions(rows, config))
+    print_cannot_run(rows)
+    print_cells(rows, titles)
     print_leaderboards(rows)
 
 
@@ -39,20 +43,25 @@ def stats(
     seed: Annotated[int, typer.Option(min=0, help="Seeds the bootstrap.")] = 0,
     as_json: Json = False,
 ) -> None:
-    """Show full leaderboards, token anatomy and the mixed model."""
-    from harness_evaluator.cli.views.results import print_analysis, print_board, print_harnesses
+    """Show the decision, full leaderboards, token anatomy and the mixed model."""
+    from harness_evaluator.cli.views.decision import print_decisions
+    from harness_evaluator.cli.views.results import print_analysis, print_boards, print_cannot_run, print_harnesses
     from harness_evaluator.stats import analyze_results, boards
+    from harness_evaluator.stats.decision import decisions
     from harness_evaluator.stats.harness_anatomy import run_anatomy
 
     with read_run(db, run, as_json) as (store, run):
         rows = store.rows(run)
-        anatomy = run_anatomy(store, run, rows)
+        decided, anatomy = decisions(rows, store.run(run).config), run_anatomy(store, run, rows)
     ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
     if as_json:
-        output.print_json({"run_name": run, "boards": ranked, "anatomy": anatomy, "analyses": analyses})
+        output.print_json(
+            {"run_name": run, "decisions": decided, "boards": ranked, "anatomy": anatomy, "analyses": analyses}
+        )
         return
-    for board in ranked:
-        print_board(board, in_full=True)
+    print_decisions(decided)
+    print_cannot_run(rows)
+    print_boards(ranked, in_full=True)
     print_harnesses(anatomy, in_full=True)
     for analysis in analyses:
         print_analysis(analysis)
@@ -73,25 +82,26 @@ def show(
     full: Annotated[bool, typer.Option("--full", help="Shorten nothing, and include the system prompt.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Show one cell in detail. Its conversation, diff and tests, and where its tokens went."""
+    """Show one cell, which is one attempt at a task. Its conversation, diff and tests, and where its tokens went."""
     from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
     from harness_evaluator.stats.anatomy import read_cell
+    from harness_evaluator.store import Status
 
     with read_run(db, run, as_json) as (store, run):
         if cell is None:
-            ids = [row.cell_id for row in store.rows(run)]
+            ids = [row.cell_id for row in store.rows(run) if row.status != Status.SKIPPED]
             if as_json:
                 output.print_json(ids)
             else:
                 output.say("\n".join(ids))
             return
         row = find_cell(store, run, cell)
-        attempt = store.attempt(run, row.cell_id)
+        attempt, title = store.attempt(run, row.cell_id), store.task_titles(run).get(row.task_id)
         anatomy, phases = read_cell(store, run, row.cell_id)
     if as_json:
-        output.print_json({"cell": row, "attempt": attempt, "anatomy": anatomy, "phases": phases})
+        output.print_json({"cell": row, "task_title": title, "attempt": attempt, "anatomy": anatomy, "phases": phases})
     else:
-        print_cell_detail(row, attempt, phases, anatomy, full=full)
+        print_cell_detail(row, title, attempt, phases, anatomy, full=full)
 
 
 @commands.command()
@@ -110,6 +120,7 @@ def export(
     from harness_evaluator.reporting.atif import write_trajectories
     from harness_evaluator.reporting.exports import write_predictions
     from harness_evaluator.store import RowQuery, Status
+    from harness_evaluator.store.totals import tally
 
     with read_run(db, run, as_json) as (store, run):
         if not (rows := store.rows(run, RowQuery(status=Status.COMPLETED))):
@@ -120,7 +131,7 @@ def export(
             files = list((write_trajectories if form is ExportFormat.ATIF else write_predictions)(store, rows, folder))
         except OSError as error:
             raise InputError(f"{folder}: cannot be written to: {error.strerror}. Give another --output.") from None
-        left_out = {"with no result": store.count(run) - len(rows)}
+        left_out = {"with no result": tally(store, run).no_result}
     if form is ExportFormat.ATIF:
         left_out["that called no model"] = len(rows) - len(files)
     for why, cells in left_out.items():

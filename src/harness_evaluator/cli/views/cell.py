@@ -12,9 +12,9 @@ from harness_evaluator.cli.output import console, print_sentences, print_table, 
 from harness_evaluator.cli.views.tables import print_flat
 from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.errors import InputError
-from harness_evaluator.records import JUDGE_PHASE, Attempt, Phase, Row, Verdict
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Phase, Row, Status, Verdict
 from harness_evaluator.reporting import layouts
-from harness_evaluator.reporting.cells import mishaps, why_no_diff
+from harness_evaluator.reporting.cells import NOT_NEEDED, mishaps, why_no_diff
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats.anatomy import (
     Anatomy,
@@ -47,10 +47,16 @@ def find_cell(store: Store, run: str, name: str) -> Row:
 
 
 def print_cell_detail(
-    row: Row, attempt: Attempt | None, phases: Sequence[PhaseConversation], anatomy: Anatomy, *, full: bool
+    row: Row,
+    title: str | None,
+    attempt: Attempt | None,
+    phases: Sequence[PhaseConversation],
+    anatomy: Anatomy,
+    *,
+    full: bool,
 ) -> None:
     say(row.cell_id, "bold")
-    print_sentences(_outcome(row))
+    print_sentences(_outcome(row, title))
     print_sentences(mishaps(row, attempt), "yellow")
     say()
     if attempt and len(attempt.phases) > 1:
@@ -70,13 +76,13 @@ def print_cell_detail(
     _print_anatomy(anatomy)
 
 
-def _outcome(row: Row) -> Iterator[str]:
+def _outcome(row: Row, title: str | None) -> Iterator[str]:
     harness = " ".join(filter(None, (row.harness, row.harness_version)))
     model = (
         row.model + (" (scripted)" if row.scripted else "") + (f", reviewed by {row.reviewer}" if row.reviewer else "")
     )
-    yield f"{harness} with {model} on {row.task_id}"
-    facts = [row.exit_class or row.status]
+    yield f"{harness} with {model} on {row.task_id}" + (f": {title}" if title else "")
+    facts = [row.exit_class or words(row.status)]
     if row.success is not None:
         facts += [f"success {percent(row.success)}"]
     if row.stop_reason:
@@ -87,10 +93,12 @@ def _outcome(row: Row) -> Iterator[str]:
         facts += [count(row.num_api_calls, "call")]
     if row.total_cost is not None:
         facts += [at_least(dollars(row.total_cost), row.usage_partial)]
-        facts += [f"{dollars(row.cold_cost)} from a cold cache"] if row.cold_cost != row.total_cost else []
+        facts += [f"{dollars(row.cold_cost)} from an empty cache"] if row.cold_cost != row.total_cost else []
     if row.attempts > 1:
         facts += [f"attempt {row.attempts}, {dollars(row.spend_usd - row.held_usd)} spent on all"]
     yield " · ".join(facts)
+    if row.status == Status.NOT_NEEDED:
+        yield NOT_NEEDED
     if row.error_message:
         yield row.error_message
 

@@ -1,12 +1,15 @@
 """A run's results on a terminal: cells, leaderboards, comparisons, anatomy and the mixed model."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-from harness_evaluator.cli.output import print_json, print_sentences, print_table, say
+from harness_evaluator.cli.output import console, print_json, print_sentences, print_table, say
 from harness_evaluator.cli.views.tables import print_flat, print_stacked
-from harness_evaluator.records import Row
-from harness_evaluator.reporting import layouts
+from harness_evaluator.records import Row, Status
+from harness_evaluator.reporting import layouts, terms
+from harness_evaluator.reporting.cells import cannot_run, ran_or_will
 from harness_evaluator.reporting.suspects import SUSPICION, SuspectTask
+from harness_evaluator.reporting.tables import Table
 from harness_evaluator.stats import Analysis, Board, Comparison, boards
 from harness_evaluator.stats.analysis import Coefficient, Consistency, MixedModel
 from harness_evaluator.stats.anatomy import ESTIMATE
@@ -16,35 +19,67 @@ from harness_evaluator.stats.samples import BoardKey
 from harness_evaluator.wording import count, number, percent, probability
 
 MAX_CELLS_SHOWN = 2000
+ROOM_FOR_TITLES = 160
+"""A terminal with fewer columns gets the tasks' titles in a table of their own."""
 SCRIPTED_TOKENS = "The prompts are each harness's own. The scripted model counts four bytes as a token."
 
 
-def print_cells(rows: Sequence[Row]) -> None:
-    """A line for each cell. A model that all of them share becomes the title."""
-    models = {BoardKey(row.track, row.model, row.reviewer).models for row in rows}
-    title = models.pop() if len(models) == 1 else None
-    table = layouts.cells(rows[:MAX_CELLS_SHOWN]).without("Calls", *(["Model"] if title else []))
-    print_flat(table, title, split=False)
-    if len(rows) > MAX_CELLS_SHOWN:
-        say(f"and {len(rows) - MAX_CELLS_SHOWN:,} more. --json gives them all.\n", "dim")
+def print_cells(rows: Sequence[Row], titles: Mapping[str, str]) -> None:
+    """A line for each cell that ran or will, in a table for each model."""
+    listed = ran_or_will(rows)
+    shown = listed[:MAX_CELLS_SHOWN]
+    by_model = defaultdict(list)
+    for row in shown:
+        by_model[BoardKey.of(row.track, row.arm).models].append(row)
+    tasks = layouts.tasks(sorted({row.task_id for row in shown}), titles)
+    if tasks.notes and console(stderr=False).width < ROOM_FOR_TITLES:
+        print_flat(Table([tasks]))
+        titles = {}
+    for model, cells in sorted(by_model.items()):
+        print_flat(layouts.cells(cells, titles).without("Calls", "Model"), model, split=False)
+    if len(listed) > len(shown):
+        say(f"and {len(listed) - len(shown):,} more. --json gives them all.\n", "dim")
+    if saved := sum(row.status == Status.NOT_NEEDED for row in rows):
+        say(f"Stopping early saved {saved:,} of {len(listed) + saved:,} attempts. They are not listed.\n")
+
+
+def print_cannot_run(rows: Sequence[Row]) -> None:
+    if sentences := cannot_run(rows):
+        print_sentences(sentences, "dim")
+        say()
 
 
 def print_leaderboards(rows: Iterable[Row]) -> None:
-    for board in boards(rows):
-        print_board(board)
+    print_boards(boards(rows))
+
+
+def print_boards(ranked: Sequence[Board], *, in_full: bool = False) -> None:
+    tables = []
+    for board in ranked:
+        table = layouts.leaderboard(board)
+        tables.append(table if in_full and _tasks(board) else table.brief(layouts.BRIEF_LEADERBOARD))
+    print_terms(tables, ranked)
+    for board, table in zip(ranked, tables, strict=True):
+        tasks = _tasks(board)
+        print_flat(table, f"{board.title} · {count(tasks, 'task')} · means per attempt" if tasks else board.title)
+        print_verdict(board)
+
+
+def _tasks(board: Board) -> int:
+    return max(entry.tasks for entry in board.entries)
+
+
+def print_terms(tables: Iterable[Table], ranked: Iterable[Board] = ()) -> None:
+    """Explain the words that these tables and verdicts are about to use."""
+    if sentences := terms.explain(tables, ranked):
+        print_sentences(sentences, "dim")
+        say()
 
 
 def print_suspects(suspects: Sequence[SuspectTask]) -> None:
     if suspects:
         print_sentences([SUSPICION], "yellow")
         print_flat(layouts.suspects(suspects), None, split=False)
-
-
-def print_board(board: Board, *, in_full: bool = False) -> None:
-    table, tasks = layouts.leaderboard(board), max(entry.tasks for entry in board.entries)
-    title = f"{board.title} · {count(tasks, 'task')} · means per cell" if tasks else board.title
-    print_flat(table if in_full and tasks else table.brief(layouts.BRIEF_LEADERBOARD), title)
-    print_verdict(board)
 
 
 def print_verdict(board: Board) -> None:
@@ -65,6 +100,7 @@ def print_comparisons(ranked: Sequence[Board], as_json: bool) -> None:
         keys = ("comparisons", "verdict", "caveats")
         print_json({key: [item for board in ranked for item in getattr(board, key)] for key in keys})
         return
+    print_terms((layouts.comparisons(board.comparisons) for board in ranked if board.comparisons), ranked)
     for board in ranked:
         print_pairs(board.title, board.comparisons)
         print_verdict(board)
@@ -79,7 +115,7 @@ def print_harnesses(anatomy: Sequence[HarnessAnatomy], *, in_full: bool = False)
         print_flat(table if in_full else table.brief(layouts.BRIEF_OVERHEAD), title)
         if in_full:
             sources = layouts.token_sources([each.harness for each in group], [each.mean for each in group])
-            print_flat(sources, "Tokens and cost of a mean cell")
+            print_flat(sources, "Tokens and cost of a mean attempt")
     print_sentences([ESTIMATE, *([SCRIPTED_TOKENS] if any(each.scripted for each in measured) else [])], "dim")
     say()
 
