@@ -5,13 +5,12 @@ import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import filelock
 
 from harness_evaluator.config import RunConfig
-from harness_evaluator.config.run import ExecutorKind
+from harness_evaluator.config.run import ExecutorKind, StopRule
 from harness_evaluator.errors import InputError, SetupError, StoreError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.observer import Observer, Summary
@@ -27,8 +26,8 @@ from harness_evaluator.orchestrator.resume import (
     refuse_changes,
     results_to_redo,
 )
-from harness_evaluator.orchestrator.schedule import Executor, Schedule
-from harness_evaluator.records import Status
+from harness_evaluator.orchestrator.schedule import Executor, Schedule, Stopping
+from harness_evaluator.records import Cell, Status
 from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
@@ -93,16 +92,26 @@ async def execute(
                 refuse_changes(plan, history, before, fingerprints := fingerprints_of(plan))
                 journal.plan(plan.config, plan.cells, plan.skipped, fingerprints)
                 journal.name_tasks({task.id: task.name for task in plan.tasks.values()})
-                plan = replace(plan, cells=pilot_cells(plan)) if pilot else plan
                 if redone:
                     journal.redo(redone)
                     history.finished -= {row.cell_id for row in redone}
                     observer.note(f"Running {count(len(redone), 'cell')} again. The earlier attempts are kept.")
-                observer.began(_summarise(plan, journal))
-                await Schedule(plan, journal, executor, budget, observer).run(history)
+                cells = pilot_cells(plan) if pilot else plan.cells
+                owed = history.ungraded | {cell.id for cell in cells if pilot}
+                stopping = _stopping(plan, journal, owed, observer)
+                observer.began(_summarise(plan, cells, journal, stopping))
+                await Schedule(plan, journal, executor, budget, observer, stopping).run(cells, history)
         finally:
             ticker.cancel()
-        return _summarise(plan, journal)
+        return _summarise(plan, cells, journal, stopping)
+
+
+def _stopping(plan: Plan, journal: Journal, owed: set[str], observer: Observer) -> Stopping:
+    if plan.config.stop is StopRule.NEVER:
+        return Stopping()
+    from harness_evaluator.orchestrator.stopping import WhenSettled  # It loads numpy and scipy.
+
+    return WhenSettled(plan, journal, owed, observer)
 
 
 def needs_of(plan: Plan, owner: str) -> WorkerRequirements:
@@ -147,10 +156,11 @@ async def _report_spend(budget: Budget, observer: Observer) -> None:
         await asyncio.sleep(1)
 
 
-def _summarise(plan: Plan, journal: Journal) -> Summary:
+def _summarise(plan: Plan, cells: Sequence[Cell], journal: Journal, stopping: Stopping) -> Summary:
     status = {row.cell_id: row.status for row in journal.tried()}
-    counts = Counter(status.get(cell.id) for cell in plan.cells)
-    results, killed = counts[Status.COMPLETED], counts[Status.FAILED]
+    status |= dict.fromkeys(stopping.not_needed(), Status.NOT_NEEDED)
+    counts = Counter(status.get(cell.id) for cell in cells)
+    results, killed, not_needed = counts[Status.COMPLETED], counts[Status.FAILED], counts[Status.NOT_NEEDED]
     calls = journal.store.calls
     spend = calls.spend(journal.run), calls.spend_is_partial(journal.run), calls.held(journal.run)
-    return Summary(results, killed, len(plan.cells) - results - killed, len(plan.skipped), *spend)
+    return Summary(results, killed, len(cells) - results - killed - not_needed, len(plan.skipped), *spend, not_needed)

@@ -19,6 +19,8 @@ class Summary:
     """Some call has no price, so the spend is a lower bound."""
     held_usd: float = 0.0
     """The part of the spend that is held for calls which may have been billed."""
+    not_needed: int = 0
+    """Cells with no result that the run can do without, as their arm is beaten or their track is settled."""
 
     @property
     def complete(self) -> bool:
@@ -29,7 +31,7 @@ class Observer:
     """Hears of a run's progress, and does nothing. Override what you need."""
 
     def began(self, summary: Summary) -> None:
-        """The work starts. Every cell without a result is about to be tried."""
+        """The work starts. Every cell that is killed or unfinished is about to be tried."""
 
     def note(self, text: str) -> None:
         """A step that takes time or was chosen for the user, such as an installation."""
@@ -41,6 +43,9 @@ class Observer:
 
     def held(self, usd: float) -> None:
         """The part of that spend which is held for calls that may have been billed, whenever it grows."""
+
+    def spared(self, cells: int) -> None:
+        """A look has been taken, and so many of the run's cells will not be begun."""
 
     def cell_began(self, cell: Cell) -> None: ...
 

@@ -1,10 +1,10 @@
 """Takes each cell to its end: a result, or a reason why it has none."""
 
 import asyncio
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
 
 from harness_evaluator.agent.job import Job
@@ -12,10 +12,11 @@ from harness_evaluator.agent.outcomes import OUTCOMES, stopped
 from harness_evaluator.concurrency import task_group
 from harness_evaluator.config import CostMode, HarnessSpec, ModelSpec
 from harness_evaluator.gateway.health import Stop
+from harness_evaluator.orchestrator.backlog import Backlog, Models, Waiting
 from harness_evaluator.orchestrator.observer import Observer
 from harness_evaluator.orchestrator.pacing import Availability, RationedBudget
 from harness_evaluator.orchestrator.plan import Plan
-from harness_evaluator.orchestrator.resume import Block, StoredProgress, block_of
+from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store.journal import Journal
 
@@ -26,7 +27,6 @@ REJECTED_TASKS = 3
 LOOK_SECONDS = 0.25
 """How often cells that are held back are looked at again."""
 HALTING = (StopReason.KEY_REJECTED, StopReason.ACCOUNT_STOPPED, StopReason.LOGIN_EXPIRED, StopReason.MODEL_REJECTED)
-Models = tuple[str, ...]
 
 
 class Executor(Protocol):
@@ -39,75 +39,33 @@ class Executor(Protocol):
     async def grade(self, job: Job, attempt: Attempt) -> Attempt: ...
 
 
-@dataclass(slots=True, eq=False)
-class Waiting:
-    place: int
-    cell: Cell
-    models: Models
-    """Those that it has yet to call."""
-    attempt: Attempt | None = None
-    row: Row | None = None
-    """Of its last attempt in this process."""
-    retries: int = 0
-    outages: int = 0
-    answers_seen: int | None = None
-    """How many calls its models had answered when it last failed, or else when it first began."""
+class Stopping:
+    """Says which cells are worth running. This one is `stop: never`, under which all are."""
 
+    def is_due(self, cell: Cell) -> bool:
+        return True
 
-class Backlog:
-    """The cells that have yet to start, and those that an outage has sent back."""
+    def not_needed(self) -> set[str]:
+        """The ids of the cells with no result that the run can do without."""
+        return set()
 
-    def __init__(self, cells: Sequence[Cell], begun: set[Block], models_of: Callable[[Cell], Models]) -> None:
-        self._cells = sorted(cells, key=lambda cell: block_of(cell) not in begun)
-        # A queue for each set of models, so that one which is down is passed over in a single step.
-        self._queues: defaultdict[Models, deque[int]] = defaultdict(deque)
-        for place, cell in enumerate(self._cells):
-            self._queues[models_of(cell)].append(place)
-        self._sent_back: list[Waiting] = []
-        self._sizes = Counter(map(block_of, cells))
-        self._ranks: dict[Block, int] = {}
-        self.owed = 0
-        """How many waiting cells belong to a task that this process has begun."""
-
-    def __bool__(self) -> bool:
-        return bool(self._sent_back) or any(self._queues.values())
-
-    def candidates(self, is_down: Callable[[Models], bool]) -> list[Waiting]:
-        """In the order in which they should start."""
-
-        def precedence(waiting: Waiting) -> tuple[bool, int]:
-            # A cell that keeps failing makes way, as it may be the only one whose requests the provider cannot take.
-            keeps_failing = waiting.outages > 0 and waiting.outages >= 2 * len(self._sent_back)
-            return keeps_failing and is_down(waiting.models), waiting.place
-
-        heads = (Waiting(queue[0], self._cells[queue[0]], models) for models, queue in self._queues.items() if queue)
-        return sorted([*self._sent_back, *heads], key=precedence)
-
-    def would_begin(self, waiting: Waiting) -> int:
-        """How many cells its task would commit the run to. 0 if the task has been begun."""
-        block = block_of(waiting.cell)
-        return 0 if block in self._ranks else self._sizes[block]
-
-    def take(self, waiting: Waiting) -> int:
-        """Gives the rank of its task."""
-        self.owed += self.would_begin(waiting) - 1
-        if waiting in self._sent_back:
-            self._sent_back.remove(waiting)
-        else:
-            self._queues[waiting.models].popleft()
-        return self._ranks.setdefault(block_of(waiting.cell), len(self._ranks))
-
-    def send_back(self, waiting: Waiting) -> None:
-        waiting.outages += 1
-        self.owed += 1
-        self._sent_back.append(waiting)
+    def see(self, row: Row) -> bool:
+        """Take in a cell that has ended. Gives whether other cells may now be due."""
+        return False
 
 
 class Schedule:
     def __init__(
-        self, plan: Plan, journal: Journal, executor: Executor, budget: RationedBudget, observer: Observer
+        self,
+        plan: Plan,
+        journal: Journal,
+        executor: Executor,
+        budget: RationedBudget,
+        observer: Observer,
+        stopping: Stopping,
     ) -> None:
         self.plan, self.journal, self.executor, self.budget, self.observer = plan, journal, executor, budget, observer
+        self._stopping = stopping
         self._halts: dict[tuple[str, str], Stop] = {}
         """By model and harness: a refusal that every further call would get too."""
         self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -121,12 +79,13 @@ class Schedule:
         self._room = asyncio.Event()
         self._held_before, self._held = journal.store.calls.held(journal.run), dict[str, float]()
 
-    async def run(self, history: StoredProgress) -> None:
+    async def run(self, cells: Sequence[Cell], history: StoredProgress) -> None:
         def models_of(cell: Cell) -> Models:
             return self._models_of(cell, works=cell.id not in history.ungraded)
 
-        todo = [cell for cell in self.plan.cells if cell.id not in history.finished]
+        todo = [cell for cell in cells if cell.id not in history.finished]
         backlog = Backlog(todo, history.begun, models_of)
+        backlog.admit(self._stopping.is_due)
         self.journal.store.calls.on_record = self._see
         async with task_group() as group:
             while backlog or self._running:
@@ -197,11 +156,15 @@ class Schedule:
         del self._running[job.cell.id]
         self._room.set()
         if outage and self._waits_out(waiting, job, outage):
-            backlog.send_back(waiting)
+            if self._stopping.is_due(job.cell):
+                backlog.send_back(waiting)
             self.observer.cell_postponed(job.cell)
         elif waiting.row:
             self.observer.spent(self.budget.spent_usd)
             self.observer.cell_ended(waiting.row)
+            if self._stopping.see(waiting.row):
+                backlog.admit(self._stopping.is_due)
+                self.observer.spared(backlog.not_begun(self._stopping.not_needed()))
 
     async def _settle(self, waiting: Waiting, job: Job) -> Attempt | None:
         """Try the cell until it ends. Gives the attempt if an outage ended that, which no quick retry would fix."""

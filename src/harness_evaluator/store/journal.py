@@ -121,6 +121,10 @@ class Journal:
                 [self.run, config.description, json.dumps(redacted_config(config)), __version__, now()],
             )
             self._db.execute("DELETE FROM cells WHERE run_name = ? AND attempts = 0", [self.run])
+            self._db.execute(
+                "UPDATE cells SET status = ? WHERE run_name = ? AND status = ?",
+                [Status.PENDING, self.run, Status.NOT_NEEDED],
+            )
             self._db.executemany(f"INSERT {_INTO_CELLS} ON CONFLICT DO NOTHING", map(_values, rows))
             self.define(each.masked(self._secrets) for each in fingerprints)  # Last, as it commits.
 
@@ -134,6 +138,12 @@ class Journal:
         with self._db:
             rows = ((self.run, *each) for each in titles.items())
             self._db.executemany("INSERT OR REPLACE INTO task_titles VALUES (?, ?, ?)", rows)
+
+    def change_status(self, cell_ids: Iterable[str], old: Status, new: Status) -> None:
+        """A cell that has another status than `old` keeps it."""
+        with self._db:
+            sql = "UPDATE cells SET status = ? WHERE run_name = ? AND cell_id = ? AND status = ?"
+            self._db.executemany(sql, ((new, self.run, cell_id, old) for cell_id in cell_ids))
 
     def begin(self, cell: Cell) -> int:
         """Mark the cell as running, and give the number of its new attempt."""

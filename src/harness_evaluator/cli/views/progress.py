@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import typer
@@ -16,7 +17,7 @@ from rich.text import Text
 from harness_evaluator.cli import output
 from harness_evaluator.cli.stopping import until_stopped
 from harness_evaluator.config import RunConfig
-from harness_evaluator.errors import StoreError
+from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.orchestrator.loops import Ending, run_loops
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
@@ -25,6 +26,7 @@ from harness_evaluator.reporting.text import plain
 from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
 
+WHAT_A_CELL_IS = "A cell is one try at one task, by one harness and model."
 MAX_RUNNING_SHOWN = 8
 MAX_REASONS_SHOWN = 5
 CELL_STYLES: dict[str | None, str] = {ExitClass.PASS: "green", ExitClass.FAIL: "red"}
@@ -39,7 +41,7 @@ class ProgressPrinter(Observer):
         self._running: dict[str, float] = {}
         self._before = self._ended = self._total = 0
         self._spend, self._spend_partial, self._start = 0.0, False, time.monotonic()
-        self._held = 0.0
+        self._held, self._all_cells = 0.0, 0
         live = live and self.console.is_terminal
         self._live = Live(console=self.console, get_renderable=self._status, transient=True) if live else None
 
@@ -47,8 +49,10 @@ class ProgressPrinter(Observer):
         self._before, self._spend, self._start = summary.results, summary.spend_usd, time.monotonic()
         self._spend_partial, self._held = summary.spend_partial, summary.held_usd
         self._total = summary.results + summary.killed + summary.unfinished
+        self._all_cells = self._total + summary.not_needed
         resumed = f" Resuming: {self._before:,} already done." if self._before else ""
-        output.say(f"{count(self._total - self._before, 'cell')} to run.{resumed}", stderr=self.console.stderr)
+        cells = count(self._total - self._before, "cell")
+        output.say(f"{cells} to run. {WHAT_A_CELL_IS}{resumed}", stderr=self.console.stderr)
         if self._live:
             self._live.start()
 
@@ -67,6 +71,9 @@ class ProgressPrinter(Observer):
 
     def held(self, usd: float) -> None:
         self._held = usd
+
+    def spared(self, cells: int) -> None:
+        self._total = self._all_cells - cells
 
     def cell_began(self, cell: Cell) -> None:
         self._running[cell.id] = time.monotonic()
@@ -121,11 +128,13 @@ def follow(
     plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = (), *, pilot: bool = False
 ) -> Summary:
     """Execute the plan. `again` is the command that resumes it."""
-    for reason, cells in Counter(plan.skipped.values()).items():
-        observer.note(f"Skipping {count(cells, 'cell')}: {reason}.")
+    for arm, reason in dict.fromkeys((cell.arm, reason) for cell, reason in plan.skipped.items()):
+        observer.note(f"Skipping {arm}: {reason}.")
     try:
         return until_stopped(execute(plan, observer, redo, pilot=pilot), observer.note)
     except KeyboardInterrupt:
+        observer.close()
+        _print_decisions_so_far(plan.config, observer)
         output.warn(f"Results so far are saved. To resume:  {again}", "interrupted")
         raise typer.Exit(130) from None
     except StoreError as error:
@@ -134,21 +143,36 @@ def follow(
         observer.close()
 
 
+def _print_decisions_so_far(config: RunConfig, observer: ProgressPrinter) -> None:
+    from harness_evaluator.cli.views.decision import print_decisions
+    from harness_evaluator.stats.decision import decisions
+
+    with suppress(InputError), Store.read(config.results_db) as store:  # The run may not have been stored yet.
+        so_far = [each for each in decisions(store.rows(config.name), store.run(config.name).config) if each.choice]
+        if observer.console.stderr:  # Standard output is for JSON.
+            for decision in so_far:
+                observer.note(" ".join((decision.headline, *decision.reasons, *decision.caveats)))
+        elif so_far:
+            output.say()
+            print_decisions(so_far)
+
+
 def print_ending(plan: Plan, summary: Summary, again: str) -> None:
-    from harness_evaluator.cli.views.results import (
-        print_leaderboards,  # loads numpy, so it waits until the run has ended
-        print_suspects,
-    )
+    # These load numpy, so they wait until the run has ended.
+    from harness_evaluator.cli.views.decision import print_decisions
+    from harness_evaluator.cli.views.results import print_leaderboards, print_suspects
+    from harness_evaluator.stats.decision import decisions
 
     config = plan.config
     with Store.read(config.results_db) as store:
         rows = store.rows(config.name)
-        suspects = suspect_tasks(store, rows)
+        decided, suspects = decisions(rows, store.run(config.name).config), suspect_tasks(store, rows)
     output.say()
+    print_decisions(decided)
     print_leaderboards(rows)
     print_suspects(suspects)
     counts = {"with a result": summary.results, "killed": summary.killed, "unfinished": summary.unfinished}
-    parts = [f"{number:,} {state}" for state, number in (counts | {"skipped": summary.skipped}).items() if number]
+    parts = [f"{number:,} {state}" for state, number in (counts | {"not needed": summary.not_needed}).items() if number]
     cap = "" if config.budget_usd is None else f" of {dollars(config.budget_usd)}"
     pretend = ", on paper only" if {row.scripted for row in rows if row.attempts} == {True} else ""
     spent = at_least(dollars(summary.spend_usd - summary.held_usd), summary.spend_partial)

@@ -13,10 +13,16 @@ MOST_LOOKS = 20
 TASKS_BETWEEN_LOOKS = 5
 SHAPE = 0.43
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
-LEVEL = 0.062
+LEVEL = 0.07
 """One-sided, over all looks. The added disagreements make a test stricter than its level, and bring this to 5%."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
+
+
+def look_schedule(planned_tasks: int) -> list[int]:
+    """The number of tasks at each look."""
+    looks = min(max(planned_tasks // TASKS_BETWEEN_LOOKS, 1), MOST_LOOKS)
+    return [math.ceil(planned_tasks * look / looks) for look in range(1, looks + 1)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,13 +34,8 @@ class Bounds:
     @classmethod
     def sequential(cls, planned_tasks: int, arms: int, margin: float) -> "Bounds":
         """Each arm is one more chance of a wrong choice, in a run that is large enough to beat all the rest."""
-        looks = min(max(planned_tasks // TASKS_BETWEEN_LOOKS, 1), MOST_LOOKS)
         chances = min(max((planned_tasks * margin**2) ** GROWTH, 1), arms)
-        return cls(planned_tasks, looks, LEVEL / chances)
-
-    def schedule(self) -> list[int]:
-        """The number of tasks at each look."""
-        return [math.ceil(self.planned_tasks * look / self.looks) for look in range(1, self.looks + 1)]
+        return cls(planned_tasks, len(look_schedule(planned_tasks)), LEVEL / chances)
 
     def errors_needed(self, tasks: Floats) -> Floats:
         """How many standard errors make a gap sure after so many tasks. No number does after a single task."""

@@ -68,6 +68,9 @@ class Decision:
     more_tasks: int | None
     """Where it is not settled: about how many more tasks would settle it, and `more_cost_usd` their cost."""
     more_cost_usd: float | None
+    cells_saved: int
+    """Those that stopping early has left unrun, and `saved_usd` what they would have cost."""
+    saved_usd: float | None
     arms: tuple[Standing, ...]
     """The choice, the other contenders, and then the beaten."""
     scripted: bool
@@ -77,5 +80,5 @@ class Decision:
     headline: str = ""
     """Such as "Use codex with gpt-5.5." """
     reasons: tuple[str, ...] = ()
-    """The sentences that follow the headline. The last says whether it is settled."""
+    """The sentences that follow the headline."""
     caveats: tuple[str, ...] = ()

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from harness_evaluator.config import Provider
 from harness_evaluator.config.run import DEFAULT_MARGIN, StopRule, in_seeded_order
-from harness_evaluator.records import Row, Status
+from harness_evaluator.records import Arm, Row
 from harness_evaluator.stats.decision.records import Decision
-from harness_evaluator.stats.decision.track import NEVER_RUN, decide
+from harness_evaluator.stats.decision.track import cells_of, decide
 
 ORACLE, NOOP = "oracle", "noop"
 
@@ -37,23 +37,25 @@ class DecisionSettings:
             frozenset(name for name in providers if is_real and providers[name] == Provider.SCRIPTED),
         )
 
-    def competes(self, harness: str, model: str) -> bool:
-        return harness not in self.stand_in_harnesses and model not in self.stand_in_models
+    def competes(self, arm: Arm) -> bool:
+        return arm.harness not in self.stand_in_harnesses and arm.model not in self.stand_in_models
 
     def task_order(self, rows: Iterable[Row]) -> list[str]:
-        competing = (row for row in rows if row.status != Status.SKIPPED and self.competes(row.harness, row.model))
-        return in_seeded_order({row.task_id for row in competing}, self.seed)
+        return in_seeded_order({row.task_id for row in self._cells(rows)}, self.seed)
 
     def decide(self, rows: Sequence[Row]) -> Decision | None:
         """For all the rows of one track, in any order. None if it has no arm to decide on."""
-        places = {task_id: place for place, task_id in enumerate(self.task_order(rows))}
-        cells = [row for row in rows if row.status not in NEVER_RUN and self.competes(row.harness, row.model)]
+        cells = self._cells(rows)
+        places = {task_id: place for place, task_id in enumerate(self.task_order(cells))}
         cells.sort(key=lambda row: places[row.task_id])
         return (
             decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
             if cells
             else None
         )
+
+    def _cells(self, rows: Iterable[Row]) -> list[Row]:
+        return cells_of([row for row in rows if self.competes(row.arm)])
 
 
 def decisions(rows: Iterable[Row], run_file: Mapping[str, Any]) -> list[Decision]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harness_evaluator.config import CostMode
-from harness_evaluator.records import Arm, ExitClass, Row
+from harness_evaluator.records import Arm, ExitClass, Row, Status
 from harness_evaluator.stats.decision.records import CostBasis
 from harness_evaluator.stats.paired import SMALLEST_GAP
 from harness_evaluator.stats.samples import RESULTS, Floats
@@ -34,6 +34,7 @@ class Scores:
     on_subscription: Floats
     killed: Floats
     waiting: Floats
+    not_needed: Floats
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Scores":
@@ -48,7 +49,8 @@ class Scores:
             return np.bincount(places, values, len(lines) * len(columns)).reshape(len(lines), -1).astype(float)
 
         is_result = np.array([row.exit_class in RESULTS for row in rows])
-        is_waiting = np.array([row.exit_class is None for row in rows])
+        has_ended = np.array([row.exit_class is not None for row in rows])
+        is_not_needed = np.array([row.status == Status.NOT_NEEDED for row in rows])
         costs = np.array([row.total_cost for row in rows], dtype=float)
         is_priced = is_result & np.isfinite(costs)
         return cls(
@@ -59,8 +61,9 @@ class Scores:
             dollars=total(np.where(is_priced, costs, 0)),
             short_priced=total(is_result & (~is_priced | np.array([row.usage_partial for row in rows]))),
             on_subscription=total(np.array([row.cost_mode == CostMode.SUBSCRIPTION for row in rows])),
-            killed=total(~is_result & ~is_waiting),
-            waiting=total(is_waiting),
+            killed=total(has_ended & ~is_result),
+            waiting=total(~has_ended & ~is_not_needed),
+            not_needed=total(is_not_needed),
         )
 
     @property

@@ -39,6 +39,9 @@ def reasons(decision: Decision) -> Iterator[str]:
         yield from _break_evens(rivals)
     if len(decision.arms) > 1:
         yield _whether_settled(decision)
+    if decision.cells_saved:
+        worth = f", or about {_roughly(decision.saved_usd)}" if decision.saved_usd else ""
+        yield f"Stopping early saved {count(decision.cells_saved, 'attempt')}{worth}."
 
 
 def _on_its_own(choice: Standing) -> str:
@@ -107,7 +110,7 @@ def _whether_settled(decision: Decision) -> str:
     if untried := [each for each in contenders[1:] if not each.against_choice]:
         return f"This is not settled: there are no results to compare it with for {_names(untried)}."
     if decision.more_tasks:
-        price = "" if decision.more_cost_usd is None else f", at about {dollars(decision.more_cost_usd)},"
+        price = f", at about {_roughly(decision.more_cost_usd)}," if decision.more_cost_usd else ""
         return f"This is not settled. About {decision.more_tasks:,} more tasks{price} would settle it if the gaps hold."
     if len({each.cost is None for each in contenders}) > 1:
         return "This is not settled, and more tasks are unlikely to settle it while a cost is unknown."
@@ -142,6 +145,10 @@ def _names(standings: Sequence[Standing]) -> str:
 
 def _passed_something(standing: Standing) -> bool:
     return bool(standing.pass_rate and standing.pass_rate.value)
+
+
+def _roughly(usd: float) -> str:
+    return dollars(float(f"{usd:.2g}")).removesuffix(".00")
 
 
 def _rounded_up(gap: float) -> float:

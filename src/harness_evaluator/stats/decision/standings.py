@@ -9,7 +9,8 @@ from harness_evaluator.stats import intervals
 from harness_evaluator.stats.decision.bounds import Bounds
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Standing
 from harness_evaluator.stats.decision.rule import ROUNDING, Contest, Evidence
-from harness_evaluator.stats.decision.scores import CostGaps, PassGaps
+from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
+from harness_evaluator.stats.samples import Floats
 
 MOST_TASKS = 5000
 """A projection goes no further."""
@@ -91,10 +92,16 @@ def tasks_to_settle(contest: Contest, choice: int, passes: PassGaps, costs: Cost
     return None
 
 
-def cost_of_one_more_task(contest: Contest) -> float | None:
+def cost_of_more_tasks(contest: Contest, tasks: int) -> float | None:
     """On every contender, at the run's repeats."""
-    scores, arms = contest.scores, contest.contenders
+    scores, cells = contest.scores, np.zeros(len(contest.scores.arms))
+    cells[contest.contenders] = tasks * (scores.results + scores.killed + scores.waiting).max()
+    return cost_of_cells(scores, cells)
+
+
+def cost_of_cells(scores: Scores, cells: Floats) -> float | None:
+    """So many of each arm, at its mean cost."""
+    arms = cells > 0
     if not scores.cost_is_known(scores.tasks)[arms].all():
         return None
-    repeats = (scores.results + scores.killed + scores.waiting).max()
-    return float(np.nanmean(scores.costs[arms], axis=1).sum() * repeats)
+    return float(np.nanmean(scores.costs[arms], axis=1) @ cells[arms])

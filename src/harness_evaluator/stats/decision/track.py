@@ -10,12 +10,10 @@ from harness_evaluator.stats.decision.bounds import MOST_LOOKS, Bounds
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.stats.decision.rule import Contest, Evidence, by_preference
 from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
-from harness_evaluator.stats.decision.standings import cost_of_one_more_task, standings, tasks_to_settle
+from harness_evaluator.stats.decision.standings import cost_of_cells, cost_of_more_tasks, standings, tasks_to_settle
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Rows, read_rows
 from harness_evaluator.wording import series
-
-NEVER_RUN = (Status.SKIPPED, Status.NOT_NEEDED)
 
 
 def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | None = None) -> Decision:
@@ -24,7 +22,7 @@ def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | N
     With `planned_tasks`, it answers as a run of that size would at this point: it takes each look that the rows
     reach, and an arm that is beaten at one stays out. Without, it looks once, at all the rows.
     """
-    cells = [row for row in read_rows(rows) if row.status not in NEVER_RUN]
+    cells = cells_of(list(read_rows(rows)))
     _check(cells, margin, planned_tasks)
     contest = Contest(scores := Scores.of(cells), margin)
     strict_level = ALPHA / max(len(scores.arms) - 1, 1)
@@ -41,6 +39,15 @@ def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | N
         reasons=tuple(sentences.reasons(decision)),
         caveats=tuple(sentences.caveats(decision, cells)),
     )
+
+
+def cells_of(rows: list[Row]) -> list[Row]:
+    """Without the pairs that cannot run, and the arms that have left the run file before any result."""
+    cells = [row for row in rows if row.status != Status.SKIPPED]
+    if any(row.status == Status.NOT_NEEDED for row in cells):
+        arms = {row.arm for row in cells if row.status != Status.NOT_NEEDED}
+        return [row for row in cells if row.arm in arms]
+    return cells
 
 
 def _check(cells: list[Row], margin: float, planned_tasks: int | None) -> None:
@@ -69,7 +76,7 @@ def _figures(cells: list[Row], contest: Contest, bounds: Bounds, strict_bounds: 
     passes, costs = PassGaps.of(scores, scores.tasks), CostGaps.of(scores, scores.tasks)
     contenders = by_preference(scores, contest.contenders, scores.tasks, contest.margin)
     arms = standings(contest, [*contenders, *reversed(contest.beaten_after)], Evidence.of(passes, costs, strict_bounds))
-    more_tasks, each = tasks_to_settle(contest, contenders[0], passes, costs, bounds), cost_of_one_more_task(contest)
+    more_tasks = tasks_to_settle(contest, contenders[0], passes, costs, bounds)
     leads = [arm.against_choice.lead_at_most for arm in arms if arm.against_choice]
     return Decision(
         track=str(cells[0].track),
@@ -80,7 +87,9 @@ def _figures(cells: list[Row], contest: Contest, bounds: Bounds, strict_bounds: 
         tasks=int(scores.results.any(axis=0).sum()),
         shortfall=max(*leads, 0.0) if leads else None,
         more_tasks=more_tasks,
-        more_cost_usd=more_tasks * each if more_tasks and each is not None else None,
+        more_cost_usd=cost_of_more_tasks(contest, more_tasks) if more_tasks else None,
+        cells_saved=int(scores.not_needed.sum()),
+        saved_usd=cost_of_cells(scores, scores.not_needed.sum(axis=1)),
         arms=tuple(arms),
         scripted=any(row.scripted for row in cells),
     )

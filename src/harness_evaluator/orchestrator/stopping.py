@@ -1,0 +1,113 @@
+"""`stop: when_settled`: which cells the decision needs next, and which it no longer needs."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from harness_evaluator.orchestrator.observer import Observer
+from harness_evaluator.orchestrator.plan import Plan
+from harness_evaluator.orchestrator.schedule import Stopping
+from harness_evaluator.records import Cell, Row, Status
+from harness_evaluator.stats.decision import Decision
+from harness_evaluator.stats.decision.bounds import look_schedule
+from harness_evaluator.stats.decision.run import DecisionSettings
+from harness_evaluator.store.journal import Journal
+from harness_evaluator.wording import count
+
+
+class TrackProgress:
+    """One track's cells. It knows nothing that the stored rows do not say, so a resumed run goes the same way."""
+
+    def __init__(self, settings: DecisionSettings, rows: Iterable[Row], cells: Sequence[Cell]) -> None:
+        self._settings, self._cells, self._rows = settings, cells, {row.cell_id: row for row in rows}
+        self._places = {task_id: place for place, task_id in enumerate(settings.task_order(self._rows.values()))}
+        self._look()
+        killed = [self._rows[cell.id] for cell in self._needed() if self._rows[cell.id].exit_class]
+        if killed:  # They are about to be tried again, and their looks wait for that.
+            self._rows |= {row.cell_id: replace(row, status=Status.PENDING, exit_class=None) for row in killed}
+            self._look()
+
+    def see(self, row: Row) -> bool:
+        """Take in a cell that has ended. Gives whether that has completed a look."""
+        self._rows[row.cell_id] = row
+        if row.exit_class and row.cell_id in self._awaited:
+            self._awaited.remove(row.cell_id)
+            if not self._awaited:
+                self._look()
+                return True
+        return False
+
+    def not_needed(self) -> set[str]:
+        return {cell.id for cell in self._without_result()} - {cell.id for cell in self._needed()}
+
+    def _look(self) -> None:
+        self.decision = self._settings.decide(list(self._rows.values()))
+        untried = [cell for cell in self._needed() if not self._rows[cell.id].exit_class]
+        if self.decision and self.decision.next_look and len(self.decision.arms) > 1:
+            # Cells may run one look ahead, which keeps the workers busy. One arm that is held up stops the rest there.
+            this = self.decision.next_look
+            following: float = next((tasks for tasks in look_schedule(len(self._places)) if tasks > this), this)
+        else:
+            this, following = 0, math.inf
+        self.due = {cell.id for cell in untried if self._places.get(cell.task_id, 0) < following}
+        competing = (cell for cell in untried if self._settings.competes(cell.arm))
+        self._awaited: set[str] = {cell.id for cell in competing if self._places[cell.task_id] < this}
+
+    def _needed(self) -> list[Cell]:
+        if not self.decision:
+            return self._without_result()
+        beaten = {each.arm for each in self.decision.arms if each.beaten_after}
+        return [] if self.decision.settled else [cell for cell in self._without_result() if cell.arm not in beaten]
+
+    def _without_result(self) -> list[Cell]:
+        return [cell for cell in self._cells if self._rows[cell.id].status != Status.COMPLETED]
+
+
+class WhenSettled(Stopping):
+    """Follows each track, and stores and announces what its looks find. The cells in `owed` run whatever they find."""
+
+    def __init__(self, plan: Plan, journal: Journal, owed: set[str], observer: Observer) -> None:
+        self._journal, self._observer = journal, observer
+        self._marked, self._announced = set[str](), set[str]()
+        # A cell that was cut off, and has since left the run file, must not hold up a look.
+        pending = {row.cell_id for row in journal.store.with_status(journal.run, Status.PENDING)}
+        journal.change_status(pending - {cell.id for cell in plan.cells}, Status.PENDING, Status.NOT_NEEDED)
+        rows, cells = defaultdict(list), defaultdict(list)
+        for row in journal.store.rows(journal.run):
+            rows[row.track].append(row)
+        for cell in plan.cells:
+            cells[cell.track].append(cell)
+        settings = DecisionSettings.of(plan.config.model_dump(mode="json"))
+        self._tracks = {str(track): TrackProgress(settings, rows[track], cells[track]) for track in cells}
+        self._owed = owed | {row.cell_id for track in cells for row in rows[track] if row.redone}
+        self._publish()
+
+    def is_due(self, cell: Cell) -> bool:
+        return cell.id in self._owed or cell.id in self._tracks[cell.track].due
+
+    def not_needed(self) -> set[str]:
+        return {name for track in self._tracks.values() for name in track.not_needed()} - self._owed
+
+    def see(self, row: Row) -> bool:
+        if looked := self._tracks[row.track].see(row):
+            self._publish()
+        return looked
+
+    def _publish(self) -> None:
+        before, self._marked = self._marked, self.not_needed()
+        self._journal.change_status(self._marked - before, Status.PENDING, Status.NOT_NEEDED)
+        self._journal.change_status(before - self._marked, Status.NOT_NEEDED, Status.PENDING)
+        for name, track in self._tracks.items():
+            for news in _news(track.decision) if track.decision else ():
+                if (line := f"On {name}, {news}") not in self._announced:
+                    self._announced.add(line)
+                    self._observer.note(line)
+
+
+def _news(decision: Decision) -> Iterable[str]:
+    for each in reversed(decision.arms):
+        if each.beaten_after:
+            yield f"{each.arm} is beaten after {count(each.beaten_after, 'task')}, and runs no more."
+    if decision.settled:
+        yield f"the choice is settled: {decision.choice}."
