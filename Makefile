@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := gateway cell snapshots faults scale loop pages
+BENCHMARKS := decision gateway cell snapshots faults scale loop pages
 
 .PHONY: install demo test lint bench constraints
 

@@ -100,7 +100,7 @@ class WhenSettled(Stopping):
         self._journal.change_status(before - self._marked, Status.NOT_NEEDED, Status.PENDING)
         for name, track in self._tracks.items():
             for news in _news(track.decision) if track.decision else ():
-                if (line := f"On {name}, {news}") not in self._announced:
+                if (line := f"{name}: {news}" if len(self._tracks) > 1 else news) not in self._announced:
                     self._announced.add(line)
                     self._observer.note(line)
 
@@ -110,4 +110,4 @@ def _news(decision: Decision) -> Iterable[str]:
         if each.beaten_after:
             yield f"{each.arm} is beaten after {count(each.beaten_after, 'task')}, and runs no more."
     if decision.settled:
-        yield f"the choice is settled: {decision.choice}."
+        yield f"The choice is settled: {decision.choice}."

@@ -1,12 +1,14 @@
 """When a run looks at its results, and how strong the evidence must be at each look."""
 
 import math
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
+from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
 
 MOST_LOOKS = 20
@@ -27,21 +29,40 @@ def look_schedule(planned_tasks: int) -> list[int]:
 
 @dataclass(frozen=True, slots=True)
 class Bounds:
-    planned_tasks: float
-    looks: int
-    level: float
+    planned_tasks: int
+    arms: int
+    margin: float
+    stops_early: bool
+    """Whether the run looks many times, or only at its end."""
+    strict: bool
+    """Whether the error is split in full between the arms that could be chosen wrongly."""
 
-    @classmethod
-    def sequential(cls, planned_tasks: int, arms: int, margin: float) -> "Bounds":
+    @property
+    def schedule(self) -> list[int]:
+        return look_schedule(self.planned_tasks) if self.stops_early else [self.planned_tasks]
+
+    @property
+    def level(self) -> float:
         """Each arm is one more chance of a wrong choice, in a run that is large enough to beat all the rest."""
-        chances = min(max((planned_tasks * margin**2) ** GROWTH, 1), arms)
-        return cls(planned_tasks, len(look_schedule(planned_tasks)), LEVEL / chances)
+        level = LEVEL / min(max((self.planned_tasks * self.margin**2) ** GROWTH, 1), self.arms)
+        return min(level, ALPHA / max(self.arms - 1, 1)) if self.strict else level
+
+    def for_at_least(self, tasks: int) -> Self:
+        return replace(self, planned_tasks=max(tasks, self.planned_tasks))
 
     def errors_needed(self, tasks: Floats) -> Floats:
-        """How many standard errors make a gap sure after so many tasks. No number does after a single task."""
-        share = np.clip(tasks / self.planned_tasks, 1e-9, 1)
-        normal = _last_bound(self.looks, self.level) * share ** (SHAPE - 0.5)
-        return np.where(tasks > 1, -stdtrit(np.maximum(tasks - 1, 1), ndtr(-normal)), np.inf)
+        """How many standard errors make a gap sure after each number of tasks."""
+        counts = tasks.ravel().tolist()
+        needed = {count: _errors_needed(self, count) for count in set(counts)}
+        return np.array([needed[count] for count in counts]).reshape(tasks.shape)
+
+
+@lru_cache(maxsize=4096)
+def _errors_needed(bounds: Bounds, tasks: float) -> float:
+    if tasks < 2:
+        return math.inf
+    normal = _last_bound(len(bounds.schedule), bounds.level) * min(tasks / bounds.planned_tasks, 1) ** (SHAPE - 0.5)
+    return float(-stdtrit(tasks - 1, ndtr(-normal)))
 
 
 @cache

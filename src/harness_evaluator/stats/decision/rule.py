@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_evaluator.stats.decision.bounds import Bounds, look_schedule
+from harness_evaluator.stats.decision.bounds import Bounds
 from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
 from harness_evaluator.stats.samples import Floats
 
@@ -69,7 +69,7 @@ class Contest:
 
     def follow(self, bounds: Bounds) -> int | None:
         """Take each look that the results reach. Gives the number of tasks at the next one, if there is one."""
-        for tasks in look_schedule(int(bounds.planned_tasks)):
+        for tasks in bounds.schedule:
             if tasks > self.scores.tasks or self.scores.waiting[self.contenders, :tasks].any():
                 return tasks
             self.look(tasks, bounds)

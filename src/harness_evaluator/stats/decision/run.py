@@ -26,15 +26,17 @@ class DecisionSettings:
     @classmethod
     def of(cls, run_file: Mapping[str, Any]) -> Self:
         """From the run file as it is stored. One from an earlier release lacks the newer keys."""
-        adapters = {entry["name"]: entry["adapter"] for entry in run_file.get("harnesses", ())}
+        harnesses = run_file.get("harnesses", ())
         providers = {entry["name"]: entry["provider"] for entry in run_file.get("models", ())}
-        is_real = set(providers.values()) - {Provider.SCRIPTED} and set(adapters.values()) - {ORACLE, NOOP}
+        scripted = frozenset(name for name, provider in providers.items() if provider == Provider.SCRIPTED)
+        agents = (entry for entry in harnesses if entry["adapter"] not in (ORACLE, NOOP))
+        is_real = any(set(entry.get("models") or providers) - scripted for entry in agents)
         return cls(
             run_file.get("margin", DEFAULT_MARGIN),
             run_file.get("seed", 0),
             run_file.get("stop") == StopRule.WHEN_SETTLED,
-            frozenset(name for name in adapters if is_real and adapters[name] == ORACLE),
-            frozenset(name for name in providers if is_real and providers[name] == Provider.SCRIPTED),
+            frozenset(entry["name"] for entry in harnesses if is_real and entry["adapter"] == ORACLE),
+            scripted if is_real else frozenset(),
         )
 
     def competes(self, arm: Arm) -> bool:

@@ -34,7 +34,7 @@ def reasons(decision: Decision) -> Iterator[str]:
     elif not rivals:
         yield _on_its_own(choice)
     else:
-        yield f"It {_cost_against(choice, *rivals[0])}, and {_shortfall(decision)}."
+        yield f"It {_cost_against(choice, *rivals[0])}, and {_shortfall(rivals)}."
         yield _passes_against(*rivals[0])
         yield from _break_evens(rivals)
     if len(decision.arms) > 1:
@@ -68,12 +68,14 @@ def _cost_against(choice: Standing, rival: Standing, gap: AgainstChoice) -> str:
     return f"costs {size} {rival.arm} ({dollars(ours)} against {dollars(theirs)} a task)"
 
 
-def _shortfall(decision: Decision) -> str:
-    several = len(decision.arms) > 2
-    if not decision.shortfall:
-        return f"passes at least as often as {'any other option' if several else 'the other option'}"
-    size = points(_rounded_up(decision.shortfall))
-    return f"passes at most {size} less often{' than the best option' if several else ''}"
+def _shortfall(rivals: Sequence[Rival]) -> str:
+    several, lead = len(rivals) > 1, _rounded_up(max(gap.lead_at_most for _, gap in rivals))
+    if lead > 0:
+        return f"passes at most {points(lead)} less often{' than the best option' if several else ''}"
+    others = "any other option" if several else rivals[0][0].arm
+    return (
+        f"passes at least {points(lead)} more often than {others}" if lead else f"passes at least as often as {others}"
+    )
 
 
 def _passes_against(rival: Standing, gap: AgainstChoice) -> str:
@@ -111,7 +113,8 @@ def _whether_settled(decision: Decision) -> str:
         return f"This is not settled: there are no results to compare it with for {_names(untried)}."
     if decision.more_tasks:
         price = f", at about {_roughly(decision.more_cost_usd)}," if decision.more_cost_usd else ""
-        return f"This is not settled. About {decision.more_tasks:,} more tasks{price} would settle it if the gaps hold."
+        more = count(decision.more_tasks, "more task")
+        return f"This is not settled. About {more}{price} would settle it if the gaps hold."
     if len({each.cost is None for each in contenders}) > 1:
         return "This is not settled, and more tasks are unlikely to settle it while a cost is unknown."
     return "This is not settled, and more tasks are unlikely to settle it."

@@ -1,6 +1,6 @@
 """The figures behind a decision: each arm against the choice, and what it would take to settle."""
 
-import math
+from bisect import bisect_left
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +9,11 @@ from harness_evaluator.stats import intervals
 from harness_evaluator.stats.decision.bounds import Bounds
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Standing
 from harness_evaluator.stats.decision.rule import ROUNDING, Contest, Evidence
-from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
+from harness_evaluator.stats.decision.scores import Scores
 from harness_evaluator.stats.samples import Floats
 
-MOST_TASKS = 5000
-"""A projection goes no further."""
+ADDED_TASKS = (*range(5, 50, 5), *range(50, 200, 10), *range(200, 1000, 50), *range(1000, 5001, 500))
+"""The round numbers that a projection tries."""
 
 
 def standings(contest: Contest, order: list[int], evidence: Evidence) -> list[Standing]:
@@ -77,26 +77,31 @@ def _is_on_frontier(standing: Standing, everyone: list[Standing]) -> bool:
     return not any(rate >= own[0] and cost <= own[1] for rate, cost in others)
 
 
-def tasks_to_settle(contest: Contest, choice: int, passes: PassGaps, costs: CostGaps, bounds: Bounds) -> int | None:
+def tasks_to_settle(contest: Contest, choice: int, evidence: Evidence, bounds: Bounds) -> int | None:
     """How many more tasks it would take for the choice to beat the other contenders, if their gaps stay as they are."""
     rivals = [arm for arm in contest.contenders if arm != choice]
-    if not rivals or not passes.tasks[choice, rivals].all():
+    if not rivals or not evidence.passes.tasks[choice, rivals].all():
         return None
-    done, more = int(passes.tasks[choice, rivals].min()), 5
-    while done + more <= MOST_TASKS:
-        tasks = done + more
-        evidence = Evidence.of(passes, costs, replace(bounds, planned_tasks=max(tasks, bounds.planned_tasks)), tasks)
-        if (evidence.passes_more | evidence.can_replace(contest.margins))[choice, rivals].all():
-            return more
-        more += max(5, 10 ** int(math.log10(more)) // 5)
-    return None
+    done = int(evidence.passes.tasks[choice, rivals].min())
+
+    def settles(tasks: int) -> bool:
+        then = Evidence.of(evidence.passes, evidence.costs, bounds.for_at_least(tasks), tasks)
+        return bool((then.passes_more | then.can_replace(contest.margins))[choice, rivals].all())
+
+    sizes = [tasks for tasks in bounds.schedule if tasks > done]
+    sizes += [max([done, *sizes]) + more for more in ADDED_TASKS]
+    first = bisect_left(sizes, True, key=settles)
+    return sizes[first] - done if first < len(sizes) else None
 
 
-def cost_of_more_tasks(contest: Contest, tasks: int) -> float | None:
-    """On every contender, at the run's repeats."""
+def cost_of_more_tasks(contest: Contest, tasks: int, bounds: Bounds) -> float | None:
+    """At the run's repeats. Tasks that are added to a run mix with its first ones, so a beaten arm runs some too."""
     scores, cells = contest.scores, np.zeros(len(contest.scores.arms))
-    cells[contest.contenders] = tasks * (scores.results + scores.killed + scores.waiting).max()
-    return cost_of_cells(scores, cells)
+    total = scores.results.any(axis=0).sum() + tasks
+    cells[contest.contenders] = tasks
+    for arm, ran in contest.beaten_after.items():
+        cells[arm] = ran * max(1 - bounds.planned_tasks / total, 0) if bounds.stops_early else tasks
+    return cost_of_cells(scores, cells * (scores.results + scores.killed + scores.waiting).max())
 
 
 def cost_of_cells(scores: Scores, cells: Floats) -> float | None:

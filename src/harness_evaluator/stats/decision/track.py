@@ -6,12 +6,11 @@ from harness_evaluator.config.run import DEFAULT_MARGIN, check_margin
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision import sentences
-from harness_evaluator.stats.decision.bounds import MOST_LOOKS, Bounds
+from harness_evaluator.stats.decision.bounds import Bounds
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.stats.decision.rule import Contest, Evidence, by_preference
 from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
 from harness_evaluator.stats.decision.standings import cost_of_cells, cost_of_more_tasks, standings, tasks_to_settle
-from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Rows, read_rows
 from harness_evaluator.wording import series
 
@@ -25,14 +24,13 @@ def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | N
     cells = cells_of(list(read_rows(rows)))
     _check(cells, margin, planned_tasks)
     contest = Contest(scores := Scores.of(cells), margin)
-    strict_level = ALPHA / max(len(scores.arms) - 1, 1)
     if planned_tasks:
-        bounds = Bounds.sequential(planned_tasks, len(scores.arms), margin)
+        bounds = Bounds(planned_tasks, len(scores.arms), margin, stops_early=True, strict=False)
         next_look = contest.follow(bounds)
     else:
-        bounds, next_look = _for_one_look(scores, strict_level), None
+        bounds, next_look = _for_one_look(scores, margin), None
         contest.look(scores.tasks, bounds)
-    decision = _figures(cells, contest, bounds, replace(bounds, level=min(bounds.level, strict_level)))
+    decision = _figures(cells, contest, bounds)
     return replace(
         decision := replace(decision, planned_tasks=planned_tasks, next_look=next_look),
         headline=sentences.headline(decision),
@@ -63,20 +61,23 @@ def _check(cells: list[Row], margin: float, planned_tasks: int | None) -> None:
         raise InputError(f"planned_tasks: expected 1 or more, found {planned_tasks}.")
 
 
-def _for_one_look(scores: Scores, level: float) -> Bounds:
-    """A run that is unfinished may have been stopped for how it looked, so it is held to the sequential bounds."""
-    waiting, ended = scores.waiting.sum(), (scores.results + scores.killed).sum()
-    begun = max(int(scores.results.any(axis=0).sum()), 1)
-    return Bounds(begun * (1 + waiting / max(ended, 1)), MOST_LOOKS if waiting else 1, level)
+def _for_one_look(scores: Scores, margin: float) -> Bounds:
+    """A run that is unfinished may have been stopped for how it looked, so it is held to the bounds of many looks."""
+    waiting, ended = scores.waiting.sum(), max((scores.results + scores.killed).sum(), 1)
+    begun = max(scores.results.any(axis=0).sum(), 1)
+    return Bounds(
+        round(begun * (1 + waiting / ended)), len(scores.arms), margin, stops_early=bool(waiting), strict=True
+    )
 
 
-def _figures(cells: list[Row], contest: Contest, bounds: Bounds, strict_bounds: Bounds) -> Decision:
-    """The choice is picked for how it looks, so what is said of its shortfall takes the strict bounds."""
+def _figures(cells: list[Row], contest: Contest, bounds: Bounds) -> Decision:
     scores = contest.scores
-    passes, costs = PassGaps.of(scores, scores.tasks), CostGaps.of(scores, scores.tasks)
+    # The choice is picked for how it looks, so what is said of its shortfall takes the strict bounds.
+    gaps = PassGaps.of(scores, scores.tasks), CostGaps.of(scores, scores.tasks)
+    evidence = Evidence.of(*gaps, replace(bounds, strict=True))
     contenders = by_preference(scores, contest.contenders, scores.tasks, contest.margin)
-    arms = standings(contest, [*contenders, *reversed(contest.beaten_after)], Evidence.of(passes, costs, strict_bounds))
-    more_tasks = tasks_to_settle(contest, contenders[0], passes, costs, bounds)
+    arms = standings(contest, [*contenders, *reversed(contest.beaten_after)], evidence)
+    more_tasks = tasks_to_settle(contest, contenders[0], evidence, bounds)
     leads = [arm.against_choice.lead_at_most for arm in arms if arm.against_choice]
     return Decision(
         track=str(cells[0].track),
@@ -87,7 +88,7 @@ def _figures(cells: list[Row], contest: Contest, bounds: Bounds, strict_bounds: 
         tasks=int(scores.results.any(axis=0).sum()),
         shortfall=max(*leads, 0.0) if leads else None,
         more_tasks=more_tasks,
-        more_cost_usd=cost_of_more_tasks(contest, more_tasks) if more_tasks else None,
+        more_cost_usd=cost_of_more_tasks(contest, more_tasks, bounds) if more_tasks else None,
         cells_saved=int(scores.not_needed.sum()),
         saved_usd=cost_of_cells(scores, scores.not_needed.sum(axis=1)),
         arms=tuple(arms),
