@@ -7,7 +7,7 @@ from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.orchestrator.pilot import pilot_cells
 from harness_evaluator.scripted import Say
 from tests.agents import ASK
-from tests.support import IN_SHELL, Stored, command, run, run_file, tiny_task
+from tests.support import FIX, IN_SHELL, Stored, command, run, run_file, tiny_task
 
 ASKER = command("asker", ASK)
 # The typical task has 12,800 tokens of output, so at this price it costs $1.28.
@@ -140,7 +140,8 @@ def test_a_pilot_has_every_arm_even_if_few_tasks_use_it(tmp_path):
 
 async def test_a_pilot_projects_the_rest_and_counts_toward_it(tmp_path, provider):
     tasks(tmp_path, 7)
-    plan = plan_of(tmp_path, harnesses=[ASKER, command("twice", f"{ASK}; {ASK}")], models=[served(provider)])
+    harnesses = [ASKER, command("twice", f"{ASK}; {ASK}")]
+    plan = plan_of(tmp_path, harnesses=harnesses, models=[served(provider)], stop="when_settled")
     for _ in range(2):
         piloted = await execute(plan, pilot=True)
         assert (piloted.results, piloted.complete, len(provider.requests)) == (10, True, 15)
@@ -150,3 +151,14 @@ async def test_a_pilot_projects_the_rest_and_counts_toward_it(tmp_path, provider
     assert ahead.total.billed_usd.likely == pytest.approx(whole.spend_usd - piloted.spend_usd)
     assert ahead.whole_run_usd.likely == pytest.approx(whole.spend_usd)
     assert [row.attempts for row in Stored(tmp_path).rows] == [1] * 14
+
+
+async def test_cells_that_a_settled_run_was_spared_are_priced_only_for_a_new_question(tmp_path):
+    tasks(tmp_path, 20)
+    harnesses = [command("fixer", FIX), {"name": "noop", "adapter": "noop"}]
+    keys = {"harnesses": harnesses, "models": [MODEL | {"provider": "scripted"}], "stop": "when_settled"}
+    spared = (await execute(plan_of(tmp_path, **keys))).not_needed
+    ahead = ahead_of(tmp_path, budget_usd=9, **keys)
+    assert spared and (ahead.not_needed, ahead.total.cells) == (spared, 0)
+    assert ahead_of(tmp_path, **keys | {"stop": "never"}).total.cells == spared
+    assert ahead_of(tmp_path, repeats=2, **keys).total.cells == spared + 40

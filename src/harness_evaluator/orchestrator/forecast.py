@@ -98,7 +98,8 @@ class _Stored:
 def forecast(plan: Plan, redo: Sequence[str] = (), *, pilot: bool = False) -> tuple[Plan, Forecast]:
     """With the plan as it would resume. Raises `InputError` if it could not resume the stored run of its name."""
     plan, stored = _read(plan, redo)
-    plan = replace(plan, cells=pilot_cells(plan)) if pilot else plan
+    if pilot:  # Its cells run whether or not the decision needs them.
+        plan, stored = replace(plan, cells=pilot_cells(plan)), replace(stored, not_needed=frozenset())
     return plan, _forecast(plan, stored)
 
 

@@ -33,7 +33,8 @@ def print_pilot(plan: Plan, summary: Summary, again: str, as_json: bool) -> None
         print_budget(plan, ahead)
         output.say(f"\n{LEGEND}", "dim")
         print_arms(ahead)
-    next_step = "To run the rest" if ahead.total.cells else "Nothing is left to run. For the results"
+    over = "The choice is settled" if ahead.not_needed else "Nothing is left to run"
+    next_step = "To run the rest" if ahead.total.cells else f"{over}. For the decision"
     output.say(f"\n{next_step}:  {output.command('run', plan.source)}")
 
 
