@@ -65,7 +65,7 @@ def test_cells_with_no_result_are_counted_beside_the_rates():
     found = board([row("a", "t0"), *(row("a", "t1", exit_class=kind, status=status) for kind, status in outside)])
     (entry,) = found.entries
     assert (entry.pass_rate, entry.results, entry.killed, entry.unfinished, entry.not_needed) == (1, 1, 2, 1, 1)
-    assert found.caveats == ("Cells with no result are outside the rates: a 2 killed, 1 unfinished.",)
+    assert found.caveats == ("Attempts with no result are outside the rates: a 2 killed, 1 unfinished.",)
 
 
 def test_a_pair_that_cannot_run_is_on_no_leaderboard():
@@ -167,7 +167,7 @@ def test_the_verdict_on_cost():
     [
         ({"effort": "low"}, "reasoning effort differed (high for a; low for b)"),
         ({"served_model": "mini"}, "different models did the work (m for a; mini for b)"),
-        ({"hosted_tool_calls": 2}, "b used the provider's hosted search or fetch in 2 cells"),
+        ({"hosted_tool_calls": 2}, "b used the provider's hosted search or fetch in 2 attempts"),
     ],
 )
 def test_an_unfair_comparison_says_so(fields, caveat):

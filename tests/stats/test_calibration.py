@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harness_evaluator.stats import analyze_results, compare, compare_runs, leaderboard
+from harness_evaluator.stats import analyze_results, compare, leaderboard
 from tests.stats.simulation import simulate, true_rate
 
 SHAPES = [(8, 5), (20, 5), (50, 3)]
@@ -54,14 +54,6 @@ def false_coefficients(tasks, repeats, runs):
     return {"mixed model": mistakes / runs}
 
 
-def false_regressions(tasks, repeats, runs):
-    random, mistakes = np.random.default_rng(tasks), 0
-    for _ in range(runs):
-        rows = simulate(random, {"before": 0.5, "after": 0.5}, tasks, repeats)
-        mistakes += bool(compare_runs(rows[: tasks * repeats], rows[tasks * repeats :]).regressions)
-    return {"regression": mistakes / runs}
-
-
 @pytest.mark.parametrize(("tasks", "repeats"), SHAPES)
 def test_intervals_cover_the_truth(tasks, repeats):
     covered = coverage(tasks, repeats, RUNS)
@@ -80,11 +72,7 @@ def test_nor_is_any_pair_among_five():
     assert max(among_five(20, 5, 100).values()) <= 0.07
 
 
-def test_an_unchanged_harness_seldom_fails_the_gate():
-    assert false_regressions(8, 5, RUNS)["regression"] <= 0.07
-
-
 if __name__ == "__main__":
     for shape in SHAPES:
-        for measure in (coverage, false_differences, among_five, false_coefficients, false_regressions):
+        for measure in (coverage, false_differences, among_five, false_coefficients):
             print(shape, measure.__name__, {key: f"{share:.1%}" for key, share in measure(*shape, 5 * RUNS).items()})

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from harness_evaluator.stats.samples import Floats, Sample
 from harness_evaluator.wording import count, series
 
 SCRIPTED = "The model was scripted, so these figures show each harness's overhead, not its skill."
-SUBSCRIPTION = "Costs are at list price. The subscription that these cells ran under is billed otherwise."
+SUBSCRIPTION = "Costs are at list price. The subscription that paid for this work is billed otherwise."
 POWER = 0.8
 SMALLEST_GAP = 0.05
 """Five points of pass rate, or about 5% of cost or time. A smaller gap is not worth the tasks that it takes to show."""
@@ -24,6 +24,24 @@ SMALLEST_GAP = 0.05
 
 def unfairness(samples: Mapping[str, Sample]) -> list[str]:
     """One sentence for each difference, other than the harness, in how these samples ran."""
+    # Two model entries are meant to differ. Under one label, the model and its effort should be the same.
+    by_label: defaultdict[str, dict[str, Sample]] = defaultdict(dict)
+    for name, sample in samples.items():
+        by_label[sample.group.model][name] = sample
+    sentences = [sentence for alike in by_label.values() for sentence in _unlike_models(alike)]
+    if len({sample.scripted for sample in samples.values()}) > 1:
+        scripted = [name for name, sample in samples.items() if sample.scripted]
+        sentences.append(f"Not like for like: only {series(scripted)} ran on a scripted model.")
+    for name, sample in samples.items():
+        if attempts := int((sample.column("hosted_tool_calls") > 0).sum()):
+            sentences.append(
+                f"Not like for like: {name} used the provider's hosted search or fetch in "
+                f"{count(attempts, 'attempt')}, so it could have looked up the answer."
+            )
+    return sentences
+
+
+def _unlike_models(samples: Mapping[str, Sample]) -> Iterator[str]:
     models, efforts = defaultdict(list), defaultdict(list)
     for name, sample in samples.items():
         # A harness that called no model, such as the oracle, has no model or effort to compare.
@@ -31,23 +49,10 @@ def unfairness(samples: Mapping[str, Sample]) -> list[str]:
             efforts[" or ".join(sorted({effort or "unset" for _, effort in seen}))].append(name)
             if served := {model for model, _ in seen if model}:
                 models[" or ".join(sorted(served))].append(name)
-    sentences = []
     if len(models) > 1:
-        sentences.append(f"Not like for like: different models did the work ({_who(models)}).")
+        yield f"Not like for like: different models did the work ({_who(models)})."
     if len(efforts) > 1:
-        sentences.append(
-            f"Not like for like: reasoning effort differed ({_who(efforts)}). Set `effort` on the model to level it."
-        )
-    if len({sample.scripted for sample in samples.values()}) > 1:
-        scripted = [name for name, sample in samples.items() if sample.scripted]
-        sentences.append(f"Not like for like: only {series(scripted)} ran on a scripted model.")
-    for name, sample in samples.items():
-        if cells := int((sample.column("hosted_tool_calls") > 0).sum()):
-            sentences.append(
-                f"Not like for like: {name} used the provider's hosted search or fetch in {count(cells, 'cell')}, "
-                "so it could have looked up the answer."
-            )
-    return sentences
+        yield f"Not like for like: reasoning effort differed ({_who(efforts)}). Set `effort` on the model to level it."
 
 
 def _who(names_by_value: Mapping[str, list[str]]) -> str:
@@ -59,10 +64,12 @@ def missing_data(samples: dict[str, Sample]) -> list[str]:
     sentences = []
     outside = [f"{name} {text}" for name, sample in samples.items() if (text := _without_result(sample))]
     if outside:
-        sentences.append(f"Cells with no result are outside the rates: {'; '.join(outside)}.")
-    if partial := [f"{count(sample.partial, 'cell')} of {name}" for name, sample in samples.items() if sample.partial]:
+        sentences.append(f"Attempts with no result are outside the rates: {'; '.join(outside)}.")
+    if partial := [
+        f"{count(sample.partial, 'attempt')} of {name}" for name, sample in samples.items() if sample.partial
+    ]:
         sentences.append(f"Usage or cost is missing or partial for {series(partial)}, so true figures may be higher.")
-    if redone := [f"{count(sample.redone, 'cell')} of {name}" for name, sample in samples.items() if sample.redone]:
+    if redone := [f"{count(sample.redone, 'attempt')} of {name}" for name, sample in samples.items() if sample.redone]:
         sentences.append(f"An earlier result was set aside by --redo for {series(redone)}.")
     return sentences
 
@@ -98,6 +105,12 @@ class Pair:
         shared = [task for task in a.tasks if task in b.tasks]
         in_a, in_b = (np.array([side.tasks[task] for task in shared], np.intp) for side in (a, b))
         return cls(a, b, names or (a.harness, b.harness), in_a, in_b)
+
+    def known(self, name: str) -> tuple[Floats, Floats]:
+        """Each side's means of one field, on the tasks where both are known."""
+        a, b = self.a.means(name)[self.in_a], self.b.means(name)[self.in_b]
+        both = ~np.isnan(a + b)
+        return a[both], b[both]
 
 
 class Gap(NamedTuple):
@@ -170,6 +183,21 @@ def _ratios(pairs: Sequence[Pair], name: str) -> dict[int, Ratio]:
         a, b = means[pair.a][pair.in_a], means[pair.b][pair.in_b]
         if (usable := (a > 0) & (b > 0)).any():
             gaps[index] = Gap.of(np.log(a[usable] / b[usable]), least=SMALLEST_GAP**2)
+    return _tested(gaps)
+
+
+def mean_cost_ratios(pairs: Sequence[Pair]) -> dict[int, Ratio]:
+    """By index, a's whole bill over b's, in which a dear task weighs more. The error is by the delta method."""
+    gaps = {}
+    for index, pair in enumerate(pairs):
+        a, b = pair.known("total_cost")
+        if a.any() and b.any():
+            gaps[index] = Gap.of(math.log(a.sum() / b.sum()) + a / a.mean() - b / b.mean(), least=SMALLEST_GAP**2)
+    return _tested(gaps)
+
+
+def _tested(gaps: dict[int, Gap]) -> dict[int, Ratio]:
+    """From gaps on the log scale."""
     ratios = {}
     for (index, gap), test in zip(gaps.items(), _holm(list(gaps.values())), strict=True):
         bounded = test.margin < 20  # two tasks in a large family can give a margin that overflows

@@ -1,17 +1,27 @@
-"""One run against another, on a terminal."""
+"""One run against another, on a terminal. The outcome comes last, where a log ends."""
 
-from itertools import groupby
+from collections.abc import Mapping
 
-from harness_evaluator.cli.output import print_sentences
-from harness_evaluator.cli.views.results import print_pairs
-from harness_evaluator.stats import RunComparison
-from harness_evaluator.stats.samples import BoardKey
+from harness_evaluator.cli.output import print_sentences, say
+from harness_evaluator.cli.views.tables import print_flat
+from harness_evaluator.reporting.change import NOTHING_DIFFERED, arms_table, failing_heading, failing_table, findings
+from harness_evaluator.stats.runs import GateOutcome, RunComparison
+
+STYLES = {
+    GateOutcome.NO_REGRESSION: "bold",
+    GateOutcome.REGRESSION: "bold red",
+    GateOutcome.INCONCLUSIVE: "bold yellow",
+}
 
 
-def print_change(change: RunComparison, baseline: str, candidate: str) -> None:
-    for key, found in groupby(change.comparisons, lambda pair: BoardKey(pair.track, pair.model, pair.reviewer)):
-        pairs = list(found)
-        print_pairs(f"{key.title(any(pair.scripted for pair in pairs))} · {candidate} against {baseline}", pairs)
-    print_sentences(sentence for sentence in change.verdict if sentence not in change.regressions)
+def print_change(change: RunComparison, baseline: str, candidate: str, titles: Mapping[str, str]) -> None:
+    print_flat(arms_table(change.arms), f"{candidate} against the baseline {baseline}")
+    if heading := failing_heading(change.arms):
+        print_flat(failing_table(change.arms, titles), heading, split=False)
+    print_sentences(["What differed"], "bold")
+    print_sentences([str(each) for each in change.differences or ()] or [NOTHING_DIFFERED])
+    say()
+    print_sentences(findings(change))
     print_sentences(change.caveats, "yellow")
-    print_sentences((f"Regression: {sentence}" for sentence in change.regressions), "bold red")
+    say()
+    print_sentences([f"Regression: {each}" for each in change.regressions] or [change.headline], STYLES[change.outcome])
