@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from html import unescape
 
 import pytest
@@ -15,11 +16,14 @@ from harness_evaluator.config import TaskTrack
 from harness_evaluator.dashboard import create_app
 from harness_evaluator.dashboard.selection import Links
 from harness_evaluator.records import Cell, Status
-from harness_evaluator.reporting import terms
+from harness_evaluator.reporting import decisions, terms
+from harness_evaluator.reporting.rendering import markdown_table
 from harness_evaluator.reporting.report import write_report
+from harness_evaluator.stats import decide
 from harness_evaluator.store import Store
 from tests.reporting.runs import LABEL, record_result, stopped
 from tests.reporting.test_report import Rendered
+from tests.stats.simulation import grid
 
 HEADLINE = "Use elm with model-a."
 CANNOT_RUN = f"fir with {LABEL} cannot run: it speaks no API of the endpoint."
@@ -76,11 +80,11 @@ def test_the_decision_leads_in_every_medium(media, files):
 
 
 def test_programs_get_one_decision_from_the_report_the_command_and_the_api(files, client, terminal):
-    (decision,) = decisions = json.loads(files["stopped"]["json"])["decisions"]
+    (decision,) = decided = json.loads(files["stopped"]["json"])["decisions"]
     assert (decision["track"], decision["settled"]) == ("swe", True)
     assert decision["contenders"] == [decision["choice"]] == [{"harness": "elm", "model": "model-a", "reviewer": None}]
-    assert json.loads(terminal("stats", "stopped", "--json"))["decisions"] == decisions
-    assert client.get("/api/run/stopped/decisions").json()["decisions"] == decisions
+    assert json.loads(terminal("stats", "stopped", "--json"))["decisions"] == decided
+    assert client.get("/api/run/stopped/decisions").json()["decisions"] == decided
     assert "elm with model-a settled" in visible(client.get("/").text)
 
 
@@ -95,6 +99,25 @@ def test_the_table_says_what_is_known_of_each_cost(files):
     assert arms["birch"]["Gap"].startswith("-100 pts") and "shared tasks: 20" in arms["birch"]["Gap"]
     assert arms["cedar"]["Cost a task"] == "unknown"
     assert table("patchy")["alder"]["Standing"] == "no result yet"
+
+
+@pytest.mark.parametrize(
+    ("fields", "cost"),
+    [({"cost_mode": "subscription"}, "$2.00 (subscription)"), ({"usage_partial": True}, "at least $2.00")],
+)
+def test_a_cost_that_is_not_the_bill_says_so(fields, cost):
+    rows = grid({"a": [1] * 20, "b": [0] * 20}, repeats=1, total_cost=2.0)
+    rows[0] = replace(rows[0], **fields)
+    header, choice, _ = Rendered(markdown_table(decisions.arms(decide(rows)))).rows
+    assert choice[header.index("Cost a task")] == cost
+
+
+def test_the_chart_rings_the_choice_and_hollows_only_what_stopped_early(files):
+    chart = re.search(r'<svg class="chart".*?</svg>', files["stopped"]["html"], re.DOTALL)[0]
+    marks = re.findall(r'<use [^>]*style="fill: ([^;]*);[^"]*stroke: var\(--(\w+)\)', chart)
+    birch, cedar, elm = "c0", "c1", "c2"
+    assert {("var(--card)", birch), ("var(--c1)", cedar), ("var(--c2)", elm)} <= set(marks)
+    assert chart.count("stroke: var(--ink)") > 0
 
 
 def test_a_pair_that_cannot_run_is_named_once_and_counted_nowhere(media, files, client):
@@ -112,8 +135,8 @@ def test_a_run_that_stopped_early_is_complete_and_a_saving(media, files, client,
     for medium in ("html", "dashboard"):
         assert "Attempts planned 180 Passed 30 Failed 50 No result 0 Not needed 100 56% saved" in pages[medium]
     assert "0 had no result. Stopping early saved 100 (56%)" in pages["markdown"]
-    assert "Stopping early saved 100 of 180" in pages["results"]
-    assert "80 cells." in pages["html"] and "of 180 cells" in pages["dashboard"]
+    assert "Not listed: 100 attempts" in pages["results"]
+    assert "80 cells." in pages["html"] and "of 80 cells" in pages["dashboard"]
     assert 'id="live"' not in client.get("/run/stopped").text
     assert "of 100 cells" in client.get("/run/stopped?status=not_needed").text
     assert client.get("/api/run/stopped/status").json()["state"] == {"completed": 80, "not_needed": 100, "skipped": 60}

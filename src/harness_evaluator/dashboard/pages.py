@@ -11,7 +11,7 @@ from fastapi.responses import HTMLResponse, PlainTextResponse
 from jinja2 import Environment, PackageLoader
 
 from harness_evaluator.dashboard.api import attachment
-from harness_evaluator.dashboard.selection import Links, Selected, Selection, WithoutSkipped
+from harness_evaluator.dashboard.selection import Links, RanOrWill, Selected, Selection
 from harness_evaluator.dashboard.source import Database
 from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Row, Status
@@ -177,12 +177,9 @@ def run_tab(request: Request, name: str, tab: str, source: Database, selection: 
         values["running"] = store.with_status(name, Status.RUNNING)[:MAX_RUNNING_SHOWN]
         values["harnesses"] = _harnesses_that_run(store, name) if counts.skipped else store.harnesses(name)
         if tab == "results":
-            # Leaving out the skipped slows a sorted page, so it is asked for only where there are some.
-            query = (
-                WithoutSkipped(**asdict(selection.query))
-                if counts.skipped and not selection.status
-                else selection.query
-            )
+            query = selection.query
+            if (counts.skipped or counts.not_needed) and not selection.status:  # it is slower, so only where needed
+                query = RanOrWill(**asdict(query))
             paging = selection.paged(store.count(name, query))
             values |= {"paging": paging, "rows": store.rows(name, paging.of(query)), "titles": store.task_titles(name)}
         # This comes last, as it may start background work that would slow the queries above.
@@ -221,7 +218,7 @@ def _detail(store: Store, run: str, cell_id: str) -> CellDetail:
 
 def _harnesses_that_run(store: Store, run: str) -> tuple[str, ...]:
     return tuple(
-        name for name in store.harnesses(run) if store.rows(run, WithoutSkipped(harness=name, sort="harness", limit=1))
+        name for name in store.harnesses(run) if store.rows(run, RanOrWill(harness=name, sort="harness", limit=1))
     )
 
 

@@ -19,10 +19,12 @@ Sort = Literal[
 ]
 
 
-class WithoutSkipped(RowQuery):
+class RanOrWill(RowQuery):
+    """Leaves out the cells that were skipped or not needed."""
+
     def where(self, run: str) -> tuple[str, list[object]]:
         tests, values = super().where(run)
-        return f"{tests} AND status != '{Status.SKIPPED}'", values
+        return f"{tests} AND status NOT IN ('{Status.SKIPPED}', '{Status.NOT_NEEDED}')", values
 
 
 class Selection(BaseModel):

@@ -20,7 +20,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from numpy.typing import NDArray
 
 from harness_evaluator.reporting.decisions import stopped_early
-from harness_evaluator.reporting.labels import REACHES, Area, Place, place_labels
+from harness_evaluator.reporting.labels import LINE_HEIGHT, REACHES, Area, Place, place_labels
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry, Estimate
 from harness_evaluator.stats.anatomy import Source, TurnPrompt
@@ -315,8 +315,10 @@ def _label(axes: Axes, labels: Sequence[_Label], lines: Sequence[NDArray[np.floa
     """Name each point, clear of the points, the lines and the other names. A thin line leads to a distant name."""
     for label, place in zip(labels, _label_places(axes, labels, lines), strict=True):
         if place:
-            x, y = axes.transData.inverted().transform((place.x, place.y))
-            axes.text(x, y, label.text, color=label.paint, ha=place.align, va="center", zorder=5)
+            # Line by line, as Matplotlib would align them by the widths in a font that the page does not use.
+            for row, text in enumerate(label.text.split("\n")):
+                x, y = axes.transData.inverted().transform((place.x, place.area.top - (row + 0.5) * LINE_HEIGHT))
+                axes.text(x, y, text, color=label.paint, ha=place.align, va="center", zorder=5)
             if place.reach > REACHES[0]:
                 edge = place.area.nearest(*axes.transData.transform((label.x, label.y)))
                 x, y = axes.transData.inverted().transform(edge)

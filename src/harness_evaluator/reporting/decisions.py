@@ -10,8 +10,7 @@ from harness_evaluator.wording import count, dollars, number, percent, signed_po
 
 BRIEF_ARMS = ("Option", "Pass rate", "Cost a task", "Gap", "Standing")
 ABOUT_ARMS = (
-    "The gap is how much more (+) or less (-) often an option passed than the choice, on the tasks that both ran. "
-    "A contender is not yet ruled out."
+    "The gap is how much more (+) or less (-) often an option passed than the choice, on the tasks that both ran."
 )
 _COSTS = {
     CostBasis.METERED: "{}",

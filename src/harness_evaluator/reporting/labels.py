@@ -39,7 +39,6 @@ class Area(NamedTuple):
 class Place(NamedTuple):
     area: Area
     x: float
-    y: float
     """Where the text is anchored, on the side that `align` names."""
     align: str
     reach: float
@@ -65,4 +64,4 @@ def _places(text: str, x: float, y: float) -> Iterator[Place]:
             side = (dx > 0) - (dx < 0)
             anchor_x, anchor_y = x + dx * (reach + 3), y + dy * (reach + up)
             area = Area.around(anchor_x + side * across, anchor_y, across, up)
-            yield Place(area, anchor_x, anchor_y, {1: "left", 0: "center", -1: "right"}[side], reach)
+            yield Place(area, anchor_x, {1: "left", 0: "center", -1: "right"}[side], reach)

@@ -40,7 +40,7 @@ def print_cells(rows: Sequence[Row], titles: Mapping[str, str]) -> None:
     if len(listed) > len(shown):
         say(f"and {len(listed) - len(shown):,} more. --json gives them all.\n", "dim")
     if saved := sum(row.status == Status.NOT_NEEDED for row in rows):
-        say(f"Stopping early saved {saved:,} of {len(listed) + saved:,} attempts. They are not listed.\n")
+        say(f"Not listed: {count(saved, 'attempt')} that the decision did not need.\n", "dim")
 
 
 def print_cannot_run(rows: Sequence[Row]) -> None:
