@@ -110,7 +110,8 @@ def _whether_settled(decision: Decision) -> str:
         return f"This is settled, after {tasks:,} of {decision.planned_tasks:,} tasks." if early else "This is settled."
     contenders = [each for each in decision.arms if each.beaten_after is None]
     if untried := [each for each in contenders[1:] if not each.against_choice]:
-        return f"This is not settled: there are no results to compare it with for {_names(untried)}."
+        lack = f"{'has' if len(untried) == 1 else 'have'} no results on the same tasks"
+        return f"This is not settled: {_names(untried)} {lack}."
     if decision.more_tasks:
         price = f", at about {_roughly(decision.more_cost_usd)}," if decision.more_cost_usd else ""
         more = count(decision.more_tasks, "more task")
