@@ -45,9 +45,10 @@ def test_the_cheaper_of_two_equal_arms_is_settled_on():
     decision = decide(rows_of(40, dear=(20, 1.15), cheap=(20, 0.71)))
     assert (decision.choice, decision.settled, decision.contenders) == (Arm("cheap", "m"), True, (Arm("cheap", "m"),))
     assert said(decision) == (
-        "Use cheap with m. It costs 38% less than dear with m ($0.710 against $1.15 a task), and passes at most 6 points "
-        "less often. On the 40 tasks that both ran, it passed 80% of the time, and dear with m 80%. Even if dear with m "
-        "is 6 points better, a solved task must be worth over $7.39 to pay for it. This is settled."
+        "Use cheap with m. It costs 38% less than dear with m ($0.71 against $1.15 a task), and passes at most 6 "
+        "points less often. On the 40 tasks that both ran, it passed 80% of the time, against 80% for dear with m. "
+        "Even if dear with m is 6 points better, a solved task must be worth over $7.33 to pay its extra cost. "
+        "This is settled."
     )
 
 
@@ -55,7 +56,7 @@ def test_a_far_better_arm_is_chosen_at_any_price_and_told_what_a_solved_task_mus
     decision = decide(rows_of(40, dear=(0, 3.0), cheap=(50, 1.0)))
     assert (decision.choice.harness, decision.settled, decision.shortfall) == ("dear", True, 0)
     assert decision.arms[1].against_choice.break_even_usd == pytest.approx(2 / 0.5)
-    assert "costs 3.0× as much as cheap with m" in said(decision) and "worth over $4.00" in said(decision)
+    assert "costs 3.0× as much as cheap with m" in said(decision) and "worth under $4.00" in said(decision)
 
 
 def test_an_open_question_names_a_choice_its_risk_and_the_price_of_an_answer():

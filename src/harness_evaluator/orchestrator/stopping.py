@@ -21,7 +21,7 @@ class TrackProgress:
 
     def __init__(self, settings: DecisionSettings, rows: Iterable[Row], cells: Sequence[Cell]) -> None:
         self._settings, self._cells, self._rows = settings, cells, {row.cell_id: row for row in rows}
-        self._places = {task_id: place for place, task_id in enumerate(settings.task_order(self._rows.values()))}
+        self._places = settings.places(self._rows.values())
         self._look()
         killed = [self._rows[cell.id] for cell in self._needed() if self._rows[cell.id].exit_class]
         if killed:  # They are about to be tried again, and their looks wait for that.
@@ -51,7 +51,7 @@ class TrackProgress:
         else:
             this, following = 0, math.inf
         self.due = {cell.id for cell in untried if self._places.get(cell.task_id, 0) < following}
-        competing = (cell for cell in untried if self._settings.competes(cell.arm))
+        competing = (cell for cell in untried if self._settings.competes(cell))
         self._awaited: set[str] = {cell.id for cell in competing if self._places[cell.task_id] < this}
 
     def _needed(self) -> list[Cell]:

@@ -55,7 +55,7 @@ def _standing(arm: Standing, decision: Decision) -> Value:
     if arm.arm == decision.choice:
         return Value("choice" if decision.settled else "choice so far", strong=True)
     if arm.beaten_after is not None:
-        return Value(f"beaten after {count(arm.beaten_after, 'task')}")
+        return Value(f"beaten after {count(arm.beaten_after, 'task')}" if decision.planned_tasks else "beaten")
     return Value("contender" if arm.tasks else "no result yet")
 
 

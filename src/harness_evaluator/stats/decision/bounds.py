@@ -3,20 +3,21 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
+from harness_evaluator.stats.intervals import t_quantile
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
 
 MOST_LOOKS = 20
 TASKS_BETWEEN_LOOKS = 5
-SHAPE = 0.43
+SHAPE = 0.45
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
-LEVEL = 0.07
-"""One-sided, over all looks. The added disagreements make a test stricter than its level, and bring this to 5%."""
+LEVEL = 0.075
+"""One-sided, over all looks. The added disagreements make a test stricter than its level, and bring this to about 5%."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
 
@@ -62,7 +63,7 @@ def _errors_needed(bounds: Bounds, tasks: float) -> float:
     if tasks < 2:
         return math.inf
     normal = _last_bound(len(bounds.schedule), bounds.level) * min(tasks / bounds.planned_tasks, 1) ** (SHAPE - 0.5)
-    return float(-stdtrit(tasks - 1, ndtr(-normal)))
+    return -t_quantile(NormalDist().cdf(-normal), tasks - 1)
 
 
 @cache
@@ -76,6 +77,8 @@ def _last_bound(looks: int, level: float) -> float:
 
 def _crossing_chance(looks: int, last_bound: float) -> float:
     """That a random walk with one standard normal step for each look ever passes the bounds."""
+    from scipy.special import ndtr  # Slow to load, and a leaderboard may not need it.
+
     places, chances, crossed = np.zeros(1), np.ones(1), 0.0
     for look in range(1, looks + 1):
         bound = last_bound * (look / looks) ** SHAPE * math.sqrt(looks)

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from harness_evaluator.config import Provider
 from harness_evaluator.config.run import DEFAULT_MARGIN, StopRule, in_seeded_order
-from harness_evaluator.records import Arm, Row
+from harness_evaluator.records import Cell, Row
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.stats.decision.track import cells_of, decide
 
@@ -39,17 +39,18 @@ class DecisionSettings:
             scripted if is_real else frozenset(),
         )
 
-    def competes(self, arm: Arm) -> bool:
-        return arm.harness not in self.stand_in_harnesses and arm.model not in self.stand_in_models
+    def competes(self, cell: Cell | Row) -> bool:
+        return cell.harness not in self.stand_in_harnesses and cell.model not in self.stand_in_models
 
-    def task_order(self, rows: Iterable[Row]) -> list[str]:
-        return in_seeded_order({row.task_id for row in self._cells(rows)}, self.seed)
+    def places(self, rows: Iterable[Row]) -> dict[str, int]:
+        """The place of each task in the run's order."""
+        order = in_seeded_order({row.task_id for row in self._cells(rows)}, self.seed)
+        return {task_id: place for place, task_id in enumerate(order)}
 
     def decide(self, rows: Sequence[Row]) -> Decision | None:
         """For all the rows of one track, in any order. None if it has no arm to decide on."""
-        cells = self._cells(rows)
-        places = {task_id: place for place, task_id in enumerate(self.task_order(cells))}
-        cells.sort(key=lambda row: places[row.task_id])
+        places = self.places(rows)
+        cells = sorted(self._cells(rows), key=lambda row: places[row.task_id])
         return (
             decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
             if cells
@@ -57,7 +58,7 @@ class DecisionSettings:
         )
 
     def _cells(self, rows: Iterable[Row]) -> list[Row]:
-        return cells_of([row for row in rows if self.competes(row.arm)])
+        return cells_of([row for row in rows if self.competes(row)])
 
 
 def decisions(rows: Iterable[Row], run_file: Mapping[str, Any]) -> list[Decision]:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from harness_evaluator.records import Row
+from harness_evaluator.records import Arm, Row
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
 from harness_evaluator.stats.paired import SCRIPTED
 from harness_evaluator.stats.samples import RESULTS
 from harness_evaluator.wording import count, dollars, percent, points, series, times
 
-MOST_NAMED = 3
+MOST_NAMED = 2
 Rival = tuple[Standing, AgainstChoice]
 
 
@@ -34,7 +34,12 @@ def reasons(decision: Decision) -> Iterator[str]:
     elif not rivals:
         yield _on_its_own(choice)
     else:
-        yield f"It {_cost_against(choice, *rivals[0])}, and {_shortfall(rivals)}."
+        strongest = rivals[0][1]
+        if strongest.lead < 0 < max(gap.lead_at_most for _, gap in rivals):
+            yield f"It {_cost_against(choice, rivals)}, and passed {'most' if len(rivals) > 1 else 'more'} often here."
+            yield f"In the long run, it {_shortfall(rivals)}."
+        else:
+            yield f"It {_cost_against(choice, rivals)}, and {_shortfall(rivals)}."
         yield _passes_against(*rivals[0])
         yield from _break_evens(rivals)
     if len(decision.arms) > 1:
@@ -50,29 +55,34 @@ def _on_its_own(choice: Standing) -> str:
 
 
 def _own_cost(choice: Standing) -> str:
-    return f"costs {dollars(choice.cost.value)} a task" if choice.cost else "has no known cost"
+    return f"costs {_price(choice.cost.value)} a task" if choice.cost else "has no known cost"
 
 
-def _cost_against(choice: Standing, rival: Standing, gap: AgainstChoice) -> str:
-    ours, theirs = gap.choice_cost_usd, gap.cost_usd
-    if ours is None or theirs is None or not _passed_something(rival):
-        return _own_cost(choice)
-    if math.isclose(ours, theirs, rel_tol=0.005):
-        return f"costs the same as {rival.arm} ({dollars(ours)} a task)"
+def _cost_against(choice: Standing, rivals: Sequence[Rival]) -> str:
+    """Against the strongest rival that has a cost."""
+    for rival, gap in rivals:
+        if gap.choice_cost_usd is not None and gap.cost_usd is not None and _passed_something(rival):
+            return _cost_compared(gap.choice_cost_usd, gap.cost_usd, rival.arm)
+    return _own_cost(choice)
+
+
+def _cost_compared(ours: float, theirs: float, rival: Arm) -> str:
+    if _price(ours) == _price(theirs):
+        return f"costs the same as {rival} ({_price(ours)} a task)"
     if ours < theirs:
         size = f"{percent(1 - ours / theirs)} less than"
     elif ours < 2 * theirs:
         size = f"{percent(ours / theirs - 1)} more than"
     else:
         size = f"{times(ours / theirs)} as much as" if theirs else "more than"
-    return f"costs {size} {rival.arm} ({dollars(ours)} against {dollars(theirs)} a task)"
+    return f"costs {size} {rival} ({_price(ours)} against {_price(theirs)} a task)"
 
 
 def _shortfall(rivals: Sequence[Rival]) -> str:
-    several, lead = len(rivals) > 1, _rounded_up(max(gap.lead_at_most for _, gap in rivals))
+    lead = max(gap.lead_at_most for _, gap in rivals)
+    others = "any other option" if len(rivals) > 1 else rivals[0][0].arm
     if lead > 0:
-        return f"passes at most {points(lead)} less often{' than the best option' if several else ''}"
-    others = "any other option" if several else rivals[0][0].arm
+        return f"passes at most {points(lead)} less often{f' than {others}' if len(rivals) > 1 else ''}"
     return (
         f"passes at least {points(lead)} more often than {others}" if lead else f"passes at least as often as {others}"
     )
@@ -81,25 +91,25 @@ def _shortfall(rivals: Sequence[Rival]) -> str:
 def _passes_against(rival: Standing, gap: AgainstChoice) -> str:
     return (
         f"On the {count(gap.tasks, 'task')} that both ran, it passed {percent(gap.choice_pass_rate)} of the time, "
-        f"and {rival.arm} {percent(gap.pass_rate)}."
+        f"against {percent(gap.pass_rate)} for {rival.arm}."
     )
 
 
 def _break_evens(rivals: Sequence[Rival]) -> Iterator[str]:
     """For the strongest arm that costs more and may be better, and the strongest that costs less and did worse."""
     for rival, gap in rivals:
-        if gap.break_even_at_best_usd and gap.lead > 0:
-            worth = f"a solved task is worth over {dollars(gap.break_even_usd)} to you"
-            yield f"If {rival.arm} keeps its lead of {points(gap.lead)}, it pays for itself when {worth}."
+        if gap.break_even_at_best_usd and gap.break_even_usd:
+            worth = f"a solved task must be worth over {_price(gap.break_even_usd)} to pay its extra cost"
+            yield f"If {rival.arm} keeps its lead of {points(gap.lead)}, {worth}."
             break
         if gap.break_even_at_best_usd and _passed_something(rival):
-            worth = f"a solved task must be worth over {dollars(gap.break_even_at_best_usd)} to pay for it"
-            yield f"Even if {rival.arm} is {points(_rounded_up(gap.lead_at_most))} better, {worth}."
+            worth = f"a solved task must be worth over {_price(gap.break_even_at_best_usd)} to pay its extra cost"
+            yield f"Even if {rival.arm} is {points(gap.lead_at_most)} better, {worth}."
             break
     for rival, gap in rivals:
         if gap.break_even_usd and gap.lead < 0 and _passed_something(rival):
-            worth = f"a solved task is worth over {dollars(gap.break_even_usd)} to you"
-            yield f"Against the cheaper {rival.arm}, the choice pays for itself when {worth}."
+            worth = f"a solved task is worth under {_price(gap.break_even_usd)} to you"
+            yield f"The cheaper {rival.arm} passed {points(gap.lead)} less often, and is the better buy if {worth}."
             break
 
 
@@ -151,10 +161,9 @@ def _passed_something(standing: Standing) -> bool:
     return bool(standing.pass_rate and standing.pass_rate.value)
 
 
+def _price(usd: float) -> str:
+    return f"${usd:,.2f}" if usd >= 0.1 else dollars(usd)
+
+
 def _roughly(usd: float) -> str:
-    return dollars(float(f"{usd:.2g}")).removesuffix(".00")
-
-
-def _rounded_up(gap: float) -> float:
-    """To a whole point, so that "at most" stays true."""
-    return math.ceil(round(gap * 100, 6)) / 100
+    return _price(float(f"{usd:.2g}")).removesuffix(".00")

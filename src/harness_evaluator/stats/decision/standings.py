@@ -1,5 +1,6 @@
 """The figures behind a decision: each arm against the choice, and what it would take to settle."""
 
+import math
 from bisect import bisect_left
 from dataclasses import replace
 
@@ -52,7 +53,7 @@ def _against(choice: int, arm: int, evidence: Evidence, lead_at_most: float) -> 
     if arm == choice or not passes.tasks[arm, choice]:
         return None
     lead, priced = round(float(passes.lead[arm, choice]), 9), bool(costs.tasks[arm, choice])
-    lead_at_most = max(lead_at_most, lead)
+    lead_at_most = math.ceil(round(max(lead_at_most, lead) * 100, 6)) / 100  # so that "at most" is true as shown
     extra = float(costs.mean[arm, choice] - costs.mean[choice, arm]) if priced else 0.0
     return AgainstChoice(
         tasks=int(passes.tasks[arm, choice]),
