@@ -30,6 +30,6 @@ tasks:
   - open-design-003
   - open-design-004
 repeats: 3
-budget_usd: 400
+budget_usd: 500
 cell_budget_usd: 5
 parallel_runs: 4

@@ -14,10 +14,12 @@ models:
     provider: anthropic
     api_key_env: ANTHROPIC_API_KEY
 
-# Ids or globs from `harness-evaluator tasks list`. One task shows that it works; a comparison takes 15 or more.
+# Ids or globs from `harness-evaluator tasks list`. One task shows that it works; a decision takes 30 or more.
 tasks:
   - swe-bugfix-001
 
+# Stop paying for an option once it is beaten, and end when one is left. `never` runs everything.
+stop: when_settled
 repeats: 1
 budget_usd: 5
 parallel_runs: 2

@@ -1,6 +1,5 @@
 """One run against another: its tables, and its Markdown for a pull request."""
 
-import re
 from collections.abc import Mapping, Sequence
 
 from harness_evaluator.reporting.rendering import markdown_environment
@@ -13,7 +12,6 @@ MOST_ROWS, MOST_SENTENCES = 15, 12
 LONGEST_NAME, LONGEST_SENTENCE = 80, 300
 """With these, the Markdown stays under the 65,536 characters that a comment on GitHub may have."""
 NOTHING_DIFFERED = "Nothing differed between the runs in versions, set-up or settings."
-_REFERENCE = re.compile(r"(\\[@#]|\bGH-)(?=\w)", re.IGNORECASE)
 
 
 def arms_table(arms: Sequence[ArmChange]) -> Table:
@@ -78,7 +76,7 @@ def findings(change: RunComparison) -> list[str]:
 def to_markdown(change: RunComparison, baseline: str, candidate: str, titles: Mapping[str, str]) -> str:
     arms = sorted(change.arms, key=lambda arm: -arm.fall_at_most)
     page = markdown_environment().get_template("change.md")
-    text = page.render(
+    return page.render(
         change=change,
         baseline=baseline,
         candidate=candidate,
@@ -91,5 +89,3 @@ def to_markdown(change: RunComparison, baseline: str, candidate: str, titles: Ma
         most=MOST_SENTENCES,
         longest=LONGEST_SENTENCE,
     )
-    # GitHub looks for mentions and issue numbers after it has removed the backslashes. A zero-width space stops it.
-    return _REFERENCE.sub("\\1\u200b", text)

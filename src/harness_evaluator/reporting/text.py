@@ -8,6 +8,7 @@ from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PRINTABLE = bytes(range(0x20, 0x7F)) + b"\t\n"
+_REFERENCE = re.compile(r"([@#]|\bGH-)(?=\w)", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![A-Za-z0-9_])_+|_+(?![A-Za-z0-9_])|:(?=//)|(?<=www)\.")
 
 
@@ -22,6 +23,8 @@ def plain(text: object) -> str:
 def markdown(text: object) -> str:
     """One line that renders as it reads: no tag, link, image, mention or table border."""
     line = " ".join(plain(text).split())
+    # GitHub looks for mentions and issue numbers after it has removed the backslashes. A zero-width space stops it.
+    line = _REFERENCE.sub("\\1\u200b", line)
     return _MARKUP.sub(lambda found: "".join(f"\\{mark}" for mark in found[0]), line)
 
 

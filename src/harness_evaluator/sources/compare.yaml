@@ -17,6 +17,8 @@ task_library_path: $library
 tasks: ["*"]
 sample: {size: 30, seed: 0}
 
+# Stop paying for an option once it is beaten, and end when one is left. `never` runs everything.
+stop: when_settled
 repeats: 1
-budget_usd: 20
+budget_usd: 50
 parallel_runs: 2

@@ -43,9 +43,11 @@ def compare(
 ) -> None:
     """Compare harnesses in pairs, or one run with another."""
     from harness_evaluator.cli.views.change import print_change
+    from harness_evaluator.cli.views.decision import print_decisions
     from harness_evaluator.cli.views.results import print_comparisons
     from harness_evaluator.reporting.change import to_markdown
     from harness_evaluator.stats import boards
+    from harness_evaluator.stats.decision import decisions
     from harness_evaluator.stats.runs import compare_stored
 
     gate = fail_on_regression or bool(fail_on) or margin is not None
@@ -56,7 +58,10 @@ def compare(
                 "the baseline, then the candidate."
             )
         with read_run(db, run, as_json) as (store, run):
-            print_comparisons(boards(store.rows(run)), as_json)
+            rows, run_file = store.rows(run), store.run(run).config
+        if not as_json:
+            print_decisions(decisions(rows, run_file))
+        print_comparisons(boards(rows), as_json)
         return
     measures, baseline_db = _measures(fail_on or [], fail_on_regression), baseline_db or db
     _check_margin(margin)

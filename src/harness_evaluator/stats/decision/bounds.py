@@ -17,7 +17,7 @@ TASKS_BETWEEN_LOOKS = 5
 SHAPE = 0.45
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
 LEVEL = 0.075
-"""One-sided, over all looks. The added disagreements make a test stricter than its level, and bring this to about 5%."""
+"""One-sided, over all looks. The added disagreements make a test stricter than its level: about 5% here."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
 
