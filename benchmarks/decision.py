@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
-from tests.stats.replay import PUBLISHED, Ending, Trial, drawn_trials, play, read_published, simulated_trials
+from tests.stats.replay import (
+    PUBLISHED,
+    Ending,
+    Trial,
+    drawn_trials,
+    play,
+    read_published,
+    settles_wrongly,
+    simulated_trials,
+)
 
 RUNS = 2000
 MOST_WRONG = 0.05
@@ -47,6 +56,10 @@ def measure(trials: Callable[[], Iterator[Trial]], stops: bool = True) -> Figure
     return Figures(*map(fmean, zip(*columns, strict=True)))
 
 
+def share_settled_wrongly(trials: Callable[[], Iterator[Trial]]) -> float:
+    return fmean(map(settles_wrongly, trials()))
+
+
 def published(name: str, suite: str, tasks: int, **options: bool) -> Iterator[Trial]:
     return drawn_trials(read_published(name, suite), tasks, RUNS, **options)
 
@@ -81,14 +94,17 @@ def replay(pool: ProcessPoolExecutor) -> bool:
 
 def simulate(pool: ProcessPoolExecutor) -> bool:
     lines = {
-        name: [pool.submit(measure, partial(simulated_trials, rates, costs, n, RUNS, **options)) for n in SIZES]
+        name: [
+            pool.submit(share_settled_wrongly, partial(simulated_trials, rates, costs, n, RUNS, **options))
+            for n in SIZES
+        ]
         for name, (rates, costs, options) in SIMULATIONS.items()
     }
     print(f"Settled and wrong, in {RUNS:,} simulated runs of each size (at most {MOST_WRONG:.0%})")
     print(f"{'':<48}{''.join(f'{tasks:>7}' for tasks in SIZES)}")
     all_met = True
     for name, futures in lines.items():
-        shares = [future.result().settled_and_wrong for future in futures]
+        shares = [future.result() for future in futures]
         met = max(shares) <= MOST_WRONG
         print(f"  {name:<46}{''.join(f'{share:>7.1%}' for share in shares)}{'' if met else '  missed'}", flush=True)
         all_met &= met

@@ -82,6 +82,12 @@ def play(trial, *, stops=True):
     return Ending(decision.settled, choice, bool(trial.is_wrong(choice)), trial.spend(until), bool(understated))
 
 
+def settles_wrongly(trial):
+    """Quicker than `play`. What a beaten arm would have done afterwards has no bearing on the choice."""
+    decision = decide(trial.rows(), planned_tasks=len(trial.cells[0]))
+    return decision.settled and bool(trial.is_wrong(int(decision.choice.harness)))
+
+
 def read_published(name, suite=""):
     """By arm and task. Where the file has costs, arms without any are left out."""
     arms = defaultdict(lambda: defaultdict(list))

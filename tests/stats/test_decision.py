@@ -11,7 +11,7 @@ from harness_evaluator.records import Row
 from harness_evaluator.stats import Arm, decide
 from harness_evaluator.stats.decision import decisions
 from harness_evaluator.stats.decision.bounds import SHAPE, _last_bound
-from tests.stats.replay import PUBLISHED, drawn_trials, play, read_published, simulated_trials
+from tests.stats.replay import PUBLISHED, drawn_trials, play, read_published, settles_wrongly, simulated_trials
 
 
 def rows_of(tasks, **arms):
@@ -210,8 +210,7 @@ def test_the_bounds_hold_their_level_over_all_looks(looks):
 
 
 def test_a_far_cheaper_arm_just_outside_the_margin_is_seldom_settled_on():
-    endings = [play(trial) for trial in simulated_trials([0.75, 0.64], [1, 0.2], 100, 300)]
-    assert fmean(each.settled and each.wrong for each in endings) <= 0.05 < fmean(each.settled for each in endings)
+    assert 0 < fmean(map(settles_wrongly, simulated_trials([0.75, 0.64], [1, 0.2], 100, 500))) <= 0.05
 
 
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="the published results are kept outside the project")

@@ -14,9 +14,9 @@ from harness_evaluator.stats.samples import Floats
 
 MOST_LOOKS = 20
 TASKS_BETWEEN_LOOKS = 5
-SHAPE = 0.45
+SHAPE = 0.465
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
-LEVEL = 0.075
+LEVEL = 0.078
 """One-sided, over all looks. The added disagreements make a test stricter than its level: about 5% here."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
