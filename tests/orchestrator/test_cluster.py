@@ -81,6 +81,21 @@ def test_two_nodes_give_the_verdicts_of_one_machine(cluster, folder, tmp_path):
     assert not [file for file in logs if KEY.encode() in file.read_bytes()]
 
 
+def test_a_run_on_labelled_models_stops_when_it_is_settled(cluster, folder):
+    for number in range(29):
+        tiny_task(folder, id=f"t{number}", **IN_SHELL)
+    model = {
+        "name": "Sonnet (high)",
+        "model_id": "claude-sonnet-5",
+        "provider": "anthropic",
+        "base_url": cluster.urls["quick"],
+    }
+    harnesses = [ASKER, {"name": "noop", "adapter": "noop"}]
+    code, said = ended(drive(cluster, folder, harnesses=harnesses, models=[model], stop="when_settled"))
+    assert (code, "Use asker with Sonnet (high)." in said, "This is settled" in said) == (0, True, True), said
+    assert sum(row.status == "not_needed" for row in Stored(folder).rows) >= 30
+
+
 def test_a_judge_loops_run_folder_comes_back(cluster, folder):
     bundle(folder)
     code, said = ended(drive(cluster, folder, harnesses=[command("adds", f"{answer(42)}; {SUBMIT}")], tasks=["sums"]))

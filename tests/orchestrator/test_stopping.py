@@ -106,7 +106,7 @@ async def test_no_arm_runs_far_ahead_of_one_that_is_held_up_and_a_higher_budget_
     harnesses = [command("asker", f"{ASK} && echo no > notes.txt", models=paid["name"]), GOOD | {"models": "free"}]
     keys = {"harnesses": harnesses, "models": [paid, paid | {"name": "free", "cost_mode": "subscription"}]}
     summary = await resume(tmp_path, stop="when_settled", budget_usd=0, **keys)
-    assert (summary.complete, summary.results, summary.not_needed) == (False, 10, 0)
+    assert (summary.complete, summary.results, summary.not_needed) == (False, 15, 0)
     summary = await resume(tmp_path, stop="when_settled", budget_usd=50, **keys)
     assert (summary.complete, decision_of(Stored(tmp_path)).choice.harness) == (True, "good")
 

@@ -102,6 +102,11 @@ def test_an_unknown_cost_is_said_to_be_so_and_is_neither_cheap_nor_expensive():
     assert decide(rows_of(200, a=(22, None), b=(20, None))).contenders == (Arm("b", "m"),)
 
 
+def test_an_arm_that_a_limit_held_back_is_said_to_be():
+    decision = decide(rows_of(30, slow=(60, 1.0, {"stop_reason": "time_limit"}), quick=(0, 1.0)))
+    assert "The limit on time stopped slow with m in 30 of 30" in said(decision)
+
+
 def test_a_subscription_is_weighed_at_list_price_and_said_to_be():
     decision = decide(rows_of(60, plan=(0, 2.0, {"cost_mode": "subscription"}), key=(0, 1.0)))
     assert decision.choice.harness == "key"
@@ -133,7 +138,7 @@ def test_a_look_waits_for_its_tasks_and_an_arm_that_is_beaten_stays_out():
     rows = rows_of(10, early=(0, 1.0), late=(100, 1.0))
     assert [decide(rows[:cut], planned_tasks=60).settled for cut in (18, 20)] == [False, True]
     pending = [replace(rows[0], exit_class=None, status="pending"), *rows[1:]]
-    assert (decide(pending, planned_tasks=60).settled, decide(pending, planned_tasks=60).next_look) == (False, 5)
+    assert (decide(pending, planned_tasks=60).settled, decide(pending, planned_tasks=60).next_look) == (False, 10)
     reversal = rows + rows_of(60, early=(100, 1.0), late=(0, 1.0))[20:]
     assert [decide(reversal, planned_tasks=size).choice.harness for size in (60, None)] == ["early", "late"]
 

@@ -115,6 +115,10 @@ class Track(ABC, Generic[E]):
         """Empty where the work is a single stretch."""
         return ()
 
+    def most_rounds(self, config: RunConfig) -> int:
+        """How often the harness may be asked to try again, with its first try."""
+        return 1
+
     @property
     def limits(self) -> Limits:
         """Those that the task asks for. The run file's take their place."""

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from harness_evaluator.config import CostMode, ModelRole, ModelSpec, Provider
-from harness_evaluator.evaluator.judge_loop.track import JudgeLoopTrack
 from harness_evaluator.orchestrator import estimates
 from harness_evaluator.orchestrator.estimates import Range
 from harness_evaluator.orchestrator.plan import Plan
@@ -96,9 +95,7 @@ def _models(plan: Plan, arm: Arm, task_id: str) -> list[ModelSpec]:
 
 
 def _rounds(plan: Plan, task_id: str) -> Range:
-    if not isinstance(track := plan.tracks[task_id], JudgeLoopTrack):
-        return estimates.ONCE
-    most = plan.config.judge_loop.max_rounds or track.task.metadata["max_rounds"]
+    most = plan.tracks[task_id].most_rounds(plan.config)
     return Range(1, min(LIKELY_ROUNDS, most), most)
 
 

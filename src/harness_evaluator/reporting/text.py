@@ -8,7 +8,7 @@ from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PRINTABLE = bytes(range(0x20, 0x7F)) + b"\t\n"
-_REFERENCE = re.compile(r"([@#]|\bGH-)(?=\w)", re.IGNORECASE)
+_REFERENCE = re.compile(r"((?<![a-z0-9])@(?=\w)|(?:#|\bGH-)(?=\d))", re.IGNORECASE)
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$@#]|(?<![A-Za-z0-9_])_+|_+(?![A-Za-z0-9_])|:(?=//)|(?<=www)\.")
 
 

@@ -71,7 +71,10 @@ def _board(group: BoardKey, samples: list[Sample], arms_on_track: int) -> Board:
     caveats += [*unfairness(ranked), *missing_data(by_name), *cache_effects(comparisons)]
     if any(len(pair.in_a) < max(len(pair.a.tasks), len(pair.b.tasks)) for pair in pairs):
         caveats.append(_on_different_tasks(entries))
-    conclusions = (*conclude(entries, comparisons, arms_on_track), *limits_reached(ranked))
+    conclusions = (
+        *conclude(entries, comparisons, arms_on_track),
+        *limits_reached({name: sample.results for name, sample in ranked.items()}),
+    )
     return Board(
         *group,
         title=group.title(scripted),

@@ -217,7 +217,9 @@ def _caveats(matches: Sequence[Match], comparisons: Sequence[Comparison]) -> Ite
     yield from (sentence for comparison in comparisons for sentence in comparison.unfair)
     sides = {f"{name_of(p.a)} {when}": side for p, _ in matches for when, side in (("before", p.b), ("now", p.a))}
     yield from missing_data(sides)
-    yield from (str(stopped.sentence()) for stopped in limits_reached(sides))
+    yield from (
+        str(stopped.sentence()) for stopped in limits_reached({name: side.results for name, side in sides.items()})
+    )
 
 
 def _left_out(

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-from harness_evaluator.records import StopReason
+from harness_evaluator.records import Row, StopReason
 from harness_evaluator.stats.paired import SMALLEST_GAP
 from harness_evaluator.stats.records import Comparison, Entry, Ratio
-from harness_evaluator.stats.samples import Sample
 from harness_evaluator.wording import count, percent, points, series, times
 
 MAX_STOPPED_SHARE = 0.1
@@ -215,13 +214,13 @@ def _on_measure(measure: Measure, comparisons: Sequence[Comparison], passing: Co
     return found
 
 
-def limits_reached(samples: Mapping[str, Sample]) -> list[Conclusion]:
+def limits_reached(results_by_name: Mapping[str, Sequence[Row]]) -> list[Conclusion]:
     found: list[Conclusion] = []
-    for name, sample in samples.items():
-        stopped = Counter(row.stop_reason for row in sample.results if row.stop_reason in LIMITS)
-        if stopped.total() > MAX_STOPPED_SHARE * len(sample.results):
+    for name, results in results_by_name.items():
+        stopped = Counter(row.stop_reason for row in results if row.stop_reason in LIMITS)
+        if stopped.total() > MAX_STOPPED_SHARE * len(results):
             reasons = tuple(reason for reason, _ in stopped.most_common())
-            found.append(StoppedByLimits(name, reasons, stopped.total(), len(sample.results)))
+            found.append(StoppedByLimits(name, reasons, stopped.total(), len(results)))
     return found
 
 

@@ -53,6 +53,9 @@ class JudgeLoopTrack(Track[BundleEnvironment]):
     def own_facts(self) -> Mapping[str, object]:
         return bundle_facts(self.task)
 
+    def most_rounds(self, config: RunConfig) -> int:
+        return config.judge_loop.max_rounds or int(self.task.metadata["max_rounds"])
+
     def run_facts(self, config: RunConfig) -> Mapping[str, str]:
         return {"judge_loop": hashlib.sha256(as_json(members(config.judge_loop, *SETTINGS)).encode()).hexdigest()}
 

@@ -14,6 +14,8 @@ from harness_evaluator.stats.samples import Floats
 
 MOST_LOOKS = 20
 TASKS_BETWEEN_LOOKS = 5
+FIRST_LOOK = 10
+"""A run does not stop on fewer tasks, however clear they look. They say too little of costs and of a library."""
 SHAPE = 0.465
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
 LEVEL = 0.078
@@ -24,8 +26,13 @@ GROWTH = 0.75
 
 def look_schedule(planned_tasks: int) -> list[int]:
     """The number of tasks at each look."""
-    looks = min(max(planned_tasks // TASKS_BETWEEN_LOOKS, 1), MOST_LOOKS)
-    return [math.ceil(planned_tasks * look / looks) for look in range(1, looks + 1)]
+    steps = _steps(planned_tasks)
+    sizes = (math.ceil(planned_tasks * step / steps) for step in range(1, steps + 1))
+    return [tasks for tasks in sizes if tasks >= min(FIRST_LOOK, planned_tasks)]
+
+
+def _steps(planned_tasks: int) -> int:
+    return min(max(planned_tasks // TASKS_BETWEEN_LOOKS, 1), MOST_LOOKS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +69,8 @@ class Bounds:
 def _errors_needed(bounds: Bounds, tasks: float) -> float:
     if tasks < 2:
         return math.inf
-    normal = _last_bound(len(bounds.schedule), bounds.level) * min(tasks / bounds.planned_tasks, 1) ** (SHAPE - 0.5)
+    looks = _steps(bounds.planned_tasks) if bounds.stops_early else 1
+    normal = _last_bound(looks, bounds.level) * min(tasks / bounds.planned_tasks, 1) ** (SHAPE - 0.5)
     return -t_quantile(NormalDist().cdf(-normal), tasks - 1)
 
 

@@ -1,12 +1,14 @@
 """A decision in words, for a reader who has five minutes."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness_evaluator.records import Arm, Row
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
 from harness_evaluator.stats.paired import SCRIPTED
 from harness_evaluator.stats.samples import RESULTS
+from harness_evaluator.stats.verdict import LIMITS, limits_reached
 from harness_evaluator.wording import count, dollars, percent, points, series, times
 
 MOST_NAMED = 2
@@ -147,6 +149,12 @@ def caveats(decision: Decision, rows: Sequence[Row]) -> Iterator[str]:
     if killed:
         whose = _names([each for each in decision.arms if each.arm in set(killed)])
         yield f"Left out, with no result: {count(len(killed), 'attempt')} by {whose}."
+    if limited := {row.arm for row in rows if row.stop_reason in LIMITS}:
+        results = defaultdict(list)
+        for row in rows:
+            if row.exit_class in RESULTS and (arm := row.arm) in limited:
+                results[str(arm)].append(row)
+        yield from (str(each.sentence()) for each in limits_reached(results)[: MOST_NAMED + 1])
     searched = {row.arm for row in rows if row.hosted_tool_calls}
     if whose_search := [each for each in decision.arms if each.arm in searched]:
         yield f"{_names(whose_search)} used a provider's web search, and so could have looked up the answers."
