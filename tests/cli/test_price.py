@@ -48,7 +48,7 @@ def test_a_dry_run_leads_with_the_price_and_counts_no_pair_that_cannot_run(tmp_p
 def test_an_unknown_price_is_never_zero(tmp_path):
     library(tmp_path, 30)
     said = cli("run", run_file(tmp_path, harnesses=VENDORS, models=[SONNET, UNPRICED]), "--dry-run").stdout
-    assert "Unknown. The arms that have a price: about $38" in said and "No price is known for home-made" in said
+    assert "Unknown. Those with a price: about $38" in said and "No price is known for home-made" in said
     assert "$0.00" not in said and "%" not in said and "in cost" not in said
 
 

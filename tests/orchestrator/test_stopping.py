@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -11,8 +12,10 @@ from harness_evaluator.config import RunConfig
 from harness_evaluator.config.run import in_seeded_order
 from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import execute, make_plan
+from harness_evaluator.orchestrator.stopping import follow_tracks
 from harness_evaluator.scripted import Fail, Say
 from harness_evaluator.stats.decision import decisions
+from harness_evaluator.store.totals import blank_row
 from tests.agents import ASK, model_at
 from tests.orchestrator.test_survival import start
 from tests.support import FIX, IN_SHELL, Stored, cli, command, run, run_file, tiny_task
@@ -98,6 +101,30 @@ async def test_an_arm_that_joins_a_settled_run_is_given_its_chance(tmp_path):
     await run(tmp_path, harnesses=[GOOD, BAD, command("late", FIX)], stop="when_settled")
     assert {arm.harness for arm in decision_of(stored).contenders} == {"good", "late"}
     assert len(tasks_done(stored, "late")) == len(tasks_done(stored, "good")) == 15
+
+
+async def test_arms_that_leave_the_file_after_a_pilot_are_no_options(tmp_path):
+    write_tasks(tmp_path, 20)
+    keys = {"harnesses": [GOOD, BAD, command("twin", FIX), command("broken", "exit 127")], "stop": "when_settled"}
+    await execute(make_plan(RunConfig.from_yaml(run_file(tmp_path, **keys))), pilot=True)
+    decision = decision_of(await run(tmp_path, **SETTLING))
+    assert (decision.settled, len(decision.arms)) == (True, 2)
+    assert "no longer in the run file: twin with" in decision.caveats[-1]
+
+
+def test_work_that_awaits_grading_reopens_the_look_that_it_belongs_to(tmp_path):
+    write_tasks(tmp_path, 20)
+    plan = make_plan(RunConfig.from_yaml(run_file(tmp_path, **SETTLING)))
+    rows, endings = [blank_row(cell) for cell in plan.cells], {"good": "pass", "bad": "fail"}
+    rows[:20] = [replace(row, status="completed", exit_class=endings[row.harness]) for row in rows[:20]]
+    ungraded = [row for row in rows[:6] if row.harness == "bad"]
+    for row in ungraded:
+        row.status, row.exit_class = "failed", "retryable_kill"
+    assert follow_tracks(plan, rows, set())["swe"].decision.settled
+    track = follow_tracks(plan, rows, {row.cell_id for row in ungraded})["swe"]
+    assert [track.see(replace(row, status="completed", exit_class="pass")) for row in ungraded] == [False, False, True]
+    assert track.decision == follow_tracks(plan, track._rows.values(), set())["swe"].decision
+    assert track.decision.arms[1].pass_rate.value == 0.3
 
 
 async def test_no_arm_runs_far_ahead_of_one_that_is_held_up_and_a_higher_budget_goes_on(tmp_path, provider):

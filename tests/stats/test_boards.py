@@ -74,10 +74,10 @@ def test_a_pair_that_cannot_run_is_on_no_leaderboard():
     assert ([entry.harness for entry in found.entries], found.caveats) == (["a"], ())
 
 
-def test_a_harness_that_stopped_early_is_named_once():
+def test_stopping_early_is_said_once():
     spared = [row("b", f"t{task}", exit_class=None, status="not_needed") for task in range(4, 8)]
     (caveat,) = board([*grid({"a": STRONG, "b": WEAK[:4]}), *spared]).caveats
-    assert caveat.startswith("b stopped early, so the harnesses have results on different tasks.")
+    assert caveat.startswith("Some stopped early, so the harnesses have results on different tasks.")
 
 
 def test_a_harness_that_passes_nothing_is_never_called_cheap_or_fast():

@@ -128,6 +128,45 @@ def test_an_arm_with_a_lucky_result_or_two_is_not_the_choice():
     assert (decide(rows).choice.harness, decide(rows).settled) == ("steady", False)
 
 
+@pytest.mark.parametrize("fails", [100, 67])
+def test_a_weak_arm_is_not_the_choice_for_having_run_ahead(fails):
+    decision = decide(rows_of(15, ahead=(fails, 0.0)) + rows_of(4, held_up=(0, 1.0)), planned_tasks=30)
+    assert decision.choice.harness == "held_up"
+
+
+def test_scattered_gaps_do_not_shrink_the_tasks_that_the_choice_rests_on():
+    rows = rows_of(40, strong=(0, 1.0), **{f"weak{n}": (30, 0.5) for n in range(10)})
+    missing = [row for row in rows if row.exit_class == "fail"][::11]
+    gaps = {(f"weak{n % 10}", row.task_id) for n, row in enumerate(missing)} | {("weak0", "t39")}
+    rows = [row for row in rows if (row.harness, row.task_id) not in gaps]
+    assert decide(rows, planned_tasks=1000).choice.harness == "strong"
+
+
+def test_a_few_costs_that_are_only_lower_bounds_cannot_make_an_arm_the_cheaper():
+    rows = rows_of(300, broken=(0, 1.2), whole=(0, 1.0))
+    for row in rows[::10]:
+        row.total_cost, row.usage_partial = 0.01, True
+    assert Arm("whole", "m") in decide(rows).contenders
+
+
+def test_the_price_of_more_tasks_includes_the_judge():
+    decision = decide(rows_of(10, a=(0, 1.0, {"judge_cost": 5.0}), b=(0, 2.0, {"judge_cost": 5.0})))
+    assert decision.more_cost_usd == pytest.approx(13 * decision.more_tasks)
+
+
+def test_an_arm_that_surely_passes_less_often_is_not_said_to_be_possibly_better():
+    decision = decide(rows_of(10, good=(0, 1.0), bad=(70, 1.0), worse=(70, 1.0)), planned_tasks=60)
+    assert (decision.settled, decision.shortfall) == (True, 0)
+
+
+def test_cells_spared_for_an_arm_that_is_back_in_are_left_to_do_and_no_saving():
+    rows = rows_of(20, a=(0, 1.0), b=(10, 1.0))
+    rows[20:] = [replace(row, status="not_needed", exit_class=None) for row in rows[20:]]
+    decision = decide(rows, planned_tasks=20)
+    assert (decision.cells_saved, decision.cells_left) == (0, 20)
+    assert "20 attempts still to do, which would cost about $20." in said(decision)
+
+
 def test_an_arm_that_stopped_early_is_compared_on_shared_tasks():
     easy_then_hard = rows_of(10, on=(0, 1.0)) + rows_of(40, on=(100, 9.0))[10:]
     gap = decide(easy_then_hard + rows_of(10, off=(50, 2.0))).arms[1].against_choice
@@ -173,6 +212,8 @@ def test_the_reference_solution_is_no_option_beside_a_real_model(provider, choic
     run_file = {"harnesses": harnesses, "models": [{"name": "m", "provider": provider}]}
     (decision,) = decisions(rows_of(30, reference=(0, 0.0), agent=(20, 1.0)), run_file)
     assert decision.choice.harness == choice
+    (without,) = decisions(rows_of(30, reference=(0, 0.0), agent=(20, 1.0)), run_file | {"harnesses": harnesses[1:]})
+    assert without.contenders == (Arm("agent", "m"),)
 
 
 def test_rows_may_be_mappings_and_bad_input_is_named():

@@ -125,9 +125,21 @@ def test_lost_results_leave_as_much_doubt_as_fails(exit_class, is_lost):
     assert "so resume the run" in lost.verdict[1]
 
 
-@pytest.mark.parametrize("status", ["skipped", "not_needed"])
-def test_what_was_not_to_run_is_not_lost(status):
-    before, unrun = grid({"a": [5] * 60, "b": [5] * 60}), {"status": status, "exit_class": None}
+def test_an_arm_that_can_no_longer_run_is_a_regression():
+    before, unrun = grid({"a": [5] * 60, "b": [5] * 60}), {"status": "skipped", "exit_class": None}
+    after = [asdict(cell) | (unrun if cell.harness == "b" else {}) for cell in before]
+    assert compare_runs(before, after).regressions == ("b (m, swe) had results, and now has none.",)
+    assert compare_runs(after, after).outcome == "no_regression"
+
+
+def test_the_headline_vouches_for_no_cost_that_is_unknown():
+    unpriced = [asdict(cell) | {"total_cost": None} for cell in grid({"a": [5] * 60})]
+    headline = compare_runs(unpriced, unpriced).headline
+    assert headline.startswith("No clear regression in pass rate,") and headline.endswith("No cost could be compared.")
+
+
+def test_what_was_not_needed_is_not_lost():
+    before, unrun = grid({"a": [5] * 60, "b": [5] * 60}), {"status": "not_needed", "exit_class": None}
     after = [asdict(cell) | (unrun if index >= 200 else {}) for index, cell in enumerate(before)]
     change = compare_runs(before, after, margin=0.1)
     assert (change.outcome, [(arm.tasks, arm.lost) for arm in change.arms]) == ("no_regression", [(40, 0)])

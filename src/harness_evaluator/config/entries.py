@@ -1,7 +1,7 @@
 """The harness and model entries of a run file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
@@ -120,6 +120,11 @@ class ModelSpec(WithIgnoredKeys):
     def id(self) -> str:
         """What the provider calls the model."""
         return self.model_id or self.name
+
+    def notices(self) -> Iterator[str]:
+        yield from super().notices()
+        if self.provider is Provider.SCRIPTED and self.base_url:
+            yield f"model {self.name}: its calls go to base_url, with no key. For a free rehearsal, remove base_url."
 
     @field_validator("model_id")
     @classmethod

@@ -74,10 +74,13 @@ def from_list_price(model: ModelSpec, usage: Usage, tasks: int) -> Range | None:
     return None if usd is None else Range.around(usd, ARM_VARIANCE + TASK_VARIANCE / tasks)
 
 
-def from_results(seen: Mapping[str, float], task_ids: Collection[str]) -> dict[str, Range]:
-    """For each task, its own earlier figure or else the mean of all. The ranges hold for their sum, not one by one."""
+def from_results(seen: Mapping[str, float], task_ids: Collection[str], doubt: float = 0.0) -> dict[str, Range]:
+    """For each task, its own earlier figure or else the mean of all. The ranges hold for their sum, not one by one.
+
+    `doubt` is a further variance of the logarithm, for results on tasks of another kind.
+    """
     mean = fmean(seen.values())
     squares = sum((figure / mean - 1) ** 2 for figure in seen.values()) if mean else 0.0
     variance = (PRIOR_TASKS * TASK_VARIANCE + squares) / (PRIOR_TASKS + len(seen) - 1)
-    error = variance * (1 / len(seen) + 1 / len(task_ids))
+    error = doubt + variance * (1 / len(seen) + 1 / len(task_ids))
     return {task_id: Range.around(seen.get(task_id, mean), error) for task_id in task_ids}

@@ -94,10 +94,10 @@ async def execute(
                 journal.name_tasks({task.id: task.name for task in plan.tasks.values()})
                 if redone:
                     journal.redo(redone)
-                    history.finished -= {row.cell_id for row in redone}
+                    history.redo(redone)
                     observer.note(f"Running {count(len(redone), 'cell')} again. The earlier attempts are kept.")
                 cells = pilot_cells(plan) if pilot else plan.cells
-                owed = history.ungraded | {cell.id for cell in cells if pilot}
+                owed = history.owed | {cell.id for cell in cells if pilot}
                 stopping = _stopping(plan, journal, owed, observer)
                 observer.began(_summarise(plan, cells, journal, stopping))
                 await Schedule(plan, journal, executor, budget, observer, stopping).run(cells, history)

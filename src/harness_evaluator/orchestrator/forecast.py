@@ -5,22 +5,23 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import reduce
 
+from harness_evaluator.config.run import StopRule
 from harness_evaluator.orchestrator.estimates import Range
 from harness_evaluator.orchestrator.pilot import pilot_cells
 from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.precedents import Precedents
 from harness_evaluator.orchestrator.quotes import Charge, Quote, quotes_for
 from harness_evaluator.orchestrator.resume import (
+    StoredProgress,
     fingerprints_of,
     keep_stored_settings,
     read_history,
     refuse_changes,
     results_to_redo,
 )
-from harness_evaluator.records import Arm, Cell, Status
+from harness_evaluator.records import Arm, Cell
 from harness_evaluator.store import Store
-from harness_evaluator.store.database import RowQuery
-from harness_evaluator.store.journal import Journal, redacted_config
+from harness_evaluator.store.journal import Journal
 
 Quotes = Mapping[tuple[Arm, str], Quote]
 
@@ -40,6 +41,10 @@ class Outlook:
     from_list_prices: bool
     """Some of the cost rests on no earlier result."""
     from_results: bool
+    from_other_tasks: bool
+    """Some of those results are on none of this run's tasks."""
+    over_cell_budget: int
+    """The cells that would likely cost more than `cell_budget_usd`, and so be cut short."""
     seconds: Range
     """One cell after another."""
     guessed_cells: int
@@ -112,21 +117,19 @@ def _read(plan: Plan, redo: Sequence[str]) -> tuple[Plan, _Stored]:
         history, journal = read_history(store, name), Journal(store, name)
         plan, kept = keep_stored_settings(plan, store, history)
         refuse_changes(plan, history, journal.fingerprints(), fingerprints := fingerprints_of(plan))
-        finished = history.finished - {row.cell_id for row in results_to_redo(plan, journal.tried(), redo)}
+        history.redo(results_to_redo(plan, journal.tried(), redo))
         precedents = Precedents(plan, fingerprints)
         precedents.read(store)
-        return plan, _Stored(precedents, finished, _not_needed(plan, store), store.calls.spend(name), kept)
+        not_needed = _not_needed(plan, journal, history)
+        return plan, _Stored(precedents, history.finished, not_needed, store.calls.spend(name), kept)
 
 
-def _not_needed(plan: Plan, store: Store) -> set[str]:
-    """No cell is spared once the question has changed, as the new one may need them."""
-    name = plan.config.name
-    if not (spared := store.rows(name, RowQuery(status=Status.NOT_NEEDED))):
+def _not_needed(plan: Plan, journal: Journal, history: StoredProgress) -> set[str]:
+    if plan.config.stop is StopRule.NEVER or not history.finished:
         return set()
-    before, now = store.run(name).config, redacted_config(plan.config)
-    same_settings = all(before.get(key) == now[key] for key in ("harnesses", "models", "stop", "margin"))
-    same_cells = {cell.id for cell in plan.cells} <= {row.cell_id for row in store.rows(name)}
-    return {row.cell_id for row in spared} if same_settings and same_cells else set()
+    from harness_evaluator.orchestrator.stopping import would_not_need  # It loads numpy and scipy.
+
+    return would_not_need(plan, journal.tried(), history.finished, history.owed)
 
 
 def _forecast(plan: Plan, stored: _Stored) -> Forecast:
@@ -140,7 +143,7 @@ def _forecast(plan: Plan, stored: _Stored) -> Forecast:
     everything = [each for items in by_arm.values() for each in items]
     total, limit = _outlook(everything), plan.config.budget_usd
     longest = reduce(Range.at_least, (quote.seconds for quote in quotes.values()), Range())
-    to_draw = total.billed_usd and total.scripted_usd and total.billed_usd + total.scripted_usd
+    billed, on_paper = total.billed_usd, total.scripted_usd
     known = [(quote, cells) for quote, cells in everything if quote.charges and quote.charges[0].measured]
     return Forecast(
         finished=len(plan.cells) - len(unfinished),
@@ -149,7 +152,7 @@ def _forecast(plan: Plan, stored: _Stored) -> Forecast:
         arms=tuple(ArmOutlook(arm, _outlook(by_arm[arm])) for arm in sorted(by_arm, key=str)),
         wall_seconds=(total.seconds * (1 / plan.config.parallel_runs)).at_least(longest),
         drawn_usd=drawn,
-        whole_run_usd=to_draw and to_draw + Range(drawn, drawn, drawn),
+        whole_run_usd=None if billed is None or on_paper is None else billed + on_paper + Range(drawn, drawn, drawn),
         budget=None if limit is None else _reach(limit, drawn, todo, quotes),
         cost_usd=sum(_likely(quote) * cells for quote, cells in known) if known else None,
         estimated=sum(cells for _, cells in known),
@@ -170,6 +173,8 @@ def _outlook(items: Sequence[tuple[Quote, int]]) -> Outlook:
         unpriced=tuple(dict.fromkeys(charge.model.name for charge in real if not charge.usd)),
         from_list_prices=any(charge.usd and not charge.measured for charge in charges),
         from_results=any(charge.measured for charge in charges),
+        from_other_tasks=any(quote.from_other_tasks for quote in quotes),
+        over_cell_budget=sum(cells for quote, cells in items if quote.cut_short),
         seconds=sum((quote.seconds for quote in quotes), Range()),
         guessed_cells=sum(cells for quote, cells in items if not quote.timed),
     )
@@ -190,6 +195,8 @@ def _reach(limit: float, drawn: float, todo: Sequence[Cell], quotes: Quotes) -> 
     for cell in todo:
         draw = draws[cell.arm, cell.task_id]
         needed += draw
-        if not draw.likely or drawn + needed.likely <= limit:
+        if (
+            drawn + needed.likely <= limit or not needed.likely
+        ):  # Free cells after that have nothing to be compared with.
             covered.append(cell.task_id)
     return BudgetReach(limit, max(limit - drawn, 0.0), needed, len(covered), len(set(covered)))

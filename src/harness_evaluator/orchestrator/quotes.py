@@ -38,6 +38,9 @@ class Quote:
     charges: tuple[Charge, ...]
     seconds: Range
     timed: bool
+    from_other_tasks: bool
+    cut_short: bool
+    """`cell_budget_usd` is below its likely cost."""
 
     @property
     def draw(self) -> Range:
@@ -45,7 +48,7 @@ class Quote:
 
     def __mul__(self, cells: int) -> "Quote":
         charges = tuple(replace(charge, usd=charge.usd and charge.usd * cells) for charge in self.charges)
-        return Quote(charges, self.seconds * cells, self.timed)
+        return replace(self, charges=charges, seconds=self.seconds * cells)
 
 
 def quotes_for(plan: Plan, cells: Iterable[Cell], precedents: Precedents) -> dict[tuple[Arm, str], Quote]:
@@ -63,26 +66,31 @@ def quotes_for(plan: Plan, cells: Iterable[Cell], precedents: Precedents) -> dic
 def _quotes(
     plan: Plan, arm: Arm, track: str, task_ids: Collection[str], precedents: Precedents
 ) -> Iterator[tuple[str, Quote]]:
-    costs = _projected(precedents.costs(arm, track), task_ids)
-    judge_costs = _projected(precedents.judge_costs(track), task_ids)
-    seconds = _projected(precedents.seconds(arm, track), task_ids)
+    seen, cap = precedents.costs(arm, track), plan.config.cell_budget_usd
+    costs, from_other_tasks = _projected(seen, task_ids, plan), bool(seen) and plan.tasks.keys().isdisjoint(seen)
+    judge_costs = _projected(precedents.judge_costs(track), task_ids, plan)
+    seconds = _projected(precedents.seconds(arm, track), task_ids, plan)
     for task_id in task_ids:
         models, rounds = _models(plan, arm, task_id), _rounds(plan, task_id)
         if task_id in costs:  # A result's cost is not stored by phase.
             charges = [Charge(model, costs[task_id] * (1 / len(models)), measured=True) for model in models]
         else:
             charges = [_listed(model, estimates.TYPICAL_TASK, len(task_ids), rounds) for model in models]
-        charges = _capped(charges, plan.config.cell_budget_usd)
+        cut_short = cap is not None and _draw(charges).likely > cap
+        charges = _capped(charges, cap)
         if plan.judge and task_id in judge_costs:
             charges.append(Charge(plan.judge, judge_costs[task_id], measured=True))
         elif plan.judge and plan.tracks[task_id].needs_judge_model:
             charges.append(_listed(plan.judge, estimates.TYPICAL_JUDGEMENT, len(task_ids)))
         time = seconds.get(task_id) or _guess_seconds(plan, task_id, models, rounds)
-        yield task_id, Quote(tuple(charges), time, timed=task_id in seconds)
+        yield task_id, Quote(tuple(charges), time, task_id in seconds, from_other_tasks, cut_short)
 
 
-def _projected(seen: Mapping[str, float], task_ids: Collection[str]) -> dict[str, Range]:
-    return estimates.from_results(seen, task_ids) if seen else {}
+def _projected(seen: Mapping[str, float], task_ids: Collection[str], plan: Plan) -> dict[str, Range]:
+    """From the run's own tasks where it can, as another library's may be far larger or smaller."""
+    if own := {task_id: figure for task_id, figure in seen.items() if task_id in plan.tasks}:
+        return estimates.from_results(own, task_ids)
+    return estimates.from_results(seen, task_ids, estimates.ARM_VARIANCE) if seen else {}
 
 
 def _models(plan: Plan, arm: Arm, task_id: str) -> list[ModelSpec]:

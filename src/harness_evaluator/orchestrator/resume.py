@@ -60,17 +60,30 @@ class StoredProgress:
     """The ids of the cells that have a result."""
     ungraded: set[str] = field(default_factory=set)
     """Those whose work is done, and awaits grading."""
+    set_aside: set[str] = field(default_factory=set)
+    """Those that `--redo` has asked for, and that have no new result yet."""
     relied_on: set[tuple[str, str]] = field(default_factory=set)
-    """The kind and name of each fingerprint that those two kinds of cell rest on."""
+    """The kind and name of each fingerprint that finished and ungraded cells rest on."""
     hit_cell_budget: bool = False
     begun: set[Block] = field(default_factory=set)
     costs: list[float] = field(default_factory=list)
     """What each result drew from the budget."""
 
+    def redo(self, rows: Iterable[Row]) -> None:
+        self.set_aside |= {row.cell_id for row in rows}
+        self.finished -= self.set_aside
+
+    @property
+    def owed(self) -> set[str]:
+        """The cells that run even if the decision does not need them: they are paid for, or were asked for."""
+        return self.ungraded | self.set_aside
+
 
 def read_history(store: Store, run: str) -> StoredProgress:
     history = StoredProgress()
     for row in Journal(store, run).tried():
+        if row.redone and row.status != Status.COMPLETED:
+            history.set_aside.add(row.cell_id)
         if row.status == Status.COMPLETED:
             history.finished.add(row.cell_id)
             history.costs.append(min(row.spend_usd, (row.total_cost or 0.0) + (row.judge_cost or 0.0)))

@@ -18,6 +18,7 @@ from harness_evaluator.reporting.cells import NOT_NEEDED, mishaps, outcome, why_
 from harness_evaluator.reporting.suspects import SUSPICION
 from harness_evaluator.reporting.tables import Column, Table
 from harness_evaluator.stats.anatomy import ESTIMATE
+from harness_evaluator.stats.decision.run import DecisionSettings
 from harness_evaluator.stats.harness_anatomy import by_board
 from harness_evaluator.wording import UNKNOWN
 
@@ -85,7 +86,8 @@ def place(value: float, start: float, end: float) -> str:
 
 
 def is_scripted(run: Run) -> bool:
-    return any(model["provider"] == Provider.SCRIPTED for model in run.config["models"])
+    used = {model for _, model in DecisionSettings.of(run.config).pairs}
+    return any(model["provider"] == Provider.SCRIPTED for model in run.config["models"] if model["name"] in used)
 
 
 def with_code(sentence: str) -> Markup:

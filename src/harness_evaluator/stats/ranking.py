@@ -21,7 +21,6 @@ from harness_evaluator.stats.paired import (
 from harness_evaluator.stats.records import Comparison, Entry
 from harness_evaluator.stats.samples import BoardKey, Floats, Rows, Sample, read_samples
 from harness_evaluator.stats.verdict import Conclusion, conclude, limits_reached
-from harness_evaluator.wording import series
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,9 +87,7 @@ def _board(group: BoardKey, samples: list[Sample], arms_on_track: int) -> Board:
 
 
 def _on_different_tasks(entries: list[Entry]) -> str:
-    most = max(entry.tasks for entry in entries)
-    early = [entry.harness for entry in entries if entry.not_needed and entry.tasks < most]
-    opening = f"{series(early)} stopped early, so the" if early else "The"
+    opening = "Some stopped early, so the" if any(entry.not_needed for entry in entries) else "The"
     return f"{opening} harnesses have results on different tasks. Trust the paired comparisons over the ranking."
 
 

@@ -75,7 +75,8 @@ def compare_runs(
 ) -> RunComparison:
     """Pairs each arm with itself. `without` names the tasks that have changed. A margin also gates the pass rate."""
     gated = _gated(fail_on, margin)
-    old_rows, new_rows = _wanted(baseline, without), _wanted(candidate, without)
+    old_rows = _wanted(baseline, without)
+    new_rows = _wanted(_with_skipped_as_lost(candidate, old_rows), without)
     before, after = ([one for group in read_samples(rows).values() for one in group] for rows in (old_rows, new_rows))
     matches = _matches(before, after, _lost(new_rows))
     if not matches:
@@ -95,7 +96,7 @@ def compare_runs(
         regressions=regressions,
         caveats=tuple(dict.fromkeys(caveats)),
         outcome=outcome,
-        headline=_headline(outcome, arms, gated, margin),
+        headline=_headline_with_cost(outcome, arms, gated, margin),
         fail_on=gated,
         margin=margin,
         arms=tuple(arms),
@@ -141,9 +142,17 @@ def _gated(fail_on: str | Iterable[str], margin: float | None) -> tuple[GateMeas
 
 
 def _wanted(rows: Rows, without: Collection[str]) -> list[Row]:
-    """What can never run, or did not need to, is no lost result."""
+    """What could never run, or did not need to, is no lost result."""
     never_run = (Status.SKIPPED, Status.NOT_NEEDED)
     return [row for row in read_rows(rows) if row.task_id not in without and row.status not in never_run]
+
+
+def _with_skipped_as_lost(candidate: Rows, baseline: Iterable[Row]) -> Iterator[Row]:
+    """A change that stops an arm from running has lost all its results."""
+    ran = {(row.track, row.arm) for row in baseline if row.exit_class in RESULTS}
+    for row in read_rows(candidate):
+        stopped = row.status == Status.SKIPPED and (row.track, row.arm) in ran
+        yield replace(row, status=Status.PENDING) if stopped else row
 
 
 def _lost(rows: Iterable[Row]) -> defaultdict[Arm, Counter[str]]:
@@ -192,6 +201,17 @@ def _outcome(arms: Sequence[ArmChange], regressions: Sequence[str], margin: floa
     return GateOutcome.NO_REGRESSION
 
 
+def _headline_with_cost(
+    outcome: GateOutcome, arms: Sequence[ArmChange], gated: Sequence[GateMeasure], margin: float | None
+) -> str:
+    """It vouches for no cost that was not compared."""
+    if GateMeasure.COST not in gated or all(arm.mean_cost or arm.cost_now_usd == 0 for arm in arms if arm.comparison):
+        return _headline(outcome, arms, gated, margin)
+    rest = [measure for measure in gated if measure is not GateMeasure.COST]
+    unknown = "Not every cost" if len(arms) > 1 else "No cost"
+    return f"{_headline(outcome, arms, rest, margin)} {unknown} could be compared."
+
+
 def _headline(
     outcome: GateOutcome, arms: Sequence[ArmChange], gated: Sequence[GateMeasure], margin: float | None
 ) -> str:
@@ -199,7 +219,7 @@ def _headline(
         return "There is a clear regression."
     worst = max(arm.fall_at_most for arm in arms)
     doubt = f"a fall of {bound_in_points(worst)} cannot be ruled out"
-    no_regression = f"No clear regression in {series(map(words, gated), 'or')}"
+    no_regression = f"No clear regression in {series(map(words, gated), 'or')}" if gated else "Nothing was gated"
     if margin is not None:
         allowed = f"the margin of {margin * 100:g} point{'' if margin == 0.01 else 's'}"
         if outcome is GateOutcome.INCONCLUSIVE:

@@ -8,7 +8,7 @@ import typer
 from harness_evaluator.cli import output
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json, RunName
 from harness_evaluator.cli.runs import read_run
-from harness_evaluator.errors import InputError
+from harness_evaluator.errors import InputError, StoreError
 
 commands = typer.Typer()
 
@@ -66,10 +66,13 @@ def compare(
     measures, baseline_db = _measures(fail_on or [], fail_on_regression), baseline_db or db
     _check_margin(margin)
     _check_markdown(markdown, as_json, (db, baseline_db))
-    with read_run(baseline_db, run, as_json) as (old, run), read_run(db, candidate, as_json) as (new, candidate):
-        options = {"tolerance": tolerance_pct / 100, "fail_on": measures, "margin": margin}
-        change = compare_stored(old, run, new, candidate, **options)
-        titles = old.task_titles(run) | new.task_titles(candidate)
+    try:
+        with read_run(baseline_db, run, as_json) as (old, run), read_run(db, candidate, as_json) as (new, candidate):
+            options = {"tolerance": tolerance_pct / 100, "fail_on": measures, "margin": margin}
+            change = compare_stored(old, run, new, candidate, **options)
+            titles = old.task_titles(run) | new.task_titles(candidate)
+    except StoreError as error:  # Left alone, it would exit 1, which means a regression.
+        raise InputError(str(error)) from None
     if markdown and markdown != STANDARD_OUTPUT:
         _write(markdown, to_markdown(change, run, candidate, titles))
     if markdown == STANDARD_OUTPUT:

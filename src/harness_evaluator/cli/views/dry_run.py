@@ -49,7 +49,7 @@ def print_dry_run(plan: Plan, redo: Sequence[str], as_json: bool, *, pilot: bool
     if as_json:
         _print_json(plan, ahead, pilot)
         return
-    output.say(f"{plan.config.name}: a dry run{' of the pilot' * pilot}\n", "bold")
+    output.say(f"{plan.config.name}: a dry run{' of the pilot' if pilot else ''}\n", "bold")
     if ahead.total.cells:
         print_price(plan, ahead, pilot=pilot)
     else:
@@ -63,7 +63,7 @@ def print_dry_run(plan: Plan, redo: Sequence[str], as_json: bool, *, pilot: bool
         print_arms(ahead)
     _print_tasks(plan)
     _print_skipped(plan)
-    if ahead.total.from_list_prices and not pilot and len(plan.tasks) > PILOT_TASKS:
+    if (ahead.total.from_list_prices or ahead.total.from_other_tasks) and not pilot and len(plan.tasks) > PILOT_TASKS:
         measure = output.command("run", plan.source, "--pilot")
         output.say(f"\nTo measure the cost and time on a few tasks, which count toward the run:  {measure}")
 

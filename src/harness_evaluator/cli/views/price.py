@@ -29,6 +29,8 @@ def print_labelled(label: str, sentences: Iterable[str], style: str = "") -> Non
 
 
 def print_budget(plan: Plan, ahead: Forecast, *, pilot: bool = False) -> None:
+    if warning := cell_budget_warning(ahead):
+        print_labelled("Warning", [warning], "yellow")
     if not (budget := ahead.budget):
         if ahead.total.billed_usd != NOTHING:
             print_labelled("Budget", ["None is set. Add budget_usd to cap the spend."])
@@ -41,7 +43,7 @@ def print_budget(plan: Plan, ahead: Forecast, *, pilot: bool = False) -> None:
     elif budget.needed_usd.high > budget.left_usd:
         print_labelled("Budget", [f"{stated} That is likely enough, but not at the top of the range."])
     else:
-        print_labelled("Budget", [stated + " That should be enough." * bool(budget.needed_usd.high)])
+        print_labelled("Budget", [f"{stated} That should be enough." if budget.needed_usd.high else stated])
 
 
 def budget_warning(plan: Plan, ahead: Forecast, *, pilot: bool) -> str | None:
@@ -60,12 +62,20 @@ def budget_warning(plan: Plan, ahead: Forecast, *, pilot: bool) -> str | None:
     return f"The budget will likely not cover {work}. {reach} Raise budget_usd to {advice}."
 
 
+def cell_budget_warning(ahead: Forecast) -> str | None:
+    if not (cut_short := ahead.total.over_cell_budget):
+        return None
+    attempts = f"{cut_short:,} of {count(ahead.total.cells, 'attempt')}"
+    return f"cell_budget_usd is below the likely cost of {attempts}, which would be cut short and graded as they stand."
+
+
 def warn_of_budget(plan: Plan, redo: Sequence[str], *, pilot: bool) -> None:
     """At the start of a real run."""
-    if plan.config.budget_usd is None:
+    if plan.config.budget_usd is None and plan.config.cell_budget_usd is None:
         return
     with suppress(HarnessEvaluatorError):  # The run itself says what stops it.
-        if warning := budget_warning(*forecast(plan, redo, pilot=pilot), pilot=pilot):
+        plan, ahead = forecast(plan, redo, pilot=pilot)
+        for warning in filter(None, (cell_budget_warning(ahead), budget_warning(plan, ahead, pilot=pilot))):
             output.warn(warning)
 
 
@@ -94,7 +104,7 @@ def _cost(ahead: Forecast, may_stop: bool) -> Iterator[str]:
     total = ahead.total
     if total.billed_usd is None:
         known = sum(filter(None, (each.outlook.billed_usd for each in ahead.arms)), NOTHING)
-        yield "Unknown." + f" The arms that have a price: about {_span(known, _rough_dollars)}." * (known != NOTHING)
+        yield "Unknown." if known == NOTHING else f"Unknown. Those with a price: about {_span(known, _rough_dollars)}."
     elif total.billed_usd != NOTHING:
         yield f"About {_span(total.billed_usd, _rough_dollars)}."
     else:
@@ -113,6 +123,8 @@ def _cost(ahead: Forecast, may_stop: bool) -> Iterator[str]:
     if total.from_list_prices:
         part = "Where there are no earlier results, this" if total.from_results else "This"
         yield f"{part} is a rough figure, from list prices and published costs on other tasks."
+    elif total.from_other_tasks:
+        yield "This is a rough figure, from earlier results on other tasks."
     elif total.from_results:
         yield "This is from earlier results of the same harnesses and models."
     if may_stop and (total.from_list_prices or total.from_results):
@@ -129,9 +141,8 @@ def _time(plan: Plan, ahead: Forecast) -> Iterator[str]:
 
 
 def _at_list_price(outlook: Outlook) -> float | None:
-    if not (outlook.billed_usd and outlook.subscription_usd):
-        return None
-    return (outlook.billed_usd + outlook.subscription_usd + (outlook.scripted_usd or NOTHING)).likely
+    parts = outlook.billed_usd, outlook.subscription_usd, outlook.scripted_usd
+    return None if None in parts else sum(part.likely for part in parts if part is not None)
 
 
 def _basis(outlook: Outlook) -> list[str]:

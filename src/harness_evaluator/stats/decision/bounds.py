@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from harness_evaluator.config.run import DEFAULT_MARGIN
 from harness_evaluator.stats.intervals import t_quantile
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
@@ -19,7 +20,7 @@ FIRST_LOOK = 10
 SHAPE = 0.465
 """Of Wang and Tsiatis's bounds. At 0 they are O'Brien and Fleming's, and at 0.5 Pocock's, which stop soonest."""
 LEVEL = 0.078
-"""One-sided, over all looks. The added disagreements make a test stricter than its level: about 5% here."""
+"""One-sided, over all looks. In a small run, the added disagreements bring the real error down to about 5%."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
 
@@ -42,7 +43,7 @@ class Bounds:
     margin: float
     stops_early: bool
     """Whether the run looks many times, or only at its end."""
-    strict: bool
+    strict: bool = False
     """Whether the error is split in full between the arms that could be chosen wrongly."""
 
     @property
@@ -52,8 +53,12 @@ class Bounds:
     @property
     def level(self) -> float:
         """Each arm is one more chance of a wrong choice, in a run that is large enough to beat all the rest."""
-        level = LEVEL / min(max((self.planned_tasks * self.margin**2) ** GROWTH, 1), self.arms)
-        return min(level, ALPHA / max(self.arms - 1, 1)) if self.strict else level
+        rivals = max(self.arms - 1, 1)
+        if not self.stops_early:
+            return ALPHA / (rivals if self.strict else math.sqrt(rivals))
+        size = self.planned_tasks * max(self.margin, DEFAULT_MARGIN) ** 2
+        level = LEVEL / min(max(size**GROWTH, 1), self.arms)
+        return min(level, ALPHA / rivals) if self.strict else level
 
     def for_at_least(self, tasks: int) -> Self:
         return replace(self, planned_tasks=max(tasks, self.planned_tasks))

@@ -6,6 +6,9 @@ from enum import StrEnum
 from harness_evaluator.records import Arm
 from harness_evaluator.stats.records import Estimate
 
+EQUAL_COSTS = 0.005
+"""Two costs that are closer than this share are called the same."""
+
 
 class CostBasis(StrEnum):
     METERED = "metered"
@@ -68,6 +71,9 @@ class Decision:
     more_tasks: int | None
     """Where it is not settled: about how many more tasks would settle it, and `more_cost_usd` their cost."""
     more_cost_usd: float | None
+    cells_left: int
+    """Those of the contenders that the run has yet to do, and `left_usd` their cost."""
+    left_usd: float | None
     cells_saved: int
     """Those that stopping early has left unrun, and `saved_usd` what they would have cost."""
     saved_usd: float | None

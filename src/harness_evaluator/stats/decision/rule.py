@@ -1,18 +1,15 @@
-"""Which arms are beaten, and which of the rest to prefer. Arms are the numbers of their lines in `Scores`."""
+"""Which arms are beaten. Arms are the numbers of their lines in `Scores`."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness_evaluator.stats.decision.bounds import Bounds
+from harness_evaluator.stats.decision.preference import SAME_COST, by_preference
 from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
 from harness_evaluator.stats.samples import Floats
 
-SAME_COST = 1.1
-"""An arm that costs up to this multiple of another's counts as no more expensive."""
-ROUNDING = 1e-9
 Pairs = NDArray[np.bool_]
 
 
@@ -34,7 +31,12 @@ class Evidence:
         doubt = np.exp(-bounds.errors_needed(priced) * costs.error(priced))
         # With no cost on either side, pass rate alone decides. With a cost on one side, neither is the cheaper.
         unpriced = np.outer(~costs.known, ~costs.known)
-        return cls(passes, costs, least_lead, unpriced | (costs.mean <= SAME_COST * costs.mean.T * doubt))
+        return cls(
+            passes,
+            costs,
+            least_lead,
+            unpriced | (costs.mean * costs.may_be[:, None] <= SAME_COST * costs.mean.T * doubt),
+        )
 
     @property
     def passes_more(self) -> Pairs:
@@ -53,6 +55,8 @@ class Contest:
     margin: float
     contenders: list[int] = field(init=False)
     beaten_after: dict[int, int] = field(init=False, default_factory=dict)
+    outscored: list[int] = field(init=False, default_factory=list)
+    """Those that were beaten on pass rate, and not replaced by a cheaper arm."""
     given_up: Floats = field(init=False)
     """How far each arm trails those that it has replaced. It comes off the margin, so that losses cannot add up."""
 
@@ -81,47 +85,19 @@ class Contest:
         evidence = Evidence.of(PassGaps.of(self.scores, tasks), CostGaps.of(self.scores, tasks), bounds)
         replaces = evidence.can_replace(self.margins)
         # The worse go first, so that an arm which is itself out cannot take a better one with it.
-        for beats in (evidence.passes_more & ~replaces.T, replaces):
-            np.fill_diagonal(beats, False)
-            if beats[np.ix_(self.contenders, self.contenders)].any():
-                self._drop(beats, evidence.passes.lead, tasks)
+        self.outscored += self._drop(evidence.passes_more & ~replaces.T, evidence.passes.lead, tasks)
+        self._drop(replaces, evidence.passes.lead, tasks)
 
-    def _drop(self, beats: Pairs, lead: Floats, tasks: int) -> None:
+    def _drop(self, beats: Pairs, lead: Floats, tasks: int) -> list[int]:
         """One at a time, so that of two arms which can replace each other, the preferred one stays."""
+        np.fill_diagonal(beats, False)
+        if not beats[np.ix_(self.contenders, self.contenders)].any():
+            return []
+        dropped = []
         for loser in reversed(by_preference(self.scores, self.contenders, tasks, self.margin)):
             if winners := [arm for arm in self.contenders if beats[arm, loser]]:
                 self.contenders.remove(loser)
                 self.beaten_after[loser] = tasks
                 self.given_up[winners] = np.maximum(self.given_up[winners], self.given_up[loser] - lead[winners, loser])
-
-
-def by_preference(scores: Scores, arms: Sequence[int], tasks: int, margin: float) -> list[int]:
-    """By what the first `tasks` show, sure or not. Arms with results on far fewer tasks than the others come last."""
-    has_result = scores.results[:, :tasks] > 0
-    coverage = has_result.sum(axis=1)
-    left = [arm for arm in arms if coverage[arm] and 2 * coverage[arm] >= coverage[list(arms)].max()]
-    shared = has_result[left].all(axis=0)
-    shared |= not shared.any()
-    rates = {arm: _mean(scores.pass_rates[arm, :tasks][shared]) for arm in left}
-    known = scores.cost_is_known(tasks)
-    costs = {arm: _mean(scores.costs[arm, :tasks][shared]) if known[arm] else np.inf for arm in left}
-    order = []
-    while left:
-        order.append(_preferred(left, rates, costs, margin))
-        left.remove(order[-1])
-    return order + [arm for arm in arms if arm not in order]
-
-
-def _preferred(arms: list[int], rates: dict[int, float], costs: dict[int, float], margin: float) -> int:
-    """At half the margin behind, the cheaper arm is as likely to be too weak as the other is to be a waste."""
-    best = max(rates[arm] for arm in arms)
-    near_best = [arm for arm in arms if rates[arm] >= best - margin / 2 - ROUNDING and (rates[arm] or not best)]
-    lowest = min(costs[arm] for arm in near_best)
-    cheap = [arm for arm in near_best if costs[arm] <= SAME_COST * lowest]
-    return min(cheap, key=lambda arm: (-round(rates[arm], 9), costs[arm]))
-
-
-def _mean(values: Floats) -> float:
-    """Infinite where none is known, which sorts an unknown cost last."""
-    known = values[np.isfinite(values)]
-    return float(known.mean()) if len(known) else np.inf
+                dropped.append(loser)
+        return dropped

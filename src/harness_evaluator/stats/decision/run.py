@@ -1,15 +1,17 @@
 """The decisions of a run, by the settings of its run file. The schedule and the reports both come here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from harness_evaluator.config import Provider
 from harness_evaluator.config.run import DEFAULT_MARGIN, StopRule, in_seeded_order
-from harness_evaluator.records import Cell, Row
+from harness_evaluator.records import Cell, Row, Status
 from harness_evaluator.stats.decision.records import Decision
-from harness_evaluator.stats.decision.track import cells_of, decide
+from harness_evaluator.stats.decision.track import decide
+from harness_evaluator.stats.samples import RESULTS
+from harness_evaluator.wording import some
 
 ORACLE, NOOP = "oracle", "noop"
 
@@ -19,28 +21,32 @@ class DecisionSettings:
     margin: float
     seed: int
     stops_early: bool
-    stand_in_harnesses: frozenset[str]
-    stand_in_models: frozenset[str]
+    pairs: frozenset[tuple[str, str]]
+    """Each harness of the run file, with each of its models."""
+    stand_ins: frozenset[tuple[str, str]]
     """Beside a real model, the reference solution and a script would win, and nobody can adopt them."""
 
     @classmethod
     def of(cls, run_file: Mapping[str, Any]) -> Self:
         """From the run file as it is stored. One from an earlier release lacks the newer keys."""
-        harnesses = run_file.get("harnesses", ())
-        providers = {entry["name"]: entry["provider"] for entry in run_file.get("models", ())}
-        scripted = frozenset(name for name, provider in providers.items() if provider == Provider.SCRIPTED)
-        agents = (entry for entry in harnesses if entry["adapter"] not in (ORACLE, NOOP))
-        is_real = any(set(entry.get("models") or providers) - scripted for entry in agents)
+        providers = {entry["name"]: entry["provider"] for entry in run_file["models"]}
+        adapters = {
+            (entry["name"], model): entry["adapter"]
+            for entry in run_file["harnesses"]
+            for model in entry.get("models") or providers
+        }
+        stand_ins = {pair for pair in adapters if adapters[pair] == ORACLE or providers[pair[1]] == Provider.SCRIPTED}
+        is_real = any(adapter != NOOP for pair, adapter in adapters.items() if pair not in stand_ins)
         return cls(
             run_file.get("margin", DEFAULT_MARGIN),
             run_file.get("seed", 0),
             run_file.get("stop") == StopRule.WHEN_SETTLED,
-            frozenset(entry["name"] for entry in harnesses if is_real and entry["adapter"] == ORACLE),
-            scripted if is_real else frozenset(),
+            frozenset(adapters),
+            frozenset(stand_ins if is_real else ()),
         )
 
     def competes(self, cell: Cell | Row) -> bool:
-        return cell.harness not in self.stand_in_harnesses and cell.model not in self.stand_in_models
+        return self._is_in_the_file(cell) and (cell.harness, cell.model) not in self.stand_ins
 
     def places(self, rows: Iterable[Row]) -> dict[str, int]:
         """The place of each task in the run's order."""
@@ -49,16 +55,20 @@ class DecisionSettings:
 
     def decide(self, rows: Sequence[Row]) -> Decision | None:
         """For all the rows of one track, in any order. None if it has no arm to decide on."""
-        places = self.places(rows)
+        if not (places := self.places(rows)):
+            return None
         cells = sorted(self._cells(rows), key=lambda row: places[row.task_id])
-        return (
-            decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
-            if cells
-            else None
-        )
+        decision = decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
+        if removed := {str(row.arm) for row in rows if row.exit_class in RESULTS and not self._is_in_the_file(row)}:
+            caveat = f"Left out, as no longer in the run file: {some(sorted(removed), 3)}."
+            return replace(decision, caveats=(*decision.caveats, caveat))
+        return decision
 
-    def _cells(self, rows: Iterable[Row]) -> list[Row]:
-        return cells_of([row for row in rows if self.competes(row)])
+    def _is_in_the_file(self, cell: Cell | Row) -> bool:
+        return (cell.harness, cell.model) in self.pairs and (cell.harness, cell.reviewer or cell.model) in self.pairs
+
+    def _cells(self, rows: Iterable[Row]) -> Iterator[Row]:
+        return (row for row in rows if row.status != Status.SKIPPED and self.competes(row))
 
 
 def decisions(rows: Iterable[Row], run_file: Mapping[str, Any]) -> list[Decision]:

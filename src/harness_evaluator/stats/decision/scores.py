@@ -29,6 +29,7 @@ class Scores:
     priced: Floats
     """The results with a cost, which `dollars` adds up."""
     dollars: Floats
+    judge_dollars: Floats
     short_priced: Floats
     """The results whose cost is missing, or only a lower bound."""
     on_subscription: Floats
@@ -59,6 +60,7 @@ class Scores:
             passes=total(np.array([row.exit_class == ExitClass.PASS for row in rows])),
             priced=total(is_priced),
             dollars=total(np.where(is_priced, costs, 0)),
+            judge_dollars=total(np.array([row.judge_cost or 0.0 for row in rows]) * is_priced),
             short_priced=total(is_result & (~is_priced | np.array([row.usage_partial for row in rows]))),
             on_subscription=total(np.array([row.cost_mode == CostMode.SUBSCRIPTION for row in rows])),
             killed=total(has_ended & ~is_result),
@@ -73,15 +75,23 @@ class Scores:
     @cached_property
     def pass_rates(self) -> Floats:
         """NaN where the arm has no result on the task."""
-        return _share(self.passes, self.results)
+        return share(self.passes, self.results)
 
     @cached_property
     def costs(self) -> Floats:
-        return _share(self.dollars, self.priced)
+        return share(self.dollars, self.priced)
 
     def cost_is_known(self, tasks: int) -> NDArray[np.bool_]:
         """For each arm, over the first `tasks`."""
-        return _share(self.short_priced[:, :tasks].sum(axis=1), self.results[:, :tasks].sum(axis=1)) <= MOST_UNPRICED
+        return share(self.short_priced[:, :tasks].sum(axis=1), self.results[:, :tasks].sum(axis=1)) <= MOST_UNPRICED
+
+    def cost_may_be(self, tasks: int) -> Floats:
+        """For each arm, how many times higher its cost is if each lower bound is raised to its other tasks' mean."""
+        costs, is_whole = np.nan_to_num(self.costs[:, :tasks]), (self.short_priced == 0)[:, :tasks]
+        is_priced = self.priced[:, :tasks] > 0
+        usual = share((costs * is_whole).sum(axis=1), (is_priced & is_whole).sum(axis=1))
+        missing = (np.fmax(usual[:, None] - costs, 0) * (is_priced & ~is_whole)).sum(axis=1)
+        return 1 + np.nan_to_num(share(missing, costs.sum(axis=1)))
 
     def cost_basis(self, arm: int) -> CostBasis:
         if not self.cost_is_known(self.tasks)[arm]:
@@ -103,8 +113,8 @@ class PassGaps:
     @classmethod
     def of(cls, scores: Scores, tasks: int) -> "PassGaps":
         shared, sums, squares, products = _paired_sums(scores.pass_rates[:, :tasks])
-        variance = _share(squares + squares.T - 2 * products, shared) - _share(sums - sums.T, shared) ** 2
-        return cls(shared, _share(sums, shared), variance)
+        variance = share(squares + squares.T - 2 * products, shared) - share(sums - sums.T, shared) ** 2
+        return cls(shared, share(sums, shared), variance)
 
     @cached_property
     def lead(self) -> Floats:
@@ -112,7 +122,7 @@ class PassGaps:
 
     def error(self, tasks: Floats) -> Floats:
         """The standard error of `lead`, were it measured on so many tasks."""
-        return np.sqrt(_share(self.variance + _share(np.full_like(tasks, ADDED_DISAGREEMENTS), tasks), tasks))
+        return np.sqrt(share(self.variance + share(np.full_like(tasks, ADDED_DISAGREEMENTS), tasks), tasks))
 
 
 @dataclass(frozen=True)
@@ -124,20 +134,27 @@ class CostGaps:
     variance: Floats
     """On each task, of the difference between the two costs as multiples of their means."""
     known: NDArray[np.bool_]
-    """For each arm."""
+    may_be: Floats
+    """Both are for each arm: see `Scores`."""
 
     @classmethod
     def of(cls, scores: Scores, tasks: int) -> "CostGaps":
         known = scores.cost_is_known(tasks)
         shared, sums, squares, products = _paired_sums(np.where(known[:, None], scores.costs[:, :tasks], np.nan))
-        mean = _share(sums, shared)
-        own = _share(squares, mean**2)
-        spread = np.nan_to_num(own + own.T - 2 * _share(products, mean * mean.T))  # a cost of zero does not vary
-        return cls(shared, mean, np.maximum(spread, SMALLEST_GAP**2) / np.maximum(shared - 1, 1), known)
+        mean = share(sums, shared)
+        own = share(squares, mean**2)
+        spread = np.nan_to_num(own + own.T - 2 * share(products, mean * mean.T))  # a cost of zero does not vary
+        return cls(
+            shared,
+            mean,
+            np.maximum(spread, SMALLEST_GAP**2) / np.maximum(shared - 1, 1),
+            known,
+            scores.cost_may_be(tasks),
+        )
 
     def error(self, tasks: Floats) -> Floats:
         """The standard error of the logarithm of the ratio of means."""
-        return np.sqrt(_share(self.variance, tasks))
+        return np.sqrt(share(self.variance, tasks))
 
 
 def _paired_sums(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -146,6 +163,6 @@ def _paired_sums(values: Floats) -> tuple[Floats, Floats, Floats, Floats]:
     return present @ present.T, filled @ present.T, filled**2 @ present.T, filled @ filled.T
 
 
-def _share(part: Floats, whole: Floats) -> Floats:
+def share(part: Floats, whole: Floats) -> Floats:
     """NaN where `whole` is zero."""
     return np.asarray(part / np.where(whole > 0, whole, np.nan))

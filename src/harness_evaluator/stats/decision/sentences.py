@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness_evaluator.records import Arm, Row
-from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
+from harness_evaluator.stats.decision.records import EQUAL_COSTS, AgainstChoice, CostBasis, Decision, Standing
 from harness_evaluator.stats.paired import SCRIPTED
 from harness_evaluator.stats.samples import RESULTS
 from harness_evaluator.stats.verdict import LIMITS, limits_reached
@@ -21,7 +21,7 @@ def headline(decision: Decision) -> str:
     if len(decision.arms) == 1:
         return f"Only {decision.choice} was tried, so there is nothing to choose between."
     if not any(map(_passed_something, decision.arms)):
-        return "Nothing passed a task, so nothing can be recommended."
+        return f"Nothing has passed a task{' yet' if decision.cells_left else ''}, so nothing can be recommended."
     return f"Use {decision.choice}."
 
 
@@ -32,16 +32,17 @@ def reasons(decision: Decision) -> Iterator[str]:
     rivals = [(each, each.against_choice) for each in decision.arms if each.against_choice]
     rivals.sort(key=lambda rival: (-rival[1].lead, rival[1].cost_usd or math.inf))
     if not any(map(_passed_something, decision.arms)):
-        yield "Check that the tasks can be solved, with `tasks validate`."
+        if not decision.cells_left:
+            yield "Check that the tasks can be solved, with `tasks validate`."
     elif not rivals:
         yield _on_its_own(choice)
     else:
         strongest = rivals[0][1]
         if strongest.lead < 0 < max(gap.lead_at_most for _, gap in rivals):
             yield f"It {_cost_against(choice, rivals)}, and passed {'most' if len(rivals) > 1 else 'more'} often here."
-            yield f"In the long run, it {_shortfall(rivals)}."
+            yield f"In the long run, it {_shortfall(decision, rivals)}."
         else:
-            yield f"It {_cost_against(choice, rivals)}, and {_shortfall(rivals)}."
+            yield f"It {_cost_against(choice, rivals)}, and {_shortfall(decision, rivals)}."
         yield _passes_against(*rivals[0])
         yield from _break_evens(rivals)
     if len(decision.arms) > 1:
@@ -69,7 +70,7 @@ def _cost_against(choice: Standing, rivals: Sequence[Rival]) -> str:
 
 
 def _cost_compared(ours: float, theirs: float, rival: Arm) -> str:
-    if _price(ours) == _price(theirs):
+    if math.isclose(ours, theirs, rel_tol=EQUAL_COSTS):
         return f"costs the same as {rival} ({_price(ours)} a task)"
     if ours < theirs:
         size = f"{percent(1 - ours / theirs)} less than"
@@ -77,14 +78,19 @@ def _cost_compared(ours: float, theirs: float, rival: Arm) -> str:
         size = f"{percent(ours / theirs - 1)} more than"
     else:
         size = f"{times(ours / theirs)} as much as" if theirs else "more than"
-    return f"costs {size} {rival} ({_price(ours)} against {_price(theirs)} a task)"
+    prices = _price(ours) if _price(ours) == _price(theirs) else f"{_price(ours)} against {_price(theirs)}"
+    return f"costs {size} {rival} ({prices} a task)"
 
 
-def _shortfall(rivals: Sequence[Rival]) -> str:
+def _shortfall(decision: Decision, rivals: Sequence[Rival]) -> str:
     lead = max(gap.lead_at_most for _, gap in rivals)
-    others = "any other option" if len(rivals) > 1 else rivals[0][0].arm
+    others = str(rivals[0][0].arm)
+    if len(rivals) > 1:
+        others = "any other option" if len(rivals) == len(decision.arms) - 1 else "any other option with results"
+    if lead >= 1:
+        return "could pass up to 100 points less often, as there are so few tasks"
     if lead > 0:
-        return f"passes at most {points(lead)} less often{f' than {others}' if len(rivals) > 1 else ''}"
+        return f"passes at most {points(lead)} less often{f' than {others}' if len(decision.arms) > 2 else ''}"
     return (
         f"passes at least {points(lead)} more often than {others}" if lead else f"passes at least as often as {others}"
     )
@@ -104,7 +110,7 @@ def _break_evens(rivals: Sequence[Rival]) -> Iterator[str]:
             worth = f"a solved task must be worth over {_price(gap.break_even_usd)} to pay its extra cost"
             yield f"If {rival.arm} keeps its lead of {points(gap.lead)}, {worth}."
             break
-        if gap.break_even_at_best_usd and _passed_something(rival):
+        if gap.break_even_at_best_usd and gap.lead_at_most < 1 and _passed_something(rival):
             worth = f"a solved task must be worth over {_price(gap.break_even_at_best_usd)} to pay its extra cost"
             yield f"Even if {rival.arm} is {points(gap.lead_at_most)} better, {worth}."
             break
@@ -120,17 +126,23 @@ def _whether_settled(decision: Decision) -> str:
         tasks = max(each.beaten_after or 0 for each in decision.arms)
         early = decision.planned_tasks and tasks < decision.planned_tasks
         return f"This is settled, after {tasks:,} of {decision.planned_tasks:,} tasks." if early else "This is settled."
+    return " ".join(("This is not settled.", *_what_would_settle_it(decision)))
+
+
+def _what_would_settle_it(decision: Decision) -> Iterator[str]:
     contenders = [each for each in decision.arms if each.beaten_after is None]
     if untried := [each for each in contenders[1:] if not each.against_choice]:
-        lack = f"{'has' if len(untried) == 1 else 'have'} no results on the same tasks"
-        return f"This is not settled: {_names(untried)} {lack}."
-    if decision.more_tasks:
-        price = f", at about {_roughly(decision.more_cost_usd)}," if decision.more_cost_usd else ""
+        yield f"{_names(untried)} {'has' if len(untried) == 1 else 'have'} no results on the same tasks."
+    elif decision.more_tasks:
         more = count(decision.more_tasks, "more task")
-        return f"This is not settled. About {more}{price} would settle it if the gaps hold."
-    if len({each.cost is None for each in contenders}) > 1:
-        return "This is not settled, and more tasks are unlikely to settle it while a cost is unknown."
-    return "This is not settled, and more tasks are unlikely to settle it."
+        price = f", at about {_roughly(decision.more_cost_usd)}," if decision.more_cost_usd else ""
+        yield f"About {more}{price} would settle it if the gaps hold."
+    elif not decision.cells_left:
+        mixed = len({each.cost is None for each in contenders}) > 1
+        yield f"More tasks are unlikely to settle it{' while a cost is unknown' if mixed else ''}."
+    if decision.cells_left:
+        price = f", which would cost about {_roughly(decision.left_usd)}" if decision.left_usd else ""
+        yield f"The run has up to {count(decision.cells_left, 'attempt')} still to do{price}."
 
 
 def caveats(decision: Decision, rows: Sequence[Row]) -> Iterator[str]:

@@ -8,8 +8,8 @@ import numpy as np
 
 from harness_evaluator.stats import intervals
 from harness_evaluator.stats.decision.bounds import Bounds
-from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Standing
-from harness_evaluator.stats.decision.rule import ROUNDING, Contest, Evidence
+from harness_evaluator.stats.decision.records import EQUAL_COSTS, AgainstChoice, CostBasis, Standing
+from harness_evaluator.stats.decision.rule import Contest, Evidence
 from harness_evaluator.stats.decision.scores import Scores
 from harness_evaluator.stats.samples import Floats
 
@@ -19,17 +19,22 @@ ADDED_TASKS = (*range(5, 50, 5), *range(50, 200, 10), *range(200, 1000, 50), *ra
 
 def standings(contest: Contest, order: list[int], evidence: Evidence) -> list[Standing]:
     """`order` starts with the choice."""
-    choice, scores = order[0], contest.scores
-    leads_at_most = np.fmin(-evidence.least_lead[choice], 1)
-    # A beaten arm was shown to be within the margin of some contender, which says more than its few shared tasks do.
-    rivals = [arm for arm in contest.contenders if arm != choice and scores.results[arm].any()]
-    beaten = list(contest.beaten_after)
-    leads_at_most[beaten] = np.minimum(leads_at_most[beaten], leads_at_most[rivals].max(initial=contest.margin))
+    choice, leads_at_most = order[0], _leads_at_most(contest, order[0], evidence)
     found = [
         replace(_standing(contest, arm), against_choice=_against(choice, arm, evidence, float(leads_at_most[arm])))
         for arm in order
     ]
     return [replace(each, on_frontier=_is_on_frontier(each, found)) for each in found]
+
+
+def _leads_at_most(contest: Contest, choice: int, evidence: Evidence) -> Floats:
+    """Over the choice. How an arm was beaten says more than the few tasks that it shares with the choice do."""
+    leads: Floats = np.fmin(-evidence.least_lead[choice], 1)
+    rivals = [arm for arm in contest.contenders if arm != choice and contest.scores.results[arm].any()]
+    replaced, outscored = [arm for arm in contest.beaten_after if arm not in contest.outscored], contest.outscored
+    leads[replaced] = np.minimum(leads[replaced], leads[rivals].max(initial=contest.margin))
+    leads[outscored] = np.minimum(leads[outscored], leads[rivals + replaced].max(initial=0))
+    return leads
 
 
 def _standing(contest: Contest, arm: int) -> Standing:
@@ -54,17 +59,18 @@ def _against(choice: int, arm: int, evidence: Evidence, lead_at_most: float) -> 
         return None
     lead, priced = round(float(passes.lead[arm, choice]), 9), bool(costs.tasks[arm, choice])
     lead_at_most = math.ceil(round(max(lead_at_most, lead) * 100, 6)) / 100  # so that "at most" is true as shown
-    extra = float(costs.mean[arm, choice] - costs.mean[choice, arm]) if priced else 0.0
+    theirs, ours = float(costs.mean[arm, choice]), float(costs.mean[choice, arm])
+    extra = theirs - ours if priced and not math.isclose(theirs, ours, rel_tol=EQUAL_COSTS) else 0.0
     return AgainstChoice(
         tasks=int(passes.tasks[arm, choice]),
         pass_rate=float(passes.rate[arm, choice]),
         choice_pass_rate=float(passes.rate[choice, arm]),
         lead=lead,
         lead_at_most=lead_at_most,
-        cost_usd=float(costs.mean[arm, choice]) if priced else None,
-        choice_cost_usd=float(costs.mean[choice, arm]) if priced else None,
+        cost_usd=theirs if priced else None,
+        choice_cost_usd=ours if priced else None,
         break_even_usd=extra / lead if extra * lead > 0 else None,
-        break_even_at_best_usd=extra / lead_at_most if extra > ROUNDING and lead_at_most > 0 else None,
+        break_even_at_best_usd=extra / lead_at_most if extra > 0 and lead_at_most > 0 else None,
     )
 
 
@@ -95,19 +101,28 @@ def tasks_to_settle(contest: Contest, choice: int, evidence: Evidence, bounds: B
     return sizes[first] - done if first < len(sizes) else None
 
 
-def cost_of_more_tasks(contest: Contest, tasks: int, bounds: Bounds) -> float | None:
-    """At the run's repeats. Tasks that are added to a run mix with its first ones, so a beaten arm runs some too."""
-    scores, cells = contest.scores, np.zeros(len(contest.scores.arms))
-    total = scores.results.any(axis=0).sum() + tasks
-    cells[contest.contenders] = tasks
-    for arm, ran in contest.beaten_after.items():
-        cells[arm] = ran * max(1 - bounds.planned_tasks / total, 0) if bounds.stops_early else tasks
-    return cost_of_cells(scores, cells * (scores.results + scores.killed + scores.waiting).max())
+def cells_for_more_tasks(contest: Contest, tasks: int, bounds: Bounds) -> Floats:
+    """For each arm. Tasks that are added to a run mix with its first ones, so a beaten arm runs some too."""
+    scores, per_repeat = contest.scores, np.full(len(contest.scores.arms), float(tasks))
+    if bounds.stops_early:
+        added_share = max(1 - bounds.planned_tasks / (scores.results.any(axis=0).sum() + tasks), 0)
+        for arm, ran in contest.beaten_after.items():
+            per_repeat[arm] = ran * added_share
+    repeats = (scores.results + scores.killed + scores.waiting).max()
+    return np.asarray(per_repeat * repeats)
+
+
+def cells_left_and_saved(contest: Contest) -> tuple[Floats, Floats]:
+    """For each arm. New grades can put an arm back in, and what it was spared is then no saving."""
+    scores, is_in = contest.scores, np.zeros(len(contest.scores.arms), bool)
+    is_in[contest.contenders] = not contest.settled
+    return (scores.waiting + scores.not_needed).sum(axis=1) * is_in, scores.not_needed.sum(axis=1) * ~is_in
 
 
 def cost_of_cells(scores: Scores, cells: Floats) -> float | None:
-    """So many of each arm, at its mean cost."""
+    """So many of each arm at its mean cost, with the judge's."""
     arms = cells > 0
     if not scores.cost_is_known(scores.tasks)[arms].all():
         return None
-    return float(np.nanmean(scores.costs[arms], axis=1) @ cells[arms])
+    means = (scores.dollars + scores.judge_dollars)[arms].sum(axis=1) / scores.priced[arms].sum(axis=1)
+    return float(means @ cells[arms])

@@ -7,10 +7,17 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision import sentences
 from harness_evaluator.stats.decision.bounds import Bounds
+from harness_evaluator.stats.decision.preference import by_preference
 from harness_evaluator.stats.decision.records import Decision
-from harness_evaluator.stats.decision.rule import Contest, Evidence, by_preference
+from harness_evaluator.stats.decision.rule import Contest, Evidence
 from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
-from harness_evaluator.stats.decision.standings import cost_of_cells, cost_of_more_tasks, standings, tasks_to_settle
+from harness_evaluator.stats.decision.standings import (
+    cells_for_more_tasks,
+    cells_left_and_saved,
+    cost_of_cells,
+    standings,
+    tasks_to_settle,
+)
 from harness_evaluator.stats.samples import Rows, read_rows
 from harness_evaluator.wording import series
 
@@ -21,31 +28,18 @@ def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | N
     With `planned_tasks`, it answers as a run of that size would at this point: it takes each look that the rows
     reach, and an arm that is beaten at one stays out. Without, it looks once, at all the rows.
     """
-    cells = cells_of(list(read_rows(rows)))
+    cells = [row for row in read_rows(rows) if row.status != Status.SKIPPED]
     _check(cells, margin, planned_tasks)
     contest = Contest(scores := Scores.of(cells), margin)
     if planned_tasks:
-        bounds = Bounds(planned_tasks, len(scores.arms), margin, stops_early=True, strict=False)
+        bounds = Bounds(max(int(planned_tasks), scores.tasks), len(scores.arms), margin, stops_early=True)
         next_look = contest.follow(bounds)
     else:
         bounds, next_look = _for_one_look(scores, margin), None
         contest.look(scores.tasks, bounds)
-    decision = _figures(cells, contest, bounds)
-    return replace(
-        decision := replace(decision, planned_tasks=planned_tasks, next_look=next_look),
-        headline=sentences.headline(decision),
-        reasons=tuple(sentences.reasons(decision)),
-        caveats=tuple(sentences.caveats(decision, cells)),
-    )
-
-
-def cells_of(rows: list[Row]) -> list[Row]:
-    """Without the pairs that cannot run, and the arms that have left the run file before any result."""
-    cells = [row for row in rows if row.status != Status.SKIPPED]
-    if any(row.status == Status.NOT_NEEDED for row in cells):
-        arms = {row.arm for row in cells if row.status != Status.NOT_NEEDED}
-        return [row for row in cells if row.arm in arms]
-    return cells
+    decision = replace(_figures(cells, contest, bounds, in_order=bool(planned_tasks)), next_look=next_look)
+    reasons, caveats = tuple(sentences.reasons(decision)), tuple(sentences.caveats(decision, cells))
+    return replace(decision, headline=sentences.headline(decision), reasons=reasons, caveats=caveats)
 
 
 def _check(cells: list[Row], margin: float, planned_tasks: int | None) -> None:
@@ -66,18 +60,20 @@ def _for_one_look(scores: Scores, margin: float) -> Bounds:
     waiting, ended = scores.waiting.sum(), max((scores.results + scores.killed).sum(), 1)
     begun = max(scores.results.any(axis=0).sum(), 1)
     return Bounds(
-        round(begun * (1 + waiting / ended)), len(scores.arms), margin, stops_early=bool(waiting), strict=True
+        round(begun * (1 + waiting / ended)), len(scores.arms), margin, stops_early=bool(waiting), strict=bool(waiting)
     )
 
 
-def _figures(cells: list[Row], contest: Contest, bounds: Bounds) -> Decision:
+def _figures(cells: list[Row], contest: Contest, bounds: Bounds, *, in_order: bool) -> Decision:
     scores = contest.scores
     # The choice is picked for how it looks, so what is said of its shortfall takes the strict bounds.
     gaps = PassGaps.of(scores, scores.tasks), CostGaps.of(scores, scores.tasks)
     evidence = Evidence.of(*gaps, replace(bounds, strict=True))
     contenders = by_preference(scores, contest.contenders, scores.tasks, contest.margin)
     arms = standings(contest, [*contenders, *reversed(contest.beaten_after)], evidence)
-    more_tasks = tasks_to_settle(contest, contenders[0], evidence, bounds)
+    left, saved = cells_left_and_saved(contest)
+    # Out of order, what is left may be repeats, so the run had better end before more tasks are counted.
+    more_tasks = tasks_to_settle(contest, contenders[0], evidence, bounds) if in_order or not left.any() else None
     leads = [arm.against_choice.lead_at_most for arm in arms if arm.against_choice]
     return Decision(
         track=str(cells[0].track),
@@ -88,9 +84,12 @@ def _figures(cells: list[Row], contest: Contest, bounds: Bounds) -> Decision:
         tasks=int(scores.results.any(axis=0).sum()),
         shortfall=max(*leads, 0.0) if leads else None,
         more_tasks=more_tasks,
-        more_cost_usd=cost_of_more_tasks(contest, more_tasks, bounds) if more_tasks else None,
-        cells_saved=int(scores.not_needed.sum()),
-        saved_usd=cost_of_cells(scores, scores.not_needed.sum(axis=1)),
+        more_cost_usd=cost_of_cells(scores, cells_for_more_tasks(contest, more_tasks, bounds)) if more_tasks else None,
+        cells_left=int(left.sum()),
+        left_usd=cost_of_cells(scores, left),
+        cells_saved=int(saved.sum()),
+        saved_usd=cost_of_cells(scores, saved),
+        planned_tasks=bounds.planned_tasks if in_order else None,
         arms=tuple(arms),
         scripted=any(row.scripted for row in cells),
     )
