@@ -118,6 +118,10 @@ def test_a_handful_of_tasks_settles_nothing(tasks):
     assert not decide(rows_of(tasks, good=(0, 1.0), bad=(100, 2.0))).settled
 
 
+def test_three_tasks_that_agree_give_the_exact_bound():
+    assert decide(rows_of(3, cheap=(0, 1.0), dear=(0, 2.0))).shortfall == 0.64  # 1 - 0.05 ** (1 / 3), rounded up
+
+
 def test_repeats_of_a_few_tasks_are_not_many_tasks():
     rows = [replace(row, repeat=repeat) for row in rows_of(4, dear=(0, 2.0), cheap=(0, 1.0)) for repeat in range(50)]
     assert not decide(rows).settled

@@ -8,16 +8,16 @@ from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision import sentences
 from harness_evaluator.stats.decision.bounds import Bounds
 from harness_evaluator.stats.decision.preference import by_preference
-from harness_evaluator.stats.decision.records import Decision
-from harness_evaluator.stats.decision.rule import Contest, Evidence
-from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
-from harness_evaluator.stats.decision.standings import (
+from harness_evaluator.stats.decision.projection import (
     cells_for_more_tasks,
     cells_left_and_saved,
     cost_of_cells,
-    standings,
     tasks_to_settle,
 )
+from harness_evaluator.stats.decision.records import Decision
+from harness_evaluator.stats.decision.rule import Contest, Evidence
+from harness_evaluator.stats.decision.scores import CostGaps, PassGaps, Scores
+from harness_evaluator.stats.decision.standings import standings
 from harness_evaluator.stats.samples import Rows, read_rows
 from harness_evaluator.wording import series
 
