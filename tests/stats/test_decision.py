@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict, replace
+from itertools import groupby
 from statistics import fmean
 
 import numpy as np
@@ -257,6 +258,24 @@ def test_the_bounds_hold_their_level_over_all_looks(looks):
     share = np.arange(1, looks + 1) / looks
     walks = np.random.default_rng(0).normal(size=(100_000, looks)).cumsum(axis=1) / looks**0.5
     assert (walks > _last_bound(looks, 0.05) * share**SHAPE).any(axis=1).mean() == pytest.approx(0.05, abs=0.002)
+
+
+def test_the_replay_ends_as_a_run_that_asks_after_every_task():
+    for trial in simulated_trials([0.8, 0.8, 0.7, 0.4], [1, 0.5, 0.2, 0.1], 60, 4):
+        rows, done, contenders = [], [0] * 4, "0123"
+        for task, its_rows in groupby(trial.rows(), lambda row: int(row.task_id)):
+            rows += [row for row in its_rows if row.harness in contenders]
+            done = [task + 1 if str(arm) in contenders else tasks for arm, tasks in enumerate(done)]
+            decision = decide(rows, planned_tasks=60)
+            contenders = [arm.harness for arm in decision.contenders]
+            if decision.settled:
+                break
+        ending = play(trial)
+        assert (ending.settled, str(ending.choice), ending.spend) == (
+            decision.settled,
+            contenders[0],
+            trial.spend(done),
+        )
 
 
 def test_a_far_cheaper_arm_just_outside_the_margin_is_seldom_settled_on():
