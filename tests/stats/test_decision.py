@@ -46,9 +46,9 @@ def test_the_cheaper_of_two_equal_arms_is_settled_on():
     decision = decide(rows_of(40, dear=(20, 1.15), cheap=(20, 0.71)))
     assert (decision.choice, decision.settled, decision.contenders) == (Arm("cheap", "m"), True, (Arm("cheap", "m"),))
     assert said(decision) == (
-        "Use cheap with m. It costs 38% less than dear with m ($0.71 against $1.15 a task), and passes at most 6 "
+        "Use cheap with m. It costs 38% less than dear with m ($0.71 against $1.15 a task), and passes at most 8 "
         "points less often. On the 40 tasks that both ran, it passed 80% of the time, against 80% for dear with m. "
-        "Even if dear with m is 6 points better, a solved task must be worth over $7.33 to pay its extra cost. "
+        "Even if dear with m is 8 points better, a solved task must be worth over $5.50 to pay its extra cost. "
         "This is settled."
     )
 
@@ -278,8 +278,10 @@ def test_the_replay_ends_as_a_run_that_asks_after_every_task():
         )
 
 
-def test_a_far_cheaper_arm_just_outside_the_margin_is_seldom_settled_on():
-    assert 0 < fmean(map(settles_wrongly, simulated_trials([0.75, 0.64], [1, 0.2], 100, 500))) <= 0.05
+@pytest.mark.parametrize("likeness", [0.84, 1])
+def test_a_far_cheaper_arm_just_outside_the_margin_is_seldom_settled_on(likeness):
+    trials = simulated_trials([0.75, 0.64], [1, 0.2], 100, 400, likeness=likeness)
+    assert 0 < fmean(map(settles_wrongly, trials)) <= 0.05
 
 
 @pytest.mark.skipif(not PUBLISHED.exists(), reason="the published results are kept outside the project")

@@ -27,7 +27,7 @@ class Evidence:
     def of(cls, passes: PassGaps, costs: CostGaps, bounds: Bounds, tasks: int | None = None) -> "Evidence":
         """With `tasks`, what the same gaps would show after so many."""
         shared, priced = (np.full_like(gaps.tasks, tasks) if tasks else gaps.tasks for gaps in (passes, costs))
-        least_lead = passes.lead - bounds.errors_needed(shared) * passes.error(shared)
+        least_lead = passes.lead - bounds.errors_needed(shared) * passes.error(shared, bounds.margin)
         doubt = np.exp(-bounds.errors_needed(priced) * costs.error(priced))
         # With no cost on either side, pass rate alone decides. With a cost on one side, neither is the cheaper.
         unpriced = np.outer(~costs.known, ~costs.known)

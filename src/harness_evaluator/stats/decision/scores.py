@@ -15,6 +15,8 @@ from harness_evaluator.stats.samples import RESULTS, Floats
 
 ADDED_DISAGREEMENTS = 2
 """One task is taken to have gone each way, so that a few tasks on which two arms agree do not count as certainty."""
+LEAST_VARIANCE = 0.8
+"""As a share of that of an arm which is a whole margin behind, and never passes a task that the other fails."""
 MOST_UNPRICED = 0.25
 """An arm's cost is unknown if more of its results than this lack some of theirs."""
 
@@ -120,9 +122,10 @@ class PassGaps:
     def lead(self) -> Floats:
         return self.rate - self.rate.T
 
-    def error(self, tasks: Floats) -> Floats:
+    def error(self, tasks: Floats, margin: float) -> Floats:
         """The standard error of `lead`, were it measured on so many tasks."""
-        return np.sqrt(share(self.variance + share(np.full_like(tasks, ADDED_DISAGREEMENTS), tasks), tasks))
+        variance = self.variance + share(np.full_like(tasks, ADDED_DISAGREEMENTS), tasks)
+        return np.sqrt(share(np.maximum(variance, LEAST_VARIANCE * margin * (1 - margin)), tasks))
 
 
 @dataclass(frozen=True)
