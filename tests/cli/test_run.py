@@ -94,7 +94,7 @@ def test_skipped_cells_are_no_failure_and_local_is_warned_of(tmp_path):
     path = run_file(tmp_path, harnesses=harnesses, models=[ANTHROPIC], sandbox="local")
     done = cli("run", path, "--json", env={"ANTHROPIC_API_KEY": "dummy"})
     assert done.returncode == 0
-    counts = {"results": 1, "killed": 0, "unfinished": 0, "skipped": 1}
+    counts = {"results": 1, "killed": 0, "unfinished": 0, "skipped": 1, "not_needed": 0}
     assert json.loads(done.stdout) == counts | {"spend_usd": 0, "spend_partial": False, "held_usd": 0}
     assert "no isolation" in done.stderr
 

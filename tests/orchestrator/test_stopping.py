@@ -11,7 +11,7 @@ import pytest
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.run import in_seeded_order
 from harness_evaluator.errors import InputError
-from harness_evaluator.orchestrator import execute, make_plan
+from harness_evaluator.orchestrator import Observer, execute, make_plan
 from harness_evaluator.orchestrator.stopping import follow_tracks
 from harness_evaluator.scripted import Fail, Say
 from harness_evaluator.stats.decision import decisions
@@ -50,8 +50,7 @@ async def test_a_clear_run_stops_within_half_and_ends_the_same_after_being_kille
     statuses = Counter(row.status for row in Stored(whole).rows)
     assert done.returncode == 0
     assert statuses.keys() == {"completed", "not_needed"} and statuses["completed"] <= 60
-    ending = json.loads(done.stdout)
-    assert (ending["not_needed"], ending["decisions"][0]["choice"]["harness"]) == (statuses["not_needed"], "good")
+    assert json.loads(done.stdout)["not_needed"] == statuses["not_needed"]
 
     path, said = run_file(killed, **SETTLING), ""
     for stop in (signal.SIGKILL, signal.SIGINT, None):
@@ -62,7 +61,7 @@ async def test_a_clear_run_stops_within_half_and_ends_the_same_after_being_kille
             process.send_signal(stop)
         said = (await process.communicate())[0].decode()
         if stop is signal.SIGINT:
-            assert (process.returncode, "Use good with" in said, "not settled" in said) == (130, True, True)
+            assert (process.returncode, "Use good with" in said, "not settled" in said) == (130, True, True), said
     assert process.returncode == 0
     assert "This is settled, after 10 of 60 tasks." in said and "Stopping early saved" in said
     first, second = (decision_of(Stored(folder)) for folder in (whole, killed))
@@ -88,6 +87,19 @@ async def test_a_beaten_arm_runs_no_more_while_the_others_go_on_and_the_run_can_
     with pytest.raises(InputError, match="seed was 3, and is now 4"):
         await resume(tmp_path, stop="when_settled", **keys | {"seed": 4})
     assert (await resume(tmp_path, **keys)).results == 45
+
+
+async def test_an_interruption_just_as_a_cell_ends_stops_the_run(tmp_path):
+    class Interrupter(Observer):
+        def cell_ended(self, row):
+            running.cancel()
+            self.cell_ended = lambda row: None
+
+    write_tasks(tmp_path, 4)
+    running = asyncio.create_task(execute(make_plan(RunConfig.from_yaml(run_file(tmp_path))), Interrupter()))
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert len(tasks_done(Stored(tmp_path), "oracle")) < 4
 
 
 async def test_a_lone_arm_runs_every_task(tmp_path):

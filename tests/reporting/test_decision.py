@@ -215,7 +215,7 @@ def test_each_track_has_its_decision_and_a_lone_arm_no_table(tmp_path):
     assert [each["track"] for each in json.loads(paths["json"].read_text())["decisions"]] == ["open_ended", "swe"]
     html = paths["html"].read_text()
     assert (
-        visible(html).count("Only elm with model-a") == 2
+        visible(html).count("The only option is elm with model-a") == 2
         and "Standing" not in html
         and '<svg class="chart"' not in html
     )

@@ -217,6 +217,8 @@ def test_the_reference_solution_is_no_option_beside_a_real_model(provider, choic
     run_file = {"harnesses": harnesses, "models": [{"name": "m", "provider": provider}]}
     (decision,) = decisions(rows_of(30, reference=(0, 0.0), agent=(20, 1.0)), run_file)
     assert decision.choice.harness == choice
+    unable = [replace(row, status="skipped", exit_class=None) for row in rows_of(30, agent=(0, None))]
+    assert decisions(rows_of(30, reference=(0, 0.0)) + unable, run_file)[0].choice.harness == "reference"
     (without,) = decisions(rows_of(30, reference=(0, 0.0), agent=(20, 1.0)), run_file | {"harnesses": harnesses[1:]})
     assert without.contenders == (Arm("agent", "m"),)
 

@@ -135,7 +135,8 @@ class Schedule:
     async def _wait_for_room(self) -> None:
         self._room.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._room.wait(), LOOK_SECONDS)
+            async with asyncio.timeout(LOOK_SECONDS):  # `wait_for` would swallow a Ctrl-C that comes as a cell ends.
+                await self._room.wait()
 
     def _begin(self, waiting: Waiting, backlog: Backlog) -> Job:
         job = replace(self.plan.job(waiting.cell), is_probe=self._is_down(waiting.models))

@@ -123,7 +123,8 @@ async def ask(argv: Sequence[str], *, timeout: float | None = PATIENCE_SECONDS) 
         *argv, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, start_new_session=True
     )
     try:
-        stdout, stderr = await asyncio.wait_for(process.communicate(), timeout)
+        async with asyncio.timeout(timeout):
+            stdout, stderr = await process.communicate()
     except TimeoutError:
         raise SandboxError(f"`{shlex.join(argv[:2])}` gave no answer in {timeout:g} seconds.") from None
     finally:

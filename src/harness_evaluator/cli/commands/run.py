@@ -1,7 +1,6 @@
 """`run`, `demo` and `loop`."""
 
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -67,7 +66,7 @@ def run(
     config = RunConfig.from_yaml(file)
 
     from harness_evaluator.cli.views.price import warn_of_budget
-    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, show_logs, stored_decisions
+    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, show_logs
     from harness_evaluator.orchestrator import make_plan
 
     show_logs(verbose)
@@ -88,7 +87,7 @@ def run(
 
         print_pilot(plan, summary, again, as_json)
     elif as_json:
-        output.print_json(asdict(summary) | {"decisions": stored_decisions(plan.config)})
+        output.print_json(summary)
     else:
         print_ending(plan, summary, again)
     raise typer.Exit(0 if summary.complete else 1)

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from harness_evaluator.cli import output
 from harness_evaluator.cli.views.price import LEGEND, print_arms, print_budget, print_price
-from harness_evaluator.cli.views.progress import print_ending, stored_decisions
+from harness_evaluator.cli.views.progress import print_ending
 from harness_evaluator.orchestrator import Plan, Summary
 from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.orchestrator.pilot import pilot_cells
@@ -19,7 +19,7 @@ def print_pilot(plan: Plan, summary: Summary, again: str, as_json: bool) -> None
     """`again` is the command that resumes the pilot."""
     plan, ahead = forecast(plan)
     if as_json:
-        output.print_json(asdict(summary) | {"decisions": stored_decisions(plan.config), "forecast": ahead})
+        output.print_json(asdict(summary) | {"forecast": ahead})
         return
     if summary.complete:
         _print_passes(plan, summary)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import typer
 from rich.console import Group, RenderableType
@@ -26,9 +25,6 @@ from harness_evaluator.reporting.suspects import suspect_tasks
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.store import Store
 from harness_evaluator.wording import at_least, count, dollars, duration, time_lost
-
-if TYPE_CHECKING:
-    from harness_evaluator.stats import Decision
 
 WHAT_A_CELL_IS = "A cell is one try at one task, by one harness and model."
 MAX_RUNNING_SHOWN = 8
@@ -147,18 +143,12 @@ def follow(
         observer.close()
 
 
-def stored_decisions(config: RunConfig) -> "list[Decision]":
-    from harness_evaluator.stats.decision import decisions  # It loads numpy, so it waits until the run has ended.
-
-    with Store.read(config.results_db) as store:
-        return decisions(store.rows(config.name), store.run(config.name).config)
-
-
 def _print_decisions_so_far(config: RunConfig, observer: ProgressPrinter) -> None:
     from harness_evaluator.cli.views.decision import print_decisions
+    from harness_evaluator.stats.decision import decisions
 
-    with suppress(InputError):  # The run may not have been stored yet.
-        so_far = [each for each in stored_decisions(config) if each.choice]
+    with suppress(InputError), Store.read(config.results_db) as store:  # The run may not have been stored yet.
+        so_far = [each for each in decisions(store.rows(config.name), store.run(config.name).config) if each.choice]
         if observer.console.stderr:  # Standard output is for JSON.
             for decision in so_far:
                 observer.note(" ".join((decision.headline, *decision.reasons, *decision.caveats)))

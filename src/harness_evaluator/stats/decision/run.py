@@ -1,13 +1,13 @@
 """The decisions of a run, by the settings of its run file. The schedule and the reports both come here."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from harness_evaluator.config import Provider
 from harness_evaluator.config.run import DEFAULT_MARGIN, StopRule, in_seeded_order
-from harness_evaluator.records import Cell, Row, Status
+from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.stats.decision.track import decide
 from harness_evaluator.stats.samples import RESULTS
@@ -24,7 +24,9 @@ class DecisionSettings:
     pairs: frozenset[tuple[str, str]]
     """Each harness of the run file, with each of its models."""
     stand_ins: frozenset[tuple[str, str]]
-    """Beside a real model, the reference solution and a script would win, and nobody can adopt them."""
+    """Those with the reference solution or a scripted model."""
+    real: frozenset[tuple[str, str]]
+    """Those where an agent calls a real model."""
 
     @classmethod
     def of(cls, run_file: Mapping[str, Any]) -> Self:
@@ -36,17 +38,14 @@ class DecisionSettings:
             for model in entry.get("models") or providers
         }
         stand_ins = {pair for pair in adapters if adapters[pair] == ORACLE or providers[pair[1]] == Provider.SCRIPTED}
-        is_real = any(adapter != NOOP for pair, adapter in adapters.items() if pair not in stand_ins)
         return cls(
             run_file.get("margin", DEFAULT_MARGIN),
             run_file.get("seed", 0),
             run_file.get("stop") == StopRule.WHEN_SETTLED,
             frozenset(adapters),
-            frozenset(stand_ins if is_real else ()),
+            frozenset(stand_ins),
+            frozenset(pair for pair in adapters.keys() - stand_ins if adapters[pair] != NOOP),
         )
-
-    def competes(self, cell: Cell | Row) -> bool:
-        return self._is_in_the_file(cell) and (cell.harness, cell.model) not in self.stand_ins
 
     def places(self, rows: Iterable[Row]) -> dict[str, int]:
         """The place of each task in the run's order."""
@@ -64,11 +63,15 @@ class DecisionSettings:
             return replace(decision, caveats=(*decision.caveats, caveat))
         return decision
 
-    def _is_in_the_file(self, cell: Cell | Row) -> bool:
+    def _is_in_the_file(self, cell: Row) -> bool:
         return (cell.harness, cell.model) in self.pairs and (cell.harness, cell.reviewer or cell.model) in self.pairs
 
-    def _cells(self, rows: Iterable[Row]) -> Iterator[Row]:
-        return (row for row in rows if row.status != Status.SKIPPED and self.competes(row))
+    def _cells(self, rows: Iterable[Row]) -> list[Row]:
+        """Beside a real arm, a stand-in would win, and nobody can adopt it."""
+        cells = [row for row in rows if row.status != Status.SKIPPED and self._is_in_the_file(row)]
+        if any((row.harness, row.model) in self.real for row in cells):
+            return [row for row in cells if (row.harness, row.model) not in self.stand_ins]
+        return cells
 
 
 def decisions(rows: Iterable[Row], run_file: Mapping[str, Any]) -> list[Decision]:

@@ -1,7 +1,7 @@
 """A decision in words, for a reader who has five minutes."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from harness_evaluator.records import Arm, Row
@@ -19,7 +19,7 @@ def headline(decision: Decision) -> str:
     if not decision.choice:
         return "There are no results yet."
     if len(decision.arms) == 1:
-        return f"Only {decision.choice} was tried, so there is nothing to choose between."
+        return f"The only option is {decision.choice}, so there is nothing to choose between."
     if not any(map(_passed_something, decision.arms)):
         return f"Nothing has passed a task{' yet' if decision.cells_left else ''}, so nothing can be recommended."
     return f"Use {decision.choice}."
@@ -157,10 +157,9 @@ def caveats(decision: Decision, rows: Sequence[Row]) -> Iterator[str]:
         yield f"The cost of {_names(subscribed)} is at list price. A subscription is billed otherwise."
     if partial := having(CostBasis.PARTIAL):
         yield f"Some of the cost of {_names(partial)} is unknown, so the true figure may be higher."
-    killed = [row.arm for row in rows if row.exit_class and row.exit_class not in RESULTS]
-    if killed:
-        whose = _names([each for each in decision.arms if each.arm in set(killed)])
-        yield f"Left out, with no result: {count(len(killed), 'attempt')} by {whose}."
+    if killed := Counter(row.arm for row in rows if row.exit_class and row.exit_class not in RESULTS):
+        whose = _names([each for each in decision.arms if each.arm in killed])
+        yield f"Left out, with no result: {count(killed.total(), 'attempt')} by {whose}."
     if limited := {row.arm for row in rows if row.stop_reason in LIMITS}:
         results = defaultdict(list)
         for row in rows:
