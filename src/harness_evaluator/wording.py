@@ -1,5 +1,6 @@
 """Figures and lists as people read them. Unknown is a dash."""
 
+import math
 from collections.abc import Collection, Iterable
 from datetime import datetime
 from itertools import islice
@@ -20,6 +21,11 @@ def points(gap: float) -> str:
     size = abs(gap) * 100
     text = f"{size:.1f}" if size < 0.95 else f"{size:.0f}"
     return f"{text} point" if text == "1" else f"{text} points"
+
+
+def points_rounded_up(gap: float) -> int:
+    """For a bound, so that "at most" is true as it is shown."""
+    return math.ceil(round(gap * 100, 6))
 
 
 def dollars(amount: float | None) -> str:

@@ -14,6 +14,7 @@ from harness_evaluator.config.entries import HarnessSpec, ModelSpec, Provider
 from harness_evaluator.config.files import read_yaml
 from harness_evaluator.config.ignored import WithIgnoredKeys, ignored_image, notice
 from harness_evaluator.config.task import AGENT_TIMEOUT_SECONDS, PhaseSpec, TaskDifficulty, TaskSpec, TaskTrack
+from harness_evaluator.errors import InputError
 from harness_evaluator.masking import SHORTEST_SECRET
 
 DEFAULT_DB = Path("harness_evaluator_results.db")
@@ -121,6 +122,14 @@ def check_margin(margin: float) -> float:
     if not 0 <= margin < 1:
         raise ValueError(f"expected a share from 0 to below 1, found {margin:g}. For 10 points, write 0.1.")
     return margin
+
+
+def require_margin(margin: float, name: str = "margin") -> None:
+    """For one that is given outside a run file. Raises `InputError`."""
+    try:
+        check_margin(margin)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def in_seeded_order(task_ids: Iterable[str], seed: int) -> list[str]:

@@ -87,6 +87,10 @@ class Plan:
     def harnesses(self) -> Mapping[str, HarnessSpec]:
         return {harness.name: harness for harness in self.config.harnesses}
 
+    def skipped_arms(self) -> list[tuple[Arm, str]]:
+        """Each with a reason why it cannot run, once."""
+        return list(dict.fromkeys((cell.arm, reason) for cell, reason in self.skipped.items()))
+
     def adapter_of(self, harness: str) -> BaseAdapter:
         """With any one of its models, for what does not depend on the model."""
         return next(adapter for (name, _), adapter in self.adapters.items() if name == harness)

@@ -25,6 +25,7 @@ from harness_evaluator.reporting.text import plain
 from harness_evaluator.stats import Entry, Estimate
 from harness_evaluator.stats.anatomy import Source, TurnPrompt
 from harness_evaluator.stats.decision.records import CostBasis, Decision
+from harness_evaluator.stats.frontier import Offer
 from harness_evaluator.wording import some, tokens
 
 WIDTH, HEIGHT, TALL, FONT = 460, 280, 440, 12
@@ -74,12 +75,9 @@ def colour(name: str, names: Sequence[str]) -> str:
 
 def frontier(entries: Sequence[Entry]) -> list[Entry]:
     """Those that passed something and that no other matches or beats on both counts, the cheapest first."""
-    points = [(e.cost.value, -round(e.pass_rate, 9), e) for e in entries if e.cost and e.pass_rate]
-    return [
-        entry
-        for cost, shortfall, entry in sorted(points, key=lambda point: point[:2])
-        if not any(x <= cost and y <= shortfall and (x, y) != (cost, shortfall) for x, y, _ in points)
-    ]
+    offers = {e: Offer(round(e.pass_rate, 9), e.cost.value) for e in entries if e.cost and e.pass_rate}
+    best = (entry for entry, offer in offers.items() if offer.is_on_frontier(offers.values()))
+    return sorted(best, key=lambda entry: offers[entry].cost)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """How a decision is shown: what it covers, and the table of its arms."""
 
-import math
 from collections.abc import Callable
 
 from harness_evaluator.reporting.layouts import INTERVAL, interval
@@ -72,18 +71,13 @@ def _cost_ratios(decision: Decision) -> Note:
 
 def _gaps(decision: Decision) -> Column:
     leads = _against_choice(decision, lambda pair: f"{signed_points(pair.lead)} pts")
-    bounds = _against_choice(decision, lambda pair: f"{signed_points(_at_most(pair))} pts")
+    bounds = _against_choice(decision, lambda pair: f"{signed_points(pair.lead_at_most)} pts")
     shared = _against_choice(decision, lambda pair: number(pair.tasks))
     notes = [
         Note("At best", bounds, "at best {}", brief=True),
         Note("Shared tasks", shared, "shared tasks: {}", tooltip=True),
     ]
     return Column("Gap", leads, notes)
-
-
-def _at_most(pair: AgainstChoice) -> float:
-    """Rounded up to a whole point, as the sentences have it."""
-    return math.ceil(round(pair.lead_at_most * 100, 6)) / 100
 
 
 def _against_choice(decision: Decision, write: Callable[[AgainstChoice], str]) -> list[str]:

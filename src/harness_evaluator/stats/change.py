@@ -1,6 +1,5 @@
 """How one arm changed between two runs: its figures, and the sentences that tell them."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from harness_evaluator.stats.paired import SMALLEST_GAP, Pair
 from harness_evaluator.stats.power import INTERACTION_VARIANCE, REPEAT_VARIANCE
 from harness_evaluator.stats.records import ALPHA, Comparison, Ratio
 from harness_evaluator.stats.samples import Floats, Sample
-from harness_evaluator.wording import count, dollars, points, times
+from harness_evaluator.wording import count, dollars, points, points_rounded_up, times
 
 COST_LEVEL = ALPHA / 3
 """For each of two tests. It is under a half, as the test of mean costs is too bold on a few skewed tasks."""
@@ -155,7 +154,7 @@ def _tasks_for_margin(pair: Pair, margin: float) -> int | None:
 
 def bound_in_points(fall: float) -> str:
     """Rounded up, so that a bound above the margin never reads as equal to it."""
-    return count(math.ceil(round(fall * 100, 6)), "point")
+    return count(points_rounded_up(fall), "point")
 
 
 def statements(change: ArmChange, gated: Collection[GateMeasure], tolerance: float) -> Iterator[Statement]:

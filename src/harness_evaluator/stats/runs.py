@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from harness_evaluator.config.run import check_margin
+from harness_evaluator.config.run import require_margin
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Arm, Row, Status
 from harness_evaluator.stats.change import (
@@ -133,10 +133,7 @@ def read_measures(given: str | Iterable[str]) -> list[GateMeasure]:
 def _gated(fail_on: str | Iterable[str], margin: float | None) -> tuple[GateMeasure, ...]:
     measures = read_measures(fail_on)
     if margin is not None:
-        try:
-            check_margin(margin)
-        except ValueError as error:
-            raise InputError(f"margin: {error}") from None
+        require_margin(margin)
         measures.append(GateMeasure.PASS_RATE)
     return tuple(measure for measure in GateMeasure if measure in measures)
 

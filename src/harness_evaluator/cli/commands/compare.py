@@ -45,6 +45,7 @@ def compare(
     from harness_evaluator.cli.views.change import print_change
     from harness_evaluator.cli.views.decision import print_decisions
     from harness_evaluator.cli.views.results import print_comparisons
+    from harness_evaluator.config.run import require_margin
     from harness_evaluator.reporting.change import to_markdown
     from harness_evaluator.stats import boards
     from harness_evaluator.stats.decision import decisions
@@ -64,7 +65,7 @@ def compare(
         print_comparisons(boards(rows), as_json)
         return
     measures, baseline_db = _measures(fail_on or [], fail_on_regression), baseline_db or db
-    _check_margin(margin)
+    require_margin(margin or 0, "--margin")
     _check_markdown(markdown, as_json, (db, baseline_db))
     try:
         with read_run(baseline_db, run, as_json) as (old, run), read_run(db, candidate, as_json) as (new, candidate):
@@ -93,15 +94,6 @@ def _measures(fail_on: list[str], fail_on_regression: bool) -> list[str]:
     except InputError as error:
         raise InputError(f"--fail-on: {error}") from None
     return [*named, *(DEFAULT_MEASURES if fail_on_regression or not named else ())]
-
-
-def _check_margin(margin: float | None) -> None:
-    from harness_evaluator.config.run import check_margin
-
-    try:
-        check_margin(margin or 0)
-    except ValueError as error:
-        raise InputError(f"--margin: {error}") from None
 
 
 def _check_markdown(file: Path | None, as_json: bool, databases: tuple[Path, Path]) -> None:

@@ -147,7 +147,7 @@ def _print_skipped(plan: Plan) -> None:
     if not plan.skipped:
         return
     output.say("\nCannot run, and so not counted", "bold")
-    for arm, reason in dict.fromkeys((cell.arm, why) for cell, why in plan.skipped.items()):
+    for arm, reason in plan.skipped_arms():
         output.say(f"  {arm}: {reason}.")
     if any(adapter.incompatibility() for adapter in plan.adapters.values()):
         output.say("With no API in common, use a translating endpoint: give the model a `base_url` and its `apis`.")

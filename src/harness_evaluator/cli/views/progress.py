@@ -128,7 +128,7 @@ def follow(
     plan: Plan, observer: ProgressPrinter, again: str, redo: Sequence[str] = (), *, pilot: bool = False
 ) -> Summary:
     """Execute the plan. `again` is the command that resumes it."""
-    for arm, reason in dict.fromkeys((cell.arm, reason) for cell, reason in plan.skipped.items()):
+    for arm, reason in plan.skipped_arms():
         observer.note(f"Skipping {arm}: {reason}.")
     try:
         return until_stopped(execute(plan, observer, redo, pilot=pilot), observer.note)

@@ -49,19 +49,23 @@ class DecisionSettings:
 
     def places(self, rows: Iterable[Row]) -> dict[str, int]:
         """The place of each task in the run's order."""
-        order = in_seeded_order({row.task_id for row in self._cells(rows)}, self.seed)
-        return {task_id: place for place, task_id in enumerate(order)}
+        return self._places(self._cells(rows))
 
     def decide(self, rows: Sequence[Row]) -> Decision | None:
         """For all the rows of one track, in any order. None if it has no arm to decide on."""
-        if not (places := self.places(rows)):
+        if not (cells := self._cells(rows)):
             return None
-        cells = sorted(self._cells(rows), key=lambda row: places[row.task_id])
+        places = self._places(cells)
+        cells.sort(key=lambda row: places[row.task_id])
         decision = decide(cells, margin=self.margin, planned_tasks=len(places) if self.stops_early else None)
         if removed := {str(row.arm) for row in rows if row.exit_class in RESULTS and not self._is_in_the_file(row)}:
             caveat = f"Left out, as no longer in the run file: {some(sorted(removed), 3)}."
             return replace(decision, caveats=(*decision.caveats, caveat))
         return decision
+
+    def _places(self, cells: Iterable[Row]) -> dict[str, int]:
+        order = in_seeded_order({row.task_id for row in cells}, self.seed)
+        return {task_id: place for place, task_id in enumerate(order)}
 
     def _is_in_the_file(self, cell: Row) -> bool:
         return (cell.harness, cell.model) in self.pairs and (cell.harness, cell.reviewer or cell.model) in self.pairs

@@ -10,8 +10,10 @@ from harness_evaluator.stats.decision.bounds import FIRST_LOOK
 from harness_evaluator.stats.decision.records import EQUAL_COSTS, AgainstChoice, CostBasis, Standing
 from harness_evaluator.stats.decision.rule import Contest, Evidence
 from harness_evaluator.stats.decision.scores import Scores
+from harness_evaluator.stats.frontier import Offer
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
+from harness_evaluator.wording import points_rounded_up
 
 
 def standings(contest: Contest, order: list[int], evidence: Evidence) -> list[Standing]:
@@ -21,7 +23,9 @@ def standings(contest: Contest, order: list[int], evidence: Evidence) -> list[St
         replace(_standing(contest, arm), against_choice=_against(choice, arm, evidence, float(leads_at_most[arm])))
         for arm in order
     ]
-    return [replace(each, on_frontier=_is_on_frontier(each, found)) for each in found]
+    offers = {each.arm: offer for each in found if (offer := _offer(each))}
+    best = {arm for arm, offer in offers.items() if offer.is_on_frontier(offers.values())}
+    return [replace(each, on_frontier=each.arm in best) for each in found]
 
 
 def _leads_at_most(contest: Contest, choice: int, evidence: Evidence) -> Floats:
@@ -66,7 +70,7 @@ def _against(choice: int, arm: int, evidence: Evidence, lead_at_most: float) -> 
     if arm == choice or not passes.tasks[arm, choice]:
         return None
     lead, priced = round(float(passes.lead[arm, choice]), 9), bool(costs.tasks[arm, choice])
-    lead_at_most = math.ceil(round(max(lead_at_most, lead) * 100, 6)) / 100  # so that "at most" is true as shown
+    lead_at_most = points_rounded_up(max(lead_at_most, lead)) / 100
     theirs, ours = float(costs.mean[arm, choice]), float(costs.mean[choice, arm])
     extra = theirs - ours if priced and not math.isclose(theirs, ours, rel_tol=EQUAL_COSTS) else 0.0
     return AgainstChoice(
@@ -82,11 +86,6 @@ def _against(choice: int, arm: int, evidence: Evidence, lead_at_most: float) -> 
     )
 
 
-def _is_on_frontier(standing: Standing, everyone: list[Standing]) -> bool:
-    def point(each: Standing) -> tuple[float, float] | None:
-        return (round(each.pass_rate.value, 9), round(each.cost.value, 9)) if each.pass_rate and each.cost else None
-
-    if not (own := point(standing)) or not own[0]:
-        return False
-    others = (other for other in map(point, everyone) if other and other != own)
-    return not any(rate >= own[0] and cost <= own[1] for rate, cost in others)
+def _offer(standing: Standing) -> Offer | None:
+    rate, cost = standing.pass_rate, standing.cost
+    return Offer(round(rate.value, 9), round(cost.value, 9)) if rate and cost else None

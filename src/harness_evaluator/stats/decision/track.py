@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from harness_evaluator.config.run import DEFAULT_MARGIN, check_margin
+from harness_evaluator.config.run import DEFAULT_MARGIN, require_margin
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision import sentences
@@ -43,10 +43,7 @@ def decide(rows: Rows, *, margin: float = DEFAULT_MARGIN, planned_tasks: int | N
 
 
 def _check(cells: list[Row], margin: float, planned_tasks: int | None) -> None:
-    try:
-        check_margin(margin)
-    except ValueError as error:
-        raise InputError(f"margin: {error}") from None
+    require_margin(margin)
     if not cells:
         raise InputError("There are no rows to decide on.")
     if len(tracks := {row.track for row in cells}) > 1:
