@@ -9,10 +9,10 @@ from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError, SandboxError
 from harness_evaluator.evaluator import swe
 from harness_evaluator.orchestrator import make_plan, plan
-from harness_evaluator.orchestrator.execution import holding
 from harness_evaluator.orchestrator.forecast import forecast
 from harness_evaluator.scripted import Say
 from harness_evaluator.store import Store
+from harness_evaluator.store.lock import holding
 from tests.agents import ASK, model_at
 from tests.support import FIX, command, new_file, run, run_file, tiny_task
 

@@ -13,8 +13,10 @@ from fastapi.responses import JSONResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 from harness_evaluator import __version__
-from harness_evaluator.dashboard import api, pages
+from harness_evaluator.dashboard import api
 from harness_evaluator.dashboard.access import COOKIE, Access, can_tell_users, is_loopback, refusal
+from harness_evaluator.dashboard.pages import cell, overview, run
+from harness_evaluator.dashboard.rendering import environment, page
 from harness_evaluator.dashboard.source import ResultsSource
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.reporting.rendering import CONTENT_POLICY
@@ -39,13 +41,20 @@ def create_app(results_db: str | Path, token: str | None = None, *, hosts: Itera
 def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app = FastAPI(title="harness-evaluator", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
     app.state.access, app.state.source = access, ResultsSource(Path(results_db).absolute())
-    for router in (pages.router, api.router, _session, *([] if access.token else [_reference])):
+    for router in (
+        overview.router,
+        cell.router,
+        run.router,
+        api.router,
+        _session,
+        *([] if access.token else [_reference]),
+    ):
         app.include_router(router)
     app.middleware("http")(_guard)
     for kind in (HTTPException, RequestValidationError, HarnessEvaluatorError):
         app.add_exception_handler(kind, _explain)
     app.state.source.prepare()
-    pages.environment()
+    environment()
     return app
 
 
@@ -74,7 +83,7 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         status, detail = 422, " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        response: Response = pages.page(request, "error.html", status=status, code=status, detail=detail)
+        response: Response = page(request, "error.html", status=status, code=status, detail=detail)
     else:
         response = JSONResponse({"detail": detail}, status)
     response.headers.update(headers or {})
@@ -105,7 +114,7 @@ def schema(request: Request) -> Response:
 @_reference.get("/redoc")
 def reference(request: Request) -> Response:
     """FastAPI's own two pages load their scripts from other sites."""
-    return pages.page(request, "reference.html", paths=request.app.openapi()["paths"])
+    return page(request, "reference.html", paths=request.app.openapi()["paths"])
 
 
 def serve(

@@ -8,11 +8,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, supp
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import filelock
-
 from harness_evaluator.config import RunConfig
 from harness_evaluator.config.run import ExecutorKind, StopRule
-from harness_evaluator.errors import InputError, SetupError, StoreError
+from harness_evaluator.errors import SetupError, StoreError
 from harness_evaluator.gateway import Budget
 from harness_evaluator.orchestrator.arm_checks import check_every_arm, require_working_arms
 from harness_evaluator.orchestrator.observer import Observer, Summary
@@ -35,25 +33,9 @@ from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
 from harness_evaluator.store.calls import CallLog
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.lock import holding
 from harness_evaluator.store.schema import reserve_room
 from harness_evaluator.wording import count
-
-
-@contextmanager
-def holding(database: Path, run: str) -> Iterator[str]:
-    """Hold the run, until the block or the process ends. Gives a name for the owner of the run's boxes."""
-    database = database.resolve()
-    lock = filelock.FileLock(database.with_name(f".{database.name}.{run}.lock"), blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(
-            f"{database}: run {run!r} is already running in another process. Wait for it to end, or stop it."
-        ) from None
-    try:
-        yield f"{database}:{run}"
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.track import Submission
 from harness_evaluator.evaluator.tracks import track_named, track_of
 from harness_evaluator.orchestrator.analyser import analysing
-from harness_evaluator.orchestrator.execution import holding
 from harness_evaluator.orchestrator.plan import error_context
 from harness_evaluator.orchestrator.resume import stored_config
 from harness_evaluator.records import Attempt, Status, Verdict
@@ -21,6 +20,7 @@ from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Fingerprint, Journal
+from harness_evaluator.store.lock import holding
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.wording import some
 

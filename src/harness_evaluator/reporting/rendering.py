@@ -25,8 +25,8 @@ from harness_evaluator.wording import UNKNOWN
 
 _TEMPLATES = PackageLoader("harness_evaluator.reporting")
 _STATIC = files("harness_evaluator.reporting") / "static"
-_STYLE = Markup((_STATIC / "page.css").read_text("utf-8"))
-_SCRIPT = Markup((_STATIC / "page.js").read_text("utf-8"))
+_STYLE = Markup("\n".join((_STATIC / name).read_text("utf-8") for name in ("page.css", "cell.css", "runs.css")))
+_SCRIPT = Markup("\n".join((_STATIC / name).read_text("utf-8") for name in ("page.js", "live.js")))
 
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; form-action 'self'; "

@@ -1,0 +1,1 @@
+"""The HTML pages. Each module holds the routes of one subject."""
