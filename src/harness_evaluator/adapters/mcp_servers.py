@@ -26,7 +26,7 @@ _PLACE = re.compile(rf"(?:~/)?\.mcp\.json|{DOT_FOLDER}/\.?mcp\.json|~/\.copilot/
 _LISTS = ("mcpServers", "servers")
 _URL_KEYS = ("url", "httpUrl", "serverUrl")
 _OWN_KEYS = {"type", "command", "args", "env", "cwd", "headers", *_URL_KEYS}
-_VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^}]*?)(?::-(?P<default>[^}]*))?\}|\$(?P<bare>HOME)\b")
+SERVER_VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^}]*?)(?::-(?P<default>[^}]*))?\}|\$(?P<bare>HOME)\b")
 _TILDE = re.compile(r"(?:^|(?<==))~(?=/|$)")
 _STRING = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -79,7 +79,7 @@ def find_mcp_servers(files: Files, env: Mapping[str, str], *, strict: bool = Tru
 
 def without_servers(source: Path | File, names: Collection[str] | None = None) -> Json:
     """What an MCP file holds besides the servers of these names, or besides any server."""
-    document = mapping(parse_json(_without_comments(read_as_text(source))))
+    document = mapping(parse_json(without_comments(read_as_text(source))))
 
     def stays(name: str) -> bool:
         return names is not None and spelled(name) not in map(spelled, names)
@@ -97,7 +97,7 @@ def spelled(name: str) -> str:
 
 def _entries(text: str) -> Iterator[tuple[str, str, Json]]:
     """The key, name and settings of each server that is not turned off."""
-    document = parse_json(_without_comments(text))
+    document = parse_json(without_comments(text))
     if not isinstance(document, dict):
         raise InputError('should hold {"mcpServers": {"NAME": {"command": ...}}}.')
     lists = {f"{key}.": document[key] for key in _LISTS if key in document}
@@ -118,7 +118,7 @@ def _is_server(entry: Any) -> bool:
     return isinstance(entry, dict) and any(isinstance(entry.get(key), str | list) for key in ("command", *_URL_KEYS))
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     """VS Code allows comments, and a comma after a last entry. Lines keep their numbers."""
     for pattern in (_COMMENT, _LAST_COMMA):
         text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
@@ -182,7 +182,7 @@ class _ServerReader:
         text = json.dumps(value) if isinstance(value, bool | int | float) else value
         if not isinstance(text, str) or "\0" in text:
             raise InputError(f"{self.key}.{key}: should be plain text. Correct it.")
-        return _TILDE.sub("${HOME}", _VARIABLE.sub(lambda found: self._value(key, found), text))
+        return _TILDE.sub("${HOME}", SERVER_VARIABLE.sub(lambda found: self._value(key, found), text))
 
     def _value(self, key: str, found: re.Match[str]) -> str:
         name, default = found["name"] or found["bare"] or "", found["default"]
@@ -202,5 +202,5 @@ class _ServerReader:
 
 def _is_written_secret(name: str, value: Any) -> bool:
     """A path is none, such as that of a key file."""
-    is_literal = isinstance(value, str) and not _VARIABLE.search(value) and not value.startswith(("/", "~", "."))
+    is_literal = isinstance(value, str) and not SERVER_VARIABLE.search(value) and not value.startswith(("/", "~", "."))
     return is_literal and len(value) >= SHORTEST_SECRET and is_secret(name, value)

@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PrivateAttr,
     SerializationInfo,
     ValidationInfo,
     field_serializer,
@@ -162,6 +163,18 @@ class HarnessSpec(WithIgnoredKeys):
     docker_image: str | None = None
 
     ignored_in = "harness"
+    _server_values: tuple[tuple[str, str], ...] = PrivateAttr(())
+
+    @property
+    def values_in_the_box(self) -> tuple[tuple[str, str], ...]:
+        """Those that may be secrets, by name: its `env` and, once a plan has read them, those of its MCP servers."""
+        return (*self.env.items(), *self._server_values)
+
+    def with_server_values(self, values: tuple[tuple[str, str], ...]) -> Self:
+        """They travel with the entry, since a cluster's node does not have every entry's files."""
+        harness = self.model_copy()
+        harness._server_values = values
+        return harness
 
     @property
     def has_set_up(self) -> bool:

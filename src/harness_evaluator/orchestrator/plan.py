@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter, create_adapter
+from harness_evaluator.adapters.server_secrets import server_values
 from harness_evaluator.agent.job import Job
 from harness_evaluator.config import (
     AuthMode,
@@ -160,6 +161,7 @@ def make_plan(config: RunConfig, source: object = "the run") -> Plan:
     with error_context(source):
         adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in h.partners(config.models)}
         check_instructions(config, adapters.values())
+    config = _with_server_values(config, adapters.values())
     tasks = _choose_tasks(config, source)
     with error_context(source, "tasks"):
         about_tasks = list(_check_tasks(tasks, config))
@@ -198,6 +200,13 @@ def error_context(*where: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(": ".join(map(str, (*where, error)))) from None
+
+
+def _with_server_values(config: RunConfig, adapters: Iterable[BaseAdapter]) -> RunConfig:
+    """So that a secret in an entry's MCP servers is masked like one in its `env`."""
+    files = {adapter.harness.name: adapter.given_files for adapter in adapters}
+    harnesses = tuple(each.with_server_values(server_values(each, files[each.name])) for each in config.harnesses)
+    return config.model_copy(update={"harnesses": harnesses})
 
 
 def _with_stored_apis(config: RunConfig) -> tuple[RunConfig, list[str]]:
