@@ -27,13 +27,16 @@ def environment() -> Environment:
     return made
 
 
-def page(request: Request, template: str, *, status: int = 200, live: bool = False, **values: object) -> HTMLResponse:
-    """A `live` page keeps itself up to date."""
+def page(
+    request: Request, template: str, *, status: int = 200, live: bool = False, watching: bool = False, **values: object
+) -> HTMLResponse:
+    """A `live` page keeps itself up to date. One that is `watching` does so without a word, to notice a resume."""
     theme = request.cookies.get("theme")
     shared = {
         "theme": theme if theme in ("light", "dark") else None,
         "guarded": bool(request.app.state.access.token),
         "live": live,
+        "watching": watching,
     }
     return HTMLResponse(environment().get_template(template).render(shared | values), status)
 
