@@ -42,9 +42,9 @@ class JudgeError(HarnessEvaluatorError):
     """A judge gave no usable answer, which says nothing about the work."""
 
 
-def without_logins(text: str) -> str:
+def without_logins(text: str, instead: str = "") -> str:
     """The text without the user and the password or token of each address in it."""
-    return re.sub(r"(?<=://)[^/\s]+@", "", text)
+    return re.sub(r"(?<=://)[^/\s]+@", instead and f"{instead}@", text)
 
 
 def nearest(name: str, valid: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from harness_evaluator.config import ModelSpec, Provider
+from harness_evaluator.config.hidden import refuse_hidden_in
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.providers import BACKENDS, backend_for
 from harness_evaluator.providers.backend import Backend, SigningFailed
@@ -50,6 +51,7 @@ def base_url_of(model: ModelSpec) -> str:
 
 def upstream_for(model: ModelSpec) -> Upstream:
     """Read the model's key and headers, or check that its login is there. Raises `InputError`."""
+    refuse_hidden_in(model)
     try:
         key, model = backend_for(model).read_key(), backend_for(model).located()
     except SigningFailed as error:

@@ -17,6 +17,7 @@ from harness_evaluator.records import Attempt, Row, Run, Status
 from harness_evaluator.store import schema
 from harness_evaluator.store.analyses import AnalysisLog, CellSubset
 from harness_evaluator.store.calls import CallLog
+from harness_evaluator.store.run_files import FORMER
 from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
@@ -128,7 +129,10 @@ class Store:
     def runs(self) -> list[Run]:
         """Every run, the most recent first."""
         found = self.connection.execute("SELECT * FROM runs ORDER BY updated_at DESC, name")
-        return [Run(name, description, json.loads(config), *rest) for name, description, config, *rest in found]
+        runs = [Run(name, description, json.loads(config), *rest) for name, description, config, *rest in found]
+        for run in runs:
+            run.config.pop(FORMER, None)
+        return runs
 
     def run(self, name: str) -> Run:
         runs = {run.name: run for run in self.runs()}
