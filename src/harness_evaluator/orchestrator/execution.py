@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -32,8 +32,8 @@ from harness_evaluator.runner.arm_check import ArmCheck
 from harness_evaluator.runner.machine import WorkerRequirements, start_runner
 from harness_evaluator.store import Store
 from harness_evaluator.store.calls import CallLog
-from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.lock import holding
+from harness_evaluator.store.journal import Journal, LaunchEnding
+from harness_evaluator.store.lock import Holder, holding
 from harness_evaluator.store.schema import reserve_room
 from harness_evaluator.wording import count
 
@@ -41,7 +41,7 @@ from harness_evaluator.wording import count
 @contextmanager
 def writing(config: RunConfig) -> Iterator[tuple[Journal, str]]:
     """Open and hold the run. Before and after, the cells that were cut off go back to the queue."""
-    with Store.open(config.results_db, create=True) as store, holding(store.path, config.name) as owner:
+    with Store.open(config.results_db, create=True) as store, holding(store.path, config.name, Holder.RUN) as owner:
         journal = Journal(store, config.name)
         journal.release()
         try:
@@ -58,16 +58,17 @@ async def execute(
     *,
     pilot: bool = False,
     check_arms: bool = True,
+    command: str | None = None,
 ) -> Summary:
     """Run the cells that have no result yet, and those that match `redo`, such as `["stop_reason=time_limit"]`.
 
     A `pilot` runs only a few tasks, and its summary counts only their cells.
     With `check_arms`, each paid arm is first checked as by `doctor`, and a fault raises `ArmCheckError`.
-    Cancel it to stop: all that is done stays, and the rest resumes.
+    Cancel it to stop: all that is done stays, and the rest resumes. Reports then advise `command`, if one is given.
     """
     config, observer = plan.config, observer or Observer()
     _ = plan.upstreams  # a missing key stops the run before anything is written
-    with writing(config) as (journal, owner):
+    with writing(config) as (journal, owner), ExitStack() as launched:
         store = journal.store
         history, before = read_history(store, config.name), journal.fingerprints()
         plan, kept = keep_stored_settings(plan, store, history)
@@ -87,6 +88,8 @@ async def execute(
                 if check_arms:
                     finished = (history.finished | history.ungraded) - {row.cell_id for row in redone}
                     await require_working_arms(plan, cells, finished, executor, observer)
+                # A judge loop outside a matrix makes up its run's name, so no command resumes it.
+                launched.enter_context(_launch(journal, "" if plan.run_folder else command, pilot))
                 journal.plan(plan.config, plan.cells, plan.skipped, fingerprints)
                 journal.name_tasks({task.id: task.name for task in plan.tasks.values()})
                 if redone:
@@ -99,7 +102,21 @@ async def execute(
                 await Schedule(plan, journal, executor, budget, observer, stopping).run(cells, history)
         finally:
             ticker.cancel()
-        return _summarise(plan, cells, journal, stopping)
+        summary = _summarise(plan, cells, journal, stopping)
+        journal.end(LaunchEnding.COMPLETE if summary.complete else LaunchEnding.INCOMPLETE)
+        return summary
+
+
+@contextmanager
+def _launch(journal: Journal, command: str | None, pilot: bool) -> Iterator[None]:
+    """Store that the run has started and, if it is cut short, by what."""
+    journal.launch(command, pilot=pilot)
+    try:
+        yield
+    except BaseException as error:
+        with suppress(sqlite3.OperationalError):  # a full disk
+            journal.end(LaunchEnding.ERROR if isinstance(error, Exception) else LaunchEnding.INTERRUPTED)
+        raise
 
 
 async def check_arms_of(plan: Plan, observer: Observer) -> list[ArmCheck]:

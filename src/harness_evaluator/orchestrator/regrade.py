@@ -20,7 +20,7 @@ from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress, quiet
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Fingerprint, Journal
-from harness_evaluator.store.lock import holding
+from harness_evaluator.store.lock import Holder, holding
 from harness_evaluator.tasks.catalog import load_library
 from harness_evaluator.wording import some
 
@@ -67,7 +67,7 @@ async def regrade(
     with error_context("--library" if library else f"run {run!r}: task_library_path (--library takes its place)"):
         tasks = load_library(library or config.task_library_path)
     journal, result = Journal(store, run), Regraded()
-    with holding(store.path, run) as owner:
+    with holding(store.path, run, Holder.REGRADE) as owner:
         cells, needs_images = _gradable(journal, result)
         fingerprints = {stored.name: stored for stored in journal.fingerprints() if stored.kind == "task"}
         hidden = [store.path.resolve().parent, *{task.library for task in tasks.values()}]

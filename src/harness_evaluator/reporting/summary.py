@@ -19,6 +19,7 @@ from harness_evaluator.stats.decision import stored_decisions
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.run_state import RunState, run_state
 from harness_evaluator.store.totals import CellCounts, tally
 
 EXPLANATIONS = {
@@ -125,6 +126,8 @@ def _without_empty_keys(value: object) -> object:
 class RunSummary:
     run: Run
     tally: CellCounts
+    state: RunState
+    """As it was when the summary was made. A process can end without changing the database."""
     harnesses: tuple[str, ...]
     """In name order, which gives each its colour."""
     subscription: bool
@@ -151,10 +154,11 @@ class RunSummary:
 def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
     """`rows` are all of the run's."""
     cells = [row for row in rows if row.status != Status.SKIPPED]
-    ranked = boards(cells)
+    ranked, counts = boards(cells), tally(store, run.name)
     return RunSummary(
         run=run,
-        tally=tally(store, run.name),
+        tally=counts,
+        state=run_state(store, run, counts),
         harnesses=tuple(sorted({entry.harness for board in ranked for entry in board.entries})),
         subscription=any(row.cost_mode == "subscription" for row in cells),
         decisions=stored_decisions(store, run, rows),

@@ -6,6 +6,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
+from enum import StrEnum
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -17,7 +18,8 @@ from harness_evaluator.errors import without_logins
 from harness_evaluator.masking import Secrets
 from harness_evaluator.records import Attempt, Cell, Row, Status
 from harness_evaluator.store.analyses import FORGET
-from harness_evaluator.store.database import ROW_COLUMNS, RowQuery, Store, pack, read_row
+from harness_evaluator.store.cut_off import RELEASED
+from harness_evaluator.store.database import ROW_COLUMNS, Store, pack, read_row
 from harness_evaluator.store.deliveries import write_deliveries
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
@@ -85,6 +87,16 @@ class Fingerprint:
         if "config" not in self.facts:
             return self
         return replace(self, facts={**self.facts, "config": masked(self.facts["config"], secrets)})
+
+
+class LaunchEnding(StrEnum):
+    """How the process of a run ended, if it was not killed."""
+
+    COMPLETE = "complete"
+    """Every cell that it set out to run has a result. A pilot sets out to run only a few."""
+    INCOMPLETE = "incomplete"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
 
 
 class Journal:
@@ -187,12 +199,22 @@ class Journal:
     def release(self) -> None:
         """Return the cells that were cut off to the queue. What they spent stays counted."""
         self.store.calls.abandon(self.run)
+        changes = ", ".join(f"{column} = {value}" for column, value in RELEASED.items())
+        sql = f"UPDATE cells SET {changes} WHERE run_name = ? AND status = ?"
         with self._db:
-            for row in self.store.rows(self.run, RowQuery(status=Status.RUNNING)):
-                calls = self.store.calls.select(self.run, row.cell_id)
-                spend, held = sum(call.spend_usd for call in calls), sum(call.held_usd for call in calls)
-                self._db.execute(
-                    "UPDATE cells SET status = ?, exit_class = NULL, spend_usd = ?, held_usd = ? "
-                    "WHERE run_name = ? AND cell_id = ?",
-                    [Status.PENDING, spend, held, self.run, row.cell_id],
-                )
+            self._db.execute(sql, [self.run, Status.RUNNING])
+
+    def launch(self, command: str | None, *, pilot: bool) -> None:
+        """Note that a process starts on the run. `command` resumes it: None if unknown, and empty if nothing can."""
+        # A file's name may be any bytes.
+        command = command and command.encode(errors="backslashreplace").decode()
+        with self._db:
+            self._db.execute("INSERT OR REPLACE INTO launches VALUES (?, ?, ?, NULL, NULL)", [self.run, command, pilot])
+
+    def end(self, ending: LaunchEnding) -> None:
+        with self._db:
+            self._db.execute(
+                "UPDATE launches SET ending = ?, ended_at = ? WHERE run_name = ?", [ending, now(), self.run]
+            )
+            # By this, a reader who saw the run at work and then finds its lock free knows that it was not killed.
+            self._db.execute("UPDATE revisions SET number = number + 1 WHERE run_name = ?", [self.run])

@@ -69,7 +69,17 @@ CREATE TABLE deliveries (
 )
 """
 
-MIGRATIONS: tuple[str, ...] = (_TO_FORMAT_2, _TO_FORMAT_3, _TO_FORMAT_4, _TO_FORMAT_5, _TO_FORMAT_6)
+# Each run's latest start.
+_TO_FORMAT_7 = """
+CREATE TABLE launches (
+    run_name TEXT PRIMARY KEY,
+    command TEXT, -- that resumes the run: null if it is not known, and empty if there is none
+    pilot INTEGER NOT NULL,
+    ending TEXT, ended_at TEXT -- null while the process works, and if it was killed
+)
+"""
+
+MIGRATIONS: tuple[str, ...] = (_TO_FORMAT_2, _TO_FORMAT_3, _TO_FORMAT_4, _TO_FORMAT_5, _TO_FORMAT_6, _TO_FORMAT_7)
 """`MIGRATIONS[n]` is the SQL that takes format n + 1 to format n + 2. A released entry never changes."""
 
 FORMAT_VERSION = len(MIGRATIONS) + 1

@@ -143,8 +143,10 @@ def follow(
     """Execute the plan. `again` is the command that resumes it."""
     for arm, reason in plan.skipped_arms():
         observer.note(f"Skipping {arm}: {reason}.")
+    whole_run = again.removesuffix(" --pilot") if pilot else again
     try:
-        return until_stopped(execute(plan, observer, redo, pilot=pilot, check_arms=check_arms), observer.note)
+        work = execute(plan, observer, redo, pilot=pilot, check_arms=check_arms, command=whole_run)
+        return until_stopped(work, observer.note)
     except KeyboardInterrupt:
         observer.close()
         _print_decisions_so_far(plan.config, observer)

@@ -1,0 +1,10 @@
+"""Saying on the terminal that a run is under way, or why it stopped."""
+
+from harness_evaluator.cli import output
+from harness_evaluator.store.run_state import RunState
+
+
+def print_run_state(state: RunState, *, stderr: bool = False) -> None:
+    """A run that has finished needs no word."""
+    if state.stopped or state.active:
+        output.say(state, "yellow" if state.stopped else "", stderr=stderr)

@@ -1,0 +1,184 @@
+"""Whether a run is under way, and if it is not, why it stopped and how to go on."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+
+from harness_evaluator.config import CostMode, TaskTrack
+from harness_evaluator.records import Run, Status, StopReason
+from harness_evaluator.store.cut_off import Holders
+from harness_evaluator.store.database import Store
+from harness_evaluator.store.journal import LaunchEnding
+from harness_evaluator.store.lock import Holder
+from harness_evaluator.store.totals import CellCounts, tally
+from harness_evaluator.wording import dollars
+
+ANY_RUN_FILE = "harness-evaluator run RUN_FILE"
+_ROUNDING_USD = 1e-9
+_WITHOUT_RESULT = f"run_name = ? AND status IN ('{Status.PENDING}', '{Status.RUNNING}', '{Status.FAILED}')"
+_LAST_CALL = f"""
+SELECT max(started_at + coalesce(latency_ms, 0) / 1000) FROM calls
+WHERE run_name = ?1 AND cell_id IN (SELECT cell_id FROM cells WHERE run_name = ?1 AND status = '{Status.RUNNING}')
+"""
+
+
+class RunStatus(StrEnum):
+    RUNNING = "running"
+    REGRADING = "regrading"
+    FINISHED = "finished"
+    """Every cell has a result, or needs none."""
+    KILLED = "killed"
+    INTERRUPTED = "interrupted"
+    ERROR = "error"
+    BUDGET_SPENT = "budget_spent"
+    KEY_REJECTED = "key_rejected"
+    ACCOUNT_STOPPED = "account_stopped"
+    LOGIN_EXPIRED = "login_expired"
+    MODEL_REJECTED = "model_rejected"
+    PROVIDER_OUTAGE = "provider_outage"
+    PILOT_DONE = "pilot_done"
+    INCOMPLETE = "incomplete"
+    """It ended with cells that have no result, for reasons of their own."""
+
+
+_WORDS = {
+    RunStatus.RUNNING: ("Running", "This run is under way."),
+    RunStatus.REGRADING: ("Regrading", "This run's results are being graded again."),
+    RunStatus.FINISHED: ("Finished", "This run has finished."),
+    RunStatus.KILLED: (
+        "Stopped",
+        "This run has stopped: its process was killed, or the database was copied while it ran.",
+    ),
+    RunStatus.INTERRUPTED: ("Stopped: interrupted", "This run has stopped: it was interrupted, as by Ctrl-C."),
+    RunStatus.ERROR: ("Stopped: error", "This run has stopped: its process ended with an error."),
+    RunStatus.BUDGET_SPENT: ("Stopped: budget spent", "This run has stopped: its budget ran out."),
+    RunStatus.KEY_REJECTED: ("Stopped: key rejected", "This run has stopped: a provider rejected its key."),
+    RunStatus.ACCOUNT_STOPPED: ("Stopped: account refused", "This run has stopped: a provider refused the account."),
+    RunStatus.LOGIN_EXPIRED: ("Stopped: login expired", "This run has stopped: a login expired."),
+    RunStatus.MODEL_REJECTED: ("Stopped: model rejected", "This run has stopped: a provider rejected its requests."),
+    RunStatus.PROVIDER_OUTAGE: ("Stopped: provider down", "This run has stopped: a provider kept failing."),
+    RunStatus.PILOT_DONE: ("Pilot done", "This run's pilot is done, and the rest has not been started."),
+    RunStatus.INCOMPLETE: ("Stopped", "This run has stopped before every cell had a result."),
+}
+# The reasons that hold up other cells too, each with what to do first. A run's status is the first that it has.
+_REMEDIES = {
+    StopReason.KEY_REJECTED: "set a key that works",
+    StopReason.ACCOUNT_STOPPED: "check the account's credit and limits",
+    StopReason.LOGIN_EXPIRED: "log in again",
+    StopReason.MODEL_REJECTED: "check the model's entry against the cells' errors",
+    StopReason.PROVIDER_OUTAGE: "check that the provider answers",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class RunState:
+    kind: RunStatus
+    active: bool
+    """A process is at work on the run, so its figures may change at any moment."""
+    stopped: bool
+    """Some cells have no result, and no process is going to give them one."""
+    label: str
+    """A few words, for a list of runs."""
+    summary: str
+    """What happened, in whole sentences."""
+    advice: str
+    """How to go on. It leads up to `command`, if there is one. Empty unless the run has stopped."""
+    command: str
+    last_active_at: str
+    """When the run last did anything."""
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.summary, self.advice))) + (f"  {self.command}" if self.command else "")
+
+
+@dataclass(frozen=True, slots=True)
+class _Launch:
+    """The run's latest start. One from before format 7 is not recorded, and has these defaults."""
+
+    command: str | None = None
+    pilot: bool = False
+    ending: str | None = LaunchEnding.INCOMPLETE
+    ended_at: str | None = None
+
+
+def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunState:
+    """`counts` saves a second tally. Only `active` depends on anything outside the database."""
+    counts = counts or tally(store, run.name)
+    sql = "SELECT command, pilot, ending, ended_at FROM launches WHERE run_name = ?"
+    launch = _Launch(*store.connection.execute(sql, [run.name]).fetchone() or ())
+    last_active_at = _last_active_at(store, run, counts, launch)
+    holder = Holders(store.connection, store.path).of(run.name)
+    at_work = {Holder.RUN: RunStatus.RUNNING, Holder.REGRADE: RunStatus.REGRADING, Holder.EDIT: None, None: None}[
+        holder
+    ]
+    if at_work or not counts.no_result:
+        kind = at_work or RunStatus.FINISHED
+        return RunState(kind, bool(at_work), False, *_WORDS[kind], "", "", last_active_at)
+    obstacles, out_of_money = _obstacles(store, run), _budget_is_in_the_way(store, run, counts)
+    kind = _why_stopped(store, run, launch, obstacles, out_of_money)
+    label, summary = _WORDS[kind]
+    remedies = [_REMEDIES[reason] for reason in obstacles]
+    if out_of_money:
+        drawn = "spent or held" if counts.held_usd else "spent"
+        summary += f" It has {drawn} {dollars(counts.spend_usd)} of its budget of {dollars(run.config['budget_usd'])}."
+        remedies.insert(0, f"raise `budget_usd` above {dollars(counts.spend_usd)} in its run file")
+    summary += f" {counts.no_result:,} of {counts.total_cells:,} cells had no result."
+    return RunState(kind, False, True, label, summary, *_way_on(kind, launch, remedies), last_active_at)
+
+
+def run_states(store: Store) -> list[tuple[Run, CellCounts, RunState]]:
+    """Every run, the most recently active first."""
+    tallies = [(run, tally(store, run.name)) for run in store.runs()]
+    found = [(run, counts, run_state(store, run, counts)) for run, counts in tallies]
+    return sorted(found, key=lambda each: each[2].last_active_at, reverse=True)
+
+
+def _why_stopped(store: Store, run: Run, launch: _Launch, obstacles: list[StopReason], out_of_money: bool) -> RunStatus:
+    sql = "SELECT 1 FROM cells WHERE run_name = ? AND status = ? LIMIT 1"
+    if launch.ending is None or store.connection.execute(sql, [run.name, Status.RUNNING]).fetchone():
+        return RunStatus.KILLED
+    if launch.ending in (LaunchEnding.INTERRUPTED, LaunchEnding.ERROR):
+        return RunStatus(launch.ending)
+    if launch.pilot and launch.ending == LaunchEnding.COMPLETE:
+        return RunStatus.PILOT_DONE
+    if out_of_money:
+        return RunStatus.BUDGET_SPENT
+    return RunStatus(obstacles[0]) if obstacles else RunStatus.INCOMPLETE
+
+
+def _obstacles(store: Store, run: Run) -> list[StopReason]:
+    sql = f"SELECT DISTINCT stop_reason FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT} AND status != ?"
+    found = {reason for (reason,) in store.connection.execute(sql, [run.name, Status.RUNNING])}
+    return [reason for reason in _REMEDIES if reason in found]
+
+
+def _budget_is_in_the_way(store: Store, run: Run, counts: CellCounts) -> bool:
+    """A cell whose model is on a subscription runs without a budget, unless it needs a judge or a reviewer."""
+    budget = run.config.get("budget_usd")
+    if budget is None or counts.spend_usd < budget - _ROUNDING_USD:
+        return False
+    free = {model["name"] for model in run.config["models"] if model.get("cost_mode") == CostMode.SUBSCRIPTION}
+    if not free:
+        return True
+    sql = f"SELECT DISTINCT model, track FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT}"
+    with_second_model = (TaskTrack.OPEN_ENDED, TaskTrack.MULTI_PHASE)
+    left = store.connection.execute(sql, [run.name]).fetchall()
+    return any(model not in free or track in with_second_model for model, track in left)
+
+
+def _way_on(kind: RunStatus, launch: _Launch, remedies: list[str]) -> tuple[str, str]:
+    if launch.command == "":
+        return "A run of the `loop` command cannot be resumed. Run the loop again.", ""
+    goal = "To run the rest" if kind is RunStatus.PILOT_DONE else "To resume it"
+    first = f"{', '.join(remedies)}, then " if remedies else ""
+    if launch.command is None:
+        advice, command = f"{goal}, {first}run the file that it was started from:", ANY_RUN_FILE
+    else:
+        advice, command = f"{goal}, {first}run this in the folder where it was started:", launch.command
+    return advice, f"{command} --pilot" if launch.pilot and kind is not RunStatus.PILOT_DONE else command
+
+
+def _last_active_at(store: Store, run: Run, counts: CellCounts, launch: _Launch) -> str:
+    (seconds,) = store.connection.execute(_LAST_CALL, [run.name]).fetchone()
+    last_call = seconds and datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+    return max(filter(None, (run.updated_at, counts.last_result_at, launch.ended_at, last_call)))
