@@ -98,7 +98,10 @@ def test_a_login_in_a_variable_is_not_stored(tmp_path):
     config = CONFIG.model_copy(update={"harnesses": (CONFIG.harnesses[0].model_copy(update={"env": env}),)})
     with Store.open(tmp_path / "a.db", create=True) as store:
         Journal(store, "run").plan(config, [CELL])
-        assert list(store.run("run").config["harnesses"][0]["env"].values()) == ["http://proxy:3128", *["(hidden)"] * 2]
+        assert list(store.run("run").config["harnesses"][0]["env"].values()) == [
+            "http://(hidden)@proxy:3128",
+            *["(hidden)"] * 2,
+        ]
 
 
 def test_a_message_that_names_a_file_in_latin_1_is_stored(tmp_path):

@@ -15,6 +15,7 @@ from harness_evaluator.reporting.exports import EXPORT_COLUMNS, csv_lines, json_
 from harness_evaluator.reporting.report import leaderboards_by_model
 from harness_evaluator.reporting.text import to_json
 from harness_evaluator.store import Store
+from harness_evaluator.store.run_state import run_state, run_states
 from harness_evaluator.store.totals import tally
 
 MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
@@ -25,10 +26,12 @@ router = APIRouter()
 
 @router.get("/api/runs")
 def runs(source: Database) -> Response:
-    """Every run with its totals, the most recent first."""
+    """Every run with its totals and its state, the most recently active first."""
     with Store.read(source.path) as store:
-        tallies = {run.name: tally(store, run.name) for run in store.runs()}
-    listed = [{"run_name": name, "total_cells": each.total_cells, **asdict(each)} for name, each in tallies.items()]
+        listed = [
+            {"run_name": run.name, "total_cells": counts.total_cells, **asdict(counts), "run_state": state}
+            for run, counts, state in run_states(store)
+        ]
     return _json({"runs": listed})
 
 
@@ -69,9 +72,10 @@ def findings(name: str, source: Database) -> Response:
 
 @router.get("/api/run/{name}/status")
 def status(name: str, source: Database) -> Response:
-    """How many cells have each status, and what has been spent."""
-    with source.open(name) as (store, _):
+    """Whether the run is under way or why it stopped, how many cells have each status, and what has been spent."""
+    with source.open(name) as (store, run):
         counted = tally(store, name)
+        of_run = run_state(store, run, counted)
     state = {
         Status.PENDING: counted.pending,
         Status.RUNNING: counted.running,
@@ -81,7 +85,8 @@ def status(name: str, source: Database) -> Response:
         Status.NOT_NEEDED: counted.not_needed,
     }
     state = {status: cells for status, cells in state.items() if cells}
-    return _json({"run_name": name, "state": state, "spend_usd": counted.spend_usd, "held_usd": counted.held_usd})
+    money = {"spend_usd": counted.spend_usd, "held_usd": counted.held_usd}
+    return _json({"run_name": name, "state": state, **money, "run_state": of_run})
 
 
 @router.get("/api/run/{name}/errors")

@@ -15,7 +15,7 @@ from starlette.exceptions import HTTPException
 from harness_evaluator import __version__
 from harness_evaluator.dashboard import api
 from harness_evaluator.dashboard.access import COOKIE, Access, can_tell_users, is_loopback, refusal
-from harness_evaluator.dashboard.pages import cell, overview, run
+from harness_evaluator.dashboard.pages import across_runs, cell, overview, run
 from harness_evaluator.dashboard.rendering import environment, page
 from harness_evaluator.dashboard.source import ResultsSource
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
@@ -43,6 +43,7 @@ def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app.state.access, app.state.source = access, ResultsSource(Path(results_db).absolute())
     for router in (
         overview.router,
+        across_runs.router,
         cell.router,
         run.router,
         api.router,

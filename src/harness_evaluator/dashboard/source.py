@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -21,6 +21,7 @@ from harness_evaluator.stats.finding_rates import TrackFindings, run_findings
 from harness_evaluator.stats.harness_anatomy import RunAnatomy, run_anatomy
 from harness_evaluator.store import Store
 from harness_evaluator.store.analyses import UnsavedAnalyses
+from harness_evaluator.store.run_state import run_states
 
 T = TypeVar("T")
 
@@ -97,7 +98,7 @@ class ResultsSource:
     def prepare(self) -> None:
         """Read the latest runs ahead of the first request."""
         with Store.read(self.path) as store:
-            latest = {run.name: _revision(store, run) for run in store.runs()[:READY_RUNS]}
+            latest = {run.name: revision_of(store, run) for run, _, _ in run_states(store)[:READY_RUNS]}
         for name, revision in latest.items():
             self._summaries.get(name, revision, None)
         for name, revision in list(latest.items())[:1]:
@@ -114,33 +115,33 @@ class ResultsSource:
             yield store, runs[name]
 
     def summary(self, store: Store, run: Run, *, wait: bool) -> Cached[RunSummary]:
-        return self._summaries.get(run.name, _revision(store, run), None if wait else PAGE_WAIT_SECONDS)
+        return self._summaries.get(run.name, revision_of(store, run), None if wait else PAGE_WAIT_SECONDS)
 
     def findings(self, store: Store, run: Run, *, wait: bool = False) -> Cached[list[TrackFindings]]:
-        return self._findings.get(run.name, _revision(store, run), None if wait else PAGE_WAIT_SECONDS)
+        return self._findings.get(run.name, revision_of(store, run), None if wait else PAGE_WAIT_SECONDS)
 
-    def latest_decisions(self, store: Store) -> dict[str, list[Decision]]:
-        """By run, for the latest few, as far as they are known. Each costs a reading of its whole run."""
-        summaries = (self.summary(store, run, wait=False).value for run in store.runs()[:READY_RUNS])
+    def latest_decisions(self, store: Store, runs: Sequence[Run]) -> dict[str, list[Decision]]:
+        """By run, for the first few, as far as they are known. Each costs a reading of its whole run."""
+        summaries = (self.summary(store, run, wait=False).value for run in runs[:READY_RUNS])
         return {summary.run.name: summary.decisions for summary in summaries if summary}
 
     def anatomy(self, store: Store, run: Run) -> Cached[RunAnatomy]:
-        return self._anatomies.get(run.name, _revision(store, run), PAGE_WAIT_SECONDS)
+        return self._anatomies.get(run.name, revision_of(store, run), PAGE_WAIT_SECONDS)
 
     def _read_summary(self, name: str) -> tuple[int, RunSummary]:
         with self.open(name) as (store, run):
-            return _revision(store, run), summarise(store, run, store.rows(name))
+            return revision_of(store, run), summarise(store, run, store.rows(name))
 
     def _read_anatomy(self, name: str) -> tuple[int, RunAnatomy]:
         self._analyse(name)
         with self.open(name) as (store, run):
             summary = self.summary(store, run, wait=True).value
-            return _revision(store, run), run_anatomy(store, name, decided=summary.decisions if summary else ())
+            return revision_of(store, run), run_anatomy(store, name, decided=summary.decisions if summary else ())
 
     def _read_findings(self, name: str) -> tuple[int, list[TrackFindings]]:
         self._analyse(name)
         with self.open(name) as (store, run):
-            return _revision(store, run), run_findings(store, name, store.rows(name))
+            return revision_of(store, run), run_findings(store, name, store.rows(name))
 
     def _analyse(self, name: str) -> None:
         """One thread at a time, or anatomy and findings would each read every conversation of an old run."""
@@ -148,7 +149,7 @@ class ResultsSource:
             analyse_missing(store, name)
 
 
-def _revision(store: Store, run: Run) -> int:
+def revision_of(store: Store, run: Run) -> int:
     """It also grows when the run is resumed, as a new margin can change the decision without changing a cell."""
     return store.revision(run.name) + int(datetime.fromisoformat(run.updated_at).timestamp())
 

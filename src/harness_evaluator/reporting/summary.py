@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
-import yaml
-
 from harness_evaluator.records import ExitClass, Row, Run, Status, StopReason
-from harness_evaluator.reporting.cells import cannot_run
+from harness_evaluator.reporting.cells import STRUCTURAL_FAILURE, cannot_run, error_name
 from harness_evaluator.reporting.grids import Grid, grids
+from harness_evaluator.reporting.reproduce import reproducing_file
 from harness_evaluator.reporting.setups import Setup, differences_by_arm, read_setups
 from harness_evaluator.reporting.suspects import SuspectTask, suspect_tasks
 from harness_evaluator.stats import Board, boards
@@ -31,6 +30,7 @@ EXPLANATIONS = {
     "refusal": "The agent declined the task.",
     "timeout": "The tests ran out of time.",
     "crash": "The tests did not run properly on the change.",
+    STRUCTURAL_FAILURE: "An expected file is missing, a source file does not parse, or the task's tests fail.",
 }
 
 
@@ -79,7 +79,9 @@ def _failures(rows: Iterable[Row]) -> list[Failure]:
     for row in rows:
         if row.status == Status.COMPLETED:
             if row.exit_class == ExitClass.FAIL and row.error_class:
-                note(row, FailureKind.FAILED, row.error_class, exit_class=row.exit_class, error_class=row.error_class)
+                name = error_name(row) or row.error_class
+                track = {} if name == row.error_class else {"track": row.track}
+                note(row, FailureKind.FAILED, name, exit_class=row.exit_class, error_class=row.error_class, **track)
             if row.stop_reason and row.stop_reason != StopReason.FINISHED:
                 note(row, FailureKind.CUT_SHORT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)
         elif (
@@ -110,16 +112,6 @@ def _task_digests(store: Store, run: Run) -> dict[str, str]:
         if fingerprint.kind == "task"
     }
     return dict(sorted(digests.items()))
-
-
-def _without_empty_keys(value: object) -> object:
-    """The run file without its empty keys. A harness's `config` and `env` stay as they are."""
-    if isinstance(value, list):
-        return [_without_empty_keys(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    stated = {key: item if key in ("config", "env") else _without_empty_keys(item) for key, item in value.items()}
-    return {key: item for key, item in stated.items() if item not in (None, "", [], {})}
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,5 +163,5 @@ def summarise(store: Store, run: Run, rows: Sequence[Row]) -> RunSummary:
         agreements=_agreements(rows),
         setups=read_setups(store, run.name, rows),
         task_digests=_task_digests(store, run),
-        run_file=yaml.safe_dump(_without_empty_keys(run.config), sort_keys=False),
+        run_file=reproducing_file(store, run, rows),
     )

@@ -13,6 +13,7 @@ from typing import Any
 
 from harness_evaluator import __version__
 from harness_evaluator.config import RunConfig
+from harness_evaluator.config.headers import HIDDEN
 from harness_evaluator.config.run import is_secret, secrets_of
 from harness_evaluator.errors import without_logins
 from harness_evaluator.masking import Secrets
@@ -21,6 +22,7 @@ from harness_evaluator.store.analyses import FORGET
 from harness_evaluator.store.cut_off import RELEASED
 from harness_evaluator.store.database import ROW_COLUMNS, Store, pack, read_row
 from harness_evaluator.store.deliveries import write_deliveries
+from harness_evaluator.store.run_files import with_former_entries
 from harness_evaluator.store.totals import blank_row, derive_row, now
 
 _WITH_AN_AGENTS_TEXT = ("message", "verdict", "phases", "stdout", "stderr", "left_out")
@@ -32,6 +34,7 @@ _OF_EVERY_ATTEMPT = (
     *("cell_id", "run_name", "harness", "model", "reviewer", "task_id", "track", "repeat"),
     *("attempts", "spend_usd", "held_usd"),
 )
+_OF_ONE_ATTEMPT = tuple(name for name in ROW_COLUMNS if name not in (*_OF_EVERY_ATTEMPT, "redone"))
 _values = attrgetter(*ROW_COLUMNS)
 
 
@@ -48,7 +51,7 @@ def redacted_config(config: RunConfig) -> dict[str, Any]:
     stored, secrets = config.model_dump(mode="json"), Secrets(secrets_of(config))
     for harness in stored["harnesses"]:
         env = harness["env"].items()
-        shown = {name: "(hidden)" if is_secret(name, text) else without_logins(text) for name, text in env}
+        shown = {name: HIDDEN if is_secret(name, text) else without_logins(text, HIDDEN) for name, text in env}
         harness |= masked({"env": shown, "config": harness["config"]}, secrets)
     return stored
 
@@ -129,10 +132,11 @@ class Journal:
             (replace(blank_row(cell), status=Status.SKIPPED, error_message=why) for cell, why in left_out.items()),
         )
         with self._db:
+            run_file = with_former_entries(self._db, self.run, redacted_config(config))
             self._db.execute(
                 "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?5) "
                 "ON CONFLICT DO UPDATE SET description = ?2, config = ?3, version = ?4, updated_at = ?5",
-                [self.run, config.description, json.dumps(redacted_config(config)), __version__, now()],
+                [self.run, config.description, json.dumps(run_file), __version__, now()],
             )
             self._db.execute("DELETE FROM cells WHERE run_name = ? AND attempts = 0", [self.run])
             self._db.execute(
@@ -161,20 +165,22 @@ class Journal:
 
     def begin(self, cell: Cell) -> int:
         """Mark the cell as running, and give the number of its new attempt."""
+        blank = replace(blank_row(cell), status=Status.RUNNING)
         sql = (
-            "UPDATE cells SET status = ?, attempts = attempts + 1, mismatch = '' "
+            f"UPDATE cells SET attempts = attempts + 1, {', '.join(f'{name} = ?' for name in _OF_ONE_ATTEMPT)} "
             "WHERE run_name = ? AND cell_id = ? RETURNING attempts"
         )
+        values = [getattr(blank, name) for name in _OF_ONE_ATTEMPT]
         with self._db:
-            return int(self._db.execute(sql, [Status.RUNNING, self.run, cell.id]).fetchall()[0][0])
+            return int(self._db.execute(sql, [*values, self.run, cell.id]).fetchall()[0][0])
 
     def record(self, attempt: Attempt, *, running: bool = False) -> Row:
         """Store the attempt, in place of any earlier record of the same one, and derive the cell's row."""
         attempt = redacted_attempt(attempt, self._secrets)
         calls = self.store.calls.select(self.run, attempt.cell.id)
         row = derive_row(attempt, calls, self.store.model_id(self.run, attempt.cell.model))
-        if running:
-            row.status = Status.RUNNING
+        if running:  # It is being graded, maybe after an earlier grading ended with an error.
+            row = replace(row, status=Status.RUNNING, exit_class=None, error_class=None, error_message="")
         with self._db:
             sql = "SELECT redone, mismatch FROM cells WHERE run_name = ? AND cell_id = ?"
             row.redone, migrated = self._db.execute(sql, [self.run, row.cell_id]).fetchone() or (0, "")

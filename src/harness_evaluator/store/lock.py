@@ -29,7 +29,7 @@ class Holder(StrEnum):
 def holding(database: Path, run: str, holder: Holder = Holder.EDIT) -> Iterator[str]:
     """Hold the run, until the block or the process ends. Gives a name for the owner of the run's boxes."""
     database = database.resolve()
-    with open(lock_path(database, run), "ab", buffering=0) as file:
+    with lock_path(database, run).open("ab", buffering=0) as file:
         # A reader's probe shares the lock for an instant. Only a writer, who does not share, is a reason to give up.
         while not _try_lock(file.fileno(), fcntl.LOCK_EX):
             if holder_of(database, run) is not None:

@@ -69,13 +69,16 @@ CREATE TABLE deliveries (
 )
 """
 
-# Each run's latest start.
+# `launches` holds each run's latest start.
 _TO_FORMAT_7 = """
 CREATE TABLE launches (
     run_name TEXT PRIMARY KEY,
     command TEXT, -- that resumes the run: null if it is not known, and empty if there is none
     pilot INTEGER NOT NULL,
     ending TEXT, ended_at TEXT -- null while the process works, and if it was killed
+);
+CREATE INDEX cells_by_total_tokens ON cells (
+    run_name, input_tokens + output_tokens + cache_read_tokens + cache_write_tokens
 )
 """
 

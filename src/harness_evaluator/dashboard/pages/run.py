@@ -12,6 +12,7 @@ from harness_evaluator.dashboard.source import Cached, Database
 from harness_evaluator.records import Run, Status
 from harness_evaluator.stats.cell_analysis import stored_findings
 from harness_evaluator.store import Store
+from harness_evaluator.store.run_state import run_state
 from harness_evaluator.store.totals import tally
 
 TABS = ("results", "tasks", "anatomy", "findings", "failures", "reproduce")
@@ -34,6 +35,7 @@ def run_tab(request: Request, name: str, tab: str, source: Database, selection: 
     with source.open(name) as (store, run):
         counts, links = tally(store, name), Links(name, selection)
         values: dict[str, Any] = {"tab": tab, "run": run, "tally": counts, "selection": selection, "links": links}
+        values["state"] = state = run_state(store, run, counts)
         values["running"] = store.with_status(name, Status.RUNNING)[:MAX_RUNNING_SHOWN]
         values["harnesses"] = _harnesses_that_run(store, name) if counts.skipped else store.harnesses(name)
         if tab == "results":
@@ -47,7 +49,13 @@ def run_tab(request: Request, name: str, tab: str, source: Database, selection: 
         # This comes last, as it may start background work that would slow the queries above.
         cached = _statistics(source, store, run, tab, small=counts.total_cells <= SMALL_RUN)
     return page(
-        request, "run.html", live=bool(counts.unfinished) or not cached.current, cached=cached, tabs=TABS, **values
+        request,
+        "run.html",
+        live=state.active,
+        watching=state.stopped or not cached.current,
+        cached=cached,
+        tabs=TABS,
+        **values,
     )
 
 
