@@ -1,6 +1,6 @@
 """Each arm's rates of findings, and their comparisons.
 
-`python -m tests.stats.test_finding_rates` prints the figures in docs/findings.md, from 2,000 runs each.
+`python -m tests.stats.test_finding_rates` prints the figures in docs/findings-accuracy.md, from 2,000 runs each.
 """
 
 from itertools import compress, product

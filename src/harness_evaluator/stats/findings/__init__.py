@@ -1,7 +1,7 @@
 """Findings: how a cell worked, read from its calls and its diff in the same way for every harness.
 
-Each rule would sooner miss a case than raise a false alarm. docs/findings.md says how often each is right, and a rule
-that changes is to be measured again with `benchmarks/findings.py`.
+Each rule would sooner miss a case than raise a false alarm. docs/findings-accuracy.md says how often each is right,
+and a rule that changes is to be measured again with `benchmarks/findings.py`.
 """
 
 from collections import Counter
