@@ -9,7 +9,7 @@ harnesses:
   - {name: omp, adapter: omp}
 
 # Claude Code on the OpenAI model and Codex on the Anthropic one are skipped, unless a model is given
-# a translating endpoint. See docs/adapters.md.
+# a translating endpoint. See docs/endpoints.md.
 models:
   - name: claude-sonnet-5
     provider: anthropic

@@ -14,7 +14,7 @@ from harness_evaluator.sandbox import WORKSPACE, BoxSpec, Command, File
 from harness_evaluator.scripted import ScriptedProvider
 from tests.support import new_file, require_program
 
-PAGE = Path(__file__).parents[2] / "docs/adapters.md"
+DOCS = Path(__file__).parents[2] / "docs"
 FIVE = ["claude-code", "codex", "opencode", "pi", "omp"]
 TOKEN = "token-of-one-attempt"
 SOURCE = "def half():\n    return 1\n" + "\n\n# filler\n" * 4 + "\n\ndef factor():\n    return 1\n"
@@ -129,8 +129,8 @@ def tiny_server(tool="shout", **env):
     return {"command": "python3", "args": ["~/server.py", tool], "env": env}
 
 
-def doc_block(language, holding):
-    """The one code block of docs/adapters.md that holds this text."""
-    page = PAGE.read_text()
+def doc_block(name, language, holding):
+    """The one code block of that page of the manual that holds this text."""
+    page = (DOCS / name).read_text()
     (block,) = [block for block in re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL) if holding in block]
     return block

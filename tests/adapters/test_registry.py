@@ -7,7 +7,7 @@ from harness_evaluator.adapters import get_adapter_class, list_adapters, registe
 from harness_evaluator.adapters.baselines import Noop, Oracle
 from harness_evaluator.errors import InputError
 from harness_evaluator.scripted import Say, ScriptedProvider
-from tests.adapters.rig import PAGE, doc_block, make
+from tests.adapters.rig import DOCS, doc_block, make
 from tests.agents import model_at
 from tests.support import FIX, Stored, cli, run_file
 
@@ -21,10 +21,12 @@ def install(folder, group, points):
 
 
 async def test_the_documented_adapter_works_through_its_entry_point(tmp_path):
-    source = doc_block("python", "class OneShot")
+    source = doc_block("custom-harnesses.md", "python", "class OneShot")
     assert len(source.splitlines()) < 40
     (tmp_path / "one_shot.py").write_text(source)
-    ((group, points),) = tomllib.loads(doc_block("toml", "entry-points"))["project"]["entry-points"].items()
+    ((group, points),) = tomllib.loads(doc_block("custom-harnesses.md", "toml", "entry-points"))["project"][
+        "entry-points"
+    ].items()
     install(tmp_path, group, points)
     async with ScriptedProvider() as provider:
         harnesses = [{"name": "theirs", "adapter": "one-shot"}]
@@ -71,6 +73,7 @@ def test_a_misspelt_name_gets_the_nearest():
 
 
 def test_the_docs_list_each_adapter_with_its_version():
+    lines = (DOCS / "adapters.md").read_text().splitlines()
     for name, info in list_adapters().items():
-        row = next(line for line in PAGE.read_text().splitlines() if line.startswith(f"| `{name}` |"))
+        row = next(line for line in lines if line.startswith(f"| `{name}` |"))
         assert (info.name, row.split("|")[3].strip()) == (name, info.version or "")

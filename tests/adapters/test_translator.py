@@ -1,4 +1,4 @@
-"""The recipe of docs/adapters.md, with a real LiteLLM between the gateway and the scripted provider."""
+"""The recipe of docs/endpoints.md, with a real LiteLLM between the gateway and the scripted provider."""
 
 import asyncio
 import json
@@ -47,7 +47,7 @@ async def test_each_vendors_cli_works_on_the_others_model(sandbox, tmp_path):
 
 
 async def follow_the_recipe(folder):
-    (folder / "litellm.yaml").write_text(doc_block("yaml", "model_list"))
+    (folder / "litellm.yaml").write_text(doc_block("endpoints.md", "yaml", "model_list"))
     script = solve(tiny_task(folder)["solution_patch"], "true")
     async with ScriptedProvider(keep_requests=True) as provider:
         urls = {"gpt-5.5": provider.serve(script), "claude-sonnet-5": provider.serve(script)}
@@ -61,11 +61,11 @@ async def follow_the_recipe(folder):
             "ANTHROPIC_API_KEY": "dummy",
             "ANTHROPIC_API_BASE": urls["claude-sonnet-5"],
         }
-        proxy = subprocess.Popen(shlex.split(doc_block("sh", "litellm")), cwd=folder, env=env)
+        proxy = subprocess.Popen(shlex.split(doc_block("endpoints.md", "sh", "litellm")), cwd=folder, env=env)
         try:
             while proxy.poll() is None and not listens(4000):
                 await asyncio.sleep(0.5)
-            await run(folder, **yaml.safe_load(doc_block("yaml", "apis: [messages]")))
+            await run(folder, **yaml.safe_load(doc_block("endpoints.md", "yaml", "apis: [messages]")))
         finally:
             proxy.kill()
     served = {}
