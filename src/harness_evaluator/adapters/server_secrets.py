@@ -24,7 +24,7 @@ _NAMED_VALUES = (
 _UUID_IN_PATH = re.compile(r"(?<=/)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _REVISION = re.compile(r"[@#](?:sha256[:=])?[0-9a-f]{40,64}\b")
 """A pinned commit or image looks random, and is public."""
-_WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_FLAG_OR_VARIABLE = re.compile(r"(?:/|~/|\.\.?/|--|\$\{|\{env:|\{file:)\S*|\$[A-Z_]+")
 
 
