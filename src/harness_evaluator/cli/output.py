@@ -3,6 +3,8 @@
 `--help` imports this module, so rich is loaded only when something is printed.
 """
 
+import json
+import re
 import shlex
 import shutil
 import sys
@@ -92,9 +94,31 @@ def print_json_array(items: Iterable[object]) -> None:
 
 def command(*words: object, db: Path = DEFAULT_DB) -> str:
     """A command to suggest, as the user would have to type it here."""
-    program = Path(sys.argv[0])
-    by_path = program.name == PROGRAM and not shutil.which(PROGRAM)
-    if by_path and program.is_relative_to(Path.cwd()):
-        program = program.relative_to(Path.cwd())
-    line = (program if by_path else PROGRAM, *words, *(("--db", db) if db != DEFAULT_DB else ()))
+    line = (*_program(), *words, *(("--db", db) if db != DEFAULT_DB else ()))
     return shlex.join(map(str, line))
+
+
+def _program() -> tuple[str | Path, ...]:
+    program = Path(sys.argv[0])
+    if program.name != PROGRAM:
+        return (PROGRAM,)
+    # uvx installs into its cache, and puts that on the PATH of this process alone.
+    if Path(sys.prefix).resolve().parent.name.startswith("archive-v") and (source := _installed_from()):
+        return "uvx", "--from", source, PROGRAM
+    if shutil.which(PROGRAM):
+        return (PROGRAM,)
+    return (program.relative_to(Path.cwd()) if program.is_relative_to(Path.cwd()) else program,)
+
+
+def _installed_from() -> str | None:
+    """The address that the installer recorded, without any login for the web."""
+    from importlib.metadata import distribution
+
+    if not (recorded := distribution(PROGRAM).read_text("direct_url.json")):
+        return None
+    origin = json.loads(recorded)
+    url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])
+    if repository := origin.get("vcs_info"):
+        revision = repository.get("requested_revision")
+        return f"{repository['vcs']}+{url}" + (f"@{revision}" if revision else "")
+    return url
