@@ -113,7 +113,7 @@ def simulate(pool: ProcessPoolExecutor) -> bool:
 
 def main() -> int:
     if not PUBLISHED.exists():
-        sys.exit(f"The published results are not in {PUBLISHED}. docs/decision.md says where they are from.")
+        sys.exit(f"The published results are not in {PUBLISHED}. docs/price-method.md says where they are from.")
     with ProcessPoolExecutor() as pool:
         return int(not all([replay(pool), simulate(pool)]))
 

@@ -1,7 +1,7 @@
 """The constants behind the dry run, recomputed from published results, and how often its ranges hold for them.
 
 The results are not ours to ship, so these tests skip without them.
-`python -m tests.test_published_price` prints the figures in docs/price.md.
+`python -m tests.test_published_price` prints the figures in docs/price-method.md.
 """
 
 import csv
@@ -20,7 +20,7 @@ from harness_evaluator.orchestrator import estimates
 from harness_evaluator.orchestrator.estimates import Range
 from harness_evaluator.orchestrator.pilot import PILOT_TASKS
 from harness_evaluator.stats import power
-from harness_evaluator.stats.intervals import t_quantile, t_test
+from harness_evaluator.stats.distributions import t_quantile, t_test
 
 RESULTS = Path(__file__).parents[2] / "shared" / "results"
 if not RESULTS.is_dir():

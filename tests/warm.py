@@ -14,9 +14,7 @@ import tempfile
 _READ_AT_START = re.compile(r"PYTHON|LANG|LC_|TZ$|SSL_|.*_CA_")
 _OWN = ("cli.views.progress", "cli.views.decision", "cli.views.price", "orchestrator.stopping", "sandbox.prune")
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    ["pytest", "genai_prices.data", "scipy.special", *(f"harness_evaluator.{name}" for name in _OWN)]
-)
+_CONTEXT.set_forkserver_preload(["pytest", "genai_prices.data", *(f"harness_evaluator.{name}" for name in _OWN)])
 
 
 def _start_up_settings(env):

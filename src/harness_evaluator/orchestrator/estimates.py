@@ -1,4 +1,4 @@
-"""Ranges for costs and times. docs/price.md derives the constants, and says how often the ranges hold."""
+"""Ranges for costs and times. docs/price-method.md derives the constants, and says how often the ranges hold."""
 
 import math
 import time

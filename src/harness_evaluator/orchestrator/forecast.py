@@ -127,7 +127,7 @@ def _read(plan: Plan, redo: Sequence[str]) -> tuple[Plan, _Stored]:
 def _not_needed(plan: Plan, journal: Journal, history: StoredProgress) -> set[str]:
     if plan.config.stop is StopRule.NEVER or not history.finished:
         return set()
-    from harness_evaluator.orchestrator.stopping import would_not_need  # It loads numpy and scipy.
+    from harness_evaluator.orchestrator.stopping import would_not_need  # It loads numpy.
 
     return would_not_need(plan, journal.tried(), history.finished, history.owed)
 

@@ -7,7 +7,7 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.records import Cell
 
 PILOT_TASKS = 5
-"""Chosen by replaying published costs: see docs/price.md."""
+"""Chosen by replaying published costs: see docs/price-method.md."""
 
 
 def pilot_cells(plan: Plan) -> list[Cell]:

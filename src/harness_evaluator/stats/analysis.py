@@ -8,7 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from harness_evaluator.stats.intervals import bootstrap, t_quantile, t_test
+from harness_evaluator.stats.distributions import t_quantile, t_test
+from harness_evaluator.stats.intervals import bootstrap
+from harness_evaluator.stats.minimum import minimise
 from harness_evaluator.stats.records import ALPHA, Estimate
 from harness_evaluator.stats.samples import Floats, Rows, Sample, read_samples
 from harness_evaluator.wording import count, series
@@ -203,21 +205,11 @@ def _fixed_variances(data: SuccessMatrix, fit: Fit) -> Iterator[tuple[str, float
 
 
 def _fit(problem: Problem) -> Fit:
-    from scipy.optimize import minimize  # slow to load
-
     logs, converged = np.ones(len(problem.random_effect_matrices)), True
     if len(logs):
-        found = minimize(
-            lambda logs: _evaluate(problem, logs)[:2],
-            logs,
-            jac=True,
-            method="TNC",  # L-BFGS-B starts BLAS threads, which crawl on a busy machine.
-            bounds=[(0, CEILING)] * len(logs),
-            options={"ftol": 1e-13, "gtol": 1e-8, "maxfun": 300},
-        )
-        # Convergence is judged by the slope, as the optimiser can report failure at the optimum because of rounding.
-        slope = np.where(found.x > 0, found.jac, np.minimum(found.jac, 0))
-        logs, converged = found.x, bool(np.abs(slope).max() < 1e-3 and found.x.max() < CEILING)
+        logs, gradient = minimise(lambda logs: _evaluate(problem, logs)[:2], logs, CEILING)
+        slope = np.where(logs > 0, gradient, np.minimum(gradient, 0))
+        converged = bool(np.abs(slope).max() < 1e-3 and logs.max() < CEILING)
     _, _, coefficients, covariance, residual = _evaluate(problem, logs)
     return Fit(coefficients, covariance * residual, np.expm1(logs) * residual, residual, converged)
 

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from harness_evaluator.stats.distributions import beta_quantile
 from harness_evaluator.stats.paired import POWER
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
@@ -19,15 +20,13 @@ def fall_at_most(falls: Floats) -> float:
     A t interval collapses when a few tasks agree. So one task that fell all the way is added, the tasks get random
     (flat Dirichlet) weights, and the bound is a quantile of the weighted mean, from a beta with the same moments.
     """
-    from scipy.special import betaincinv  # slow to load
-
     least = float(falls.min())
     if least == 1:
         return 1.0
     scaled = (np.append(falls, 1) - least) / (1 - least)
     mean, variance = scaled.mean(), scaled.var() / (len(scaled) + 1)
     size = mean * (1 - mean) / variance - 1
-    return max(least + (1 - least) * float(betaincinv(mean * size, (1 - mean) * size, 1 - ALPHA)), 0.0)
+    return max(least + (1 - least) * beta_quantile(1 - ALPHA, mean * size, (1 - mean) * size), 0.0)
 
 
 def tasks_for_margin(falls: Floats, margin: float, assumed_variance: float) -> int | None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from harness_evaluator.stats.distributions import t_quantile
 from harness_evaluator.stats.records import ALPHA, Estimate
 from harness_evaluator.stats.samples import Floats
 
@@ -11,19 +12,6 @@ Z = 1.959963984540054
 PRIOR_WEIGHT = 0.5
 """Added to both sums of squares in `rate`. With few tasks, it pulls the effective sample size toward their number."""
 RESAMPLES = 1000
-
-
-def t_quantile(probability: float, df: float) -> float:
-    from scipy.special import stdtrit  # Slow to load, and one task or one cell's anatomy never needs it.
-
-    return float(stdtrit(df, probability))
-
-
-def t_test(statistic: float, df: float) -> float:
-    """The two-sided p-value."""
-    from scipy.special import stdtr
-
-    return 2 * float(stdtr(df, -abs(statistic)))
 
 
 def rate(task_rates: Floats, results: int) -> Estimate:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness_evaluator.stats.intervals import t_quantile, t_test
+from harness_evaluator.stats.distributions import t_quantile, t_test
 from harness_evaluator.stats.records import ALPHA, Comparison, Ratio
 from harness_evaluator.stats.samples import Floats, Sample
 from harness_evaluator.wire.names import is_one_model

@@ -1,4 +1,4 @@
-"""What a matrix can show, before it runs. The variances are those of published results: see docs/price.md."""
+"""What a matrix can show, before it runs. The variances are those of published results: see docs/price-method.md."""
 
 import math
 

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from harness_evaluator.config.run import DEFAULT_MARGIN
-from harness_evaluator.stats.intervals import t_quantile
+from harness_evaluator.stats.distributions import t_quantile
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
 
@@ -22,7 +22,7 @@ SHAPE = 0.465
 LEVEL = 0.078
 """One-sided, over all looks. In a small run, the added disagreements bring the real error down to about 5%."""
 GROWTH = 0.75
-"""How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision.md."""
+"""How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision-method.md."""
 
 
 def look_schedule(planned_tasks: int) -> list[int]:
@@ -90,13 +90,22 @@ def _last_bound(looks: int, level: float) -> float:
 
 def _crossing_chance(looks: int, last_bound: float) -> float:
     """That a random walk with one standard normal step for each look ever passes the bounds."""
-    from scipy.special import ndtr  # Slow to load, and a leaderboard may not need it.
-
     places, chances, crossed = np.zeros(1), np.ones(1), 0.0
     for look in range(1, looks + 1):
         bound = last_bound * (look / looks) ** SHAPE * math.sqrt(looks)
-        crossed += float(chances @ ndtr(places - bound))
+        crossed += float(chances @ _normal_below(places - bound))
         edges = np.linspace(-4 * math.sqrt(look), bound, 161)
-        chances = chances @ np.diff(ndtr(edges - places[:, None]))
+        chances = chances @ np.diff(_normal_below(edges - places[:, None]))
         places = (edges[1:] + edges[:-1]) / 2
     return crossed
+
+
+def _normal_below(values: Floats) -> Floats:
+    """The normal distribution function, to seven decimals. numpy has none."""
+    return np.asarray(np.interp(values, *_normal_table()))
+
+
+@cache
+def _normal_table() -> tuple[Floats, Floats]:
+    places = np.linspace(-7, 7, 14_001)
+    return places, np.array([math.erfc(-place / math.sqrt(2)) / 2 for place in places.tolist()])

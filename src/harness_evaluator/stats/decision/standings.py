@@ -10,6 +10,7 @@ from harness_evaluator.stats.decision.bounds import FIRST_LOOK
 from harness_evaluator.stats.decision.records import EQUAL_COSTS, AgainstChoice, CostBasis, Standing
 from harness_evaluator.stats.decision.rule import Contest, Evidence
 from harness_evaluator.stats.decision.scores import Scores
+from harness_evaluator.stats.distributions import beta_quantile
 from harness_evaluator.stats.frontier import Offer
 from harness_evaluator.stats.records import ALPHA
 from harness_evaluator.stats.samples import Floats
@@ -42,11 +43,9 @@ def _leads_at_most(contest: Contest, choice: int, evidence: Evidence) -> Floats:
 
 def _lead_on_few_tasks(scores: Scores, arm: int, choice: int) -> float:
     """The exact binomial bound on the share of tasks where the arm does better. A t-test says little on so few."""
-    from scipy.special import betaincinv  # slow to load
-
     leads = scores.pass_rates[arm] - scores.pass_rates[choice]
-    better, rest = (leads > 0).sum(), (leads <= 0).sum()
-    return float(betaincinv(better + 1, rest, 1 - ALPHA / max(len(scores.arms) - 1, 1))) if rest else 1.0
+    better, rest = int((leads > 0).sum()), int((leads <= 0).sum())
+    return beta_quantile(1 - ALPHA / max(len(scores.arms) - 1, 1), better + 1, rest) if rest else 1.0
 
 
 def _standing(contest: Contest, arm: int) -> Standing:
