@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from harness_evaluator import __version__
-from harness_evaluator.cli.commands import calibrate, compare, gateway, init, results, run, setup, tasks
+from harness_evaluator.cli.commands import calibrate, compare, gateway, init, results, run, runs, setup, tasks
 from harness_evaluator.cli.output import warn
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 
@@ -39,6 +39,7 @@ def _options(
 
 for _module in (init, setup, run, results, compare, tasks, calibrate, gateway):
     app.add_typer(_module.commands)
+app.add_typer(runs.commands, name="runs")
 app.add_typer(setup.cache, name="cache")
 app.command()(version)
 

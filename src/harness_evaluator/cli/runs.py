@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from harness_evaluator.cli import output
-from harness_evaluator.wording import at_least, dollars
+from harness_evaluator.wording import at_least, dollars, moment
 
 if TYPE_CHECKING:
     from harness_evaluator.store import Store
@@ -24,35 +24,40 @@ def read_run(db: Path, run: str | None, as_json: bool) -> "Iterator[tuple[Store,
 
     with Store.read(db) as store:
         if run is None:
-            _print_runs(store, as_json)
+            print_runs(store, as_json)
             raise typer.Exit
         store.analyses.on_progress = output.note
         yield store, store.run(run).name
 
 
-def _print_runs(store: "Store", as_json: bool) -> None:
-    from harness_evaluator.store import RowQuery, Status
+def print_runs(store: "Store", as_json: bool) -> None:
+    from harness_evaluator.store.run_state import run_states
 
     runs = [
         {
             "run_name": run.name,
-            "total_cells": store.count(run.name) - store.count(run.name, RowQuery(status=Status.SKIPPED)),
-            "completed": store.count(run.name, RowQuery(status=Status.COMPLETED)),
+            "total_cells": counts.total_cells,
+            "completed": counts.results,
             "spend_usd": store.calls.spend(run.name),
             "spend_partial": store.calls.spend_is_partial(run.name),
             "updated_at": run.updated_at,
             "held_usd": store.calls.held(run.name),
-            "not_needed": store.count(run.name, RowQuery(status=Status.NOT_NEEDED)),
+            "not_needed": counts.not_needed,
+            "run_state": state,
         }
-        for run in store.runs()
+        for run, counts, state in run_states(store)
     ]
     if as_json:
         output.print_json(runs)
     elif not runs:
         output.say(f"{store.path} holds no runs yet.")
     else:
-        lines = [(r["run_name"], r["total_cells"], _results(r), _spent(r), r["updated_at"]) for r in runs]
-        output.print_table(("Run", ">Cells", ">Results", ">Spent", "Last run"), lines, gap=False)
+        output.print_table(("Run", "State", ">Cells", ">Results", ">Spent", "Last run"), map(_line, runs), gap=False)
+
+
+def _line(run: dict[str, Any]) -> tuple[object, ...]:
+    state = run["run_state"]
+    return run["run_name"], state.label, run["total_cells"], _results(run), _spent(run), moment(state.last_active_at)
 
 
 def _results(run: dict[str, Any]) -> str:

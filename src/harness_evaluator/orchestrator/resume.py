@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -80,6 +80,25 @@ class StoredProgress:
         return self.ungraded | self.set_aside
 
 
+@dataclass(frozen=True, slots=True)
+class ChangedFact:
+    """One fact in which two fingerprints of the same kind and name differ."""
+
+    kind: str
+    name: str
+    key: str
+    before: Any
+    now: Any
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} {self.name}".strip()
+
+    @property
+    def is_digest(self) -> bool:
+        return self.kind == "task" or self.key in ("env", "files")
+
+
 def read_history(store: Store, run: str) -> StoredProgress:
     history = StoredProgress()
     for row in Journal(store, run).tried():
@@ -123,8 +142,9 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
 def refuse_changes(plan: Plan, history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> None:
     """Results under one name must mean one thing. A fingerprint that no result relies on may change freely."""
     secrets = Secrets(secrets_of(plan.config))
-    before, now = ([_with_model_id(each.masked(secrets)) for each in fingerprints] for fingerprints in (before, now))
-    if changes := list(_changes(history, before, now)):
+    before, now = ([each.masked(secrets) for each in fingerprints] for fingerprints in (before, now))
+    found = changed_facts(history.relied_on, before, now)
+    if changes := [_as_change(each) for each in found if history.hit_cell_budget or not _raises_cell_budget(each)]:
         more = [f"and {len(changes) - MAX_CHANGES_SHOWN} more"] if len(changes) > MAX_CHANGES_SHOWN else []
         listed = "".join(f"\n  {change}" for change in (*changes[:MAX_CHANGES_SHOWN], *more))
         raise InputError(
@@ -141,21 +161,30 @@ def _with_model_id(fingerprint: Fingerprint) -> Fingerprint:
     return replace(fingerprint, facts={"model_id": fingerprint.name, **fingerprint.facts})
 
 
-def _changes(history: StoredProgress, before: list[Fingerprint], now: list[Fingerprint]) -> Iterator[str]:
-    current = {(new.kind, new.name): new.facts for new in now}
-    for old in before:
-        if (old.kind, old.name) not in history.relied_on or not (facts := current.get((old.kind, old.name))):
+def changed_facts(
+    relied_on: Set[tuple[str, str]], before: Iterable[Fingerprint], now: Iterable[Fingerprint]
+) -> Iterator[ChangedFact]:
+    """Of the fingerprints that both have, and whose kind and name are in `relied_on`."""
+    current = {(new.kind, new.name): new.facts for new in map(_with_model_id, now)}
+    for old in map(_with_model_id, before):
+        if (old.kind, old.name) not in relied_on or not (facts := current.get((old.kind, old.name))):
             continue
         # Their facts are left out where they are not set, so one that has appeared is a change too.
         for key in {**old.facts, **facts} if old.kind in ("task", "harness") else old.facts:
             was, value = _without_unset(old.facts.get(key)), _without_unset(facts.get(key))
             if key == "config" and old.kind == "harness" and (adapter := get_adapter_class(old.facts["adapter"])):
                 was, value = adapter.known_options(was), adapter.known_options(value)  # The others had no effect.
-            raised = key == "cell_budget_usd" and was is not None and (value is None or value > was)
-            if value != was and not (raised and not history.hit_cell_budget):
-                hashed = old.kind == "task" or key in ("env", "files")
-                change = "changed" if hashed else f"was {json.dumps(was)}, and is now {json.dumps(value)}"
-                yield f"{old.kind} {old.name}".strip() + f": {key} {change}"
+            if value != was:
+                yield ChangedFact(old.kind, old.name, key, was, value)
+
+
+def _raises_cell_budget(fact: ChangedFact) -> bool:
+    return fact.key == "cell_budget_usd" and fact.before is not None and (fact.now is None or fact.now > fact.before)
+
+
+def _as_change(fact: ChangedFact) -> str:
+    change = "changed" if fact.is_digest else f"was {json.dumps(fact.before)}, and is now {json.dumps(fact.now)}"
+    return f"{fact.subject}: {fact.key} {change}"
 
 
 def _without_unset(fact: object) -> Any:

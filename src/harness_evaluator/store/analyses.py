@@ -108,6 +108,16 @@ class AnalysisLog:
         remembered = [each.cell_id for each in self._remembered.get(run, {}).values() if wanted in each.kinds]
         return CellSubset(_WITH_FINDING, (run, version, wanted, json.dumps(remembered)))
 
+    def remembered(self, run: str) -> list[StoredAnalysis]:
+        """Those that this connection has worked out, and cannot see in the file."""
+        return list(self._remembered.get(run, {}).values())
+
+    def change_findings(self, run: str, version: int, change: Callable[[bytes], bytes]) -> None:
+        """Analyses of other versions cannot be read, so they are deleted. The caller commits."""
+        self._connection.execute("DELETE FROM analyses WHERE run_name = ? AND version != ?", [run, version])
+        self._connection.create_function("changed", 1, change)
+        self._connection.execute("UPDATE analyses SET findings = changed(findings) WHERE run_name = ?", [run])
+
     def add(self, run: str, analyses: Sequence[StoredAnalysis]) -> None:
         """Save them if the file can be written. A read-only store gives them back either way."""
         if not self._connection.execute("PRAGMA query_only").fetchone()[0] and is_writable(self._path):

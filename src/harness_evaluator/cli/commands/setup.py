@@ -108,7 +108,7 @@ def prune(
     if as_json:
         output.print_json(report)
         return
-    output.say(f"Freed {_size(report.freed_bytes)}.")
+    output.say(f"Freed {file_size(report.freed_bytes)}.")
     _print_contents(report)
     if report.in_use:
         output.say("A run is using the cache, so what it may need was kept. Prune again when it has ended.")
@@ -121,11 +121,11 @@ def _print_contents(report: "CacheReport") -> None:
     if not report.parts:
         output.say(f"The cache in {report.folder} is empty.")
         return
-    rows = [(part.kind, part.place, _size(part.bytes)) for part in report.parts]
-    heading = f"The cache in {report.folder} takes {_size(report.bytes)}."
+    rows = [(part.kind, part.place, file_size(part.bytes)) for part in report.parts]
+    heading = f"The cache in {report.folder} takes {file_size(report.bytes)}."
     output.print_table(("What", "Where", ">Size"), rows, heading)
 
 
-def _size(size: int) -> str:
+def file_size(size: int) -> str:
     unit, scale = ("GB", 2**30) if size >= 2**30 else ("MB", 2**20) if size >= 2**20 else ("KB", 2**10)
     return f"{size / scale:,.{0 if unit == 'KB' else 1}f} {unit}"

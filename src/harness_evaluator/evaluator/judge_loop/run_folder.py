@@ -49,8 +49,7 @@ class RunFolder:
         secrets = Secrets(secrets_of(job.config))
         if job.run_folder:
             return cls(job.run_folder.absolute(), alone=True, secrets=secrets)
-        database = job.config.results_db
-        runs = job.config.judge_loop.runs_dir or database.with_name(f"{database.stem}_runs")
+        runs = job.config.judge_loop.runs_dir or default_runs_dir(job.config.results_db)
         return cls(runs.absolute() / job.cell.run_name / job.cell.id, alone=False, secrets=secrets)
 
     @property
@@ -98,6 +97,10 @@ class RunFolder:
     def _mask(self) -> None:
         for folder in (self.private, *(self.path / name for name in ("outputs", "workspace", "logs"))):
             self.secrets.mask_files(folder)
+
+
+def default_runs_dir(database: Path) -> Path:
+    return database.with_name(f"{database.stem}_runs")
 
 
 def now() -> str:

@@ -1,0 +1,64 @@
+"""Whether two parts of a run mean the same by each task, harness and model. A resume passes the same test."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from harness_evaluator.errors import InputError
+from harness_evaluator.orchestrator.resume import ChangedFact, changed_facts, read_history
+from harness_evaluator.store import Store
+from harness_evaluator.store.journal import Journal
+from harness_evaluator.wording import count, some
+
+MAX_TASKS_NAMED = 20
+
+
+def require_agreement(ours: Store, theirs: Store, run: str, path: Path) -> tuple[str, ...]:
+    """Only what both have results for is compared. Gives notices of what could not be. Raises `InputError`."""
+    own_history, their_history = read_history(ours, run), read_history(theirs, run)
+    own_facts, their_facts = Journal(ours, run).fingerprints(), Journal(theirs, run).fingerprints()
+    stated = {(each.kind, each.name, key) for each in their_facts for key in (*each.facts, "model_id")}
+    differing, notices = [], []
+    for fact in changed_facts(own_history.relied_on & their_history.relied_on, own_facts, their_facts):
+        if fact.kind not in ("task", "harness") and (fact.kind, fact.name, fact.key) not in stated:
+            continue  # An earlier release did not record it.
+        if fact.key == "cell_budget_usd" and not (own_history.hit_cell_budget or their_history.hit_cell_budget):
+            continue
+        if (fact.kind, fact.key) == ("harness", "env") and _same_but_for_secrets(ours, theirs, run, fact.name):
+            notices.append(f"{fact.subject}: a secret in its env differs. It was taken for another person's key.")
+        else:
+            differing.append(fact)
+    if differing:
+        listed = "".join(f"\n  {line}" for line in _described(differing))
+        raise InputError(
+            f"{path}: its results cannot join those of run {run!r} in {ours.path}, as these differ:{listed}\n"
+            "Nothing was imported. To keep it as a run of its own, add --name NEW_NAME."
+        )
+    return tuple(notices)
+
+
+def _same_but_for_secrets(ours: Store, theirs: Store, run: str, harness: str) -> bool:
+    """A stored run file has a placeholder for each secret."""
+    own, their = (
+        [entry["env"] for entry in store.run(run).config["harnesses"] if entry["name"] == harness]
+        for store in (ours, theirs)
+    )
+    return bool(own) and own == their
+
+
+def _described(facts: Sequence[ChangedFact]) -> Iterator[str]:
+    tasks = defaultdict(list)
+    for fact in facts:
+        if fact.kind == "task":
+            tasks[fact.key].append(fact.name)
+        elif fact.is_digest:
+            yield f"{fact.subject}: {fact.key}"
+        else:
+            own, their = json.dumps(fact.before), json.dumps(fact.now)
+            yield f"{fact.subject}: {fact.key} is {own} here, and {their} in the file"
+    for key, names in tasks.items():
+        subject = (
+            f"task {names[0]}" if len(names) == 1 else f"{count(len(names), 'task')} ({some(names, MAX_TASKS_NAMED)})"
+        )
+        yield f"{subject}: {key}"
