@@ -7,20 +7,30 @@ from itertools import islice
 
 UNKNOWN = "–"
 MARK = "†"
+_NOISE = 1e-9
+"""A figure this small is what rounding has left of zero."""
 
 
 def percent(share: float | None) -> str:
     """Never rounds to 0% or 100% what is neither."""
     if share is None:
         return UNKNOWN
-    if 1e-9 < share <= 0.005:
+    if _NOISE < share <= 0.005:
         return "<1%"
-    return ">99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+    return ">99%" if 0.995 <= share < 1 - _NOISE else f"{share:.0%}"
+
+
+def least_shown_as(percentage: float) -> float:
+    """The least share for which `percent` shows this much or more. So 67 takes in two thirds."""
+    if percentage != round(percentage) or percentage in (0, 100):
+        return percentage / 100 - _NOISE
+    halfway = (percentage - 0.5) / 100
+    return halfway if percent(halfway) == f"{percentage:.0f}%" else halfway + _NOISE
 
 
 def points(gap: float) -> str:
     size = abs(gap) * 100
-    text = f"{size:.1f}" if size < 0.95 else f"{size:.0f}"
+    text = _not_to_zero(size, 1 if size < 0.95 else 0)
     return f"{text} point" if text == "1" else f"{text} points"
 
 
@@ -37,6 +47,11 @@ def dollars(amount: float | None) -> str:
     return f"${amount:,.{2 if amount >= 1 or not amount else 3 if amount >= 0.01 else 4}f}"
 
 
+def dollars_in_full(amount: float) -> str:
+    """For a sentence, where "over <$0.0001" would not read."""
+    return f"${_not_to_zero(amount, 4)}" if amount < 0.0001 else dollars(amount)
+
+
 def tokens(number: float | None) -> str:
     if number is None:
         return UNKNOWN
@@ -44,19 +59,30 @@ def tokens(number: float | None) -> str:
         return f"{number:.0f}"
     if number < 999_500:
         return f"{number / 1e3:.{1 if number < 99_950 else 0}f}k"
-    return f"{number / 1e6:.2f}M"
+    return f"{number / 1e6:.2f}M" if number < 999_995_000 else f"{number / 1e9:,.2f}B"
 
 
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
+    if 0 < seconds < 0.05:
+        return "<0.1s"
     if seconds < 99.5:
         return f"{seconds:.{1 if seconds < 9.95 else 0}f}s"
-    return "{}m{:02}s".format(*divmod(round(seconds), 60))
+    if seconds < 3599.5:
+        return "{}m{:02}s".format(*divmod(round(seconds), 60))
+    return "{:,}h{:02}m".format(*divmod(round(seconds / 60), 60))
 
 
 def times(ratio: float) -> str:
-    return f"{ratio:.{2 if 0.095 < ratio < 1.5 else 3 if ratio < 1 else 1 if ratio < 100 else 0}f}×"
+    return f"{_not_to_zero(ratio, 2 if 0.095 < ratio < 1.5 else 3 if ratio < 1 else 1 if ratio < 99.95 else 0)}×"
+
+
+def _not_to_zero(value: float, digits: int) -> str:
+    """With so many decimals, or as many more as it takes to reach its first digit."""
+    if _NOISE < abs(value) <= 0.5 * 10**-digits:
+        digits = -math.floor(math.log10(abs(float(f"{value:.0e}"))))
+    return f"{value:z,.{digits}f}"
 
 
 def count(number: int, noun: str) -> str:
@@ -75,7 +101,9 @@ def some(names: Collection[str], shown: int = 5) -> str:
 
 def at_least(written: str, partial: bool) -> str:
     """Marks a figure as a lower bound, because some of its usage is unknown."""
-    return f"≥{written}" if partial and written != UNKNOWN else written
+    if not partial or written == UNKNOWN:
+        return written
+    return f"≥{dollars(0) if written.startswith('<$') else written}"
 
 
 def marked(name: object, mismatch: str) -> str:
@@ -100,12 +128,13 @@ def time_lost(milliseconds: float | None) -> str:
 
 
 def number(value: float | None, digits: int = 0) -> str:
-    return UNKNOWN if value is None else f"{value:,.{digits}f}"
+    """A small mean, such as one side call in fifty attempts, is not shown as none."""
+    return UNKNOWN if value is None else _not_to_zero(value, digits)
 
 
 def milliseconds(value: float | None) -> str:
     if value is not None and value < 999.5:
-        return f"{value:.0f}ms"
+        return f"{_not_to_zero(value, 0)}ms"
     return duration(None if value is None else value / 1000)
 
 

@@ -57,6 +57,9 @@ def test_sorted_pages_hold_each_cell_once_with_the_unknown_last(client, order):
     for column in get_args(Sort):
         pages = [results(client, "patchy", sort=column, order=order, per_page=4, page=page) for page in (1, 2, 3)]
         rows = [row for page in pages for row in page]
+        for row in rows:
+            counts = [row[f"{kind}_tokens"] for kind in ("input", "output", "cache_read", "cache_write")]
+            row["total_tokens"] = None if None in counts else sum(counts)
         known = sorted((row[column] for row in rows if row[column] is not None), reverse=order == "desc")
         assert len({row["cell_id"] for row in rows}) == len(rows) == 10
         assert [row[column] for row in rows] == known + [None] * (10 - len(known)), column

@@ -1,5 +1,6 @@
 """The decision's chart, as Chromium lays it out."""
 
+import math
 from itertools import combinations
 
 import pytest
@@ -16,6 +17,13 @@ CASES = {
     "long names": [(f"{LONG}{n}", f"{LONG}{n}", 20 + n, 1.0 + n / 9) for n in range(4)],
     "unknown": [("codex", "gpt-5.5", 30, None), ("gemini-cli", "gemini-3-flash", 30, None), ("pi", "gpt-5.5", 9, 0.3)],
     "sixteen": [(f"harness-{n % 4}", f"model-{n // 4}", 26 + n % 5, None if n < 4 else 0.4 + n / 9) for n in range(16)],
+    "the demo": [
+        ("pi", "m", 40, 0.019),
+        ("codex", "m", 40, 0.032),
+        ("opencode", "m", 40, 0.042),
+        ("claude", "m", 40, 0.1),
+    ],
+    "close": [("claude-code", "m", 36, 1.0), ("mini-swe-agent", "m", 37, 1.1), ("gemini-cli", "m", 34, 0.9)],
     "sixteen equal": [(f"harness-{n}", "model", 40, 0.5) for n in range(16)],
 }
 BOXES = "texts => texts.map(text => [text.textContent, text.getBoundingClientRect().toJSON()])"
@@ -49,3 +57,19 @@ def test_every_arm_is_labelled_and_no_text_covers_another(page, case):
         assert all(any(text.startswith(harness[:9]) for text in texts) for harness, *_ in CASES[case])
     assert ("unknown" in texts) == any(cost is None for *_, cost in CASES[case])
     assert not (case == "two" and chart.numbered)
+
+
+@pytest.mark.parametrize("case", ["the demo", "close", "two"])
+def test_a_label_is_nearer_to_its_own_point_than_to_any_other(page, case):
+    page.set_content(f"<style>{html_environment().globals['style']}</style>{chart_of(CASES[case]).svg}")
+    painted = "nodes => nodes.map(node => [getComputedStyle(node).fill, node.getBoundingClientRect().toJSON()])"
+    dots = dict(page.locator("svg use[style*='fill: var(--c']").evaluate_all(painted))
+    labels = page.locator("svg text[style*='fill: var(--c']").evaluate_all(painted)
+    assert len(dots) == len(CASES[case]) <= len(labels)
+    for paint, label in labels:
+        assert min(dots, key=lambda dot: distance(label, dots[dot])) == paint
+
+
+def distance(label, dot):
+    x, y = (dot["left"] + dot["right"]) / 2, (dot["top"] + dot["bottom"]) / 2
+    return math.hypot(max(label["left"] - x, 0, x - label["right"]), max(label["top"] - y, 0, y - label["bottom"]))

@@ -118,7 +118,7 @@ def test_each_filter_and_blank_ones(page, database):
         ("Per page", "100", lambda row: True),
         ("Track", "swe", lambda row: True),
         ("Model", "org/model:b", lambda row: row.model == "org/model:b"),
-        ("Minimum success", "0.6", lambda row: (row.success or 0) >= 0.6),
+        ("Minimum success", "60", lambda row: (row.success or 0) >= 0.6),
         ("Outcome", "pass", lambda row: row.exit_class == "pass"),
         ("Harness", "alder", lambda row: row.harness == "alder"),
         ("Task", " two ", lambda row: row.task_id == "two"),

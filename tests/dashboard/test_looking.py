@@ -95,7 +95,7 @@ def test_the_keyboard_alone_filters_and_opens_a_cell(page):
     page.keyboard.press("Enter")
     tab_to("[name=harness]")
     page.keyboard.type("fir")
-    tab_to("[name=task_id]")
+    tab_to("[name=task]")
     with page.expect_navigation():
         page.keyboard.type("two\n")
     tab_to(".cells tbody a")

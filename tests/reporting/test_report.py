@@ -89,7 +89,7 @@ async def test_the_command_reports_a_real_run(tmp_path):
     markdown = (tmp_path / paths["md"]).read_text()
     assert "The model was scripted" in markdown and "scripted model" in (tmp_path / paths["html"]).read_text()
     run_file = yaml.safe_load(re.search(r"```yaml\n(.*)```", markdown, re.DOTALL)[1])
-    assert RunConfig.model_validate(run_file).model_dump(mode="json") == config
+    assert RunConfig.model_validate(run_file).model_dump(mode="json") == config | {"tasks": ["tiny"]}
 
 
 def test_the_command_lists_runs_and_explains_a_wrong_name(database, tmp_path):
@@ -196,7 +196,7 @@ def test_a_page_says_what_it_leaves_out(database, tmp_path, monkeypatch):
     with Store.read(database) as store:
         paths = write_report(store, "varied", tmp_path)
     assert all("2 of 3 tasks" in paths[kind].read_text() for kind in ("html", "md"))
-    assert "The first 7 of 60 cells" in paths["html"].read_text()
+    assert "7 of 60 cells" in paths["html"].read_text()
     assert len(read_csv(paths["csv"].read_text())) == 60
 
 

@@ -7,21 +7,15 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader
 
 from harness_evaluator.dashboard.cell_text import MAX_DIFF_LINES, arguments, excerpt, styled_diff
-from harness_evaluator.dashboard.selection import Selection
-from harness_evaluator.records import JUDGE_PHASE, FindingKind
-from harness_evaluator.reporting.grids import Grid
+from harness_evaluator.records import JUDGE_PHASE
 from harness_evaluator.reporting.rendering import html_environment
-from harness_evaluator.stats import Board
-from harness_evaluator.stats.decision.records import Decision
 
 
 @cache
 def environment() -> Environment:
     made = html_environment(PackageLoader("harness_evaluator.dashboard"))
     made.filters |= {"excerpt": excerpt, "arguments": arguments, "diff_lines": styled_diff}
-    made.tests |= {"on_track": on_track, "within": within}
     made.globals |= {"JUDGE_PHASE": JUDGE_PHASE, "MAX_DIFF_LINES": MAX_DIFF_LINES}
-    made.globals["FINDING_LABELS"] = {kind.value: kind.label for kind in FindingKind}
     for name in made.list_templates(["html"]):
         made.get_template(name)  # compiled now, so that no first visit waits for it
     return made
@@ -39,12 +33,3 @@ def page(
         "watching": watching,
     }
     return HTMLResponse(environment().get_template(template).render(shared | values), status)
-
-
-def on_track(shown: Decision | Board | Grid, selection: Selection) -> bool:
-    return selection.track in (None, shown.track)
-
-
-def within(shown: Board | Grid, selection: Selection) -> bool:
-    """Only the model and track filters choose boards. A ranking of a part of a board's cells would mislead."""
-    return selection.model in (None, *(entry.model for entry in shown.entries)) and on_track(shown, selection)

@@ -1,24 +1,57 @@
 """Which cells a request asks for, and the addresses that pages link to."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import quote, urlencode
 
 from fastapi import Query
 from pydantic import BaseModel, Field, model_validator
 
-from harness_evaluator.records import FindingKind, Status
+from harness_evaluator.config import TaskTrack
+from harness_evaluator.records import ExitClass, FindingKind, Status, StopReason
+from harness_evaluator.reporting.grids import Grid
 from harness_evaluator.reporting.tables import Value
+from harness_evaluator.stats import Board, Entry
 from harness_evaluator.stats.cell_analysis import with_finding
 from harness_evaluator.store import RowQuery, Store
-from harness_evaluator.wording import series
+from harness_evaluator.store.database import NO_REVIEWER, ROW_COLUMNS
+from harness_evaluator.wording import least_shown_as, series
 
 MAX_PER_PAGE = 500
 
 Sort = Literal[
-    "harness", "model", "task_id", "repeat", "exit_class", "success", "total_cost", "latency_ms", "num_api_calls"
+    "harness",
+    "model",
+    "task_id",
+    "repeat",
+    "exit_class",
+    "success",
+    "total_tokens",
+    "total_cost",
+    "latency_ms",
+    "num_api_calls",
 ]
+ErrorName = Literal[
+    "success",
+    "partial",
+    "overfit",
+    "timeout",
+    "refusal",
+    "wrong_approach",
+    "crash",
+    "no_change",
+    "no_submission",
+    "judge_error",
+    "retry_exhausted",
+    "non_retryable",
+]
+ReconciliationStatus = Literal["reconciled", "discrepancy", "single_source", "no_data"]
+
+
+def _one_of(values: Iterable[str], meaning: str) -> Any:
+    return Field(None, description=f"{meaning}: {series(values, 'or')}.")
 
 
 class RanOrWill(RowQuery):
@@ -32,17 +65,19 @@ class RanOrWill(RowQuery):
 class Selection(BaseModel):
     model: str | None = Field(None, description="Only this model.")
     harness: str | None = Field(None, description="Only this harness.")
-    reviewer: str | None = Field(None, description="Only this reviewer.")
-    track: str | None = Field(None, description="Only this track.")
-    task_id: str | None = Field(None, description="Only this task.")
+    reviewer: str | None = Field(None, description=f"Only this reviewer. {NO_REVIEWER} matches cells that have none.")
+    track: TaskTrack | None = _one_of(TaskTrack, "Only this track")
+    task_id: str | None = Field(None, description="Only the task with exactly this id.")
+    task: str | None = Field(None, description="Only tasks whose id or title holds this text, in any letter case.")
     min_success: float | None = Field(None, ge=0, le=1, description="Only results with at least this success, 0 to 1.")
-    status: str | None = Field(None, description="pending, running, completed, failed (killed), not_needed or skipped.")
-    exit_class: str | None = Field(None, description="pass, fail, retryable_kill or non_retryable_kill.")
-    error_class: str | None = Field(None, description="Such as partial or no_change.")
-    stop_reason: str | None = Field(None, description="Such as time_limit or provider_outage.")
-    reconciliation: str | None = Field(None, description="reconciled, discrepancy, single_source or no_data.")
-    finding: FindingKind | None = Field(None, description=f"Only results with this: {series(FindingKind, 'or')}.")
-    sort: Sort | None = Field(None, description="The column to sort by. Unknown values come last either way.")
+    min_success_pct: float | None = Field(None, ge=0, le=100, description="The same in percent, as pages round it.")
+    status: Status | None = _one_of(Status, "Only this status, where failed means killed")
+    exit_class: ExitClass | None = _one_of(ExitClass, "Only this outcome")
+    error_class: ErrorName | None = _one_of(get_args(ErrorName), "Only this class of failure")
+    stop_reason: StopReason | None = _one_of(StopReason, "Only attempts that ended for this reason")
+    reconciliation: ReconciliationStatus | None = _one_of(get_args(ReconciliationStatus), "Only this token check")
+    finding: FindingKind | None = _one_of(FindingKind, "Only results with this finding")
+    sort: Sort | None = _one_of(get_args(Sort), "The column to sort by, with unknown values last")
     order: Literal["asc", "desc"] = Field("asc", description="asc or desc.")
     page: int = Field(1, ge=1, description="From 1. A page past the end gives the last.")
     per_page: int = Field(50, ge=1, le=MAX_PER_PAGE, description=f"At most {MAX_PER_PAGE}.")
@@ -60,9 +95,34 @@ class Selection(BaseModel):
 
     def query(self, store: Store, run: str) -> RowQuery:
         """The matching cells of all pages."""
-        columns = {name: value for name, value in self.filters.items() if name != "finding"}
-        among = with_finding(store, run, self.finding) if self.finding else None
-        return RowQuery(**columns, among=among, sort=self.sort or "cell_id", descending=self.order == "desc")
+        return RowQuery(
+            **{name: value for name, value in self.filters.items() if name in ROW_COLUMNS},
+            min_success=self._least_success(),
+            task_ids=store.find_tasks(run, self.task) if self.task else None,
+            among=with_finding(store, run, self.finding) if self.finding else None,
+            sort=self.sort or "cell_id",
+            descending=self.order == "desc",
+        )
+
+    def _least_success(self) -> float | None:
+        if self.min_success_pct is None:
+            return self.min_success
+        return max(least_shown_as(self.min_success_pct), self.min_success or 0)
+
+    @property
+    def least_percent(self) -> str:
+        """Both bounds on success, for the one field of the form."""
+        bounds = (self.min_success_pct, None if self.min_success is None else self.min_success * 100)
+        given = [bound for bound in bounds if bound is not None]
+        return f"{max(given):.10g}" if given else ""
+
+    def covered(self, shown: Iterable[Board | Grid]) -> list[Board | Grid]:
+        """Only the track, model and reviewer choose boards. A ranking of a part of a board's cells would mislead."""
+        return [each for each in shown if any(map(self._covers, each.entries))]
+
+    def _covers(self, entry: Entry) -> bool:
+        same_model = self.model in (None, entry.model) and self.reviewer in (None, entry.reviewer or NO_REVIEWER)
+        return same_model and self.track in (None, entry.track)
 
     def paged(self, total: int) -> "Page":
         pages = max(1, math.ceil(total / self.per_page))

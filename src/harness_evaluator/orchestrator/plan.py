@@ -22,6 +22,7 @@ from harness_evaluator.config import (
     RunConfig,
     TaskSpec,
 )
+from harness_evaluator.config.hidden import refuse_hidden
 from harness_evaluator.config.run import DEFAULT_JUDGE, ExecutorKind, own_image
 from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.evaluator.open_ended import check_judge
@@ -159,6 +160,7 @@ def make_plan(config: RunConfig, source: object = "the run") -> Plan:
     """Check the run against its adapters, tasks and prices, and lay out its cells. Raises `InputError`."""
     config, about_apis = _with_stored_apis(config)
     with error_context(source):
+        refuse_hidden(config)
         adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in h.partners(config.models)}
         check_instructions(config, adapters.values())
     config = _with_server_values(config, adapters.values())

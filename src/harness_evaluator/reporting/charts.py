@@ -173,7 +173,8 @@ def _scatter(points: Sequence[_Point], height: int) -> Chart | None:
             _draw_point(axes, point, across[point], rate, end)
         named = [_Label(point.label, across[point], rate.value, point.paint) for point, rate in rates.items()]
         distinct = len({label.text for label in named}) == len(named)
-        numbered = len(named) > MOST_NAMED or not distinct or None in _label_places(axes, named)
+        fit = len(named) <= MOST_NAMED and all(place and place.clear for place in _label_places(axes, named))
+        numbered = not (distinct and fit)
         numbers = [label._replace(text=str(points.index(point) + 1)) for point, label in zip(rates, named, strict=True)]
         _label(axes, numbers if numbered else named)
         best = ", ".join(point.name for point in costs if point.on_frontier) or "none"
@@ -306,7 +307,7 @@ def _label_places(
 ) -> list[Place | None]:
     pixels = axes.transData.transform([(label.x, label.y) for label in labels])
     spots = [(label.text, x, y) for label, (x, y) in zip(labels, pixels, strict=True)]
-    taken = [Area.around(x, y, 7, 7) for _, x, y in spots]
+    taken = [Area.around(x, y, 8, 8) for _, x, y in spots]
     taken += [Area.around(x, y, 1, 1) for line in lines for x, y in axes.transData.transform(line)]
     return place_labels(spots, taken, Area(axes.bbox.x0, axes.bbox.y0, WIDTH, axes.figure.bbox.y1))
 

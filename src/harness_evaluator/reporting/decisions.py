@@ -5,7 +5,7 @@ from collections.abc import Callable
 from harness_evaluator.reporting.layouts import INTERVAL, interval
 from harness_evaluator.reporting.tables import Column, Note, Table, Value
 from harness_evaluator.stats.decision.records import AgainstChoice, CostBasis, Decision, Standing
-from harness_evaluator.wording import UNKNOWN, count, dollars, number, percent, signed_points, times
+from harness_evaluator.wording import UNKNOWN, count, dollars_in_full, number, percent, signed_points, times
 
 BRIEF_ARMS = ("Option", "Pass rate", "Cost a task", "Gap", "Standing")
 ABOUT_ARMS = (
@@ -63,7 +63,7 @@ def _standing(arm: Standing, decision: Decision) -> Value:
 
 
 def _cost(arm: Standing) -> str:
-    return _COSTS[arm.cost_basis].format(dollars(arm.cost.value)) if arm.cost else _COSTS[CostBasis.UNKNOWN]
+    return _COSTS[arm.cost_basis].format(dollars_in_full(arm.cost.value)) if arm.cost else _COSTS[CostBasis.UNKNOWN]
 
 
 def _cost_ratios(decision: Decision) -> Note:

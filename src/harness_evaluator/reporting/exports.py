@@ -12,6 +12,7 @@ import msgspec
 
 from harness_evaluator.config.files import replacing
 from harness_evaluator.records import CellFindings, Row, Status
+from harness_evaluator.reporting.long_fields import SURELY_FITS, fitted_json, fitted_text
 from harness_evaluator.reporting.text import plain, to_json
 from harness_evaluator.stats.cell_analysis import analyse_missing, cell_findings
 from harness_evaluator.store import RowQuery, Store
@@ -35,6 +36,7 @@ _ADDED = tuple(name for name in _BY_AGE if name not in _LEADING + _TRAILING)
 COLUMNS = (*_LEADING, *_TRAILING, *_ADDED)
 """Scripts read these by position, so a new column goes last."""
 EXPORT_COLUMNS = (*_LEADING, "harness_stdout", "harness_stderr", *_TRAILING, *_ADDED)
+_HOLD_JSON = ("harness_metadata", "finding_details")
 _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")  # the last four are their full-width forms
 
 
@@ -98,7 +100,13 @@ def json_lines(head: Mapping[str, object], rows: Iterable[Result]) -> Iterator[b
 def csv_lines(rows: Iterable[Result], columns: Sequence[str]) -> Iterator[bytes]:
     yield f"{','.join(columns)}\r\n".encode()
     for row in rows:
-        yield csv_line([row[column] for column in columns])
+        yield csv_line([_fitted(row[column], column) for column in columns])
+
+
+def _fitted(value: object, column: str) -> object:
+    if not isinstance(value, str) or len(value) <= SURELY_FITS:
+        return value
+    return fitted_json(value) if column in _HOLD_JSON else fitted_text(value)
 
 
 def csv_line(values: Iterable[object]) -> bytes:

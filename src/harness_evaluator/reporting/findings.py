@@ -8,6 +8,7 @@ from harness_evaluator.reporting import layouts
 from harness_evaluator.reporting.tables import Column, Note, Table, Value
 from harness_evaluator.stats.finding_rates import ArmFindings, FindingGap, TrackFindings
 from harness_evaluator.stats.mismatches import footnotes
+from harness_evaluator.stats.samples import BoardKey
 from harness_evaluator.wording import (
     UNKNOWN,
     count,
@@ -50,8 +51,8 @@ def nothing_found(tracks: Sequence[TrackFindings]) -> str | None:
 
 
 def title(track: TrackFindings) -> str:
-    models = {replace(each.arm, harness="") for each in track.arms}
-    model = f"{track.arms[0].arm.model} · " if len(models) == 1 else ""
+    models = {BoardKey.of(track.track, each.arm).models for each in track.arms}
+    model = f"{models.pop()} · " if len(models) == 1 else ""
     return f"{model}{track.track}{' (scripted)' if track.scripted and 'scripted' not in model else ''}"
 
 
@@ -84,8 +85,7 @@ def rates(track: TrackFindings) -> Table:
 
 
 def _rates_of(each: ArmFindings, track: TrackFindings) -> Column:
-    filters = {"track": track.track, "model": each.arm.model, "harness": each.arm.harness}
-    filters |= {"reviewer": each.arm.reviewer} if each.arm.reviewer else {}
+    filters = {"track": track.track} | layouts.arm_filters(each.arm, any(other.arm.reviewer for other in track.arms))
     values, counts, spans = [], [], []
     for kind in track.kinds:
         rate = each.rates[kind]

@@ -54,6 +54,8 @@ class Grid:
     """One for each column."""
     lines: list[TaskLine]
     """The tasks on which the arms differ most come first, and then the hardest. One that no arm needed is left out."""
+    reviewed: bool
+    """Some arm of the track has a reviewer."""
 
 
 def grids(boards: Iterable[Board], rows: Iterable[Row]) -> list[Grid]:
@@ -68,7 +70,8 @@ def grids(boards: Iterable[Board], rows: Iterable[Row]) -> list[Grid]:
     for (track, _), group in groups.items():
         entries = tuple(entry for board in group for entry in board.entries)
         title = group[0].title if len(group) == 1 else f"Across models · {track}"
-        found.append(Grid(title, track, entries, _lines([rows_of[track, entry.arm] for entry in entries])))
+        lines = _lines([rows_of[track, entry.arm] for entry in entries])
+        found.append(Grid(title, track, entries, lines, any(arm.reviewer for on, arm in rows_of if on == track)))
     return found
 
 

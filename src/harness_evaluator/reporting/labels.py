@@ -1,7 +1,10 @@
-"""Where a chart's labels go, so that none covers a point or another label. Everything is in the chart's pixels."""
+"""Where a chart's labels go, so that none covers anything or reads as the name of another point.
+
+Everything is in the chart's pixels.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -12,6 +15,10 @@ REACHES = (9, 22, 36, 52, 70, 90)
 """How far from its point a label may begin."""
 DIRECTIONS = (40, 140, -40, -140, 0, 180, 90, -90, 60, 120, -60, -120, 18, 162, -18, -162)
 """In degrees, the most readable first. The diagonals keep clear of a point's intervals."""
+CLEARER_BY = 5
+"""How much nearer a label must be to its own point than to any other."""
+SAME_SPOT = 3
+"""Points that are no further apart look like one, so their labels share it."""
 
 
 class Area(NamedTuple):
@@ -26,6 +33,9 @@ class Area(NamedTuple):
 
     def nearest(self, x: float, y: float) -> tuple[float, float]:
         return min(max(x, self.left), self.right), min(max(y, self.bottom), self.top)
+
+    def distance(self, x: float, y: float) -> float:
+        return math.dist((x, y), self.nearest(x, y))
 
     def overlaps(self, other: "Area") -> bool:
         across = self.left < other.right and other.left < self.right
@@ -42,17 +52,34 @@ class Place(NamedTuple):
     """Where the text is anchored, on the side that `align` names."""
     align: str
     reach: float
+    clear: bool = True
+    """Its own point is plainly the nearest."""
 
 
 def place_labels(labels: Sequence[tuple[str, float, float]], taken: Sequence[Area], within: Area) -> list[Place | None]:
-    """The nearest free place for each text at its point, or None. Earlier labels choose first."""
+    """The nearest free place for each text at its point, or None. Earlier labels choose first.
+
+    A place that is not clear is the last resort, and then lies far enough out to get a line to its point.
+    """
     taken, found = list(taken), []
     for text, x, y in labels:
+        others = [(across, up) for _, across, up in labels if math.dist((x, y), (across, up)) > SAME_SPOT]
         inside = (place for place in _places(text, x, y) if within.holds(place.area))
-        place = next((place for place in inside if not any(map(place.area.overlaps, taken))), None)
+        place = _best((place for place in inside if not any(map(place.area.overlaps, taken))), x, y, others)
         taken += [place.area] if place else []
         found.append(place)
     return found
+
+
+def _best(free: Iterable[Place], x: float, y: float, others: Sequence[tuple[float, float]]) -> Place | None:
+    unclear = []
+    for place in free:
+        to_others = min((place.area.distance(*other) for other in others), default=math.inf)
+        if to_others >= place.area.distance(x, y) + CLEARER_BY:
+            return place
+        if place.reach > REACHES[0]:
+            unclear.append((min(to_others, REACHES[1]), place._replace(clear=False)))
+    return max(unclear, key=lambda each: each[0])[1] if unclear else None
 
 
 def _places(text: str, x: float, y: float) -> Iterator[Place]:

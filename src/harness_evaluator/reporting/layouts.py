@@ -15,6 +15,7 @@ from harness_evaluator.stats import Board, Comparison, Entry, Estimate, Ratio
 from harness_evaluator.stats.anatomy import OVERHEAD, Source, TokenBreakdown
 from harness_evaluator.stats.harness_anatomy import HarnessAnatomy
 from harness_evaluator.stats.mismatches import footnotes
+from harness_evaluator.store.database import NO_REVIEWER
 from harness_evaluator.wording import (
     UNKNOWN,
     at_least,
@@ -37,6 +38,8 @@ Writer = Callable[[float], str]
 
 INTERVAL = "95% CI"
 MAX_TITLE = 80
+WIDEST_INTERVAL = 1000
+"""As a factor between its ends. Two or three tasks can give a cost or a time a wider one, which says nothing."""
 BRIEF_LEADERBOARD = ("Harness", "Passed", "Pass rate", "Tokens", "Cost", "Cost per pass", "Time", "In round one")
 BRIEF_OVERHEAD = ("Harness", "Overhead", "Turns", "Side calls")
 """The columns that a terminal shows unless it is asked for all."""
@@ -169,15 +172,21 @@ def task_grid(grid: Grid, lines: Sequence[TaskLine], titles: Mapping[str, str], 
     columns = [tasks([task_id for task_id, _ in lines], titles)]
     one_model = len({(entry.model, entry.reviewer) for entry in grid.entries}) == 1
     for index, entry in enumerate(grid.entries):
-        values = [_square(entry.arm, task_id, scores[index]) for task_id, scores in lines]
+        of_arm = arm_filters(entry.arm, grid.reviewed)
+        values = [_square(of_arm | {"task_id": task_id}, scores[index]) for task_id, scores in lines]
         paid = Note("Cost", [at_least(dollars(scores[index].cost), scores[index].partial) for _, scores in lines])
         heading = marked(entry.harness if one_model else entry.arm, entry.mismatch)
         columns.append(Column(heading, values, [paid] * costs, harness=entry.harness))
     return Table(columns, footnotes(grid.entries))
 
 
-def _square(arm: Arm, task_id: str, score: TaskScore) -> Value:
-    filters = {"model": arm.model, "harness": arm.harness, "task_id": task_id}
+def arm_filters(arm: Arm, reviewed: bool) -> dict[str, str]:
+    """They match this arm's cells alone. `reviewed` is whether any arm beside it has a reviewer."""
+    filters = {"model": arm.model, "harness": arm.harness}
+    return filters | {"reviewer": arm.reviewer or NO_REVIEWER} if reviewed else filters
+
+
+def _square(filters: Mapping[str, str], score: TaskScore) -> Value:
     if score.results:
         return Value(f"{score.passes}/{score.results}", shade=score.pass_rate, filters=filters)
     if score.no_result:
@@ -314,7 +323,7 @@ def conditions(setups: Sequence[Setup]) -> Table:
 
 def _limits(under: Conditions) -> str:
     named = (
-        f"{name} {value:g}{' (not enforced)' if name in under.unenforced_limits else ''}"
+        f"{name} {value:.12g}{' (not enforced)' if name in under.unenforced_limits else ''}"
         for name, value in under.limits.items()
     )
     return ", ".join(named) or "none"
@@ -324,6 +333,7 @@ def cells(rows: Sequence[Row], titles: Mapping[str, str]) -> Table:
     links = [Value(row.task_id, cell_id=row.cell_id) for row in rows]
     reviewers = [row.reviewer or "" for row in rows]
     reviewed = [Note("Reviewer", reviewers, "reviewed by {}")] if any(reviewers) else []
+    used = [at_least(tokens(row.total_tokens), row.usage_partial) for row in rows]
     return Table(
         [
             replace(tasks([row.task_id for row in rows], titles), values=links, sort="task_id"),
@@ -332,7 +342,7 @@ def cells(rows: Sequence[Row], titles: Mapping[str, str]) -> Table:
             Column("Repeat", [str(row.repeat) for row in rows], sort="repeat"),
             Column("Outcome", [Value(outcome(row), badge=True) for row in rows], kind="text", sort="exit_class"),
             Column("Success", [percent(row.success) for row in rows], sort="success"),
-            Column("Tokens", [at_least(tokens(row.total_tokens), row.usage_partial) for row in rows]),
+            Column("Tokens", used, sort="total_tokens"),
             Column("Cost", [at_least(dollars(row.total_cost), row.usage_partial) for row in rows], sort="total_cost"),
             Column("Time", [milliseconds(row.latency_ms) for row in rows], sort="latency_ms"),
             Column("Calls", [number(row.num_api_calls) for row in rows], sort="num_api_calls"),
@@ -353,4 +363,6 @@ def _figure(estimate: Estimate | None, write: Writer, partial: bool = False) -> 
 def interval(estimate: Estimate | Ratio | Entry | None, write: Writer) -> str:
     if not estimate or estimate.ci_low is None or estimate.ci_high is None:
         return UNKNOWN
+    if write in (dollars, duration, times) and estimate.ci_high > WIDEST_INTERVAL * estimate.ci_low > 0:
+        return "too wide to show"
     return f"{write(estimate.ci_low).removesuffix('%')}–{write(estimate.ci_high)}"

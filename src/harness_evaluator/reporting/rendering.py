@@ -16,7 +16,7 @@ from harness_evaluator.records import Run
 from harness_evaluator.reporting import charts, decisions, findings, layouts, terms, text
 from harness_evaluator.reporting.cells import NOT_NEEDED, mishaps, not_as_shipped, outcome, why_no_diff
 from harness_evaluator.reporting.suspects import SUSPICION
-from harness_evaluator.reporting.tables import Column, Table
+from harness_evaluator.reporting.tables import LONG_NAME, Column, Table
 from harness_evaluator.stats.anatomy import ESTIMATE
 from harness_evaluator.stats.cost_gaps import OF_CHOICE
 from harness_evaluator.stats.decision.run import DecisionSettings
@@ -65,6 +65,7 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
         place,
         is_scripted,
         with_code,
+        markdown_with_code,
         fenced,
         markdown_table,
         layouts.leaderboard,
@@ -84,7 +85,9 @@ def _environment(loader: BaseLoader, clean: Callable[[object], str], *, autoesca
         layouts=layouts,
         terms=terms,
     )
-    environment.globals.update(ESTIMATE=ESTIMATE, OF_CHOICE=OF_CHOICE, NOT_NEEDED=NOT_NEEDED, SUSPICION=SUSPICION)
+    environment.globals.update(
+        ESTIMATE=ESTIMATE, OF_CHOICE=OF_CHOICE, NOT_NEEDED=NOT_NEEDED, SUSPICION=SUSPICION, LONG_NAME=LONG_NAME
+    )
     return environment
 
 
@@ -101,6 +104,12 @@ def is_scripted(run: Run) -> bool:
 def with_code(sentence: str) -> Markup:
     """The sentence, with what stands between backticks set as code."""
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(Markup.escape(text.plain(sentence)))))
+
+
+def markdown_with_code(sentence: str) -> Markup:
+    """As `with_code`, but only for plain words, which cannot break out of their span."""
+    span = re.compile(r"\\`((?:[\w .:=/-]|\\_)+)\\`")
+    return Markup(span.sub(lambda found: "`" + found[1].replace("\\", "") + "`", text.markdown(sentence)))
 
 
 def fenced(code: str, language: str) -> Markup:

@@ -14,6 +14,7 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.records import Run
 from harness_evaluator.reporting.cells import ran_or_will
 from harness_evaluator.reporting.exports import COLUMNS, csv_lines, json_lines, result_rows
+from harness_evaluator.reporting.listing import of_every_arm
 from harness_evaluator.reporting.rendering import html_environment, markdown_environment
 from harness_evaluator.reporting.report_findings import report_findings
 from harness_evaluator.reporting.summary import RunSummary, summarise
@@ -56,7 +57,7 @@ def _contents(store: Store, run: Run, formats: Collection[str]) -> dict[str, Ite
     summary = summarise(store, run, rows)
     anatomy = run_anatomy(store, run.name, rows, summary.decisions)
     for_csv, for_json = tee(result_rows(store, run.name, output=True))
-    listed = ran_or_will(rows)[:MAX_CELLS]
+    listed = of_every_arm(ran_or_will(rows), MAX_CELLS)
     found = report_findings(store, run.name, rows, listed)
     shown = {"summary": summary, "anatomy": anatomy, "found": found, "cells": listed, "max_tasks": MAX_TASKS}
     contents = {

@@ -12,6 +12,8 @@ from harness_evaluator.reporting.text import to_json
 from harness_evaluator.stats.cell_analysis import read_findings, stored_findings
 from harness_evaluator.stats.finding_rates import TrackFindings, finding_rates
 from harness_evaluator.store import Store
+from harness_evaluator.store.database import NO_REVIEWER
+from harness_evaluator.wording import words
 
 FIELDS = ("harness", "model", "reviewer", "track")
 
@@ -24,13 +26,13 @@ class CellFilter:
         self.choices: dict[str, dict[str, str]] = {"finding": {kind: kind.label for kind in kinds}} if kinds else {}
         """By field, each value with its label. A field that has one value needs no filter."""
         for field in FIELDS:
-            if len(values := {getattr(row, field) for row in rows}) > 1:
-                self.choices[field] = {value: value for value in sorted(filter(None, values))}
+            if len(values := {getattr(row, field) or NO_REVIEWER for row in rows}) > 1:
+                self.choices[field] = {value: words(value) if field == "track" else value for value in sorted(values)}
         self.as_json = to_json([self._values(row, found[row.cell_id]) for row in listed])
         """For each line of the table, the values that each field matches."""
 
-    def _values(self, row: Row, findings: CellFindings | None) -> dict[str, Sequence[str | None]]:
-        own = {field: [getattr(row, field)] for field in FIELDS if field in self.choices}
+    def _values(self, row: Row, findings: CellFindings | None) -> dict[str, Sequence[str]]:
+        own = {field: [getattr(row, field) or NO_REVIEWER] for field in FIELDS if field in self.choices}
         return {**own, "finding": findings.kinds if findings else ()}
 
     def of(self, value: Value) -> str | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -125,9 +126,13 @@ def _notes(text: str, rebuilt: Sequence[str], facts: Mapping[tuple[str, str], St
     current = DEFAULTS.model_dump(exclude_none=True)
     if (defaults := facts.get(("defaults", ""), current)) != current:
         yield (
-            f"Where neither this file nor a task sets them, the run had the defaults {json.dumps(defaults)}. "
-            f"A new run has {json.dumps(current)}."
+            f"Where neither this file nor a task sets them, the run had the defaults {_in_one_line(defaults)}. "
+            f"A new run has {_in_one_line(current)}."
         )
+
+
+def _in_one_line(settings: StoredFacts) -> str:
+    return yaml.safe_dump(dict(settings), default_flow_style=True, width=math.inf).strip()
 
 
 def _digest(value: Mapping[str, str]) -> str:

@@ -10,6 +10,8 @@ from typing import Literal
 
 from harness_evaluator.wording import UNKNOWN
 
+LONG_NAME = 20
+
 
 @dataclass(frozen=True, slots=True)
 class Bar:
@@ -74,6 +76,13 @@ class Column:
     @property
     def has_bars(self) -> bool:
         return any(isinstance(value, Value) and value.bar for value in self.values)
+
+    @property
+    def has_long_names(self) -> bool:
+        """In a column of text. A page wraps them, or they would push the figures out of sight."""
+        notes = (text for note in self.notes if not note.tooltip for text in note.texts)
+        texts = (*(self.value(row).text for row in range(len(self.values))), *notes)
+        return self.kind == "text" and any(len(text) > LONG_NAME for text in texts)
 
     def value(self, row: int) -> Value:
         value = self.values[row]

@@ -22,9 +22,15 @@ from harness_evaluator.wire.fields import loads
 
 ROW_COLUMNS = tuple(field.name for field in fields(Row))
 READ_CACHE_KB = 48_000
+NO_REVIEWER = "(none)"
+"""As a query's `reviewer`, it matches the cells that have none. No model entry can have this name."""
 
 _ATTEMPT = TypeAdapter(Attempt)
 _ROW = ", ".join(ROW_COLUMNS)
+# The sum is spelled as in its index, or SQLite would not use that.
+_SORT_KEYS = {name: name for name in ROW_COLUMNS} | {
+    "total_tokens": "input_tokens + output_tokens + cache_read_tokens + cache_write_tokens"
+}
 _FINAL_RECORD = (
     "SELECT record FROM attempts WHERE run_name = cells.run_name AND cell_id = cells.cell_id "
     "ORDER BY number DESC LIMIT 1"
@@ -53,12 +59,17 @@ class RowQuery:
     offset: int = 0
     reviewer: str | None = None
     among: CellSubset | None = None
+    task_ids: tuple[str, ...] | None = None
 
     def where(self, run: str) -> tuple[str, list[object]]:
-        tests = {"run_name = ?": run, "success >= ?": self.min_success}
+        tests: dict[str, object] = {"run_name = ?": run, "success >= ?": self.min_success}
         tests |= {f"{name} = ?": getattr(self, name) for name in _MATCHED}
+        if self.reviewer == NO_REVIEWER:
+            tests["coalesce(reviewer, '') = ?"], tests["reviewer = ?"] = "", None
+        if self.task_ids is not None:
+            tests["task_id IN (SELECT value FROM json_each(?))"] = json.dumps(self.task_ids)
         tests = {test: value for test, value in tests.items() if value is not None}
-        where, values = " AND ".join(tests), list[object](tests.values())
+        where, values = " AND ".join(tests), list(tests.values())
         if self.among:
             # By rowid, which every index holds, so that a sort need not read each row for its id.
             rowids = f"SELECT cells.rowid FROM ({self.among.sql}) CROSS JOIN cells USING (cell_id) WHERE run_name = ?"
@@ -66,12 +77,12 @@ class RowQuery:
         return where, values
 
     def order(self) -> str:
-        if self.sort not in ROW_COLUMNS:
-            raise InputError(f"cannot sort by {self.sort!r}. {nearest(self.sort, ROW_COLUMNS)}")
+        if self.sort not in _SORT_KEYS:
+            raise InputError(f"cannot sort by {self.sort!r}. {nearest(self.sort, _SORT_KEYS)}")
         direction = "DESC" if self.descending else "ASC"
         if self.sort == "cell_id":
             return f"cell_id {direction}"
-        return f"{self.sort} {direction} NULLS LAST, rowid {direction}"  # every index holds the rowid
+        return f"{_SORT_KEYS[self.sort]} {direction} NULLS LAST, rowid {direction}"  # every index holds the rowid
 
     def select(self, run: str, columns: str) -> tuple[str, list[object]]:
         where, values = self.where(run)
@@ -158,6 +169,14 @@ class Store:
         """By task id. A run from before format 3 has none until it is resumed."""
         return dict(self.connection.execute("SELECT task_id, title FROM task_titles WHERE run_name = ?", [run]))
 
+    def find_tasks(self, run: str, text: str) -> tuple[str, ...]:
+        """The ids of the tasks whose id or title holds the text, in any letter case. SQL's LIKE folds only ASCII."""
+        titles, wanted = self.task_titles(run), _folded(text)
+        ids = (
+            task for (task,) in self.connection.execute("SELECT DISTINCT task_id FROM cells WHERE run_name = ?", [run])
+        )
+        return tuple(task for task in ids if wanted in _folded(task) or wanted in _folded(titles.get(task, "")))
+
     def model_id(self, run: str, model: str) -> str:
         """The provider's id of the model entry with that name, also if the entry has since left the run file."""
         sql = "SELECT facts FROM meanings WHERE run_name = ? AND kind = 'model' AND name = ?"
@@ -224,6 +243,10 @@ def read_row(values: tuple[Any, ...]) -> Row:
     row.usage_partial, row.scripted = bool(row.usage_partial), bool(row.scripted)
     row.call_failed = bool(row.call_failed)
     return row
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split())
 
 
 def _create_file(path: Path, create: bool) -> None:

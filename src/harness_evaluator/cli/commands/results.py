@@ -68,7 +68,14 @@ def stats(
     """Show the decision, full leaderboards, token anatomy, findings and the mixed model."""
     from harness_evaluator.cli.views.decision import print_decisions
     from harness_evaluator.cli.views.findings import print_finding_rates
-    from harness_evaluator.cli.views.results import print_analysis, print_boards, print_cannot_run, print_harnesses
+    from harness_evaluator.cli.views.results import (
+        print_analysis,
+        print_boards,
+        print_cannot_run,
+        print_harnesses,
+        print_not_as_shipped,
+    )
+    from harness_evaluator.reporting.setups import read_setups
     from harness_evaluator.stats import analyze_results, boards
     from harness_evaluator.stats.decision import stored_decisions
     from harness_evaluator.stats.finding_rates import run_findings
@@ -78,6 +85,7 @@ def stats(
         rows = store.rows(run)
         decided = stored_decisions(store, store.run(run), rows)
         anatomy, findings = run_anatomy(store, run, rows, decided), run_findings(store, run, rows)
+        setups = read_setups(store, run, rows)
     ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
     if as_json:
         explained = {"anatomy": anatomy.arms, "cost_gaps": anatomy.cost_gaps, "findings": findings}
@@ -86,6 +94,7 @@ def stats(
     print_decisions(decided)
     print_cannot_run(rows)
     print_boards(ranked, in_full=True)
+    print_not_as_shipped(setups)
     print_harnesses(anatomy, in_full=True)
     print_finding_rates(findings)
     for analysis in analyses:

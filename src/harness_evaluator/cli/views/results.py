@@ -8,6 +8,7 @@ from harness_evaluator.cli.views.tables import print_flat, print_stacked
 from harness_evaluator.records import Row, Status
 from harness_evaluator.reporting import layouts, terms
 from harness_evaluator.reporting.cells import cannot_run, ran_or_will
+from harness_evaluator.reporting.listing import of_every_arm
 from harness_evaluator.reporting.setups import Setup, differences_by_arm
 from harness_evaluator.reporting.suspects import SUSPICION, SuspectTask
 from harness_evaluator.reporting.tables import Table
@@ -32,7 +33,7 @@ SCRIPTED_TOKENS = "The prompts are each harness's own. The scripted model counts
 def print_cells(rows: Sequence[Row], titles: Mapping[str, str]) -> None:
     """A line for each cell that ran or will, in a table for each model."""
     listed = ran_or_will(rows)
-    shown = listed[:MAX_CELLS_SHOWN]
+    shown = of_every_arm(listed, MAX_CELLS_SHOWN)
     by_model = defaultdict(list)
     for row in shown:
         by_model[BoardKey.of(row.track, row.arm).models].append(row)

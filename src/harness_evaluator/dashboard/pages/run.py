@@ -1,11 +1,12 @@
 """The tabs of one run."""
 
-from dataclasses import asdict
+from dataclasses import fields
 from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import HTMLResponse
 
+from harness_evaluator.dashboard.filters import filter_lists
 from harness_evaluator.dashboard.rendering import page
 from harness_evaluator.dashboard.selection import Links, RanOrWill, Selected
 from harness_evaluator.dashboard.source import Cached, Database
@@ -41,13 +42,15 @@ def run_tab(request: Request, name: str, tab: str, source: Database, selection: 
         if tab == "results":
             query = selection.query(store, name)
             if (counts.skipped or counts.not_needed) and not selection.status:  # it is slower, so only where needed
-                query = RanOrWill(**asdict(query))
+                query = RanOrWill(**{field.name: getattr(query, field.name) for field in fields(query)})
             paging = selection.paged(store.count(name, query))
             rows = store.rows(name, paging.of(query))
             values |= {"paging": paging, "rows": rows, "titles": store.task_titles(name)}
             values["found"] = {row.cell_id: stored_findings(store, name, row.cell_id) for row in rows}
         # This comes last, as it may start background work that would slow the queries above.
         cached = _statistics(source, store, run, tab, small=counts.total_cells <= SMALL_RUN)
+    if tab == "results":
+        values["filters"] = filter_lists(selection, cached.value.boards if cached.value else (), values["harnesses"])
     return page(
         request,
         "run.html",

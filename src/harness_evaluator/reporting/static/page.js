@@ -11,6 +11,11 @@ themeButton.addEventListener("click", () => {
   document.cookie = `theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
 });
 
+// After Back, a browser may show a page as it was left, with choices in a form that the page does not apply.
+addEventListener("pageshow", (event) => {
+  if (event.persisted) document.querySelectorAll("form[action]").forEach((form) => form.reset());
+});
+
 // A link to a turn opens what the model did in it, and the results, which the next turn brings.
 function reveal() {
   const turn = document.querySelector(".turn:target");

@@ -10,7 +10,7 @@ from harness_evaluator.stats.mismatches import footnotes
 from harness_evaluator.stats.paired import SCRIPTED
 from harness_evaluator.stats.samples import RESULTS
 from harness_evaluator.stats.verdict import LIMITS, limits_reached
-from harness_evaluator.wording import count, dollars, percent, points, series, times
+from harness_evaluator.wording import count, dollars_in_full, percent, points, series, times
 
 MOST_NAMED = 2
 Rival = tuple[Standing, AgainstChoice]
@@ -183,7 +183,7 @@ def _passed_something(standing: Standing) -> bool:
 
 
 def _price(usd: float) -> str:
-    return f"${usd:,.2f}" if usd >= 0.1 else dollars(usd)
+    return f"${usd:,.2f}" if usd >= 0.1 else dollars_in_full(usd)
 
 
 def _roughly(usd: float) -> str:
