@@ -33,7 +33,9 @@ def t_quantile(probability: float, df: float) -> float:
 
 def beta_quantile(probability: float, a: float, b: float) -> float:
     """By Newton's method. Where a step would leave the range that holds the answer, the range is halved."""
-    low, high, x = 0.0, 1.0, a / (a + b)
+    mean = a / (a + b)
+    if_normal = NormalDist(mean, math.sqrt(mean * (1 - mean) / (a + b + 1))).inv_cdf(probability)
+    low, high, x = 0.0, 1.0, if_normal if 0 < if_normal < 1 else mean
     while low < x < high:
         excess = _beta_below(x, 1 - x, a, b) - probability
         low, high = (low, x) if excess > 0 else (x, high)

@@ -23,6 +23,8 @@ LEVEL = 0.078
 """One-sided, over all looks. In a small run, the added disagreements bring the real error down to about 5%."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision-method.md."""
+TABLE_REACH, TABLE_ROWS_PER_UNIT = 7, 1000
+"""Of the table of the normal distribution, in standard deviations."""
 
 
 def look_schedule(planned_tasks: int) -> list[int]:
@@ -101,11 +103,16 @@ def _crossing_chance(looks: int, last_bound: float) -> float:
 
 
 def _normal_below(values: Floats) -> Floats:
-    """The normal distribution function, to seven decimals. numpy has none."""
-    return np.asarray(np.interp(values, *_normal_table()))
+    """The normal distribution function, to seven decimals. numpy has none, and `np.interp` is four times as slow."""
+    chances, rises = _normal_table()
+    places = np.clip((values + TABLE_REACH) * TABLE_ROWS_PER_UNIT, 0, len(chances) - 1)
+    rows = places.astype(np.intp)
+    return np.asarray(chances[rows] + (places - rows) * rises[rows])
 
 
 @cache
 def _normal_table() -> tuple[Floats, Floats]:
-    places = np.linspace(-7, 7, 14_001)
-    return places, np.array([math.erfc(-place / math.sqrt(2)) / 2 for place in places.tolist()])
+    """The function's values, and the rise from each to the next."""
+    values = np.linspace(-TABLE_REACH, TABLE_REACH, 2 * TABLE_REACH * TABLE_ROWS_PER_UNIT + 1)
+    chances = np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in values.tolist()])
+    return chances, np.diff(chances, append=1)
