@@ -56,7 +56,7 @@ def test_every_arm_is_labelled_and_no_text_covers_another(page, case):
     else:
         assert all(any(text.startswith(harness[:9]) for text in texts) for harness, *_ in CASES[case])
     assert ("unknown" in texts) == any(cost is None for *_, cost in CASES[case])
-    assert not (case == "two" and chart.numbered)
+    assert not (case in ("two", "the demo") and chart.numbered)
 
 
 @pytest.mark.parametrize("case", ["the demo", "close", "two"])

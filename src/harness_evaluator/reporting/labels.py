@@ -15,8 +15,8 @@ REACHES = (9, 22, 36, 52, 70, 90)
 """How far from its point a label may begin."""
 DIRECTIONS = (40, 140, -40, -140, 0, 180, 90, -90, 60, 120, -60, -120, 18, 162, -18, -162)
 """In degrees, the most readable first. The diagonals keep clear of a point's intervals."""
-CLEARER_BY = 5
-"""How much nearer a label must be to its own point than to any other."""
+LEAST_LEAD, AMPLE_LEAD = 5, 14
+"""How much nearer to its own point than to any other a label must be, and should be, if no line leads to it."""
 SAME_SPOT = 3
 """Points that are no further apart look like one, so their labels share it."""
 
@@ -53,7 +53,7 @@ class Place(NamedTuple):
     align: str
     reach: float
     clear: bool = True
-    """Its own point is plainly the nearest."""
+    """Its own point is the nearest."""
 
 
 def place_labels(labels: Sequence[tuple[str, float, float]], taken: Sequence[Area], within: Area) -> list[Place | None]:
@@ -72,14 +72,21 @@ def place_labels(labels: Sequence[tuple[str, float, float]], taken: Sequence[Are
 
 
 def _best(free: Iterable[Place], x: float, y: float, others: Sequence[tuple[float, float]]) -> Place | None:
-    unclear = []
+    def lead(place: Place) -> float:
+        """How much nearer it is to its own point than to any other."""
+        return min((place.area.distance(*other) for other in others), default=math.inf) - place.area.distance(x, y)
+
+    beside, with_line = [], []
     for place in free:
-        to_others = min((place.area.distance(*other) for other in others), default=math.inf)
-        if to_others >= place.area.distance(x, y) + CLEARER_BY:
-            return place
         if place.reach > REACHES[0]:
-            unclear.append((min(to_others, REACHES[1]), place._replace(clear=False)))
-    return max(unclear, key=lambda each: each[0])[1] if unclear else None
+            with_line.append(place)
+        elif lead(place) >= AMPLE_LEAD:
+            return place
+        elif lead(place) >= LEAST_LEAD:
+            beside.append(place)
+    if clear := max(beside, key=lead, default=None) or next((place for place in with_line if lead(place) > 0), None):
+        return clear
+    return with_line[0]._replace(clear=False) if with_line else None
 
 
 def _places(text: str, x: float, y: float) -> Iterator[Place]:
