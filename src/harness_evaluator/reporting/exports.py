@@ -17,6 +17,7 @@ from harness_evaluator.reporting.text import plain, to_json
 from harness_evaluator.stats.cell_analysis import analyse_missing, cell_findings
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.database import EVERY_ROW, ROW_COLUMNS
+from harness_evaluator.store.run_state import run_state
 
 Result = dict[str, Any]
 
@@ -30,7 +31,7 @@ _LEADING = (
 _TRAILING = ("timestamp", "retry_count")
 _FINDINGS = ("findings", "findings_unknown", "finding_details")
 _BEFORE_FINDINGS = ROW_COLUMNS.index("mismatch") + 1
-_BY_AGE = (*ROW_COLUMNS[:_BEFORE_FINDINGS], *_FINDINGS, *ROW_COLUMNS[_BEFORE_FINDINGS:])
+_BY_AGE = (*ROW_COLUMNS[:_BEFORE_FINDINGS], *_FINDINGS, *ROW_COLUMNS[_BEFORE_FINDINGS:], "run_state")
 _ADDED = tuple(name for name in _BY_AGE if name not in _LEADING + _TRAILING)
 
 COLUMNS = (*_LEADING, *_TRAILING, *_ADDED)
@@ -43,6 +44,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")  # the last f
 def result_rows(store: Store, run: str, query: RowQuery = EVERY_ROW, *, output: bool = False) -> Iterator[Result]:
     """One row per cell, read as it is asked for. `output` adds what the harness printed. None means unknown."""
     blank: Result = dict.fromkeys(EXPORT_COLUMNS if output else COLUMNS)
+    blank["run_state"] = run_state(store, store.run(run)).kind.value
     if query.limit is None:
         analyse_missing(store, run)
     for values, attempt in store.scan(run, query):

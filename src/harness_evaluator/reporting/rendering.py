@@ -26,7 +26,7 @@ from harness_evaluator.wording import UNKNOWN
 _TEMPLATES = PackageLoader("harness_evaluator.reporting")
 _STATIC = files("harness_evaluator.reporting") / "static"
 _STYLE = Markup("\n".join((_STATIC / name).read_text("utf-8") for name in ("page.css", "cell.css", "runs.css")))
-_SCRIPT = Markup("\n".join((_STATIC / name).read_text("utf-8") for name in ("page.js", "live.js")))
+_SCRIPT = Markup("\n".join((_STATIC / name).read_text("utf-8") for name in ("page.js", "live.js", "session.js")))
 
 CONTENT_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'; form-action 'self'; "

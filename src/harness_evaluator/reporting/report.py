@@ -78,6 +78,7 @@ def _json_head(summary: RunSummary, anatomy: RunAnatomy) -> dict[str, object]:
     return {
         "run_name": summary.run.name,
         "timestamp": now(),
+        "run_state": summary.state,
         "decisions": summary.decisions,
         "total_cells": summary.tally.total_cells,
         "totals": summary.tally,

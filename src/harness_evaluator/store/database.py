@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,7 @@ from harness_evaluator.records import Attempt, Row, Run, Status
 from harness_evaluator.store import schema
 from harness_evaluator.store.analyses import AnalysisLog, CellSubset
 from harness_evaluator.store.calls import CallLog
+from harness_evaluator.store.cut_off import Holders, as_released
 from harness_evaluator.store.run_files import FORMER
 from harness_evaluator.wire.fields import loads
 
@@ -60,10 +61,15 @@ class RowQuery:
     reviewer: str | None = None
     among: CellSubset | None = None
     task_ids: tuple[str, ...] | None = None
+    released: bool = False
+    """Read running cells as cut off. The store sets it for a run whose process has gone."""
+
+    def column(self, name: str) -> str:
+        return as_released(name) if self.released else name
 
     def where(self, run: str) -> tuple[str, list[object]]:
         tests: dict[str, object] = {"run_name = ?": run, "success >= ?": self.min_success}
-        tests |= {f"{name} = ?": getattr(self, name) for name in _MATCHED}
+        tests |= {f"{self.column(name)} = ?": getattr(self, name) for name in _MATCHED}
         if self.reviewer == NO_REVIEWER:
             tests["coalesce(reviewer, '') = ?"], tests["reviewer = ?"] = "", None
         if self.task_ids is not None:
@@ -108,6 +114,7 @@ class Store:
         self.path = path
         self.calls = CallLog(connection, path)
         self.analyses = AnalysisLog(connection, path)
+        self.holders = Holders(connection, path)
 
     @classmethod
     @contextmanager
@@ -135,6 +142,7 @@ class Store:
             store.connection.execute("PRAGMA query_only = ON")
             store.connection.execute(f"PRAGMA cache_size = -{READ_CACHE_KB}")
             store.connection.execute("BEGIN")
+            store.holders.freeze()
             yield store
 
     def runs(self) -> list[Run]:
@@ -158,7 +166,9 @@ class Store:
 
     def with_status(self, run: str, status: Status) -> list[Row]:
         """For a status that few cells have: the others are not read."""
-        sql = f"SELECT {_ROW} FROM cells INDEXED BY cells_by_status WHERE run_name = ? AND status = ? ORDER BY cell_id"
+        query, columns = self._reading(run, EVERY_ROW)
+        where = f"run_name = ? AND {query.column('status')} = ?"
+        sql = f"SELECT {columns} FROM cells INDEXED BY cells_by_status WHERE {where} ORDER BY cell_id"
         return [read_row(found) for found in self.connection.execute(sql, [run, status])]
 
     def harnesses(self, run: str) -> tuple[str, ...]:
@@ -184,15 +194,18 @@ class Store:
         return str(json.loads(found[0]).get("model_id", model)) if found else model
 
     def rows(self, run: str, query: RowQuery = EVERY_ROW) -> list[Row]:
-        return [read_row(found) for found in self.connection.execute(*query.select(run, _ROW))]
+        query, columns = self._reading(run, query)
+        return [read_row(found) for found in self.connection.execute(*query.select(run, columns))]
 
     def scan(self, run: str, query: RowQuery = EVERY_ROW) -> Iterator[tuple[list[Any], dict[str, Any] | None]]:
         """For exports: each cell's `ROW_COLUMNS` and final attempt as plain values, one cell at a time."""
         decompress = zstandard.ZstdDecompressor().decompress
-        for *values, record in self.connection.execute(*query.select(run, f"{_ROW}, ({_FINAL_RECORD})")):
+        query, columns = self._reading(run, query)
+        for *values, record in self.connection.execute(*query.select(run, f"{columns}, ({_FINAL_RECORD})")):
             yield values, record and loads(decompress(record))
 
     def count(self, run: str, query: RowQuery = EVERY_ROW) -> int:
+        query, _ = self._reading(run, query)
         where, values = query.where(run)
         return int(self.connection.execute(f"SELECT count(*) FROM cells WHERE {where}", values).fetchone()[0])
 
@@ -212,6 +225,12 @@ class Store:
         sql = "SELECT record FROM attempts WHERE run_name = ? AND cell_id = ? ORDER BY number DESC LIMIT 1"
         found = self.connection.execute(sql, [run, cell_id]).fetchone()
         return unpack(found[0]) if found else None
+
+    def _reading(self, run: str, query: RowQuery) -> tuple[RowQuery, str]:
+        """The query, and the SQL for a row's columns. Neither shows a cell as running after its process has gone."""
+        if not self.holders.has_cut_off_cells(run):
+            return query, _ROW
+        return replace(query, released=True), ", ".join(map(as_released, ROW_COLUMNS))
 
 
 @contextmanager

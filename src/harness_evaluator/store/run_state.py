@@ -6,7 +6,6 @@ from enum import StrEnum
 
 from harness_evaluator.config import CostMode, TaskTrack
 from harness_evaluator.records import Run, Status, StopReason
-from harness_evaluator.store.cut_off import Holders
 from harness_evaluator.store.database import Store
 from harness_evaluator.store.journal import LaunchEnding
 from harness_evaluator.store.lock import Holder
@@ -107,7 +106,7 @@ def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunSt
     sql = "SELECT command, pilot, ending, ended_at FROM launches WHERE run_name = ?"
     launch = _Launch(*store.connection.execute(sql, [run.name]).fetchone() or ())
     last_active_at = _last_active_at(store, run, counts, launch)
-    holder = Holders(store.connection, store.path).of(run.name)
+    holder = store.holders.of(run.name)
     at_work = {Holder.RUN: RunStatus.RUNNING, Holder.REGRADE: RunStatus.REGRADING, Holder.EDIT: None, None: None}[
         holder
     ]

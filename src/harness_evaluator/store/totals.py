@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status
 from harness_evaluator.records.mismatch import Wanted
+from harness_evaluator.store.cut_off import RELEASED
 from harness_evaluator.store.database import Store
 from harness_evaluator.wire import Usage
 from harness_evaluator.wording import some
@@ -33,6 +34,7 @@ _SPEND_UNDER_WAY = """
 SELECT total(spend_usd) FROM calls
 WHERE run_name = ?1 AND cell_id IN (SELECT cell_id FROM cells WHERE run_name = ?1 AND status = 'running')
 """
+_HELD_SINCE = f"SELECT total({RELEASED['held_usd']} - held_usd) FROM cells WHERE run_name = ? AND status = 'running'"
 
 
 def now() -> str:
@@ -203,5 +205,8 @@ def tally(store: Store, run: str) -> CellCounts:
     counts.spend_usd += store.connection.execute(_SPEND_UNDER_WAY, [run]).fetchone()[0]
     redone, counts.held_usd = store.connection.execute(_REDONE_AND_HELD, [run]).fetchone()
     counts.redone = int(redone)
+    if store.holders.has_cut_off_cells(run):
+        counts.held_usd += store.connection.execute(_HELD_SINCE, [run]).fetchone()[0]
+        counts.pending, counts.running = counts.unfinished, 0
     counts.avg_success = successes / counts.results if counts.results else None
     return counts

@@ -26,9 +26,12 @@ def results(
     as_json: Json = False,
 ) -> None:
     """Show a run's decision, every result, and its leaderboards."""
+    from harness_evaluator.cli.views.run_state import print_run_state
     from harness_evaluator.reporting.exports import result_rows
+    from harness_evaluator.store.run_state import run_state
 
     with read_run(db, run, as_json) as (store, run):
+        print_run_state(run_state(store, store.run(run)), stderr=as_json)
         if finding is not None:
             from harness_evaluator.cli.with_finding import print_results_with
 
@@ -75,21 +78,25 @@ def stats(
         print_harnesses,
         print_not_as_shipped,
     )
+    from harness_evaluator.cli.views.run_state import print_run_state
     from harness_evaluator.reporting.setups import read_setups
     from harness_evaluator.stats import analyze_results, boards
     from harness_evaluator.stats.decision import stored_decisions
     from harness_evaluator.stats.finding_rates import run_findings
     from harness_evaluator.stats.harness_anatomy import run_anatomy
+    from harness_evaluator.store.run_state import run_state
 
     with read_run(db, run, as_json) as (store, run):
+        print_run_state(state := run_state(store, store.run(run)), stderr=as_json)
         rows = store.rows(run)
         decided = stored_decisions(store, store.run(run), rows)
         anatomy, findings = run_anatomy(store, run, rows, decided), run_findings(store, run, rows)
         setups = read_setups(store, run, rows)
     ranked, analyses = boards(rows), analyze_results(rows, seed=seed)
     if as_json:
-        explained = {"anatomy": anatomy.arms, "cost_gaps": anatomy.cost_gaps, "findings": findings}
-        output.print_json({"run_name": run, "decisions": decided, "boards": ranked, **explained, "analyses": analyses})
+        explained: dict[str, object] = {"anatomy": anatomy.arms, "cost_gaps": anatomy.cost_gaps, "findings": findings}
+        explained |= {"analyses": analyses, "run_state": state}
+        output.print_json({"run_name": run, "decisions": decided, "boards": ranked, **explained})
         return
     print_decisions(decided)
     print_cannot_run(rows)
@@ -118,11 +125,14 @@ def show(
 ) -> None:
     """Show one cell, which is one attempt at a task. Its conversation, diff and tests, and where its tokens went."""
     from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
+    from harness_evaluator.cli.views.run_state import print_run_state
     from harness_evaluator.stats.anatomy import read_cell
     from harness_evaluator.stats.cell_analysis import cell_findings
     from harness_evaluator.store import Status
+    from harness_evaluator.store.run_state import run_state
 
     with read_run(db, run, as_json) as (store, run):
+        print_run_state(state := run_state(store, store.run(run)), stderr=as_json or cell is None)
         if cell is None:
             ids = [row.cell_id for row in store.rows(run) if row.status != Status.SKIPPED]
             if as_json:
@@ -136,7 +146,7 @@ def show(
         findings = cell_findings(store, run, row.cell_id)
     if as_json:
         cell_json = {"cell": row, "task_title": title, "attempt": attempt, "anatomy": anatomy, "phases": phases}
-        output.print_json(cell_json | {"findings": findings})
+        output.print_json(cell_json | {"findings": findings, "run_state": state})
     else:
         print_cell_detail(row, title, attempt, phases, anatomy, findings, full=full)
 
