@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from harness_evaluator.config import CostMode, TaskTrack
+from harness_evaluator.config import CostMode
 from harness_evaluator.records import Run, Status, StopReason
 from harness_evaluator.store.database import Store
 from harness_evaluator.store.journal import LaunchEnding
@@ -167,17 +167,16 @@ def _obstacles(store: Store, run: Run) -> list[StopReason]:
 
 
 def _budget_is_in_the_way(store: Store, run: Run, counts: CellCounts) -> bool:
-    """A cell whose model is on a subscription runs without a budget, unless it needs a judge or a reviewer."""
+    """A cell runs without a budget if its model, its reviewer and the judge are all on subscriptions."""
     budget = run.config.get("budget_usd")
     if budget is None or counts.spend_usd < budget - _ROUNDING_USD:
         return False
     free = {model["name"] for model in run.config["models"] if model.get("cost_mode") == CostMode.SUBSCRIPTION}
-    if not free:
+    has_judge = store.connection.execute("SELECT 1 FROM meanings WHERE run_name = ? AND kind = 'judge'", [run.name])
+    if not free or (has_judge.fetchone() and (run.config.get("judge") or {}).get("cost_mode") != CostMode.SUBSCRIPTION):
         return True
-    sql = f"SELECT DISTINCT model, track FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT}"
-    with_second_model = (TaskTrack.OPEN_ENDED, TaskTrack.MULTI_PHASE)
-    left = store.connection.execute(sql, [run.name]).fetchall()
-    return any(model not in free or track in with_second_model for model, track in left)
+    sql = f"SELECT DISTINCT model, coalesce(reviewer, model) FROM cells WHERE {_WITHOUT_RESULT}"
+    return not all(free.issuperset(models) for models in store.connection.execute(sql, [run.name]))
 
 
 def _way_on(kind: RunStatus, launch: _Launch, remedies: list[str]) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """Following a run or a batch of judge loops from a terminal or a log, and saying how it ended."""
 
 import logging
+import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -145,7 +146,8 @@ def follow(
     """Execute the plan. `again` is the command that resumes it."""
     for arm, reason in plan.skipped_arms():
         observer.note(f"Skipping {arm}: {reason}.")
-    whole_run = again.removesuffix(" --pilot") if pilot else again
+    # Reports are passed around, so the stored command leaves out where the program is installed.
+    whole_run = shlex.join((output.PROGRAM, *shlex.split(again)[1:])).removesuffix(" --pilot")
     try:
         work = execute(plan, observer, redo, pilot=pilot, check_arms=check_arms, command=whole_run)
         return until_stopped(work, observer.note)
