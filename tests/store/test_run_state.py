@@ -55,7 +55,7 @@ def stop(journal, cell, reason):
         (StopReason.LOGIN_EXPIRED, "login_expired", "log in again"),
         (StopReason.MODEL_REJECTED, "model_rejected", "model's entry"),
         (StopReason.PROVIDER_OUTAGE, "provider_outage", "provider answers"),
-        (StopReason.SETUP_FAILED, "incomplete", "To try those cells again"),
+        (StopReason.SETUP_FAILED, "incomplete", "To try those again"),
         (StopReason.RUN_BUDGET, "stopped", "To resume it, run"),  # The harness gave up waiting, and money is left.
     ],
 )
@@ -65,7 +65,7 @@ def test_the_cells_say_why_a_run_ended(journal, reason, kind, advice):
     journal.end(LaunchEnding.INCOMPLETE)
     state = state_of(journal.store.path)
     assert (state.kind, state.stopped, state.active, state.command) == (kind, True, False, COMMAND)
-    assert advice in state.advice and "1 of 2" in state.summary
+    assert advice in state.advice and "1 of the 2" in state.summary
 
 
 def test_a_resume_forgets_the_earlier_error(journal):

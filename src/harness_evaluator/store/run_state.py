@@ -62,13 +62,13 @@ _WORDS = {
     RunStatus.STOPPED: ("Stopped", "This run has stopped before its end."),
     RunStatus.INCOMPLETE: ("Incomplete", "This run has ended, and is incomplete."),
 }
-_GOALS = {RunStatus.PILOT_DONE: "To run the rest", RunStatus.INCOMPLETE: "To try those cells again"}
+_GOALS = {RunStatus.PILOT_DONE: "To run the rest", RunStatus.INCOMPLETE: "To try those again"}
 # The reasons that hold up other cells too, each with what to do first. A run's status is the first that it has.
 _REMEDIES = {
     StopReason.KEY_REJECTED: "set a key that works",
     StopReason.ACCOUNT_STOPPED: "check the account's credit and limits",
     StopReason.LOGIN_EXPIRED: "log in again",
-    StopReason.MODEL_REJECTED: "check the model's entry against the cells' errors",
+    StopReason.MODEL_REJECTED: "check the model's entry against the errors",
     StopReason.PROVIDER_OUTAGE: "check that the provider answers",
 }
 
@@ -129,7 +129,7 @@ def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunSt
         drawn = "spent or held" if counts.held_usd else "spent"
         summary += f" It has {drawn} {dollars(counts.spend_usd)} of its budget of {dollars(run.config['budget_usd'])}."
         remedies.insert(0, f"raise `budget_usd` above {dollars(counts.spend_usd)} in its run file")
-    summary += f" Cells with no result: {counts.no_result:,} of {counts.total_cells:,}."
+    summary += f" Attempts with no result: {counts.no_result:,} of the {counts.total_cells:,} planned."
     return RunState(kind, False, True, label, summary, *_way_on(kind, launch, remedies), last_active_at, out_of_money)
 
 
