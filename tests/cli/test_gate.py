@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,8 +20,9 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.resume import fingerprints_of
 from harness_evaluator.records import Attempt, Conditions, ExitClass, Phase, StopReason, Verdict
-from harness_evaluator.reporting.change import to_markdown
+from harness_evaluator.reporting.change import ChangeReport, to_markdown
 from harness_evaluator.stats import compare_runs
+from harness_evaluator.stats.differences import RunDifference
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from tests.stats.simulation import grid
@@ -152,7 +154,7 @@ def test_each_difference_is_named(store_run, compare, tmp_path):
         ("Run", "repeats", "1", "2"),
         ("Run", "parallel_runs", "2", "4"),
         ("Run", "sandbox", "local", "docker"),
-        ("Run", "the set of tasks", None, None),
+        ("1 task (t7)", "presence", "present", "absent"),
         ("1 task (t0)", "prompt", None, None),
     }
 
@@ -184,7 +186,7 @@ def test_a_released_database_is_a_baseline(tmp_path, compare):
 def test_names_and_titles_stay_text_in_markdown():
     title = "@team | <img src=x> [a](http://b.c) www.d.e (#12) GH-3\n# `x` **y**"
     change = compare_runs(*(grid({"a": [passes] * 8}, model=title) for passes in (5, 0)))
-    text = to_markdown(change, title, title, {"t0": title})
+    text = to_markdown(ChangeReport(title, title, change, {"t0": title}))
     html = MarkdownIt("commonmark").enable("table").render(text)
     assert text.startswith("### There is a clear regression.")
     assert not re.search(r"<(img|a|code|h1)\b|<strong>y|@\w|#\d|GH-\d", html)
@@ -194,10 +196,12 @@ def test_names_and_titles_stay_text_in_markdown():
 
 def test_markdown_fits_in_a_comment_whatever_the_runs():
     def run(passes, cost):
-        arms = {f"{'@a' * 500}{arm}": [passes] * 12 for arm in range(30)}
+        arms = {f"{'@a' * 500}{arm}": [passes] * 12 + [1 - passes] for arm in range(30)}
         return grid(arms, 1, total_cost=cost, hosted_tool_calls=1)
 
-    text = to_markdown(compare_runs(run(1, 1.0), run(0, 2.0)), "a", "b", {f"t{n}": "@a" * 999 for n in range(12)})
+    change = replace(compare_runs(run(1, 1.0), run(0, 2.0)), differences=[RunDifference("@a" * 999, "x")] * 99)
+    text = to_markdown(ChangeReport("a", "b", change, {f"t{n}": "@a" * 999 for n in range(13)}, ["@a" * 999] * 99))
+    assert "Went from failing to passing: 15 of 30" in text
     assert len(text) < 65_536
     assert "Went from passing to failing: 15 of 360" in text
 

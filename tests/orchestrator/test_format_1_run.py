@@ -11,7 +11,7 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.tracks import track_of
 from harness_evaluator.orchestrator import make_plan
 from harness_evaluator.orchestrator.forecast import forecast
-from harness_evaluator.stats.runs import changed_tasks
+from harness_evaluator.stats.differences import RunFacts, unshared_tasks
 from harness_evaluator.store import Store
 from tests.support import cli, require_program
 
@@ -81,7 +81,8 @@ def test_it_keeps_the_limits_that_it_began_with_and_compares_with_a_new_run(fold
     assert (fresh.agent_seconds(task), fresh.limits_over(track_of(task).limits).memory_mb) == (1800, 8192)
     assert cli("run", "tracks.yaml").returncode == 0
     with Store.read("results.db") as store:
-        assert changed_tasks(store, "tracks", store, "new") == set()
+        old, new = (RunFacts(store, name, store.rows(name)) for name in ("tracks", "new"))
+    assert unshared_tasks(old, new).changed == ()
 
 
 def test_its_scripted_model_still_speaks_every_api(folder, monkeypatch):

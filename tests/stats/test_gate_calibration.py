@@ -1,6 +1,6 @@
 """The gate's error rates, in seeded simulations and on published results.
 
-`python -m tests.stats.test_gate_calibration` prints the figures in docs/ci.md, from 2,000 pairs of runs each.
+`python -m tests.stats.test_gate_calibration` prints the figures in docs/gate-method.md, from 2,000 pairs of runs each.
 """
 
 import csv

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness_evaluator.config.base import Choice
-from harness_evaluator.records import Arm
+from harness_evaluator.records import Arm, ExitClass
 from harness_evaluator.stats.fall import fall_at_most, tasks_for_margin
 from harness_evaluator.stats.paired import SMALLEST_GAP, Pair
 from harness_evaluator.stats.power import INTERACTION_VARIANCE, REPEAT_VARIANCE
@@ -36,12 +36,15 @@ class PassCount:
 
 
 @dataclass(frozen=True, slots=True)
-class FailingTask:
-    """It passed at least half of its repeats before, and passes fewer than half now."""
+class FlippedTask:
+    """It passed at least half of its repeats in one run, and fewer than half in the other."""
 
     task_id: str
     before: PassCount
     now: PassCount
+    cell_before: str
+    cell_now: str
+    """The ids of a cell on each side: one that passed where the task passed, and one that failed where it failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,14 +68,15 @@ class ArmChange:
     cost_now_usd: float | None
     mean_cost: Ratio | None
     """The ratio of those two mean costs of a task."""
-    newly_failing: tuple[FailingTask, ...]
-    """The largest fall first."""
+    newly_failing: tuple[FlippedTask, ...]
+    newly_passing: tuple[FlippedTask, ...]
+    """In both, the largest change is first."""
     comparison: Comparison | None
     """None where the candidate has no result."""
 
     @property
     def cost_is_clear(self) -> bool:
-        """The bill shows a few dear tasks best, and the typical task a rise on all. Either test will do."""
+        """The bill shows a few expensive tasks best, and the typical task a rise on all. Either test will do."""
         if not (self.mean_cost and self.comparison):
             return False
         ratios, rose = (self.mean_cost, self.comparison.cost), self.mean_cost.value > 1
@@ -103,7 +107,7 @@ def measure_change(
     shared = [task for task in old if task in new]
     lost = Counter({task: match.lost[task] for task in old if match.lost[task]})
     cost_now, cost_before = (float(costs.mean()) if len(costs) else None for costs in pair.known("total_cost"))
-    failing = [FailingTask(task, old[task], new[task]) for task in shared if _rate(old[task]) >= 0.5 > _rate(new[task])]
+    flipped = _flipped(pair, old, new)
     unclear = comparison and not (comparison.significant and comparison.difference < 0)
     return ArmChange(
         name=marked(name_of(pair.a), pair.a.mismatch or pair.b.mismatch),
@@ -119,7 +123,8 @@ def measure_change(
         cost_before_usd=cost_before,
         cost_now_usd=cost_now,
         mean_cost=mean_cost,
-        newly_failing=tuple(sorted(failing, key=lambda task: _rate(task.now) - _rate(task.before))),
+        newly_failing=tuple(task for task in flipped if _passes(task.before)),
+        newly_passing=tuple(task for task in flipped if _passes(task.now)),
         comparison=comparison,
     )
 
@@ -131,6 +136,28 @@ def _scores(sample: Sample) -> dict[str, PassCount]:
 
 def _rate(score: PassCount) -> float:
     return score.passes / score.results
+
+
+def _passes(score: PassCount) -> bool:
+    return _rate(score) >= 0.5
+
+
+def _flipped(pair: Pair, old: dict[str, PassCount], new: dict[str, PassCount]) -> list[FlippedTask]:
+    tasks = [task for task in old if task in new and _passes(old[task]) != _passes(new[task])]
+    if not tasks:
+        return []
+    before, now = _typical_cells(pair.b, old), _typical_cells(pair.a, new)
+    tasks.sort(key=lambda task: -abs(_rate(new[task]) - _rate(old[task])))
+    return [FlippedTask(task, old[task], new[task], before[task], now[task]) for task in tasks]
+
+
+def _typical_cells(sample: Sample, scores: dict[str, PassCount]) -> dict[str, str]:
+    """By task, its first cell that ended as the task did on the whole."""
+    passing = {task for task, score in scores.items() if _passes(score)}
+    typical = (
+        row for row in reversed(sample.results) if (row.exit_class == ExitClass.PASS) == (row.task_id in passing)
+    )
+    return {row.task_id: row.cell_id for row in typical}
 
 
 def _total(scores: Sequence[PassCount]) -> PassCount:
@@ -205,12 +232,17 @@ def _on_cost(change: ArmChange, gated: bool, tolerance: float) -> Iterator[State
     if not change.mean_cost:
         if change.cost_now_usd is None:
             yield Statement(f"The cost of {change.name} is unknown in one run or both, so it was not compared.")
-        elif change.cost_now_usd:
-            yield Statement(f"{change.name} cost nothing before ({costs}), so its cost was not compared.")
+        elif not change.cost_now_usd and not change.cost_before_usd:
+            yield Statement(f"{change.name} cost nothing in either run.")
+        else:
+            when = "cost nothing before" if change.cost_now_usd else "costs nothing now"
+            yield Statement(f"{change.name} {when} ({costs}), so its cost was not compared.")
         return
-    dearer = change.mean_cost.value > 1 + tolerance
-    text = f"{change.name} costs {times(change.mean_cost.value)} as much as before ({costs})"
+    ratio = change.mean_cost.value
+    text = f"{change.name} costs {times(ratio)} as much as before ({costs})"
     if change.cost_is_clear:
-        yield _judged(f"{text}.", dearer, gated)
-    elif dearer:
+        yield _judged(f"{text}.", ratio > 1 + tolerance, gated)
+    elif abs(ratio - 1) > min(tolerance, SMALLEST_GAP):
         yield Statement(f"{text}, which {count(change.mean_cost.tasks, 'task')} cannot confirm.")
+    else:
+        yield Statement(f"{change.name} shows no clear change in cost ({costs}).")

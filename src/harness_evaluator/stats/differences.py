@@ -1,12 +1,12 @@
 """What differed between two stored runs, other than their results. It ends up in pull requests, so it shows little."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from harness_evaluator.config.run import StopRule, is_secret
-from harness_evaluator.records import Arm
+from harness_evaluator.config.run import SandboxKind, StopRule, is_secret
+from harness_evaluator.records import Arm, Row, Status
 from harness_evaluator.stats.samples import RESULTS
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Journal
@@ -18,6 +18,9 @@ _RUN_KEYS = ("repeats", "parallel_runs", "executor")
 """Those that bear on results, and that a run's fingerprint does not hold."""
 _FREE_TEXT = ("config.", "base_url", "judge.base_url", "judge_loop.system_prompt")
 """Where a text may hold a secret that does not look like one."""
+_NOT_OF_AN_ARM = (*_RUN_KEYS, "stop", "harness-evaluator version")
+"""Settings that say how much was run, and where. A trend does not mark them as changes of an arm."""
+PRESENCE, PRESENT, ABSENT = "presence", "present", "absent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,24 +32,52 @@ class RunDifference:
     """Both are None where a value may be a secret, or is only a digest."""
 
     def __str__(self) -> str:
+        if self.setting == PRESENCE:
+            return f"{self.subject}: only in the {'baseline' if self.before == PRESENT else 'candidate'}."
         change = "changed" if self.before is None else f"was {self.before}, and is now {self.now}"
         return f"{self.subject}: {self.setting} {change}."
 
 
-class StoredRun:
-    """A run's rows, and the facts of what it ran. It reads only what is stored, so any format will do."""
+@dataclass(frozen=True, slots=True)
+class UnsharedTasks:
+    """The ids of the tasks that two runs cannot be compared on."""
 
-    def __init__(self, store: Store, name: str) -> None:
-        self.store, self.run, self.rows = store, store.run(name), store.rows(name)
-        self._results = [row for row in self.rows if row.exit_class in RESULTS]
-        self.arms = {row.arm for row in self._results}
+    only_in_baseline: tuple[str, ...]
+    only_in_candidate: tuple[str, ...]
+    changed: tuple[str, ...]
+
+
+class RunFacts:
+    """What a run ran, and under which settings. It keeps no rows, and reads only what every format stores."""
+
+    def __init__(self, store: Store, name: str, rows: Sequence[Row]) -> None:
+        self.run = store.run(name)
         self._facts = {(each.kind, each.name): each.facts for each in Journal(store, name).fingerprints()}
         self.tasks = {task: facts for (kind, task), facts in self._facts.items() if kind == "task"}
+        self.task_ids = {row.task_id for row in rows}
+        # Tuples first, as making an `Arm` for each row of a large run is slow.
+        planned = {(row.harness, row.model, row.reviewer) for row in rows if row.status != Status.SKIPPED}
+        self.arms = {Arm(*names) for names in planned}
+        results = [row for row in rows if row.exit_class in RESULTS]
+        self._versions = {(row.harness, row.harness_version) for row in results}
+        served = {((row.harness, row.model, row.reviewer), row.served_model, row.effort) for row in results}
+        self._served = [(Arm(*names), model, effort) for names, model, effort in served if model]
+        attempt = store.attempt(name, results[0].cell_id) if results else None
+        # The one that was used, as `auto` may choose another on another machine.
+        self._sandbox = (attempt and attempt.conditions.sandbox) or self.run.config["sandbox"]
+
+    def task(self, task_id: str) -> Facts:
+        """What makes it the same task. Its time limit does not: that may be the very thing that is being compared."""
+        return {fact: value for fact, value in self.tasks.get(task_id, {}).items() if fact != AGENT_LIMIT}
 
     def harness(self, arm: Arm) -> Facts:
         facts = {"name": arm.harness, **self._facts.get(("harness", arm.harness), {})}
-        versions = {row.harness_version for row in self._results if row.harness == arm.harness}
-        return facts | {"version": sorted(filter(None, versions)) or facts.get("version")}
+        seen = sorted(version for harness, version in self._versions if harness == arm.harness and version)
+        return facts | {"version": some(seen) or facts.get("version")}
+
+    def places(self, arm: Arm) -> list[str]:
+        """Where its set-up puts files."""
+        return sorted(self._entry("harnesses", arm.harness).get("files") or ())
 
     def env(self, arm: Arm) -> Facts:
         """As it was stored, where a secret is only a placeholder."""
@@ -65,9 +96,9 @@ class StoredRun:
 
     def on_the_wire(self, arm: Arm) -> Facts:
         """An alias can move to another model, and a harness can change its default effort."""
-        rows = [row for row in self._results if row.arm == arm and row.served_model]
-        served, efforts = {row.served_model for row in rows}, {row.effort or "unset" for row in rows}
-        return {"served model": sorted(filter(None, served)), "effort sent": sorted(efforts)} if rows else {}
+        seen = [(model, effort) for each, model, effort in self._served if each == arm]
+        served, efforts = {model for model, _ in seen}, {effort or "unset" for _, effort in seen}
+        return {"served model": sorted(served), "effort sent": sorted(efforts)} if seen else {}
 
     def settings(self) -> Facts:
         config, defaults = self.run.config, self._facts.get(("defaults", ""), {})
@@ -77,41 +108,68 @@ class StoredRun:
             **{key: config.get(key) for key in _RUN_KEYS},
             AGENT_LIMIT: config.get(AGENT_LIMIT) or defaults.get(AGENT_LIMIT),
             "stop": config.get("stop", StopRule.NEVER),
-            "sandbox": self._sandbox(),
+            "sandbox": None if self._sandbox == SandboxKind.AUTO else self._sandbox,
             "judge": self._facts.get(("judge", "")),
             "judge_loop": {**config.get("judge_loop", {}), "runs_dir": None},
         }
-
-    def _sandbox(self) -> str:
-        """The one that was used, as `auto` may choose another on another machine."""
-        attempt = self.store.attempt(self.run.name, self._results[0].cell_id) if self._results else None
-        return str((attempt and attempt.conditions.sandbox) or self.run.config["sandbox"])
 
     def _entry(self, kind: str, name: str) -> Facts:
         return next((entry for entry in self.run.config[kind] if entry["name"] == name), {})
 
 
-def differences(old: StoredRun, new: StoredRun, matches: Collection[tuple[Arm, Arm]]) -> list[RunDifference]:
+def unshared_tasks(old: RunFacts, new: RunFacts) -> UnsharedTasks:
+    changed = (task for task in old.tasks.keys() & new.tasks.keys() if old.task(task) != new.task(task))
+    lists = (old.task_ids - new.task_ids, new.task_ids - old.task_ids, changed)
+    return UnsharedTasks(*(tuple(sorted(tasks)) for tasks in lists))
+
+
+def differences(old: RunFacts, new: RunFacts, matches: Collection[tuple[Arm, Arm]]) -> list[RunDifference]:
     """`matches` holds each arm of the old run with its match in the new one."""
-    found = [difference for before, now in matches for difference in _of_arm(old, before, new, now)]
-    settings = list(_between("Run", old.settings(), new.settings()))
+    old_alone, new_alone = old.arms - {before for before, _ in matches}, new.arms - {now for _, now in matches}
+    namesakes = [(arm, arm) for arm in sorted(old_alone & new_alone, key=str)]
+    found = [difference for before, now in (*matches, *namesakes) for difference in _of_arm(old, before, new, now)]
+    found += _of_run(old, new, old.tasks.keys() & new.tasks.keys())
+    for values, arms, tasks in (
+        ((PRESENT, ABSENT), old_alone - new.arms, old.task_ids - new.task_ids),
+        ((ABSENT, PRESENT), new_alone - old.arms, new.task_ids - old.task_ids),
+    ):
+        found += [RunDifference(name, PRESENCE, *values) for name in sorted(map(str, arms))]
+        found += [RunDifference(_tasks(sorted(tasks)), PRESENCE, *values)] if tasks else []
+    return list(dict.fromkeys(found))
+
+
+def changes_behind(arm: Arm, old: RunFacts, new: RunFacts, tasks: Collection[str]) -> list[RunDifference]:
+    """What changed behind the arm's names, or in what it worked under on these unchanged tasks."""
+    # A run records a judge only if one of its tasks needs it, so a judge that comes or goes says nothing of this arm.
+    ignored = _NOT_OF_AN_ARM if old.settings()["judge"] and new.settings()["judge"] else (*_NOT_OF_AN_ARM, "judge")
+    settings = (each for each in _of_run(old, new, tasks) if each.setting.partition(".")[0] not in ignored)
+    return [*_of_arm(old, arm, new, arm), *settings]
+
+
+def _of_run(old: RunFacts, new: RunFacts, tasks: Collection[str]) -> Iterator[RunDifference]:
+    before, now = old.settings(), new.settings()
+    if not (before["sandbox"] and now["sandbox"]):  # A run with no result may not have chosen one yet.
+        now = {**now, "sandbox": before["sandbox"]}
+    settings = list(_between("Run", before, now))
+    yield from settings
     limit_is_told = any(each.setting == AGENT_LIMIT for each in settings)
-    for fact, tasks in _task_changes(old, new).items():
+    for fact, changed in _task_changes(old, new, tasks).items():
         if not (fact == AGENT_LIMIT and limit_is_told):
-            settings.append(RunDifference(f"{count(len(tasks), 'task')} ({some(tasks)})", fact))
-    if {row.task_id for row in old.rows} != {row.task_id for row in new.rows}:
-        settings.append(RunDifference("Run", "the set of tasks"))
-    if old.arms - {before for before, _ in matches} or new.arms - {now for _, now in matches}:
-        settings.append(RunDifference("Run", "the set of harnesses and models with results"))
-    return list(dict.fromkeys(found + settings))
+            yield RunDifference(_tasks(changed), fact)
 
 
-def _of_arm(old: StoredRun, before: Arm, new: StoredRun, now: Arm) -> Iterator[RunDifference]:
+def _tasks(ids: Collection[str]) -> str:
+    return f"{count(len(ids), 'task')} ({some(ids)})"
+
+
+def _of_arm(old: RunFacts, before: Arm, new: RunFacts, now: Arm) -> Iterator[RunDifference]:
     subject, old_env, new_env = f"Harness {now.harness}", old.env(before), new.env(now)
     variables = sorted(name for name in {*old_env, *new_env} if old_env.get(name) != new_env.get(name))
     for each in _between(subject, old.harness(before), new.harness(now)):
         if each.setting == "env":  # No value is shown, as a secret need not look like one.
             yield RunDifference(subject, f"env ({some(variables) or 'a secret'})")
+        elif each.setting == "files" and old.places(before) != new.places(now):
+            yield from _between(subject, {"files": old.places(before)}, {"files": new.places(now)})
         else:
             yield each
     declared = list(_between(f"Model {now.model}", old.model(before.model), new.model(now.model)))
@@ -125,11 +183,11 @@ def _of_arm(old: StoredRun, before: Arm, new: StoredRun, now: Arm) -> Iterator[R
         yield from (each for each in _between(str(now), seen_before, seen_now) if (each.before, each.now) not in told)
 
 
-def _task_changes(old: StoredRun, new: StoredRun) -> dict[str, list[str]]:
-    """By fact, the ids of the tasks in which it changed."""
+def _task_changes(old: RunFacts, new: RunFacts, tasks: Collection[str]) -> dict[str, list[str]]:
+    """By fact, the ids of those tasks in which it changed."""
     changes = defaultdict(list)
-    for task in sorted(old.tasks.keys() & new.tasks.keys()):
-        before, now = old.tasks[task], new.tasks[task]
+    for task in sorted(task for task in tasks if old.tasks.get(task) != new.tasks.get(task)):
+        before, now = old.tasks.get(task, {}), new.tasks.get(task, {})
         for fact in {**before, **now}:
             if before.get(fact) != now.get(fact):
                 changes[fact].append(task)

@@ -1,4 +1,4 @@
-"""How far a pass rate may have fallen between two runs. docs/ci.md gives the method and its measured coverage."""
+"""How far a pass rate may have fallen between two runs. docs/gate-method.md gives the method and its coverage."""
 
 import math
 from statistics import NormalDist

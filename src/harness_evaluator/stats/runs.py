@@ -18,13 +18,11 @@ from harness_evaluator.stats.change import (
     name_of,
     statements,
 )
-from harness_evaluator.stats.differences import RunDifference, StoredRun, differences
+from harness_evaluator.stats.differences import RunDifference, RunFacts, UnsharedTasks, differences, unshared_tasks
 from harness_evaluator.stats.paired import SCRIPTED, SMALLEST_GAP, Pair, compare_pairs, mean_cost_ratios, missing_data
 from harness_evaluator.stats.records import Comparison
 from harness_evaluator.stats.samples import RESULTS, Rows, Sample, read_rows, read_samples
 from harness_evaluator.stats.verdict import limits_reached
-from harness_evaluator.store import Store
-from harness_evaluator.store.journal import AGENT_LIMIT, Journal
 from harness_evaluator.wording import count, footnote, points, series, some, words
 
 TOLERANCE = 0.1
@@ -61,7 +59,15 @@ class RunComparison:
     margin: float | None
     arms: tuple[ArmChange, ...]
     differences: tuple[RunDifference, ...] | None = None
-    """None where only the rows are known, and not how they were run."""
+    unshared_tasks: UnsharedTasks | None = None
+    """Both are None where only the rows are known, and not how they were run."""
+
+
+class NothingInCommonError(InputError):
+    """No arm has results on the same task in both runs."""
+
+    differences: Sequence[RunDifference] = ()
+    """Between stored runs. They show why."""
 
 
 def compare_runs(
@@ -80,9 +86,10 @@ def compare_runs(
     before, after = ([one for group in read_samples(rows).values() for one in group] for rows in (old_rows, new_rows))
     matches = _matches(before, after, _lost(new_rows))
     if not matches:
-        raise InputError(
+        raise NothingInCommonError(
             "the runs have no results on the same harness, model and task"
-            f"{' but for tasks that changed between them' if without else ''}, so they cannot be compared."
+            f"{' but for tasks that changed between them' if without else ''}, so they cannot be compared. "
+            f"{_why_not(before, after)}".strip()
         )
     arms = _measure(matches, margin)
     said = [statement for arm in arms for statement in statements(arm, gated, tolerance)]
@@ -96,31 +103,23 @@ def compare_runs(
         regressions=regressions,
         caveats=tuple(dict.fromkeys(caveats)),
         outcome=outcome,
-        headline=_headline_with_cost(outcome, arms, gated, margin),
+        headline=_on_lost_arms(arms, regressions) or _headline_with_cost(outcome, arms, gated, margin),
         fail_on=gated,
         margin=margin,
         arms=tuple(arms),
     )
 
 
-def compare_stored(store: Store, run: str, other_store: Store, other_run: str, **options: Any) -> RunComparison:
-    """`compare_runs` with its options, for a stored baseline and candidate. It adds what differed between them."""
-    old, new = StoredRun(store, run), StoredRun(other_store, other_run)
-    change = compare_runs(old.rows, new.rows, without=changed_tasks(store, run, other_store, other_run), **options)
+def compare_stored(old: RunFacts, baseline: Rows, new: RunFacts, candidate: Rows, **options: Any) -> RunComparison:
+    """`compare_runs` with its options, for stored runs. It leaves out tasks that changed, and adds what differed."""
+    unshared = unshared_tasks(old, new)
+    try:
+        change = compare_runs(baseline, candidate, without=set(unshared.changed), **options)
+    except NothingInCommonError as error:
+        error.differences = differences(old, new, ())
+        raise
     matches = [(each.baseline_arm, each.arm) for each in change.arms]
-    return replace(change, differences=tuple(differences(old, new, matches)))
-
-
-def changed_tasks(store: Store, run: str, other_store: Store, other_run: str) -> set[str]:
-    """The ids of tasks whose prompt, repository or tests differ between the two runs.
-
-    A changed time limit does not count: like the memory limit, it may be the very thing that is being compared.
-    """
-    first, second = (
-        {each.name: {**each.facts, AGENT_LIMIT: None} for each in journal.fingerprints() if each.kind == "task"}
-        for journal in (Journal(store, run), Journal(other_store, other_run))
-    )
-    return {task for task in first.keys() & second.keys() if first[task] != second[task]}
+    return replace(change, differences=tuple(differences(old, new, matches)), unshared_tasks=unshared)
 
 
 def read_measures(given: str | Iterable[str]) -> list[GateMeasure]:
@@ -176,6 +175,17 @@ def _matches(before: list[Sample], after: list[Sample], lost: defaultdict[Arm, C
     return matches
 
 
+def _why_not(before: list[Sample], after: list[Sample]) -> str:
+    old, new = ({task for sample in samples for task in sample.tasks} for samples in (before, after))
+    if not before and not after:
+        return ""
+    if not old or not new:
+        return f"The {'candidate' if old else 'baseline'} has no results on a task that could be compared."
+    if not old & new:
+        return "No task has a result in both."
+    return "They share tasks, but no arm of one matches an arm of the other on them."
+
+
 def _unique(samples: list[Sample], identity: Callable[[Sample], Hashable]) -> dict[Hashable, Sample]:
     counts = Counter(map(identity, samples))
     return {identity(sample): sample for sample in samples if counts[identity(sample)] == 1}
@@ -196,6 +206,14 @@ def _outcome(arms: Sequence[ArmChange], regressions: Sequence[str], margin: floa
     if margin is not None and any(arm.fall_at_most > margin for arm in arms):
         return GateOutcome.INCONCLUSIVE
     return GateOutcome.NO_REGRESSION
+
+
+def _on_lost_arms(arms: Sequence[ArmChange], regressions: Sequence[str]) -> str | None:
+    """Where nothing else fails the gate. The candidate may only be unfinished, so this is no clear regression."""
+    lost = sum(arm.comparison is None for arm in arms)
+    if not lost or lost < len(regressions):
+        return None
+    return f"The candidate has no results for {count(lost, 'arm')} of the baseline, which counts as a regression."
 
 
 def _headline_with_cost(

@@ -44,13 +44,13 @@ def compare(
     """Compare harnesses in pairs, or one run with another."""
     from harness_evaluator.cli.views.change import print_change
     from harness_evaluator.cli.views.decision import print_decisions
-    from harness_evaluator.cli.views.results import print_comparisons
+    from harness_evaluator.cli.views.results import print_comparisons, print_not_as_shipped
     from harness_evaluator.config.run import require_margin
-    from harness_evaluator.reporting.change import to_markdown
+    from harness_evaluator.reporting.change import read_change, to_markdown
+    from harness_evaluator.reporting.setups import read_setups
     from harness_evaluator.stats import boards
     from harness_evaluator.stats.decision import stored_decisions
     from harness_evaluator.stats.harness_anatomy import run_anatomy
-    from harness_evaluator.stats.runs import compare_stored
 
     gate = fail_on_regression or bool(fail_on) or margin is not None
     if run is None or candidate is None:
@@ -63,8 +63,10 @@ def compare(
             rows = store.rows(run)
             decided = stored_decisions(store, store.run(run), rows)
             anatomy = run_anatomy(store, run, rows, decided)
+            setups = read_setups(store, run, rows)
         if not as_json:
             print_decisions(decided)
+            print_not_as_shipped(setups)
         print_comparisons(boards(rows), anatomy, as_json)
         return
     measures, baseline_db = _measures(fail_on or [], fail_on_regression), baseline_db or db
@@ -73,19 +75,18 @@ def compare(
     try:
         with read_run(baseline_db, run, as_json) as (old, run), read_run(db, candidate, as_json) as (new, candidate):
             options = {"tolerance": tolerance_pct / 100, "fail_on": measures, "margin": margin}
-            change = compare_stored(old, run, new, candidate, **options)
-            titles = old.task_titles(run) | new.task_titles(candidate)
+            report = read_change(old, run, new, candidate, **options)
     except StoreError as error:  # Left alone, it would exit 1, which means a regression.
         raise InputError(str(error)) from None
     if markdown and markdown != STANDARD_OUTPUT:
-        _write(markdown, to_markdown(change, run, candidate, titles))
+        _write(markdown, to_markdown(report))
     if markdown == STANDARD_OUTPUT:
-        typer.echo(to_markdown(change, run, candidate, titles), nl=False)
+        typer.echo(to_markdown(report), nl=False)
     elif as_json:
-        output.print_json(change)
+        output.print_json(report.as_json())
     else:
-        print_change(change, run, candidate, titles)
-    raise typer.Exit(EXIT_CODES[change.outcome] if gate else 0)
+        print_change(report)
+    raise typer.Exit(EXIT_CODES[report.change.outcome] if gate else 0)
 
 
 def _measures(fail_on: list[str], fail_on_regression: bool) -> list[str]:

@@ -1,11 +1,9 @@
 """One run against another, on a terminal. The outcome comes last, where a log ends."""
 
-from collections.abc import Mapping
-
 from harness_evaluator.cli.output import print_sentences, say
 from harness_evaluator.cli.views.tables import print_flat
-from harness_evaluator.reporting.change import NOTHING_DIFFERED, arms_table, failing_heading, failing_table, findings
-from harness_evaluator.stats.runs import GateOutcome, RunComparison
+from harness_evaluator.reporting.change import ChangeReport, arms_table
+from harness_evaluator.stats.runs import GateOutcome
 
 STYLES = {
     GateOutcome.NO_REGRESSION: "bold",
@@ -14,14 +12,17 @@ STYLES = {
 }
 
 
-def print_change(change: RunComparison, baseline: str, candidate: str, titles: Mapping[str, str]) -> None:
-    print_flat(arms_table(change.arms), f"{candidate} against the baseline {baseline}")
-    if heading := failing_heading(change.arms):
-        print_flat(failing_table(change.arms, titles), heading, split=False)
+def print_change(report: ChangeReport) -> None:
+    change = report.change
+    print_flat(arms_table(change.arms), f"{report.candidate} against the baseline {report.baseline}")
+    for flips in report.flips:
+        if flips.cases:
+            print_flat(report.flips_table(flips), flips.short_heading, split=False)
     print_sentences(["What differed"], "bold")
-    print_sentences([str(each) for each in change.differences or ()] or [NOTHING_DIFFERED])
+    print_sentences(report.differences)
+    print_sentences(report.not_as_shipped, "dim")
     say()
-    print_sentences(findings(change))
-    print_sentences(change.caveats, "yellow")
+    print_sentences(report.findings)
+    print_sentences([*report.unfinished, *report.caveats], "yellow")
     say()
     print_sentences([f"Regression: {each}" for each in change.regressions] or [change.headline], STYLES[change.outcome])

@@ -1,5 +1,120 @@
 """Two runs side by side, and each arm's trend: the pages, and their JSON."""
 
-from fastapi import APIRouter
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from harness_evaluator.dashboard.history import History, IncomparableRuns, in_order
+from harness_evaluator.dashboard.pages.run import SMALL_RUN
+from harness_evaluator.dashboard.rendering import page
+from harness_evaluator.dashboard.run_choices import PagedRunPair, PagedTrendFilter, RunLinks, RunPair, TrendFilter
+from harness_evaluator.dashboard.selection import Page
+from harness_evaluator.dashboard.source import Database
+from harness_evaluator.errors import nearest
+from harness_evaluator.records import Run
+from harness_evaluator.reporting import change, trend
+from harness_evaluator.reporting.text import to_json
+from harness_evaluator.stats.trend import ArmTrend
+from harness_evaluator.store import Store
+from harness_evaluator.store.lock import holder_of
+from harness_evaluator.store.run_state import run_state
+from harness_evaluator.store.totals import tally
+
+FLIPS_PER_PAGE, POINTS_PER_PAGE, MOST_ARMS_PER_PAGE = 50, 300, 30
 
 router = APIRouter()
+
+
+@router.get("/compare", include_in_schema=False)
+def comparison_page(
+    request: Request, source: Database, history: History, asked: Annotated[PagedRunPair, Query()]
+) -> Response:
+    options = asked.options()
+    with Store.read(source.path) as store:
+        runs = in_order(store)
+        if asked.a is None or asked.b is None:
+            if len(runs) < 2:
+                return page(request, "too_few_runs.html", runs=runs)
+            baseline, candidate = asked.likely_names(runs)
+            return RedirectResponse(f"/compare{asked.query(a=baseline, b=candidate)}", 302)
+        pair = _named(runs, asked.a), _named(runs, asked.b)
+        sides = [(run, counts := tally(store, run.name), run_state(store, run, counts)) for run in pair]
+        cached = history.comparison(store, *pair, options, wait=_are_small(store, pair))
+    values: dict[str, Any] = {"asked": asked, "options": options, "runs": runs[::-1], "sides": sides, "cached": cached}
+    if isinstance(cached.value, change.ChangeReport):
+        values["paging"] = _paged(asked.page, max(len(each.cases) for each in cached.value.flips), FLIPS_PER_PAGE)
+    live = not cached.current or any(state.active for *_, state in sides)
+    values |= {"watching": any(state.stopped for *_, state in sides), "addresses": RunLinks(asked)}
+    return page(request, "two_runs.html", live=live, changes=change, **values)
+
+
+@router.get("/api/compare")
+def comparison(source: Database, history: History, asked: Annotated[RunPair, Query()]) -> Response:
+    """Run `b` against the baseline `a`, as `compare A B --json` prints it."""
+    if asked.a is None or asked.b is None:
+        raise HTTPException(422, "Name two runs: the baseline as a, and the candidate as b.")
+    with Store.read(source.path) as store:
+        baseline, candidate = (_named(store.runs(), name) for name in (asked.a, asked.b))
+        found = history.comparison(store, baseline, candidate, asked.options(), wait=True).value
+        states = change.read_states(store, baseline, store, candidate)  # A kill changes these, and no stored figure.
+    if isinstance(found, IncomparableRuns):
+        raise HTTPException(422, found.reason)
+    return Response(to_json(found and replace(found, states=states).as_json()), media_type="application/json")
+
+
+@router.get("/trend", include_in_schema=False)
+def trend_page(
+    request: Request, source: Database, history: History, asked: Annotated[PagedTrendFilter, Query()]
+) -> Response:
+    with Store.read(source.path) as store:
+        runs = store.runs()
+        if asked.run is not None:
+            _named(runs, asked.run)
+        cached = history.trends(store, asked.last, wait=_are_small(store, runs))
+    chosen = sorted(filter(asked.admits, cached.value or ()), key=_place_on_the_page)
+    longest = max((len(each.points) for each in chosen), default=1)
+    paging = _paged(asked.page, len(chosen), min(POINTS_PER_PAGE // longest, MOST_ARMS_PER_PAGE))
+    values: dict[str, Any] = {
+        "asked": asked,
+        "cached": cached,
+        "paging": paging,
+        "shown": chosen[paging.start : paging.end],
+    }
+    live = not cached.current or any(holder_of(source.path, run.name) is not None for run in runs)
+    return page(request, "trend.html", live=live, watching=True, addresses=RunLinks(asked), trends=trend, **values)
+
+
+@router.get("/api/trend")
+def trends(source: Database, history: History, asked: Annotated[TrendFilter, Query()]) -> Response:
+    """Each arm's pass rate and cost over its runs, the oldest first, and what changed between them."""
+    with Store.read(source.path) as store:
+        if asked.run is not None:
+            _named(store.runs(), asked.run)
+        found = history.trends(store, asked.last, wait=True).value
+    return Response(to_json({"trends": list(filter(asked.admits, found or ()))}), media_type="application/json")
+
+
+def _named(runs: Sequence[Run], name: str) -> Run:
+    by_name = {run.name: run for run in runs}
+    if name not in by_name:
+        raise HTTPException(404, f"There is no run named {name!r}. {nearest(name, by_name)}")
+    return by_name[name]
+
+
+def _are_small(store: Store, runs: Iterable[Run]) -> bool:
+    """Whether a page can wait for their statistics."""
+    return sum(store.count(run.name) for run in runs) <= SMALL_RUN
+
+
+def _paged(number: int, total: int, size: int) -> Page:
+    pages = max(1, math.ceil(total / size))
+    return Page(min(number, pages), pages, size, total)
+
+
+def _place_on_the_page(each: ArmTrend) -> tuple[bool, str, bool]:
+    """An arm with one run has no trend yet, so it comes last in its section."""
+    return each.scripted, each.track, len(each.points) == 1
