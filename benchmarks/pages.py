@@ -21,6 +21,7 @@ from benchmarks.memory import peak_megabytes
 from benchmarks.simulation import simulate_many
 from harness_evaluator.dashboard.selection import Sort
 from harness_evaluator.store import Store
+from harness_evaluator.store.database import ROW_COLUMNS
 
 SIZES = (10_000, 100_000)
 MAX_PAGE_MS, MAX_REPORT_SECONDS, MAX_REPORT_MB = 500, 30, 500
@@ -38,6 +39,8 @@ class Measure:
     live_ms: float
     report_seconds: float
     report_mb: float
+    across_runs_ms: float
+    across_runs_seconds: float
 
 
 def addresses(database: Path, cells: int) -> list[str]:
@@ -75,18 +78,26 @@ def dashboard(database: Path) -> Iterator[str]:
             process.terminate()
 
 
-def load_ms(url: str, *, complete: bool = True) -> float:
-    """A page that is still filling in is loaded until it has, and all of that time counts."""
+def load(url: str) -> tuple[float, bool]:
+    """Its milliseconds, and whether the page is still filling in."""
     opener = build_opener(ProxyHandler({}))
     began = time.perf_counter()
-    while True:
-        with opener.open(url, timeout=60) as response:
-            body = response.read()
-        took = time.perf_counter() - began
-        assert not EMPTY.search(body) and took < 120, f"{url} shows nothing"
-        if not (complete and FILLING_IN.search(body)):
-            return took * 1000
+    with opener.open(url, timeout=60) as response:
+        body = response.read()
+    took = time.perf_counter() - began
+    assert not EMPTY.search(body), f"{url} shows nothing"
+    return took * 1000, bool(FILLING_IN.search(body))
+
+
+def load_ms(url: str) -> float:
+    """A page that is still filling in is loaded until it has, and all of that time counts."""
+    took, filling_in = load(url)
+    while filling_in:
+        assert took < 120_000, f"{url} shows nothing"
         time.sleep(0.1)
+        again, filling_in = load(url)
+        took += 100 + again
+    return took
 
 
 def live_ms(url: str, database: Path) -> float:
@@ -95,9 +106,30 @@ def live_ms(url: str, database: Path) -> float:
     with closing(sqlite3.connect(database, isolation_level=None)) as writer:
         for number in range(1, LIVE_LOADS + 1):
             writer.execute("UPDATE cells SET latency_ms = latency_ms + 1 WHERE rowid = ?", [number])
-            times.append(load_ms(f"{url}/run/{RUN}", complete=False))
+            times.append(load(f"{url}/run/{RUN}")[0])
             time.sleep(0.2)
     return max(times)
+
+
+def across_runs(database: Path) -> tuple[float, float]:
+    """With a second run as large: the slowest load of a comparison or a trend, and the longest wait for its figures."""
+    flipped = "iif(exit_class IN ('pass', 'fail'), iif(rowid % 3, 'fail', 'pass'), exit_class)"
+    values = ", ".join({"run_name": "'later'", "exit_class": flipped}.get(column, column) for column in ROW_COLUMNS)
+    with closing(sqlite3.connect(database)) as db, db:
+        db.execute("PRAGMA cache_size = -200000")
+        db.execute(f"INSERT INTO cells ({', '.join(ROW_COLUMNS)}) SELECT {values} FROM cells")
+        db.execute("INSERT INTO runs SELECT 'later', description, config, version, created_at, updated_at FROM runs")
+    loads, waits = [], []
+    with dashboard(database) as url:
+        for path in (f"/compare?a={RUN}&b=later", "/trend"):
+            began, filling_in = time.perf_counter(), True
+            while filling_in:
+                took, filling_in = load(url + path)
+                loads.append(took)
+                assert time.perf_counter() - began < 120, f"{path} shows nothing"
+                time.sleep(0.2)
+            waits.append(time.perf_counter() - began)
+    return max(loads), max(waits)
 
 
 def report(database: Path) -> tuple[float, float]:
@@ -120,7 +152,7 @@ def measure(database: Path, cells: int) -> Measure:
         ready = time.perf_counter() - began
         pages = {path: load_ms(url + path) for path in paths}
         live = live_ms(url, database)
-    return Measure(ready, pages, live, *report(database))
+    return Measure(ready, pages, live, *report(database), *across_runs(database))
 
 
 def main() -> int:
@@ -138,6 +170,8 @@ def main() -> int:
         print(f"    first load of {len(times)} pages: median {times[len(times) // 2]:.0f} ms")
         print(f"    slowest {times[-1]:.0f} ms (at most {MAX_PAGE_MS}): {slowest}")
         print(f"    slowest while cells change {found.live_ms:.0f} ms (at most {MAX_PAGE_MS})")
+        print(f"    two runs and the trend: slowest {found.across_runs_ms:.0f} ms (at most {MAX_PAGE_MS}),", end=" ")
+        print(f"complete within {found.across_runs_seconds:.1f} s")
         print(f"    report {found.report_seconds:.1f} s (at most {MAX_REPORT_SECONDS})", end=" ")
         print(f"and {found.report_mb:.0f} MB (at most {MAX_REPORT_MB})")
     small, large, linear = measures[0], measures[-1], sizes[-1] / sizes[0]
@@ -149,7 +183,7 @@ def main() -> int:
     }
     print(f"  growth (at most {linear:g}×): " + ", ".join(f"{name} {ratio:.1f}×" for name, ratio in growth.items()))
     missed = (
-        max(*large.pages_ms.values(), large.live_ms) > MAX_PAGE_MS,
+        max(*large.pages_ms.values(), large.live_ms, large.across_runs_ms) > MAX_PAGE_MS,
         large.report_seconds > MAX_REPORT_SECONDS,
         large.report_mb > MAX_REPORT_MB,
         max(growth.values()) > linear,
