@@ -24,7 +24,7 @@ def fall_at_most(falls: Floats) -> float:
     if least == 1:
         return 1.0
     scaled = (np.append(falls, 1) - least) / (1 - least)
-    mean, variance = scaled.mean(), scaled.var() / (len(scaled) + 1)
+    mean, variance = float(scaled.mean()), float(scaled.var()) / (len(scaled) + 1)
     size = mean * (1 - mean) / variance - 1
     return max(least + (1 - least) * beta_quantile(1 - ALPHA, mean * size, (1 - mean) * size), 0.0)
 

@@ -23,8 +23,8 @@ LEVEL = 0.078
 """One-sided, over all looks. In a small run, the added disagreements bring the real error down to about 5%."""
 GROWTH = 0.75
 """How fast the level is split between the arms as a run grows. Set by the simulations in docs/decision-method.md."""
-TABLE_REACH, TABLE_ROWS_PER_UNIT = 7, 1000
-"""Of the table of the normal distribution, in standard deviations."""
+BOUND_STEPS = 1024
+"""A bound is rounded up to so many steps in a standard error, so that rounding errors do not move it."""
 
 
 def look_schedule(planned_tasks: int) -> list[int]:
@@ -83,11 +83,19 @@ def _errors_needed(bounds: Bounds, tasks: float) -> float:
 
 @cache
 def _last_bound(looks: int, level: float) -> float:
-    low, high = 0.0, 8.0
-    while high - low > 0.001:
-        middle = (low + high) / 2
-        low, high = (middle, high) if _crossing_chance(looks, middle) > level else (low, middle)
-    return high
+    """By the secant method on the normal quantile of the crossing chance, which is nearly a straight line."""
+    target = -NormalDist().inv_cdf(level)
+
+    def shortfall(bound: float) -> float:
+        return target + NormalDist().inv_cdf(_crossing_chance(looks, bound))
+
+    bound = target
+    step = missing = shortfall(bound)
+    while abs(step) > 1e-4:
+        bound += step
+        before, missing = missing, shortfall(bound)
+        step *= missing / (before - missing)
+    return math.ceil((bound + step) * BOUND_STEPS) / BOUND_STEPS
 
 
 def _crossing_chance(looks: int, last_bound: float) -> float:
@@ -103,16 +111,11 @@ def _crossing_chance(looks: int, last_bound: float) -> float:
 
 
 def _normal_below(values: Floats) -> Floats:
-    """The normal distribution function, to seven decimals. numpy has none, and `np.interp` is four times as slow."""
-    chances, rises = _normal_table()
-    places = np.clip((values + TABLE_REACH) * TABLE_ROWS_PER_UNIT, 0, len(chances) - 1)
-    rows = places.astype(np.intp)
-    return np.asarray(chances[rows] + (places - rows) * rises[rows])
+    """The normal distribution function, to seven decimals. numpy has none."""
+    return np.asarray(np.interp(values, *_normal_table()))
 
 
 @cache
 def _normal_table() -> tuple[Floats, Floats]:
-    """The function's values, and the rise from each to the next."""
-    values = np.linspace(-TABLE_REACH, TABLE_REACH, 2 * TABLE_REACH * TABLE_ROWS_PER_UNIT + 1)
-    chances = np.array([math.erfc(-value / math.sqrt(2)) / 2 for value in values.tolist()])
-    return chances, np.diff(chances, append=1)
+    places = np.linspace(-7, 7, 14_001)
+    return places, np.array([math.erfc(-place / math.sqrt(2)) / 2 for place in places.tolist()])
