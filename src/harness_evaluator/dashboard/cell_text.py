@@ -4,11 +4,22 @@ import json
 from itertools import islice
 
 from harness_evaluator.diffs import LineKind, diff_lines
+from harness_evaluator.reporting.transcript import Speaker
 from harness_evaluator.wire import ToolCall
 
 MAX_DIFF_LINES = 3000
 MAX_TEXT = 20_000
 """Characters of one message or output. The page says what it left out."""
+PAINTS = dict.fromkeys(Speaker, "context") | {
+    Speaker.SYSTEM: "system",
+    Speaker.LATER_SYSTEM: "system",
+    Speaker.TASK: "task",
+    Speaker.PROMPT: "task",
+    Speaker.TO_THE_JUDGE: "task",
+    Speaker.TOOL_RESULT: "results",
+    Speaker.TOOL_ERROR: "results",
+}
+"""Each speaker has the colour that the anatomy gives its text."""
 
 
 def excerpt(text: str, most: int = MAX_TEXT) -> str:

@@ -73,6 +73,8 @@ class Track(ABC, Generic[E]):
     needs_judge_model: ClassVar[bool] = False
     is_judged: ClassVar[bool] = False
     """Its verdicts come from a judge and not from tests, so `regrade` leaves them alone."""
+    has_rounds: ClassVar[bool] = False
+    """A judge answers each submission within the conversation, which is then shown round by round."""
     reference_name: ClassVar[str] = "reference"
     if_untouched_passes: ClassVar[str] = (
         "the untouched task passes, so any work would. Add a test that fails before the work."

@@ -3,24 +3,28 @@
 The format has no null: what is unknown is left out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
 from harness_evaluator.config.files import replacing
 from harness_evaluator.records import JUDGE_PHASE, Call, Row
 from harness_evaluator.reporting.text import to_json
+from harness_evaluator.reporting.transcript import LabelledTurn, Speaker, labelled_turns, missing_calls, whole_text
 from harness_evaluator.stats.anatomy import PhaseConversation, read_cell
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
-from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Turn, Usage
+from harness_evaluator.wire import Message, Thread, Tool, ToolCall, Usage
 from harness_evaluator.wire.fields import Json, given
 
 VERSION = "ATIF-v1.8"
+WITH_SIDE_CALLS = "The totals include the embedded trajectories, which hold the calls outside the main thread."
+AUTHORS = {Speaker.AS_THE_MODEL: "harness", Speaker.JUDGE: "judge"}
+"""For the messages whose `source` would mislead on its own."""
 
 
 def write_trajectories(store: Store, rows: Sequence[Row], folder: Path) -> Iterator[Path]:
-    """One file for each of these cells that called a model."""
+    """One file for each of these cells that has a conversation."""
     for row in rows:
         if found := trajectory(store, row):
             path = folder / f"{row.cell_id}.json"
@@ -33,29 +37,31 @@ def trajectory(store: Store, row: Row) -> Json | None:
     """The main thread of each phase in turn. Side calls are embedded trajectories, and count in the totals."""
     _, conversations = read_cell(store, row.run_name, row.cell_id)
     phases = [phase for phase in conversations if phase.name != JUDGE_PHASE]
-    if not phases:
+    if not any(phase.calls for phase in phases):
         return None
+    attempt = store.attempt(row.run_name, row.cell_id)
     session = f"{row.run_name}/{row.cell_id}"
     model = store.model_id(row.run_name, row.model)
     steps: list[Json] = []
     embedded: list[Json] = []
     for phase in phases:
-        own = _steps(phase.conversation.main, phase)
+        own = _steps(labelled_turns(phase.conversation.main, phase, row.track, attempt), phase.name)
         for thread in phase.conversation.side:
             name = f"{session}/{thread.purpose}-{len(embedded) + 1}"
             calls = [phase.calls[turn.call_id] for turn in thread.turns]
-            side = _document(row, model, name, _steps(thread, phase), thread.tools, calls)
+            side_steps = _steps(labelled_turns(thread, phase, row.track, attempt), phase.name)
+            side = _document(row, model, name, side_steps, thread.tools, calls)
             embedded.append(side | {"extra": {"purpose": thread.purpose, "phase": phase.name}})
             _refer(own, thread, phase, name)
         steps += own
     tools = {(tool.namespace, tool.name): tool for phase in phases for tool in phase.conversation.main.tools}
-    calls = [call for phase in phases for call in phase.calls.values()]
+    calls = [call for phase in phases for call in phase.every_call]
+    notes = [WITH_SIDE_CALLS] * bool(embedded)
+    notes += [sentence for phase in phases for sentence in missing_calls(phase, under_way=False)]
     outcome = ("task_id", "track", "repeat", "exit_class", "stop_reason", "success", "scripted")
     return _document(row, model, session, steps, list(tools.values()), calls) | given(
         session_id=session,
-        notes="The totals include the embedded trajectories, which hold the calls outside the main thread."
-        if embedded
-        else None,
+        notes=" ".join(notes) or None,
         subagent_trajectories=embedded or None,
         extra=given(**{name: getattr(row, name) for name in outcome}, mismatch=row.mismatch or None),
     )
@@ -84,24 +90,26 @@ def _document(row: Row, model: str, name: str, steps: list[Json], tools: Sequenc
     }
 
 
-def _steps(thread: Thread, phase: PhaseConversation) -> list[Json]:
+def _steps(turns: Iterable[LabelledTurn], phase: str) -> list[Json]:
     steps: list[Json] = []
-    for turn in thread.turns:
-        for message in turn.messages:
+    for each in turns:
+        for speaker, message in each.prompt:
             if message.role == "tool":
                 _answer(steps, message)
-            elif message.role == "assistant":  # From another thread, or made up by the harness.
-                steps.append(_said(message, f"copied-{len(steps)}") | {"is_copied_context": True})
-            else:
-                steps.append({"source": message.role, "message": message.text})
-        steps.append(_agent_step(turn, phase.calls[turn.call_id], phase.name))
+                continue
+            # Only what the model sent is the agent's, as a trajectory may be used for training.
+            made_up = speaker is Speaker.AS_THE_MODEL
+            extra = given(author=AUTHORS.get(speaker), role="assistant" if made_up else None) or None
+            steps.append(given(source="system" if made_up else message.role, message=whole_text(message), extra=extra))
+        steps.append(_agent_step(each, phase))
     return steps
 
 
 def _answer(steps: list[Json], message: Message) -> None:
     """A tool's result arrives with the next request, and belongs to the step that called the tool."""
     result = given(content=message.text, extra={"is_error": True} if message.is_error else None)
-    if not (step := next((step for step in reversed(steps) if "tool_calls" in step), None)):
+    replies = (step for step in reversed(steps) if "tool_calls" in step or "role" in step.get("extra", ()))
+    if "tool_calls" not in (step := next(replies, {})):
         steps.append({"source": "system", "message": "", "observation": {"results": [result]}})
         return
     answered = {earlier.get("source_call_id") for earlier in _results(step)}
@@ -111,9 +119,9 @@ def _answer(steps: list[Json], message: Message) -> None:
     _results(step).append(given(source_call_id=source) | result)
 
 
-def _agent_step(turn: Turn, call: Call, phase: str) -> Json:
-    usage = call.usage
-    return _said(turn.reply, call.id) | given(
+def _agent_step(turn: LabelledTurn, phase: str) -> Json:
+    call, usage = turn.call, turn.call.usage
+    return _said(turn.turn.reply, call.id) | given(
         timestamp=datetime.fromtimestamp(call.started_at, UTC).isoformat(),
         model_name=call.model,
         reasoning_effort=call.effort,
@@ -126,7 +134,7 @@ def _agent_step(turn: Turn, call: Call, phase: str) -> Json:
             cost_usd=call.cost_usd,
             extra=_other_counts(usage, [call]),
         ),
-        extra=given(call_id=call.id, phase=phase, error=call.error),
+        extra=given(call_id=call.id, phase=phase, round=turn.round, error=call.error),
     )
 
 
@@ -153,7 +161,7 @@ def _results(step: Json) -> list[Json]:
 def _refer(steps: Sequence[Json], side: Thread, phase: PhaseConversation, name: str) -> None:
     """Refer to a side thread from the last step that began before it, or else from the first step."""
     began = phase.calls[side.turns[0].call_id].started_at
-    own = [step for step in steps if "extra" in step]
+    own = [step for step in steps if step["source"] == "agent"]
     earlier = [step for step in own if phase.calls[step["extra"]["call_id"]].started_at <= began]
     for step in earlier[-1:] or own[:1]:
         _results(step).append({"subagent_trajectory_ref": [{"trajectory_id": name}]})

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness_evaluator.config import TaskTrack
 from harness_evaluator.records import Arm, Attempt, Delay, ExitClass, Row, Status
 from harness_evaluator.wording import MARK, count, dollars, duration, footnote, one_line, series, time_lost, words
 
 MAX_MESSAGE = 120
 STRUCTURAL_FAILURE = "structural_failure"
+_STRUCTURAL_MESSAGE = f"{STRUCTURAL_FAILURE}, which caps"
 NOT_NEEDED = "This was not run, as the results so far had ruled out its harness and model, or settled the decision."
 CAUSES = {
     Delay.PROVIDER_ERROR: "the provider's errors",
@@ -27,15 +27,20 @@ def outcome(row: Row) -> str:
 
 def error_name(row: Row) -> str | None:
     """The error class as people know it. The open-ended track stores a failed structural check as `crash`."""
-    is_structural = row.track == TaskTrack.OPEN_ENDED and row.error_class == "crash"
+    is_structural = row.error_class == "crash" and _STRUCTURAL_MESSAGE in row.error_message
     return STRUCTURAL_FAILURE if is_structural else row.error_class
+
+
+def readable(message: str) -> str:
+    """A verdict's message, which may begin with the name of its class."""
+    return message.replace(_STRUCTURAL_MESSAGE, "A failed check caps", 1)
 
 
 def reason(row: Row) -> str:
     """One short line on why the cell ended as it did. It is empty for a plain pass."""
-    message, name = one_line(row.error_message, MAX_MESSAGE), error_name(row)
-    needs_no_name = row.exit_class == ExitClass.PASS or message.startswith(STRUCTURAL_FAILURE)
-    why = message if needs_no_name else ": ".join(filter(None, (name, message)))
+    message, name = one_line(readable(row.error_message), MAX_MESSAGE), error_name(row)
+    needs_name = name and row.exit_class == ExitClass.FAIL and name != STRUCTURAL_FAILURE
+    why = ": ".join(filter(None, (words(name) if needs_name else "", message)))
     lost = time_lost(row.lost_ms)
     return " ".join(filter(None, (why, lost and f"({lost})", ran_instead(row))))
 

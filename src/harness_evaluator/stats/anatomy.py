@@ -2,17 +2,17 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
 from harness_evaluator import wire
-from harness_evaluator.records import JUDGE_PHASE, Call
+from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, Capture
 from harness_evaluator.store import Store
 from harness_evaluator.store.totals import cost_of, is_partial, usage_of
 from harness_evaluator.wire import CapturedConversation, Exchange, Message, Prompt, Purpose, Turn
-from harness_evaluator.wire.conversation import QUOTED_LINE
+from harness_evaluator.wire.conversation import QUOTED_LINE, CallChain, conversation_of
 
 ESTIMATE = "The split is an estimate from the size of each part, scaled to the provider's exact totals."
 """To be shown wherever shares are."""
@@ -24,12 +24,12 @@ class Source(StrEnum):
     SYSTEM = "system prompt"
     TOOLS = "tool definitions"
     CONTEXT = "injected context"
-    """Text in the user's name that is not the task: reminders, instruction files, summaries, a sub-agent's brief."""
+    """What the harness adds to the task: reminders, instruction files, summaries, examples of replies."""
     TASK = "task"
     REPLIES = "earlier replies"
     RESULTS = "tool results"
     UNREAD = "unreadable"
-    """Billed for a request that could not be read."""
+    """Billed for a request that could not be read, or was not kept."""
 
 
 OVERHEAD = (Source.SYSTEM, Source.TOOLS, Source.CONTEXT)
@@ -125,7 +125,7 @@ class PhaseAnatomy:
 
 @dataclass(frozen=True, slots=True)
 class Anatomy:
-    """The anatomy of a cell's final attempt."""
+    """The anatomy of one attempt."""
 
     total: TokenBreakdown
     """The harness's phases together, without the judge."""
@@ -140,6 +140,12 @@ class PhaseConversation:
     conversation: CapturedConversation
     calls: dict[str, Call]
     """By id, oldest first: one for each turn of each thread."""
+    uncaptured: tuple[Call, ...] = ()
+    """The calls that are in no thread, as their text is not stored: they are in flight, or it was not kept."""
+
+    @property
+    def every_call(self) -> list[Call]:
+        return [*self.calls.values(), *self.uncaptured]
 
     def continuations(self) -> Iterator[tuple[Call, Turn, Call, Message]]:
         """For each call that continues another: the call, its turn, the earlier call, and the earlier reply."""
@@ -151,24 +157,22 @@ class PhaseConversation:
 
 
 def read_cell(store: Store, run: str, cell_id: str) -> tuple[Anatomy, list[PhaseConversation]]:
-    """The final attempt's anatomy, and its conversations in order. The judge's is named `JUDGE_PHASE`."""
+    """As `read_attempt`, for the last attempt that the cell has stored."""
     attempt = store.attempt(run, cell_id)
-    tasks = [task for phase in (attempt.phases if attempt else ()) if (task := phase.prompt.strip())]
-    shares: dict[str, tuple[Share, ...]] = {}
-
-    def exchange(call: Call) -> Exchange:
-        """Splits the prompt as it is read, so that only one capture is in memory at a time."""
-        found = Exchange(call.id, Prompt(), Message("assistant"))
-        if endpoint := wire.endpoint(call.method, call.path):
-            found = store.calls.capture(call.id).exchange(call, endpoint)
-        judging = call.trace and call.trace.phase == JUDGE_PHASE
-        shares[call.id] = _split(call, found.prompt, () if judging else tasks)
-        return found
-
     number = attempt.number if attempt else store.row(run, cell_id).attempts  # the first may still be under way
+    calls = [call for call in store.calls.select(run, cell_id) if call.trace and call.trace.attempt == number]
+    return read_attempt(store, attempt, calls)
+
+
+def read_attempt(
+    store: Store, attempt: Attempt | None, calls: Iterable[Call]
+) -> tuple[Anatomy, list[PhaseConversation]]:
+    """The anatomy of one attempt's calls, and their conversations in order. The judge's is named `JUDGE_PHASE`."""
+    tasks = prompts_of(attempt)
+    shares: dict[str, tuple[Share, ...]] = {}
     phases = [
-        PhaseConversation(name, wire.read_conversation(map(exchange, calls.values())), calls)
-        for name, calls in _model_calls(store.calls.select(run, cell_id), number).items()
+        _read_phase(store, name, own, () if name == JUDGE_PHASE else tasks, shares)
+        for name, own in _model_calls(calls).items()
     ]
     work = [phase for phase in phases if phase.name != JUDGE_PHASE]
     for phase in work:
@@ -183,19 +187,40 @@ def read_cell(store: Store, run: str, cell_id: str) -> tuple[Anatomy, list[Phase
     return anatomy, phases
 
 
-def _model_calls(calls: Iterable[Call], attempt: int) -> dict[str, dict[str, Call]]:
-    """One attempt's calls that asked a model for a reply, by phase and id."""
-    phases: dict[str, dict[str, Call]] = {}
+def prompts_of(attempt: Attempt | None) -> list[str]:
+    """What the harness was asked in each phase."""
+    return [task for phase in (attempt.phases if attempt else ()) if (task := phase.prompt.strip())]
+
+
+def _model_calls(calls: Iterable[Call]) -> dict[str, list[Call]]:
+    """The calls that asked a model for a reply, by phase."""
+    phases: dict[str, list[Call]] = {}
     for call in calls:
         endpoint = wire.endpoint(call.method, call.path)
-        generates = call.usage or (endpoint and endpoint.billable and not endpoint.retrieves)
-        if generates and call.trace and call.trace.attempt == attempt:
-            phases.setdefault(call.trace.phase, {})[call.id] = call
+        if call.trace and (call.usage or (endpoint and endpoint.billable and not endpoint.retrieves)):
+            phases.setdefault(call.trace.phase, []).append(call)
     return phases
 
 
+def _read_phase(
+    store: Store, name: str, calls: Sequence[Call], tasks: Sequence[str], shares: dict[str, tuple[Share, ...]]
+) -> PhaseConversation:
+    """Adds each prompt's split to `shares` as it is read, so that only one capture is in memory at a time."""
+    chain, captured, uncaptured = CallChain(), {}, []
+    for call in calls:
+        capture, endpoint = store.calls.capture(call.id), wire.endpoint(call.method, call.path)
+        exchange = capture.exchange(call, endpoint) if endpoint else Exchange(call.id, Prompt(), Message("assistant"))
+        shares[call.id] = _split(call, exchange.prompt, tasks, chain.is_reply)
+        if capture == Capture():
+            uncaptured.append(call)
+        else:
+            captured[call.id] = call
+            chain.add(exchange)
+    return PhaseConversation(name, conversation_of(chain, lacks_calls=bool(uncaptured)), captured, tuple(uncaptured))
+
+
 def _breakdown(phases: Sequence[PhaseConversation], shares: dict[str, tuple[Share, ...]]) -> TokenBreakdown:
-    calls = [call for phase in phases for call in phase.calls.values()]
+    calls = [call for phase in phases for call in phase.every_call]
     if not calls:
         return TokenBreakdown()
     side: dict[Purpose, list[Call]] = {}
@@ -264,7 +289,7 @@ class PromptRates(NamedTuple):
     read: float
 
 
-def _split(call: Call, prompt: Prompt, tasks: Sequence[str]) -> tuple[Share, ...]:
+def _split(call: Call, prompt: Prompt, tasks: Sequence[str], is_reply: Callable[[Message], bool]) -> tuple[Share, ...]:
     """Split a call's input by the size of its parts.
 
     `tasks` are the prompts that the harness was given. With none, every user message counts as the task.
@@ -272,7 +297,8 @@ def _split(call: Call, prompt: Prompt, tasks: Sequence[str]) -> tuple[Share, ...
     if not call.usage:
         return ()
     tools = sum(_size(tool.name + tool.description) + _json_size(tool.parameters) for tool in prompt.tools)
-    return _priced(call, scaled([(Source.TOOLS, tools), *_pieces(prompt.messages, tasks)], call.usage.prompt_tokens))
+    pieces = [(Source.TOOLS, tools), *_pieces(prompt.messages, tasks, is_reply)]
+    return _priced(call, scaled(pieces, call.usage.prompt_tokens))
 
 
 def _extend(
@@ -287,9 +313,10 @@ def _extend(
     if (growth := call.usage.prompt_tokens - before.usage.prompt_tokens) < 0:
         return None
     written = before.usage.output_tokens
-    said = [(Source.REPLIES, written * BYTES_PER_TOKEN)] if written <= growth else _pieces([reply], tasks)
+    said = Source.REPLIES, written * BYTES_PER_TOKEN if written <= growth else _message_size(reply)
+    new = _pieces(turn.messages, tasks, is_reply=lambda _: False)  # They follow the model's last reply.
     kept = sorted(((share.source, share.tokens) for share in shares), key=lambda piece: CACHE_ORDER.index(piece[0]))
-    return _priced(call, [*kept, *scaled([*said, *_pieces(turn.messages, tasks)], growth)])
+    return _priced(call, [*kept, *scaled([said, *new], growth)])
 
 
 def _rates(call: Call) -> PromptRates | None:
@@ -343,18 +370,24 @@ def _priced(call: Call, pieces: Iterable[Piece]) -> tuple[Share, ...]:
     )
 
 
-def _pieces(messages: Iterable[Message], tasks: Sequence[str]) -> Iterator[Piece]:
+def _pieces(messages: Iterable[Message], tasks: Sequence[str], is_reply: Callable[[Message], bool]) -> Iterator[Piece]:
     for message in messages:
-        size = _size(message.reasoning) + _size(message.text)
-        size += sum(_size(call.name) + _json_size(call.arguments) for call in message.tool_calls)
+        size = _message_size(message)
         if message.role == "user":
-            task = max((_quoted(task, message.text) for task in tasks), default=size)
+            task = max((quoted_size(task, message.text) for task in tasks), default=size)
             yield from ((Source.CONTEXT, size - task), (Source.TASK, task))
+        elif message.role == "assistant" and not is_reply(message):
+            yield Source.CONTEXT, size
         else:
             yield SOURCES[message.role], size
 
 
-def _quoted(task: str, text: str) -> int:
+def _message_size(message: Message) -> int:
+    calls = sum(_size(call.name) + _json_size(call.arguments) for call in message.tool_calls)
+    return _size(message.reasoning) + _size(message.text) + calls
+
+
+def quoted_size(task: str, text: str) -> int:
     """How much of the task is in the text. A harness may indent it, or escape a part."""
     if task in text:
         return _size(task)

@@ -16,7 +16,7 @@ from harness_evaluator.store import Store
 from harness_evaluator.store.analyses import CellSubset, StoredAnalysis, pack_kinds
 from harness_evaluator.wording import count, one_line
 
-RECORD_VERSION = 1
+RECORD_VERSION = 2
 """Raise it whenever `CellAnalysis`, or the way that any of it is worked out, changes. Stored ones are then redone."""
 VERSION = RECORD_VERSION * 1000 + RULES_VERSION
 SAVE_SECONDS, SAVE_CELLS = 1.0, 50

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,8 @@ MOST_NAMED = 4
 LEAST_NAMED = 0.03
 """A cause is named if it is this share of all the causes together, whatever their signs."""
 MOST_DIGITS = 6
+LEAST_RATIO = 1.005
+"""A smaller one would be written as 1.00×."""
 PHRASES = {
     CostCause.TURNS: ("more turns", "fewer turns"),
     CostCause.OVERHEAD: ("more overhead", "less overhead"),
@@ -133,32 +136,51 @@ def _logarithmic_mean(costs: Floats) -> Floats:
     return means
 
 
+class GapWords(NamedTuple):
+    claim: str
+    """Names the two sides, and their ratio."""
+    rest: str
+    """Goes on from the claim, with the gap in dollars and its causes."""
+    differs: bool
+    """The gap is large enough to be written."""
+
+
 def _worded(gap: CostGap, a: str, b: str) -> CostGap:
-    size = gap.a_usd - gap.b_usd
-    largest = max(size, *map(abs, gap.causes.values()), 10.0**-MOST_DIGITS)
+    said = gap_words(a, b, gap.a_usd, gap.b_usd, gap.causes)
+    doubts = ["the gap could be chance"] * (said.differs and not gap.significant)
+    doubts += ["some cost is unknown"] * gap.partial
+    opening = "On a typical task" if gap.averaging is Averaging.TYPICAL else "On average"
+    caution = f"; but {series(doubts)}" if doubts else ""
+    return replace(gap, sentence=f"{opening}, {said.claim}{said.rest}{caution}.", claim=said.claim)
+
+
+def gap_words(a: str, b: str, a_usd: float, b_usd: float, causes: Mapping[CostCause, float]) -> GapWords:
+    """`a` is the more expensive. The amounts that are written add up to the gap that is written."""
+    size = a_usd - b_usd
+    largest = max(size, *map(abs, causes.values()), 10.0**-MOST_DIGITS)
     digits = 2 if largest >= 1 else min(max(3, 1 - math.floor(math.log10(largest))), MOST_DIGITS)
     claim, extra = f"{a} costs the same as {b}", ""
     if units := round(size * 10**digits):
-        claim, extra = f"{a} costs {times(gap.a_usd / gap.b_usd)} as much as {b}", f", or {_money(units, digits)} more"
-    main = _main_causes(gap)
+        claim, extra = f"{a} costs {times(a_usd / b_usd)} as much as {b}", f", or {_money(units, digits)} more"
+        if a_usd < LEAST_RATIO * b_usd:
+            claim, extra = f"{a} costs about the same as {b}", f", at {_money(units, digits)} more"
+    main = _main_causes(causes, size)
     amounts = _rounded_to_sum([usd * 10**digits for _, usd in main], units)
     named = [
         f"{phrase} ({'+' if amount > 0 else '-'}{_money(abs(amount), digits)})"
         for (phrase, _), amount in zip(main, amounts, strict=True)
         if amount
     ]
-    doubts = ["the gap could be chance"] * bool(units and not gap.significant) + ["some cost is unknown"] * gap.partial
-    opening = "On a typical task" if gap.averaging is Averaging.TYPICAL else "On average"
-    causes, caution = f": {series(named)}" if named else "", f"; but {series(doubts)}" if doubts else ""
-    return replace(gap, sentence=f"{opening}, {claim}{extra}{causes}{caution}.", claim=claim)
+    return GapWords(claim, extra + (f": {series(named)}" if named else ""), bool(units))
 
 
-def _main_causes(gap: CostGap) -> list[tuple[str, float]]:
+def _main_causes(causes: Mapping[CostCause, float], size: float) -> list[tuple[str, float]]:
     """Words and dollars: the causes that widen the gap, those that narrow it, and the rest."""
-    least = LEAST_NAMED * sum(map(abs, gap.causes.values()))
-    main = [(cause, usd) for cause, usd in gap.causes.items() if abs(usd) >= least][:MOST_NAMED]
+    least = LEAST_NAMED * sum(map(abs, causes.values()))
+    by_size = sorted(causes.items(), key=lambda item: -abs(item[1]))
+    main = [(cause, usd) for cause, usd in by_size if abs(usd) >= least][:MOST_NAMED]
     main.sort(key=lambda item: item[1] < 0)
-    rest = gap.a_usd - gap.b_usd - sum(usd for _, usd in main)
+    rest = size - sum(usd for _, usd in main)
     return [*((PHRASES[cause][usd < 0], usd) for cause, usd in main), ("the rest", rest)]
 
 

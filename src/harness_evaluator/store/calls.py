@@ -186,6 +186,11 @@ class CallLog:
         """Empty for a call whose process was killed before its reply ended."""
         return self._unpacker.read(self._connection, call_id)
 
+    def captured(self, run: str, cell_id: str) -> frozenset[str]:
+        """The ids of the cell's calls that have a capture."""
+        sql = "SELECT id FROM calls CROSS JOIN captures ON call_id = id WHERE run_name = ? AND cell_id = ?"
+        return frozenset(call_id for (call_id,) in self._connection.execute(sql, [run, cell_id]))
+
     def spend(self, run: str) -> float:
         sql = "SELECT total(spend_usd) FROM calls WHERE run_name = ?"
         return float(self._connection.execute(sql, [run]).fetchone()[0])

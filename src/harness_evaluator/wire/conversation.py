@@ -76,6 +76,14 @@ class CallChain:
     def __init__(self) -> None:
         self.links: list[ChainLink] = []
         self._by_reply: dict[Hashable, ChainLink] = {}
+        self._texts: set[str] = set()
+
+    def is_reply(self, message: Message) -> bool:
+        """Whether one of the calls so far got this reply, or had it as a part. A harness may also make one up."""
+        text = "".join(message.text.split())
+        if not message.tool_calls:
+            return not text or text in self._texts
+        return any(mark in self._by_reply for mark in _marks(message))
 
     def add(self, exchange: Exchange) -> None:
         tools, messages = exchange.prompt.tools, exchange.prompt.messages
@@ -100,6 +108,7 @@ class CallChain:
         )
         self.links.append(link)
         self._by_reply.update(dict.fromkeys(_marks(exchange.reply), link))
+        self._texts.add("".join(exchange.reply.text.split()))
 
     def _quoted(self, messages: Sequence[Message]) -> tuple[ChainLink | None, int]:
         """The call whose reply comes last in `messages`, and the position after that reply."""
@@ -193,11 +202,14 @@ def read_conversation(exchanges: Iterable[Exchange]) -> CapturedConversation:
     return conversation_of(history)
 
 
-def conversation_of(history: CallChain) -> CapturedConversation:
-    """As `read_conversation`, for a chain that may still be growing."""
+def conversation_of(history: CallChain, *, lacks_calls: bool = False) -> CapturedConversation:
+    """As `read_conversation`, for a chain that may still be growing.
+
+    If it `lacks_calls`, the first turn may be one of those, and a request for a title is not taken for it.
+    """
     purposes = dict.fromkeys(_retries(history.links), Purpose.RETRY)
     links = [link for link in history.links if link not in purposes]
-    main = _main_line(links)
+    main = _main_line([link for link in links if not (lacks_calls and _purpose(link) is Purpose.TITLE)])
     purposes |= dict.fromkeys(main, Purpose.MAIN) | dict.fromkeys(_compactions(main, links), Purpose.COMPACTION)
     branches: list[tuple[Purpose, list[ChainLink]]] = []
     open_ends: dict[ChainLink | None, list[ChainLink]] = {}

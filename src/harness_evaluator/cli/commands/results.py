@@ -121,13 +121,13 @@ def show(
     ] = None,
     db: Db = DEFAULT_DB,
     full: Annotated[bool, typer.Option("--full", help="Shorten nothing, and include the system prompt.")] = False,
+    attempt: Annotated[int | None, typer.Option(metavar="N", help="Show this attempt.  [default: the latest]")] = None,
     as_json: Json = False,
 ) -> None:
     """Show one cell, which is one attempt at a task. Its conversation, diff and tests, and where its tokens went."""
-    from harness_evaluator.cli.views.cell import find_cell, print_cell_detail
+    from harness_evaluator.cli.views.cell import cell_json, find_cell, print_cell_detail
     from harness_evaluator.cli.views.run_state import print_run_state
-    from harness_evaluator.stats.anatomy import read_cell
-    from harness_evaluator.stats.cell_analysis import cell_findings
+    from harness_evaluator.reporting.cell_detail import read_detail
     from harness_evaluator.store import Status
     from harness_evaluator.store.run_state import run_state
 
@@ -140,15 +140,11 @@ def show(
             else:
                 output.say("\n".join(ids))
             return
-        row = find_cell(store, run, cell)
-        attempt, title = store.attempt(run, row.cell_id), store.task_titles(run).get(row.task_id)
-        anatomy, phases = read_cell(store, run, row.cell_id)
-        findings = cell_findings(store, run, row.cell_id)
+        detail = read_detail(store, find_cell(store, run, cell), attempt)
     if as_json:
-        cell_json = {"cell": row, "task_title": title, "attempt": attempt, "anatomy": anatomy, "phases": phases}
-        output.print_json(cell_json | {"findings": findings, "run_state": state})
+        output.print_json(cell_json(detail) | {"run_state": state})
     else:
-        print_cell_detail(row, title, attempt, phases, anatomy, findings, full=full)
+        print_cell_detail(detail, full=full)
 
 
 @commands.command()
@@ -181,7 +177,10 @@ def export(
             raise InputError(f"{folder}: cannot be written to: {error.strerror}. Give another --output.") from None
         left_out = {"with no result": tally(store, run).no_result}
     if form is ExportFormat.ATIF:
-        left_out["that called no model"] = len(rows) - len(files)
+        written = {file.stem for file in files}
+        not_kept = sum(bool(row.total_tokens) and row.cell_id not in written for row in rows)
+        left_out["whose conversation was not kept"] = not_kept
+        left_out["that called no model"] = len(rows) - len(files) - not_kept
     for why, cells in left_out.items():
         if cells:
             output.warn(f"Left out {count(cells, 'cell')} {why}.")

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,20 +12,29 @@ from harness_evaluator.cli.views.findings import print_cell_findings
 from harness_evaluator.cli.views.tables import print_flat
 from harness_evaluator.diffs import LineKind, diff_lines
 from harness_evaluator.errors import InputError
-from harness_evaluator.records import JUDGE_PHASE, Attempt, CellFindings, Phase, Row, Status, Verdict
-from harness_evaluator.reporting import layouts
-from harness_evaluator.reporting.cells import NOT_NEEDED, mishaps, not_as_shipped, why_no_diff
+from harness_evaluator.records import Attempt, Row, Verdict
+from harness_evaluator.reporting import grading, layouts
+from harness_evaluator.reporting.cell_detail import AttemptSummary, CellDetail, phases_table, state_of, why_no_calls
+from harness_evaluator.reporting.cells import mishaps, not_as_shipped, readable, why_no_diff
 from harness_evaluator.reporting.text import plain
+from harness_evaluator.reporting.transcript import (
+    LabelledTurn,
+    Speaker,
+    failure_of,
+    labelled_turns,
+    missing_calls,
+    whole_text,
+)
 from harness_evaluator.stats.anatomy import (
     Anatomy,
     CacheBreak,
     PhaseAnatomy,
     PhaseConversation,
-    TokenBreakdown,
     TurnPrompt,
+    prompts_of,
 )
 from harness_evaluator.store import RowQuery, Store
-from harness_evaluator.wire import Message
+from harness_evaluator.store.totals import cost_of, is_partial
 from harness_evaluator.wording import UNKNOWN, at_least, count, dollars, duration, marked, percent, tokens, words
 
 MARGIN = 12
@@ -36,6 +44,20 @@ LISTED = 10
 BAR = 40
 MOST_TURNS = 20
 DIFF_STYLES = {LineKind.ADDED: "green", LineKind.REMOVED: "red", LineKind.HUNK: "cyan"}
+LABELS = {
+    Speaker.SYSTEM: ("system", "dim"),
+    Speaker.LATER_SYSTEM: ("system", "dim"),
+    Speaker.TASK: ("task", "bold"),
+    Speaker.HARNESS: ("harness", "dim"),
+    Speaker.AS_THE_MODEL: ("harness", "dim"),
+    Speaker.PROMPT: ("prompt", "dim"),
+    Speaker.TOOL_RESULT: ("  result", "dim"),
+    Speaker.TOOL_ERROR: ("  error", "red"),
+    Speaker.JUDGE: ("judge", "yellow"),
+    Speaker.REMINDER: ("reminder", "yellow"),
+    Speaker.TO_THE_JUDGE: ("prompt", "dim"),
+}
+"""Each speaker's word in the margin, and the style of its text."""
 
 
 def find_cell(store: Store, run: str, name: str) -> Row:
@@ -47,49 +69,70 @@ def find_cell(store: Store, run: str, name: str) -> Row:
     return rows[0] if rows else store.row(run, name)
 
 
-def print_cell_detail(
-    row: Row,
-    title: str | None,
-    attempt: Attempt | None,
-    phases: Sequence[PhaseConversation],
-    anatomy: Anatomy,
-    findings: CellFindings | None,
-    *,
-    full: bool,
-) -> None:
+def cell_json(detail: CellDetail) -> dict[str, object]:
+    attempts = [
+        {
+            "number": each.number,
+            "outcome": each.outcome,
+            "stop_reason": each.row.stop_reason,
+            "calls": len(each.calls),
+            "cost_usd": cost_of(each.calls),
+            "usage_partial": is_partial(each.calls),
+            "held_usd": each.held_usd,
+        }
+        for each in detail.attempts
+    ]
+    return {
+        "cell": detail.row,
+        "task_title": detail.title,
+        "attempt": detail.attempt,
+        "anatomy": detail.anatomy,
+        "phases": detail.conversations,
+        "findings": detail.findings,
+        "attempts": attempts,
+    }
+
+
+def print_cell_detail(detail: CellDetail, *, full: bool) -> None:
+    row, attempt = detail.row, detail.attempt
     say(row.cell_id, "bold")
-    print_sentences(_outcome(row, title))
+    print_sentences(_outcome(detail))
     print_sentences(mishaps(row, attempt), "yellow")
     print_sentences(not_as_shipped(attempt), "dim")
     say()
-    print_cell_findings(findings)
-    if attempt and len(attempt.phases) > 1:
-        _print_phases(attempt.phases, anatomy)
-    for phase in phases:
-        if phase.name != JUDGE_PHASE:
-            say("Conversation" if len(anatomy.phases) == 1 else f"Conversation: {phase.name}", "bold")
-            _print_conversation(phase, attempt, full)
-            say()
+    print_cell_findings(detail.findings)
+    if len(detail.attempts) > (1 if detail.shown else 0):
+        _print_attempts(detail.attempts)
+    if detail.has_phases:
+        print_flat(phases_table(detail))
+    for phase in detail.harness_conversations:
+        _print_conversation(f"Conversation: {phase.name}" if detail.has_phases else "Conversation", phase, detail, full)
+    if judge := detail.judge_conversation:
+        print_sentences(() if detail.harness_conversations else (why_no_calls(detail), ""))
+        if full:
+            _print_conversation("The judge's conversation", judge, detail, full)
     if attempt:
         _print_diff(attempt, full)
-        if attempt.verdict:
-            _print_verdict(attempt.verdict, full)
+        if detail.verdict:
+            _print_verdict(detail.verdict, full)
         if attempt.stderr and (full or attempt.stop_reason != "finished"):
             say("The harness's standard error", "bold")
             say("\n".join(attempt.stderr.splitlines()[0 if full else -LISTED :]) + "\n")
-    _print_anatomy(anatomy)
+    _print_anatomy(detail)
 
 
-def _outcome(row: Row, title: str | None) -> Iterator[str]:
+def _outcome(detail: CellDetail) -> Iterator[str]:
+    row = detail.row
     harness = " ".join(filter(None, (row.harness, row.harness_version)))
     model = (
         row.model + (" (scripted)" if row.scripted else "") + (f", reviewed by {row.reviewer}" if row.reviewer else "")
     )
-    yield f"{harness} with {marked(model, row.mismatch)} on {row.task_id}" + (f": {title}" if title else "")
-    facts = [row.exit_class or words(row.status)]
+    title = f": {detail.title}" if detail.title else ""
+    yield f"{harness} with {marked(model, row.mismatch)} on {row.task_id}{title}"
+    facts = [row.exit_class or detail.outcome]
     if row.success is not None:
         facts += [f"success {percent(row.success)}"]
-    if row.stop_reason:
+    if row.stop_reason and row.stop_reason != detail.outcome:
         facts += [words(row.stop_reason)]
     if row.latency_ms is not None:
         facts += [duration(row.latency_ms / 1000)]
@@ -98,48 +141,62 @@ def _outcome(row: Row, title: str | None) -> Iterator[str]:
     if row.total_cost is not None:
         facts += [at_least(dollars(row.total_cost), row.usage_partial)]
         facts += [f"{dollars(row.cold_cost)} from an empty cache"] if row.cold_cost != row.total_cost else []
-    if row.attempts > 1:
-        facts += [f"attempt {row.attempts}, {dollars(row.spend_usd - row.held_usd)} spent on all"]
+    if detail.shown and len(detail.attempts) > 1:
+        facts += [f"attempt {detail.shown.number}, {detail.cost_of_all} spent on all"]
     yield " · ".join(facts)
-    if row.status == Status.NOT_NEEDED:
-        yield NOT_NEEDED
+    yield from state_of(detail)
     if row.error_message:
-        yield row.error_message
+        yield ". ".join(filter(None, (grading.ending(row), readable(row.error_message))))
 
 
-def _print_conversation(phase: PhaseConversation, attempt: Attempt | None, full: bool) -> None:
-    prompts = (given.prompt.strip() for given in (attempt.phases if attempt else ()) if given.name == phase.name)
-    task = next(prompts, "")
-    numbers = {turn.call_id: (number, turn) for number, turn in enumerate(phase.conversation.main.turns, start=1)}
+def _print_attempts(attempts: Sequence[AttemptSummary]) -> None:
+    rows = [
+        (each.number, each.outcome, words(each.row.stop_reason), len(each.calls), each.cost, dollars(each.held_usd))
+        for each in attempts
+    ]
+    print_table([">Attempt", "Outcome", "Ended", ">Calls", ">Cost", ">Held"], rows)
+
+
+def _print_conversation(heading: str, phase: PhaseConversation, detail: CellDetail, full: bool) -> None:
+    say(heading, "bold")
+    turns = {
+        each.call.id: each for each in labelled_turns(phase.conversation.main, phase, detail.row.track, detail.attempt)
+    }
     side_threads = {thread.turns[0].call_id: thread for thread in phase.conversation.side}
+    last_round = None
     for call in phase.calls.values():
         if thread := side_threads.get(call.id):
             _line("  side", f"{thread.purpose}: {call.error or count(len(thread.turns), 'call')}", "magenta", full)
-        elif call.id in numbers:
-            number, turn = numbers[call.id]
-            _print_prompt(turn.messages, task if number == 1 else "", full)
-            _print_reply(number, turn.reply, call.error, full)
+        elif turn := turns.get(call.id):
+            if turn.begins_round:
+                say(f"Round {(last_round := turn.round)}", "bold")
+            _print_prompt(turn, prompts_of(detail.attempt), full)
+            _print_reply(turn, full)
+    if last_round and (judgement := grading.last_judgement(detail.verdict, last_round)):
+        _line("judge", judgement, "yellow", full)
+    print_sentences(missing_calls(phase, under_way=detail.under_way), "dim")
+    say()
 
 
-def _print_prompt(messages: Sequence[Message], task: str, full: bool) -> None:
-    for message in messages:
-        if task and task in message.text and message.role == "user" and not full:
-            _line("task", task, "bold", full)
-        elif full or message.role != "system":
-            _line(_label(message), message.text, "red" if message.is_error else "dim", full)
+def _print_prompt(turn: LabelledTurn, tasks: Sequence[str], full: bool) -> None:
+    for speaker, message in turn.prompt:
+        text = whole_text(message)
+        if speaker is Speaker.TASK and not full:
+            text = max((task for task in tasks if task in text), key=len, default=text)
+        elif speaker is Speaker.AS_THE_MODEL:
+            text = f"(in the model's name) {text}"
+        if full or message.role != "system":
+            label, style = LABELS[speaker]
+            _line(label, text, style, full)
 
 
-def _print_reply(number: int, reply: Message, error: str | None, full: bool) -> None:
+def _print_reply(turn: LabelledTurn, full: bool) -> None:
+    reply = turn.turn.reply
     said = [("dim italic", reply.reasoning if full else ""), ("", reply.text)]
     said += [("cyan", f"{made.name} {_arguments(made.arguments, full)}") for made in reply.tool_calls]
-    said += [("red", f"failed: {error}" if error else "")]
+    said += [("red", f"failed: {failure_of(turn.call)}" if turn.call.failed else "")]
     for position, (style, text) in enumerate([part for part in said if part[1]] or [("dim", "(no reply)")]):
-        _line("" if position else f"turn {number}", text, style, full)
-
-
-def _label(message: Message) -> str:
-    labels = {"tool": "  error" if message.is_error else "  result", "assistant": "quoted"}
-    return labels.get(message.role, message.role)
+        _line("" if position else f"turn {turn.number}", text, style, full)
 
 
 def _arguments(arguments: dict[str, object] | str, full: bool) -> str:
@@ -171,9 +228,8 @@ def _print_diff(attempt: Attempt, full: bool) -> None:
 
 
 def _print_verdict(verdict: Verdict, full: bool) -> None:
-    say(f"Grading: {verdict.error_class}", "bold")
-    if statuses := Counter(test.status for test in verdict.tests):
-        say("Tests: " + ", ".join(f"{number:,} {status}" for status, number in statuses.most_common()))
+    say("Grading", "bold")
+    print_sentences(grading.summary(verdict))
     for test in [test for test in verdict.tests if test.status != "passed"][: None if full else LISTED]:
         say(f"  {test.status}  {test.name}", "red")
     if verdict.judgement:
@@ -197,25 +253,16 @@ def _print_judgement(judgement: dict[str, Any], full: bool) -> None:
         print_sentences([judgement["overall_assessment"]])
 
 
-def _print_phases(phases: Sequence[Phase], anatomy: Anatomy) -> None:
-    breakdowns = {phase.name: phase.breakdown for phase in anatomy.phases}
-    rows = []
-    for phase in phases:
-        used = breakdowns.get(phase.name, TokenBreakdown())
-        figures = duration(phase.seconds), used.calls, tokens(used.input_tokens), dollars(used.cost_usd)
-        rows.append((phase.name, phase.model, words(phase.stop_reason), *figures))
-    print_table(["Phase", "Model", "Stopped", ">Time", ">Calls", ">Input", ">Cost"], rows)
-
-
-def _print_anatomy(anatomy: Anatomy) -> None:
+def _print_anatomy(detail: CellDetail) -> None:
+    anatomy = detail.anatomy
     total = anatomy.total
-    if total.input_tokens:
+    if total.input_tokens and detail.has_text:
         heading = f"Where the tokens went{' (lower bounds: some usage is unknown)' if total.partial else ''}"
         print_flat(layouts.token_sources(["Tokens"], [total]), heading)
         for phase in anatomy.phases:
             _print_growth(phase, f": {phase.name}" if len(anatomy.phases) > 1 else "")
     print_sentences(_remarks(anatomy))
-    if total.shares:
+    if total.shares and detail.has_text:
         print_sentences([anatomy.note], "dim")
 
 

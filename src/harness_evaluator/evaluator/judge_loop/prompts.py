@@ -1,6 +1,7 @@
 """Everything that the agent is told."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -24,6 +25,7 @@ RECOVERY = (
     f"Your turn ended with no accepted submission, so nothing has been judged. Finish the files in outputs/ and "
     f"call {TOOL} now. This is the only reminder: the run fails if this turn also ends without one."
 )
+_FEEDBACK = re.compile(r"Judge feedback for round (\d{1,9}) of \d+:")
 _RULES = """\
 Solve the task below. A hidden judge grades what you submit, in up to {rounds}. You have {seconds} seconds in all.
 
@@ -123,3 +125,8 @@ def next_round(judgement: Judgement, number: int, rounds: int) -> str:
         f"Rounds left: {rounds - number}."
     )
     return "\n".join([f"Judge feedback for round {number} of {rounds}:", *judgement_lines(judgement), "", ask])
+
+
+def judged_round(text: str) -> int | None:
+    """The latest round whose feedback, as `next_round` words it, is in the text."""
+    return max(map(int, _FEEDBACK.findall(text)), default=None)

@@ -36,6 +36,7 @@ class JudgeLoopTrack(Track[BundleEnvironment]):
     name = TaskTrack.JUDGE_LOOP
     keys = frozenset({"repo_url"})
     is_judged = True
+    has_rounds = True
     if_untouched_passes = "the judge passes an empty submission, so it would pass any. Make it check the outputs."
 
     def check(self) -> None:
