@@ -365,4 +365,5 @@ def interval(estimate: Estimate | Ratio | Entry | None, write: Writer) -> str:
         return UNKNOWN
     if write in (dollars, duration, times) and estimate.ci_high > WIDEST_INTERVAL * estimate.ci_low > 0:
         return "too wide to show"
-    return f"{write(estimate.ci_low).removesuffix('%')}–{write(estimate.ci_high)}"
+    low, high = write(estimate.ci_low), write(estimate.ci_high)
+    return f"{low} to {high}" if high.startswith(("<", ">")) else f"{low.removesuffix('%')}–{high}"  # "–>" is an arrow
