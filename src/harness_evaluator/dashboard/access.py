@@ -10,14 +10,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from fastapi import HTTPException, Request, Response
 
+from harness_evaluator.dashboard.sessions import SESSION_SECONDS, SignIns
 from harness_evaluator.errors import InputError
 
-COOKIE = "dashboard_token"
-COOKIE_SECONDS = 24 * 3600
+TOKEN_COOKIE = "dashboard_token"
+"""A program may send the token in this cookie. The dashboard never sets it."""
 
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9._-]+?)\.?)(?::\d+)?")
 
@@ -47,6 +48,7 @@ class Access:
         self.owner = owner
         """The only user who is served, if there is one. The server must not take a client's address from headers."""
         self.token = (token or "").strip() or None
+        self._sessions = SignIns()
         self.hosts = {_name(host) or host.lower() for host in hosts}
         if self.token and not re.fullmatch(r"[ -~]+", self.token):
             raise InputError("--token: use ASCII letters, digits and punctuation, which is all that a header carries.")
@@ -68,24 +70,42 @@ class Access:
             raise HTTPException(403, "The dashboard serves only the user who started it. To share it, add --token.")
 
     def check_token(self, request: Request) -> None:
+        if not self.token or self._has_session(request):
+            return
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         offered = (
             bearer if scheme.lower() == "bearer" else "",
-            unquote(request.cookies.get(COOKIE, "")),
-            request.cookies.get(COOKIE, ""),
+            unquote(request.cookies.get(TOKEN_COOKIE, "")),
+            request.cookies.get(TOKEN_COOKIE, ""),
             request.query_params.get("token", ""),
         )
-        if self.token and not any(map(self.accepts, offered)):
+        if not any(map(self.accepts, offered)):
             raise refusal(wrong=any(offered))
 
     def accepts(self, offered: str) -> bool:
         return bool(self.token) and hmac.compare_digest(offered.strip().encode(), (self.token or "").encode())
 
-    def remember(self, request: Request, response: Response) -> None:
-        """A token given in the address becomes a cookie, so that links need not carry it."""
-        if self.token and self.accepts(request.query_params.get("token", "")):
-            secure = request.url.scheme == "https"
-            response.set_cookie(COOKIE, quote(self.token), COOKIE_SECONDS, httponly=True, samesite="lax", secure=secure)
+    def sign_in(self, request: Request, response: Response) -> None:
+        """A browser keeps the session that it has, so that signing out leaves none of its sessions behind."""
+        if self.token and not self._has_session(request):
+            name, session, secure = _cookie_name(request), self._sessions.begin(), request.url.scheme == "https"
+            response.set_cookie(name, session, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
+
+    def sign_out(self, request: Request, response: Response) -> None:
+        self._sessions.end(request.cookies.get(_cookie_name(request), ""))
+        response.delete_cookie(_cookie_name(request))
+        response.delete_cookie(TOKEN_COOKIE)
+
+    def _has_session(self, request: Request) -> bool:
+        return self._sessions.use(request.cookies.get(_cookie_name(request), ""))
+
+
+def _cookie_name(request: Request) -> str:
+    """All ports of a host share their cookies. Behind a tunnel or a proxy, either of two ports may tell them apart."""
+    asked_for = re.search(r":(\d{1,5})$", request.headers.get("host", ""))
+    _, listening_on = request.scope.get("server") or (None, None)
+    ports = dict.fromkeys(str(port) for port in (asked_for and asked_for[1], listening_on) if port)
+    return "_".join(("dashboard_session", *ports))
 
 
 def refusal(*, wrong: bool) -> HTTPException:

@@ -9,12 +9,12 @@ from pathlib import Path
 import uvicorn
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 
 from harness_evaluator import __version__
-from harness_evaluator.dashboard import api
-from harness_evaluator.dashboard.access import COOKIE, Access, can_tell_users, is_loopback, refusal
+from harness_evaluator.dashboard import api, sign_in
+from harness_evaluator.dashboard.access import Access, can_tell_users, is_loopback
 from harness_evaluator.dashboard.pages import across_runs, cell, overview, run
 from harness_evaluator.dashboard.rendering import environment, page
 from harness_evaluator.dashboard.source import ResultsSource
@@ -27,9 +27,7 @@ HEADERS = {
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-OPEN_PATHS = ("/login", "/logout")
 
-_session = APIRouter(include_in_schema=False)
 _reference = APIRouter(include_in_schema=False)
 
 
@@ -47,7 +45,7 @@ def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
         cell.router,
         run.router,
         api.router,
-        _session,
+        sign_in.router,
         *([] if access.token else [_reference]),
     ):
         app.include_router(router)
@@ -64,13 +62,19 @@ async def _guard(request: Request, answer: Callable[[Request], Awaitable[Respons
     try:
         access.check_host(request)
         await access.check_user(request)
-        if request.scope["path"] not in OPEN_PATHS:
+        if needs_token := request.scope["path"] not in sign_in.OPEN_PATHS:
             access.check_token(request)
     except HTTPException as refused:
         response = _explain(request, refused)
     else:
-        response = await answer(request)
-        access.remember(request, response)
+        offered = request.query_params.get("token") if needs_token else None
+        if offered is not None and sign_in.is_browser(request):
+            # A redirect leaves no entry in the tab's history, from which Back or a reload could sign in again.
+            response = sign_in.redirect(sign_in.clean_address(request))
+        else:
+            response = await answer(request)
+        if offered and access.accepts(offered):
+            access.sign_in(request, response)
     response.headers.update(HEADERS)
     return response
 
@@ -84,25 +88,11 @@ def _explain(request: Request, error: Exception) -> Response:
     elif isinstance(error, RequestValidationError):
         status, detail = 422, " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
     if "text/html" in request.headers.get("accept", "") and not request.scope["path"].startswith("/api/"):
-        response: Response = page(request, "error.html", status=status, code=status, detail=detail)
+        wanted = sign_in.wanted_page(request)
+        response: Response = page(request, "error.html", status=status, code=status, detail=detail, wanted=wanted)
     else:
         response = JSONResponse({"detail": detail}, status)
     response.headers.update(headers or {})
-    return response
-
-
-@_session.get("/login")
-def login(request: Request, token: str = "") -> Response:
-    access: Access = request.app.state.access
-    if access.token and not access.accepts(token):
-        raise refusal(wrong=bool(token))
-    return RedirectResponse("/", 302)
-
-
-@_session.get("/logout")
-def logout() -> Response:
-    response = RedirectResponse("/", 302)
-    response.delete_cookie(COOKIE)
     return response
 
 

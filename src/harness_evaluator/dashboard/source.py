@@ -150,8 +150,12 @@ class ResultsSource:
 
 
 def revision_of(store: Store, run: Run) -> int:
-    """It also grows when the run is resumed, as a new margin can change the decision without changing a cell."""
-    return store.revision(run.name) + int(datetime.fromisoformat(run.updated_at).timestamp())
+    """A number that grows with every change to the run's statistics.
+
+    Two of those change no stored cell: a resume with a new margin, and a kill that cuts off the running cells.
+    """
+    stored = store.revision(run.name) + int(datetime.fromisoformat(run.updated_at).timestamp())
+    return 2 * stored + store.holders.has_cut_off_cells(run.name)
 
 
 def _source(request: Request) -> ResultsSource:

@@ -130,7 +130,7 @@ async def check_arms_of(plan: Plan, observer: Observer) -> list[ArmCheck]:
 def _stopping(plan: Plan, journal: Journal, owed: set[str], observer: Observer) -> Stopping:
     if plan.config.stop is StopRule.NEVER:
         return Stopping()
-    from harness_evaluator.orchestrator.stopping import WhenSettled  # It loads numpy and scipy.
+    from harness_evaluator.orchestrator.stopping import WhenSettled  # It loads numpy.
 
     return WhenSettled(plan, journal, owed, observer)
 

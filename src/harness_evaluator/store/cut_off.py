@@ -24,7 +24,7 @@ RELEASED = {
     f"AND state != '{CallState.COMPLETE}')",
 }
 """By column of `cells`, the SQL for its value once a cell that was cut off is back in the queue."""
-_REVISION = "SELECT number FROM revisions WHERE run_name = ?"
+_REVISION = "SELECT user_version, (SELECT number FROM revisions WHERE run_name = ?) FROM pragma_user_version"
 _LEFT_OPEN = f"""
 SELECT EXISTS (SELECT 1 FROM cells WHERE run_name = ?1 AND status = '{Status.RUNNING}'),
     EXISTS (SELECT 1 FROM launches WHERE run_name = ?1 AND ending IS NULL)
@@ -66,5 +66,6 @@ class Holders:
 
     def _has_changed(self, run: str) -> bool:
         with closing(connect(self._path)) as fresh:
-            then, now = (each.execute(_REVISION, [run]).fetchall() for each in (self._connection, fresh))
-        return then != now
+            then, now = (each.execute(_REVISION, [run]).fetchone() for each in (self._connection, fresh))
+        # A file that is still in an older format is read through a copy, and migrating that changed its cells.
+        return bool(then[0] == now[0] and then != now)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from harness_evaluator.config import CostMode, TaskTrack
+from harness_evaluator.config import CostMode
 from harness_evaluator.records import Run, Status, StopReason
 from harness_evaluator.store.database import Store
 from harness_evaluator.store.journal import LaunchEnding
@@ -36,8 +36,10 @@ class RunStatus(StrEnum):
     MODEL_REJECTED = "model_rejected"
     PROVIDER_OUTAGE = "provider_outage"
     PILOT_DONE = "pilot_done"
+    STOPPED = "stopped"
+    """Cells are left to run, and the database does not say why."""
     INCOMPLETE = "incomplete"
-    """It ended with cells that have no result, for reasons of their own."""
+    """Every cell was tried, and some got no result for reasons of their own."""
 
 
 _WORDS = {
@@ -45,7 +47,7 @@ _WORDS = {
     RunStatus.REGRADING: ("Regrading", "This run's results are being graded again."),
     RunStatus.FINISHED: ("Finished", "This run has finished."),
     RunStatus.KILLED: (
-        "Stopped",
+        "Stopped: killed",
         "This run has stopped: its process was killed, or the database was copied while it ran.",
     ),
     RunStatus.INTERRUPTED: ("Stopped: interrupted", "This run has stopped: it was interrupted, as by Ctrl-C."),
@@ -54,17 +56,19 @@ _WORDS = {
     RunStatus.KEY_REJECTED: ("Stopped: key rejected", "This run has stopped: a provider rejected its key."),
     RunStatus.ACCOUNT_STOPPED: ("Stopped: account refused", "This run has stopped: a provider refused the account."),
     RunStatus.LOGIN_EXPIRED: ("Stopped: login expired", "This run has stopped: a login expired."),
-    RunStatus.MODEL_REJECTED: ("Stopped: model rejected", "This run has stopped: a provider rejected its requests."),
+    RunStatus.MODEL_REJECTED: ("Stopped: model rejected", "This run has stopped: a provider rejected some requests."),
     RunStatus.PROVIDER_OUTAGE: ("Stopped: provider down", "This run has stopped: a provider kept failing."),
     RunStatus.PILOT_DONE: ("Pilot done", "This run's pilot is done, and the rest has not been started."),
-    RunStatus.INCOMPLETE: ("Stopped", "This run has stopped before every cell had a result."),
+    RunStatus.STOPPED: ("Stopped", "This run has stopped before its end."),
+    RunStatus.INCOMPLETE: ("Incomplete", "This run has ended, and is incomplete."),
 }
+_GOALS = {RunStatus.PILOT_DONE: "To run the rest", RunStatus.INCOMPLETE: "To try those again"}
 # The reasons that hold up other cells too, each with what to do first. A run's status is the first that it has.
 _REMEDIES = {
     StopReason.KEY_REJECTED: "set a key that works",
     StopReason.ACCOUNT_STOPPED: "check the account's credit and limits",
     StopReason.LOGIN_EXPIRED: "log in again",
-    StopReason.MODEL_REJECTED: "check the model's entry against the cells' errors",
+    StopReason.MODEL_REJECTED: "check the model's entry against the errors",
     StopReason.PROVIDER_OUTAGE: "check that the provider answers",
 }
 
@@ -85,6 +89,8 @@ class RunState:
     command: str
     last_active_at: str
     """When the run last did anything."""
+    needs_budget: bool = False
+    """A resume would do nothing until `budget_usd` is raised."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.summary, self.advice))) + (f"  {self.command}" if self.command else "")
@@ -114,15 +120,17 @@ def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunSt
         kind = at_work or RunStatus.FINISHED
         return RunState(kind, bool(at_work), False, *_WORDS[kind], "", "", last_active_at)
     obstacles, out_of_money = _obstacles(store, run), _budget_is_in_the_way(store, run, counts)
-    kind = _why_stopped(store, run, launch, obstacles, out_of_money)
+    kind = (
+        RunStatus.KILLED if _was_killed(store, run, launch) else _why_stopped(counts, launch, obstacles, out_of_money)
+    )
     label, summary = _WORDS[kind]
     remedies = [_REMEDIES[reason] for reason in obstacles]
     if out_of_money:
         drawn = "spent or held" if counts.held_usd else "spent"
         summary += f" It has {drawn} {dollars(counts.spend_usd)} of its budget of {dollars(run.config['budget_usd'])}."
         remedies.insert(0, f"raise `budget_usd` above {dollars(counts.spend_usd)} in its run file")
-    summary += f" {counts.no_result:,} of {counts.total_cells:,} cells had no result."
-    return RunState(kind, False, True, label, summary, *_way_on(kind, launch, remedies), last_active_at)
+    summary += f" Attempts with no result: {counts.no_result:,} of the {counts.total_cells:,} planned."
+    return RunState(kind, False, True, label, summary, *_way_on(kind, launch, remedies), last_active_at, out_of_money)
 
 
 def run_states(store: Store) -> list[tuple[Run, CellCounts, RunState]]:
@@ -132,43 +140,49 @@ def run_states(store: Store) -> list[tuple[Run, CellCounts, RunState]]:
     return sorted(found, key=lambda each: each[2].last_active_at, reverse=True)
 
 
-def _why_stopped(store: Store, run: Run, launch: _Launch, obstacles: list[StopReason], out_of_money: bool) -> RunStatus:
+def _was_killed(store: Store, run: Run, launch: _Launch) -> bool:
     sql = "SELECT 1 FROM cells WHERE run_name = ? AND status = ? LIMIT 1"
-    if launch.ending is None or store.connection.execute(sql, [run.name, Status.RUNNING]).fetchone():
-        return RunStatus.KILLED
+    return launch.ending is None or bool(store.connection.execute(sql, [run.name, Status.RUNNING]).fetchone())
+
+
+def _why_stopped(counts: CellCounts, launch: _Launch, obstacles: list[StopReason], out_of_money: bool) -> RunStatus:
     if launch.ending in (LaunchEnding.INTERRUPTED, LaunchEnding.ERROR):
         return RunStatus(launch.ending)
     if launch.pilot and launch.ending == LaunchEnding.COMPLETE:
         return RunStatus.PILOT_DONE
     if out_of_money:
         return RunStatus.BUDGET_SPENT
-    return RunStatus(obstacles[0]) if obstacles else RunStatus.INCOMPLETE
+    if obstacles:
+        return RunStatus(obstacles[0])
+    return RunStatus.STOPPED if counts.unfinished else RunStatus.INCOMPLETE
 
 
 def _obstacles(store: Store, run: Run) -> list[StopReason]:
-    sql = f"SELECT DISTINCT stop_reason FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT} AND status != ?"
-    found = {reason for (reason,) in store.connection.execute(sql, [run.name, Status.RUNNING])}
+    """Only those met since the run was last resumed, as an earlier one may have been put right."""
+    sql = (
+        f"SELECT DISTINCT stop_reason FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT} AND timestamp >= ?"
+    )
+    found = {reason for (reason,) in store.connection.execute(sql, [run.name, run.updated_at])}
     return [reason for reason in _REMEDIES if reason in found]
 
 
 def _budget_is_in_the_way(store: Store, run: Run, counts: CellCounts) -> bool:
-    """A cell whose model is on a subscription runs without a budget, unless it needs a judge or a reviewer."""
+    """A cell runs without a budget if its model, its reviewer and the judge are all on subscriptions."""
     budget = run.config.get("budget_usd")
     if budget is None or counts.spend_usd < budget - _ROUNDING_USD:
         return False
     free = {model["name"] for model in run.config["models"] if model.get("cost_mode") == CostMode.SUBSCRIPTION}
-    if not free:
+    has_judge = store.connection.execute("SELECT 1 FROM meanings WHERE run_name = ? AND kind = 'judge'", [run.name])
+    if not free or (has_judge.fetchone() and (run.config.get("judge") or {}).get("cost_mode") != CostMode.SUBSCRIPTION):
         return True
-    sql = f"SELECT DISTINCT model, track FROM cells INDEXED BY cells_by_status WHERE {_WITHOUT_RESULT}"
-    with_second_model = (TaskTrack.OPEN_ENDED, TaskTrack.MULTI_PHASE)
-    left = store.connection.execute(sql, [run.name]).fetchall()
-    return any(model not in free or track in with_second_model for model, track in left)
+    sql = f"SELECT DISTINCT model, coalesce(reviewer, model) FROM cells WHERE {_WITHOUT_RESULT}"
+    return not all(free.issuperset(models) for models in store.connection.execute(sql, [run.name]))
 
 
 def _way_on(kind: RunStatus, launch: _Launch, remedies: list[str]) -> tuple[str, str]:
     if launch.command == "":
         return "A run of the `loop` command cannot be resumed. Run the loop again.", ""
-    goal = "To run the rest" if kind is RunStatus.PILOT_DONE else "To resume it"
+    goal = _GOALS.get(kind, "To resume it")
     first = f"{', '.join(remedies)}, then " if remedies else ""
     if launch.command is None:
         advice, command = f"{goal}, {first}run the file that it was started from:", ANY_RUN_FILE

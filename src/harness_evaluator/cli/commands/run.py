@@ -65,7 +65,7 @@ def run(
     config = RunConfig.from_yaml(file)
 
     from harness_evaluator.cli.views.price import warn_of_budget
-    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, show_logs
+    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, print_json_ending, show_logs
     from harness_evaluator.orchestrator import make_plan
 
     show_logs(verbose)
@@ -86,7 +86,7 @@ def run(
 
         print_pilot(plan, summary, again, as_json)
     elif as_json:
-        output.print_json(summary)
+        print_json_ending(plan, summary)
     else:
         print_ending(plan, summary, again)
     raise typer.Exit(0 if summary.complete else 1)
@@ -95,7 +95,7 @@ def run(
 @commands.command()
 def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     """Run four real harnesses against a scripted model. Needs no key."""
-    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending
+    from harness_evaluator.cli.views.progress import ProgressPrinter, follow, print_ending, print_json_ending
     from harness_evaluator.config import RunConfig, SandboxKind
     from harness_evaluator.orchestrator import make_plan
     from harness_evaluator.sandbox import choose
@@ -110,7 +110,7 @@ def demo(db: Db = DEFAULT_DB, as_json: Json = False) -> None:
     plan, again = make_plan(config, "demo"), output.command("demo", db=db)
     summary = follow(plan, ProgressPrinter(to_stderr=as_json), again)
     if as_json:
-        output.print_json(summary)
+        print_json_ending(plan, summary)
     else:
         from harness_evaluator.cli.views.results import print_harnesses
         from harness_evaluator.stats.harness_anatomy import run_anatomy

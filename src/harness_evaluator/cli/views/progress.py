@@ -1,6 +1,7 @@
 """Following a run or a batch of judge loops from a terminal or a log, and saying how it ended."""
 
 import logging
+import shlex
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from rich.text import Text
 
 from harness_evaluator.cli import output
 from harness_evaluator.cli.stopping import until_stopped
+from harness_evaluator.cli.views.run_state import print_run_state
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
@@ -26,6 +28,7 @@ from harness_evaluator.reporting.cells import ran_instead
 from harness_evaluator.reporting.suspects import suspect_tasks
 from harness_evaluator.reporting.text import plain
 from harness_evaluator.store import Store
+from harness_evaluator.store.run_state import run_state
 from harness_evaluator.wording import at_least, count, dollars, duration, footnote, time_lost
 
 WHAT_A_CELL_IS = "A cell is one try at one task, by one harness and model."
@@ -143,7 +146,8 @@ def follow(
     """Execute the plan. `again` is the command that resumes it."""
     for arm, reason in plan.skipped_arms():
         observer.note(f"Skipping {arm}: {reason}.")
-    whole_run = again.removesuffix(" --pilot") if pilot else again
+    # Reports are passed around, so the stored command leaves out where the program is installed.
+    whole_run = shlex.join((output.PROGRAM, *shlex.split(again)[1:])).removesuffix(" --pilot")
     try:
         work = execute(plan, observer, redo, pilot=pilot, check_arms=check_arms, command=whole_run)
         return until_stopped(work, observer.note)
@@ -192,7 +196,7 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     config = plan.config
     with Store.read(config.results_db) as store:
         store.analyses.on_progress = output.note
-        rows = store.rows(config.name)
+        rows, state = store.rows(config.name), run_state(store, store.run(config.name))
         decided, suspects = stored_decisions(store, store.run(config.name), rows), suspect_tasks(store, rows)
         setups, anatomy = read_setups(store, config.name, rows), run_anatomy(store, config.name, rows, decided)
     output.say()
@@ -219,13 +223,20 @@ def print_ending(plan: Plan, summary: Summary, again: str) -> None:
     for (reason, message), cells in stops.most_common(MAX_REASONS_SHOWN):
         if reason and message:
             output.say(f"  {count(cells, 'cell')}, {reason}: {message[-1000:]}", "yellow")
-    if summary.unfinished and config.budget_usd is not None and summary.spend_usd >= config.budget_usd:
-        state = "spent or held" if summary.held_usd else "spent"
-        output.say(f"The budget is {state}. To go on, raise budget_usd in {plan.source}, then:  {again}")
+    if state.needs_budget:
+        drawn = "spent or held" if summary.held_usd else "spent"
+        output.say(f"The budget is {drawn}. To go on, raise budget_usd in {plan.source}, then:  {again}")
     elif not summary.complete:
         output.say(f"To try the cells with no result again:  {again}")
     if summary.results:
         output.say(f"Next, write the report:  {output.command('report', config.name, db=config.results_db)}")
+
+
+def print_json_ending(plan: Plan, summary: Summary) -> None:
+    """The counts do not say why a run stopped, so that goes to standard error."""
+    output.print_json(summary)
+    with Store.read(plan.config.results_db) as store:
+        print_run_state(run_state(store, store.run(plan.config.name)), stderr=True)
 
 
 def follow_loops(configs: list[RunConfig], runs_dir: Path, parallel: int) -> list[Ending]:

@@ -97,7 +97,7 @@ class Settings:
         }
 
 
-class RunStatus(StrEnum):
+class LoopStatus(StrEnum):
     SUCCESS = "success"
     FAILED = "failed"
     TIMEOUT = "timeout"
@@ -231,13 +231,13 @@ class LoopState:
 
     def _summary(self, attempt: Attempt) -> dict[str, Any]:
         if attempt.verdict or self.judge_broken:
-            status = RunStatus.SUCCESS if self.passed else RunStatus.TIMEOUT if self.timed_out else RunStatus.FAILED
+            status = LoopStatus.SUCCESS if self.passed else LoopStatus.TIMEOUT if self.timed_out else LoopStatus.FAILED
         else:
-            status = RunStatus.INFRA_ERROR
+            status = LoopStatus.INFRA_ERROR
         return {
             "status": status,
             "rounds": len(self.judgements),
-            "reward": int(status is RunStatus.SUCCESS),
+            "reward": int(status is LoopStatus.SUCCESS),
             "first_round_success": self.passed and len(self.judgements) == 1,
             "stop_reason": attempt.stop_reason,
             "message": " ".join(filter(None, (attempt.message, attempt.verdict.message if attempt.verdict else ""))),
