@@ -200,7 +200,7 @@ def test_side_by_side_a_gap_from_the_cache_is_explained(page, runs):
     gap = page.locator(".cost-gaps")
     expect(gap).to_contain_text(f"B costs {cold.total_cost / warm.total_cost:.1f}× as much as A")
     expect(gap).to_contain_text("more: more cache misses (+$")
-    expect(gap).to_contain_text("A found its first prompt already in the provider's cache")
+    expect(gap).to_contain_text("A found some of its first prompt already in the provider's cache")
     assert "B found" not in gap.inner_text()
 
 

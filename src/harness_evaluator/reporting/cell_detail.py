@@ -227,6 +227,7 @@ def _row_so_far(row: Row, number: int, calls: Sequence[Call]) -> Row:
         cell_id=row.cell_id,
         scripted=row.scripted or any(call.provider == "scripted" for call in calls),
         latency_ms=None,
+        provider_ms=None,
         lost_ms=None,
         setup_ms=None,
         grading_ms=None,

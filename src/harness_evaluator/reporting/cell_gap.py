@@ -34,7 +34,7 @@ def _warm_starts(a: CellDetail, b: CellDetail) -> list[str]:
     if dollars(max(saved[0], 0)) == dollars(max(saved[1], 0)):
         return []
     sentences = [
-        f"{name} found its first prompt already in the provider's cache, which saved it {dollars(usd)}."
+        f"{name} found some of its first prompt already in the provider's cache, which saved it {dollars(usd)}."
         for name, usd in zip(NAMES, saved, strict=True)
         if usd > 0
     ]

@@ -107,6 +107,12 @@ def whole_text(message: Message) -> str:
     return "\n".join(filter(None, (message.reasoning, message.text, *calls)))
 
 
+def gist(speaker: Speaker, message: Message, attempt: Attempt | None) -> str:
+    """The text to abridge. A harness may put a preamble before the task, which would hide it."""
+    tasks = prompts_of(attempt) if speaker is Speaker.TASK else ()
+    return max((task for task in tasks if task in message.text), key=len, default=None) or whole_text(message)
+
+
 def failure_of(call: Call) -> str:
     """For a call that failed."""
     return call.error or f"The call got status {call.status}."

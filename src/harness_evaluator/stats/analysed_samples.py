@@ -51,7 +51,9 @@ class AnalysedSample:
         cell, drivers = analysis.anatomy, analysis.drivers
         if not (weight := self.call_weights.item(index)):  # Its harness is not metered.
             return
-        self.calls[index], self.turns[index], self.cache_breaks[index] = cell.calls, cell.turns, cell.cache_breaks
+        self.calls[index] = cell.calls
+        if cell.turns or cell.side_calls or not cell.calls:  # Otherwise its conversation was not kept.
+            self.turns[index], self.cache_breaks[index] = cell.turns, cell.cache_breaks
         self.output_cost[index] = cell.output_cost_usd
         self.input[index] = cell.input.tokens + cell.input.costs
         if cell.first_prompt:

@@ -53,9 +53,11 @@ class HarnessAnatomy:
 
     @property
     def overhead_share(self) -> float | None:
-        """The share of all input that is overhead."""
+        """The share that is overhead, of the input that could be read."""
+        read = sum(share.tokens for share in self.mean.shares if share.source is not Source.UNREAD)
+        unread = sum(share.tokens for share in self.mean.shares) - read
         resent = sum(share.tokens for share in self.mean.shares if share.source in OVERHEAD)
-        return resent / self.mean.input_tokens if self.mean.input_tokens else None
+        return resent / (self.mean.input_tokens - unread) if read and self.mean.input_tokens else None
 
     def first_prompt_tokens(self, *sources: Source) -> int | None:
         return sum(s.tokens for s in self.first_prompt if s.source in sources) if self.first_prompt else None
@@ -100,7 +102,7 @@ def by_board(anatomy: Iterable[HarnessAnatomy]) -> Iterator[tuple[str, list[Harn
 
 def _entry(cells: AnalysedSample) -> HarnessAnatomy:
     sample, with_first_prompt = cells.sample, cells.sample.weights(cells.first_prompt[:, 0])
-    analysed = sample.weights(cells.calls)
+    analysed = sample.weights(cells.turns)
     return HarnessAnatomy(
         *sample.group,
         sample.harness,
@@ -119,10 +121,20 @@ def _entry(cells: AnalysedSample) -> HarnessAnatomy:
 def _breakdown(cells: AnalysedSample) -> TokenBreakdown:
     """The totals come from the rows, as the leaderboard's do."""
     sample = cells.sample
+    # These were summed with the weights of all results, but only those whose conversation was read had any to add.
+    unread = float(cells.call_weights[np.isnan(cells.turns)].sum())
+    scale = 1 / (1 - unread) if unread < 1 else 1
     side_calls = (
-        SideCalls(purpose, means.calls, tuple(sorted(means.models)), _rounded(means.tokens), means.cost_usd)
+        SideCalls(
+            purpose,
+            means.calls * scale,
+            tuple(sorted(means.models)),
+            _rounded(means.tokens and means.tokens * scale),
+            means.cost_usd and means.cost_usd * scale,
+        )
         for purpose, means in sorted(cells.side_calls.items())
     )
+    tool_calls = sorted(cells.tool_calls.items(), key=lambda item: (-item[1], item[0]))
     return TokenBreakdown(
         calls=_mean(cells.calls, sample.weights(cells.calls)) or 0,
         shares=tuple(_shares(cells.input, cells.token_weights, cells.cost_weights)),
@@ -132,7 +144,7 @@ def _breakdown(cells: AnalysedSample) -> TokenBreakdown:
         cost_usd=_mean(cells.costs, cells.cost_weights),
         partial=sample.partial > 0,
         side_calls=tuple(side_calls),
-        tool_calls=dict(sorted(cells.tool_calls.items(), key=lambda item: (-item[1], item[0]))),
+        tool_calls={tool: uses * scale for tool, uses in tool_calls},
     )
 
 

@@ -21,6 +21,7 @@ from harness_evaluator.reporting.transcript import (
     LabelledTurn,
     Speaker,
     failure_of,
+    gist,
     labelled_turns,
     missing_calls,
     whole_text,
@@ -31,7 +32,6 @@ from harness_evaluator.stats.anatomy import (
     PhaseAnatomy,
     PhaseConversation,
     TurnPrompt,
-    prompts_of,
 )
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.totals import cost_of, is_partial
@@ -170,7 +170,7 @@ def _print_conversation(heading: str, phase: PhaseConversation, detail: CellDeta
         elif turn := turns.get(call.id):
             if turn.begins_round:
                 say(f"Round {(last_round := turn.round)}", "bold")
-            _print_prompt(turn, prompts_of(detail.attempt), full)
+            _print_prompt(turn, detail.attempt, full)
             _print_reply(turn, full)
     if last_round and (judgement := grading.last_judgement(detail.verdict, last_round)):
         _line("judge", judgement, "yellow", full)
@@ -178,12 +178,10 @@ def _print_conversation(heading: str, phase: PhaseConversation, detail: CellDeta
     say()
 
 
-def _print_prompt(turn: LabelledTurn, tasks: Sequence[str], full: bool) -> None:
+def _print_prompt(turn: LabelledTurn, attempt: Attempt | None, full: bool) -> None:
     for speaker, message in turn.prompt:
-        text = whole_text(message)
-        if speaker is Speaker.TASK and not full:
-            text = max((task for task in tasks if task in text), key=len, default=text)
-        elif speaker is Speaker.AS_THE_MODEL:
+        text = whole_text(message) if full else gist(speaker, message, attempt)
+        if speaker is Speaker.AS_THE_MODEL:
             text = f"(in the model's name) {text}"
         if full or message.role != "system":
             label, style = LABELS[speaker]
