@@ -208,6 +208,9 @@ def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
         parts.append(Note(source.capitalize(), sizes, f"{source} {{}}", tooltip=True, brief=True))
     share = Note("Share of all input", [percent(a.overhead_share) for a in anatomy], "{} of all input", brief=True)
     purposes = [", ".join(f"{side.purpose} {dollars(side.cost_usd)}" for side in a.mean.side_calls) for a in anatomy]
+    # With no conversation to read, there are no turns, and nothing is known of the calls.
+    side_calls = [None if a.turns is None else sum(side.calls for side in a.mean.side_calls) for a in anatomy]
+    tools = [UNKNOWN if a.turns is None else tool_calls(a.mean, digits=1) for a in anatomy]
     return Table(
         [
             _labels(anatomy),
@@ -216,10 +219,10 @@ def overhead(anatomy: Sequence[HarnessAnatomy]) -> Table:
             Column("Cache breaks", [number(a.cache_breaks, 1) for a in anatomy]),
             Column(
                 "Side calls",
-                [number(sum(side.calls for side in a.mean.side_calls), 1) for a in anatomy],
+                [number(calls, 1) for calls in side_calls],
                 [Note("Purposes", purposes)] if any(purposes) else [],
             ),
-            Column("Tool calls", [tool_calls(a.mean, digits=1) for a in anatomy], kind="prose"),
+            Column("Tool calls", tools, kind="prose"),
         ],
         footnotes(anatomy),
     )
