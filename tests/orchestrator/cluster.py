@@ -48,14 +48,14 @@ class Network:
         print(file=self._upstream.stdin, flush=True)
         return json.loads(self._upstream.stdout.readline())
 
-    def start_node(self, name, hidden, *options):
+    def start_node(self, name, hidden, *options, **variables):
         """A node with its own processes, cache and temporary folder, to which `hidden` looks empty."""
         (folder := self.home / name).mkdir()
-        env = self.env | {"HARNESS_EVALUATOR_CACHE": str(folder), "TMPDIR": str(folder)}
+        env = self.env | {"HARNESS_EVALUATOR_CACHE": str(folder), "TMPDIR": str(folder)} | variables
         alone = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
         hide = ["sh", "-c", 'mount -t tmpfs tmpfs "$0" && exec "$@"', str(hidden)]
-        ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--num-cpus=2", *options]
-        ray += ["--object-store-memory=100000000", "--node-ip-address=127.0.0.1"]
+        ray = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--num-cpus=2", f"--memory={4 << 30}"]
+        ray += ["--object-store-memory=100000000", "--node-ip-address=127.0.0.1", *options]
         node = self.spawn([*self.enter, *alone, *hide, *ray], env=env | {"PYTHONUNBUFFERED": "1"}, cwd="/")
         said = []
         for line in node.stdout:
@@ -68,8 +68,10 @@ class Network:
         """Start the cluster's driver."""
         return self.spawn([*self.enter, *PROGRAM, subcommand, str(path)], env=self.env | env)
 
-    def close(self):
-        for process in reversed(self.started):
+    def close(self, keep=0):
+        """End the processes that were started after the first `keep`."""
+        while len(self.started) > keep:
+            process = self.started.pop()
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.communicate()

@@ -161,8 +161,8 @@ def test_a_lost_nodes_cells_are_retried_and_its_spend_counts(cluster, folder):
 def test_with_no_cluster_a_local_one_is_started(tmp_path):
     tiny_task(tmp_path, **IN_SHELL)
     with private_network() as network:
-        code, said = ended(network.drive(run_file(tmp_path, executor="ray")))
-    assert (code, Stored(tmp_path).row().exit_class) == (0, "pass"), said
+        code, said = ended(network.drive(run_file(tmp_path, executor="ray", repeats=4, parallel_runs=4)))
+    assert (code, [row.exit_class for row in Stored(tmp_path).rows]) == (0, ["pass"] * 4), said
 
 
 def test_a_login_stays_on_this_machine(tmp_path):

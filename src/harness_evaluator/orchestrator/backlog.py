@@ -1,8 +1,10 @@
 """The cells that wait for their turn."""
 
+import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from harness_evaluator.orchestrator.resume import Block, block_of
 from harness_evaluator.records import Attempt, Cell, Row
@@ -26,13 +28,19 @@ class Waiting:
 
 
 class Backlog:
-    """The cells that have yet to start, and those that an outage has sent back."""
+    """The cells that have yet to start, and those that an outage or a lost node has sent back."""
 
-    def __init__(self, cells: Sequence[Cell], begun: set[Block], models_of: Callable[[Cell], Models]) -> None:
+    def __init__(
+        self,
+        cells: Sequence[Cell],
+        begun: set[Block],
+        models_of: Callable[[Cell], Models],
+        size_of: Callable[[Cell], Hashable],
+    ) -> None:
         self._cells = sorted(cells, key=lambda cell: block_of(cell) not in begun)
-        self._models_of = models_of
-        # A queue for each set of models, so that one which is down is passed over in a single step.
-        self._queues: defaultdict[Models, deque[int]] = defaultdict(deque)
+        self._models_of, self._size_of = models_of, size_of
+        # A queue for each set of models and size, so that cells which cannot start are passed over in a single step.
+        self._queues: defaultdict[tuple[Models, Hashable], deque[int]] = defaultdict(deque)
         self._sent_back: list[Waiting] = []
         self._taken: set[int] = set()
         self._sizes: Counter[Block] = Counter()
@@ -47,7 +55,7 @@ class Backlog:
         self._sizes = Counter(block_of(waiting.cell) for waiting in self._sent_back)
         for place, cell in enumerate(self._cells):
             if place not in self._taken and is_due(cell):
-                self._queues[self._models_of(cell)].append(place)
+                self._queues[self._models_of(cell), self._size_of(cell)].append(place)
                 self._sizes[block_of(cell)] += 1
         self.owed = sum(size for block, size in self._sizes.items() if block in self._ranks)
 
@@ -65,8 +73,14 @@ class Backlog:
             keeps_failing = waiting.outages > 0 and waiting.outages >= 2 * len(self._sent_back)
             return keeps_failing and is_down(waiting.models), waiting.place
 
-        heads = (Waiting(queue[0], self._cells[queue[0]], models) for models, queue in self._queues.items() if queue)
+        firsts = ((queue[0], models) for (models, _), queue in self._queues.items() if queue)
+        heads = (Waiting(place, self._cells[place], models) for place, models in firsts)
         return sorted([*self._sent_back, *heads], key=precedence)
+
+    def upcoming(self, candidates: Sequence[Waiting], most: int) -> list[Cell]:
+        """The first few of these candidates and of the cells that queue behind them."""
+        lines = ([each.place] if each.place in self._taken else self._queue_of(each) for each in candidates)
+        return [self._cells[place] for place in islice(heapq.merge(*lines), most)]
 
     def would_begin(self, waiting: Waiting) -> int:
         """How many cells its task would commit the run to. 0 if the task has been begun."""
@@ -79,10 +93,13 @@ class Backlog:
         if waiting in self._sent_back:
             self._sent_back.remove(waiting)
         else:
-            self._taken.add(self._queues[waiting.models].popleft())
+            self._taken.add(self._queue_of(waiting).popleft())
         return self._ranks.setdefault(block_of(waiting.cell), len(self._ranks))
 
     def send_back(self, waiting: Waiting) -> None:
         waiting.outages += 1
         self.owed += 1
         self._sent_back.append(waiting)
+
+    def _queue_of(self, waiting: Waiting) -> deque[int]:
+        return self._queues[waiting.models, self._size_of(waiting.cell)]

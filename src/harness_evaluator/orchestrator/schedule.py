@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from enum import Enum, auto
 from typing import Protocol
 
 from harness_evaluator.agent.job import Job
@@ -20,6 +21,7 @@ from harness_evaluator.orchestrator.plan import Plan
 from harness_evaluator.orchestrator.resume import StoredProgress
 from harness_evaluator.records import JUDGE_PHASE, Attempt, Call, CallState, Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.runner.arm_check import ArmCheck
+from harness_evaluator.runner.capacity import Capacity
 from harness_evaluator.store.journal import Journal
 
 BACKOFF_SECONDS: tuple[float, ...] = (2, 4, 8)
@@ -33,6 +35,10 @@ HALTING = (StopReason.KEY_REJECTED, StopReason.ACCOUNT_STOPPED, StopReason.LOGIN
 
 class Executor(Protocol):
     """`Runner`, or something that stands for many. An attempt's calls are in the store when it comes back."""
+
+    @property
+    def capacity(self) -> Capacity:
+        """A cell takes its room here before `work` or `grade` is called for it."""
 
     async def release_of(self, harness: HarnessSpec, model: ModelSpec) -> str | None: ...
 
@@ -58,6 +64,16 @@ class Stopping:
         return False
 
 
+class _Exit(Enum):
+    """Why a cell is no longer being tried."""
+
+    ENDED = auto()
+    OUTAGE = auto()
+    """No quick retry would fix it."""
+    NO_ROOM = auto()
+    """Its node was lost."""
+
+
 class Schedule:
     def __init__(
         self,
@@ -69,7 +85,7 @@ class Schedule:
         stopping: Stopping,
     ) -> None:
         self.plan, self.journal, self.executor, self.budget, self.observer = plan, journal, executor, budget, observer
-        self._stopping = stopping
+        self._stopping, self._capacity = stopping, executor.capacity
         self._halts: dict[tuple[str, str], Stop] = {}
         """By model and harness: a refusal that every further call would get too."""
         self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -88,19 +104,21 @@ class Schedule:
             return self._models_of(cell, works=cell.id not in history.ungraded)
 
         todo = [cell for cell in cells if cell.id not in history.finished]
-        backlog = Backlog(todo, history.begun, models_of)
+        backlog = Backlog(todo, history.begun, models_of, self._capacity.size_of)
         backlog.admit(self._stopping.is_due)
         store = self.journal.store
         store.calls.on_record = self._see
         async with analysing(store, self.journal.run, self.observer.warn) as analyser, task_group() as group:
             while backlog or self._running:
                 if not (waiting := self._next(backlog)):
+                    self._ask_for_room(backlog)
                     await self._wait_for_room()
                     continue
                 if not waiting.row and waiting.cell.id in history.ungraded:
                     waiting.attempt = store.attempt(self.journal.run, waiting.cell.id)
                 group.create_task(self._take_to_its_end(waiting, self._begin(waiting, backlog), backlog, analyser))
                 await asyncio.sleep(0)
+            self._ask_for_room(backlog)  # for none, so that no demand is left while the analyser finishes
 
     def _models_of(self, cell: Cell, *, works: bool) -> Models:
         names = [JUDGE_PHASE] if self.plan.tracks[cell.task_id].needs_judge_model else []
@@ -122,20 +140,36 @@ class Schedule:
         return sum(self._providers[name].answers for name in models)
 
     def _next(self, backlog: Backlog) -> Waiting | None:
+        for waiting in self._may_start(backlog):
+            if self._obstacle(waiting) or self._capacity.has_room(waiting.cell):
+                return waiting
+        return None
+
+    def _may_start(self, backlog: Backlog) -> Iterator[Waiting]:
+        """The candidates that nothing holds back, unless it is a lack of room."""
         if len(self._running) >= self.plan.config.parallel_runs:
-            return None
+            return
         held_back = False
         for waiting in backlog.candidates(self._is_down):
             if self._obstacle(waiting):
-                return waiting  # it ends at once
+                yield waiting  # it ends at once
+                continue
             providers = [self._providers[name] for name in waiting.models]
             if not all(provider.takes_a_cell() for provider in providers):
                 held_back = True
                 continue
             more = backlog.would_begin(waiting) if self._pays(waiting) else 0
             if not more or self.budget.covers(backlog.owed + more) or not (self._running or held_back):
-                return waiting
-        return None
+                yield waiting
+                held_back = True
+
+    def _ask_for_room(self, backlog: Backlog) -> None:
+        """A cell stays in the backlog until there is room, so it has no attempt, no clock and no share of the money."""
+        free, candidates = self.plan.config.parallel_runs - len(self._running), list(self._may_start(backlog))
+        fitting = [waiting for waiting in candidates if self._capacity.fits(waiting.cell)]
+        # These are counted apart. They may wait for ever, and must not keep the others from asking.
+        too_large = [waiting for waiting in candidates if waiting not in fitting]
+        self._capacity.ask_for([*backlog.upcoming(fitting, free), *backlog.upcoming(too_large, free)], self._room.set)
 
     async def _wait_for_room(self) -> None:
         self._room.clear()
@@ -146,6 +180,8 @@ class Schedule:
     def _begin(self, waiting: Waiting, backlog: Backlog) -> Job:
         job = replace(self.plan.job(waiting.cell), is_probe=self._is_down(waiting.models))
         self._running[waiting.cell.id] = job
+        if not self._obstacle(waiting):
+            self._capacity.take(waiting.cell)
         self.budget.cell_began(waiting.cell.id, backlog.take(waiting))
         if waiting.answers_seen is None:
             waiting.answers_seen = self._answers(waiting.models)
@@ -154,14 +190,15 @@ class Schedule:
         return job
 
     async def _take_to_its_end(self, waiting: Waiting, job: Job, backlog: Backlog, analyser: Analyser) -> None:
-        outage = await self._settle(waiting, job)
+        why = await self._settle(waiting, job)
+        self._capacity.release(job.cell)
         has_result = bool(waiting.row and waiting.row.status == Status.COMPLETED)
         for name in waiting.models:
             self._providers[name].cell_ended(has_result=has_result)
         self.budget.cell_ended(job.cell.id, has_result=has_result)
         del self._running[job.cell.id]
         self._room.set()
-        if outage and self._waits_out(waiting, job, outage):
+        if why is _Exit.NO_ROOM or (why is _Exit.OUTAGE and self._waits_out(waiting, job)):
             if self._stopping.is_due(job.cell):
                 backlog.send_back(waiting)
             self.observer.cell_postponed(job.cell)
@@ -173,36 +210,40 @@ class Schedule:
                 backlog.admit(self._stopping.is_due)
                 self.observer.spared(backlog.not_begun(self._stopping.not_needed()))
 
-    async def _settle(self, waiting: Waiting, job: Job) -> Attempt | None:
-        """Try the cell until it ends. Gives the attempt if an outage ended that, which no quick retry would fix."""
+    async def _settle(self, waiting: Waiting, job: Job) -> _Exit:
+        """Try the cell until it ends, or has to wait in the backlog again."""
         while True:
             paid = waiting.attempt if waiting.attempt and waiting.attempt.awaits_grading else None
             if obstacle := self._obstacle(waiting):
                 waiting.row = self._hold_back(job, paid, *obstacle) or waiting.row
-                return None
+                return _Exit.ENDED
+            if not self._capacity.holds(job.cell):
+                return _Exit.NO_ROOM
             self.observer.cell_began(job.cell)
             attempt = waiting.attempt = await self._try(job, paid)
             waiting.row = self.journal.record(attempt)
             self._learn_from(replace(attempt, message=waiting.row.error_message))
             if not self.plan.retries:
-                return None
+                return _Exit.ENDED
             if attempt.stop_reason is StopReason.PROVIDER_OUTAGE:
-                return attempt
+                return _Exit.OUTAGE
             if not OUTCOMES[attempt.stop_reason].retried or waiting.retries >= len(BACKOFF_SECONDS):
-                return None
+                return _Exit.ENDED
             delay, waiting.retries = BACKOFF_SECONDS[waiting.retries], waiting.retries + 1
             said = waiting.row.error_message
             self.observer.note(f"{job.cell.id}: {attempt.stop_reason}, trying again in {delay:g} s: {said}")
             await asyncio.sleep(delay)
 
-    def _waits_out(self, waiting: Waiting, job: Job, attempt: Attempt) -> bool:
+    def _waits_out(self, waiting: Waiting, job: Job) -> bool:
         """A try counts against the cell only if the provider has answered some call since the one before."""
-        name, said = _failed_model(attempt), waiting.row.error_message if waiting.row else ""
+        assert waiting.attempt
+        assert waiting.row
+        name, said = _failed_model(waiting.attempt), waiting.row.error_message
         if reason := self._providers[name].cell_failed(said):
             self._halt((name, EVERY_HARNESS), StopReason.PROVIDER_OUTAGE, f"{reason} The last error: {said}")
             return False
         waiting.retries += self._answers(waiting.models) != waiting.answers_seen
-        waiting.models = self._models_of(job.cell, works=not attempt.awaits_grading)
+        waiting.models = self._still_to_call(waiting)
         waiting.answers_seen = self._answers(waiting.models)
         return waiting.retries <= len(BACKOFF_SECONDS)
 

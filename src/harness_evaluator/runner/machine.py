@@ -20,6 +20,7 @@ from harness_evaluator.gateway.lease import CallSink
 from harness_evaluator.records import Attempt
 from harness_evaluator.runner.arm_check import ArmCheck, check_arm
 from harness_evaluator.runner.attempt import grade, work
+from harness_evaluator.runner.capacity import Capacity
 from harness_evaluator.sandbox import choose
 from harness_evaluator.sandbox.base import Progress
 from harness_evaluator.scripted import ScriptedProvider
@@ -32,7 +33,7 @@ class Runner:
     """
 
     def __init__(self, worker: Worker) -> None:
-        self._worker = worker
+        self._worker, self.capacity = worker, Capacity()
         self._met_full_disk: set[str] = set()
         self._queue, self._idle, self._sharing = asyncio.Lock(), asyncio.Event(), 0
         self._idle.set()
