@@ -205,7 +205,7 @@ def is_secret(name: str, value: str) -> bool:
 
 def secrets_of(config: RunConfig) -> tuple[str, ...]:
     """Every text to mask: each secret as it is, and as JSON spells it, also inside a tool call's arguments."""
-    found = {part for harness in config.harnesses for item in harness.env.items() for part in _parts(*item)}
+    found = {part for harness in config.harnesses for item in harness.values_in_the_box for part in _parts(*item)}
     for _ in range(2):
         found |= {json.dumps(text, ensure_ascii=escaped)[1:-1] for text in found for escaped in (True, False)}
     return tuple(sorted(found))
