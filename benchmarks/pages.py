@@ -54,6 +54,7 @@ def addresses(database: Path, cells: int) -> list[str]:
         *(f"sort={column}&order={order}&{last}" for column in get_args(Sort) for order in ("asc", "desc")),
         *(f"min_success=0.5&sort=total_cost&{last}", f"track=swe&sort=latency_ms&{last}", f"status=completed&{last}"),
         f"exit_class=fail&error_class=crash&harness=elm&sort=success&{last}",
+        *(f"task=TASK&sort=total_tokens&{last}", f"reviewer=(none)&{last}", f"min_success_pct=50&{last}"),
         *(f"finding=false_success&sort=total_cost&{last}", "finding=false_success&harness=fir&per_page=500"),
     ]
     return [

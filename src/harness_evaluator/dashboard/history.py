@@ -15,8 +15,11 @@ from harness_evaluator.stats.differences import RunDifference
 from harness_evaluator.stats.runs import NothingInCommonError
 from harness_evaluator.stats.trend import ArmTrend, RunResults, read_results, trends
 from harness_evaluator.store import Store
+from harness_evaluator.store.totals import CellCounts, tally
 
 KEPT_COMPARISONS, KEPT_TRENDS = 16, 4
+COMPARISONS_AT_ONCE = 2
+"""Each holds every row of its two runs in memory."""
 
 RunIdentity = tuple[str, str]
 """A run's name and start. After a rename or an import, the name alone may stand for another run."""
@@ -39,7 +42,15 @@ class RunHistory:
         self._comparisons = lru_cache(KEPT_COMPARISONS)(self._comparison_cache)
         self._trends = lru_cache(KEPT_TRENDS)(self._trend_cache)
         self._results: dict[tuple[RunIdentity, int], RunResults] = {}
-        self._reading = threading.Lock()
+        self._counts: dict[RunIdentity, tuple[int, CellCounts]] = {}
+        self._reading, self._comparing = threading.Lock(), threading.Semaphore(COMPARISONS_AT_ONCE)
+
+    def counts(self, store: Store, run: Run) -> CellCounts:
+        """Counting two large runs would take most of a page's time, and a baseline seldom changes."""
+        revision, known = revision_of(store, run), self._counts.get(_identity(run))
+        if known is None or known[0] != revision:
+            known = self._counts[_identity(run)] = revision, tally(store, run.name)
+        return known[1]
 
     def comparison(
         self, store: Store, baseline: Run, candidate: Run, options: GateOptions, *, wait: bool
@@ -60,7 +71,7 @@ class RunHistory:
         self, baseline: RunIdentity, candidate: RunIdentity, options: GateOptions
     ) -> Cache[ChangeReport | IncomparableRuns]:
         def compare(_: str) -> tuple[int, ChangeReport | IncomparableRuns]:
-            with Store.read(self._source.path) as store:
+            with self._comparing, Store.read(self._source.path) as store:
                 runs = _find(store, {baseline, candidate})
                 revision = _revision(store, runs)
                 try:

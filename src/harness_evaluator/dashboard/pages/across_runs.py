@@ -22,7 +22,6 @@ from harness_evaluator.stats.trend import ArmTrend
 from harness_evaluator.store import Store
 from harness_evaluator.store.lock import holder_of
 from harness_evaluator.store.run_state import run_state
-from harness_evaluator.store.totals import tally
 
 FLIPS_PER_PAGE, POINTS_PER_PAGE, MOST_ARMS_PER_PAGE = 50, 300, 30
 
@@ -42,7 +41,7 @@ def comparison_page(
             baseline, candidate = asked.likely_names(runs)
             return RedirectResponse(f"/compare{asked.query(a=baseline, b=candidate)}", 302)
         pair = _named(runs, asked.a), _named(runs, asked.b)
-        sides = [(run, counts := tally(store, run.name), run_state(store, run, counts)) for run in pair]
+        sides = [(run, counts := history.counts(store, run), run_state(store, run, counts)) for run in pair]
         cached = history.comparison(store, *pair, options, wait=_are_small(store, pair))
     values: dict[str, Any] = {"asked": asked, "options": options, "runs": runs[::-1], "sides": sides, "cached": cached}
     if isinstance(cached.value, change.ChangeReport):
