@@ -13,6 +13,7 @@ from harness_evaluator.dashboard.selection import Links, Sort
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Cell
 from harness_evaluator.store import Store
+from harness_evaluator.store.lock import Holder, holding
 from harness_evaluator.store.totals import tally
 from tests.reporting.runs import patchy
 
@@ -34,9 +35,10 @@ def test_runs_add_up_their_cells_and_say_when_the_cost_is_partial(client):
     assert (runs["patchy"]["failed"], runs["patchy"]["killed"], runs["patchy"]["cost_partial"]) == (0, 1, True)
 
 
-def test_status_and_errors(client):
+def test_status_and_errors(client, database):
     state = {"completed": 6, "failed": 1, "pending": 1, "running": 1, "skipped": 1}
-    assert client.get("/api/run/patchy/status").json()["state"] == state
+    with holding(database, "patchy", Holder.RUN):
+        assert client.get("/api/run/patchy/status").json()["state"] == state
     assert client.get("/api/run/patchy/errors").json()["failed_cells"] == [
         {"cell_id": "cedar__model-a__one__r0", "status": "failed", "error": "The provider rejected the key."},
         {"cell_id": "cedar__model-a__two__r0", "status": "skipped", "error": "It speaks no API of the endpoint."},

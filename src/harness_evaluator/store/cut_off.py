@@ -11,7 +11,7 @@ from harness_evaluator.records import CallState, Status, StopReason
 from harness_evaluator.store.lock import Holder, holder_of
 from harness_evaluator.store.schema import connect
 
-MESSAGE = "The run stopped while this cell was running."
+MESSAGE = "The run stopped while this attempt was under way."
 _ITS_CALLS = "FROM calls WHERE calls.run_name = cells.run_name AND calls.cell_id = cells.cell_id"
 RELEASED = {
     "status": f"'{Status.PENDING}'",
