@@ -1,6 +1,7 @@
 """Hostile text, themes, the keyboard, narrow screens, signing in and live progress, in Chromium."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from urllib.parse import quote
 
 from playwright.sync_api import expect
@@ -10,6 +11,7 @@ from harness_evaluator.dashboard.selection import Links
 from harness_evaluator.reporting.report import write_report
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.lock import Holder, holding
 from tests.reporting.runs import HOSTILE, HOSTILE_DIFF, HOSTILE_TASK, SCRIPT, WRITTEN_ESCAPE, patchy
 
 WHITE, BLACK = "rgb(246, 247, 249)", "rgb(15, 18, 22)"
@@ -110,7 +112,12 @@ def test_the_keyboard_alone_filters_and_opens_a_cell(page):
 def test_signing_in_and_watching_a_run_finish(page, serve, tmp_path):
     path = tmp_path / "results.db"
     cells = aside(patchy, path)
-    with serve(path, HARNESS_EVALUATOR_DASHBOARD_TOKEN="secret") as url, Store.open(path) as store:
+    with (
+        serve(path, HARNESS_EVALUATOR_DASHBOARD_TOKEN="secret") as url,
+        Store.open(path) as store,
+        ExitStack() as at_work,
+    ):
+        at_work.enter_context(holding(path, "patchy", Holder.RUN))
         page.goto(url)
         for token in ("wrong", "secret"):
             page.get_by_label("Token").fill(token)
@@ -128,6 +135,7 @@ def test_signing_in_and_watching_a_run_finish(page, serve, tmp_path):
         expect(page.get_by_role("textbox", name="Task")).to_have_value("half typed")
         expect(page.get_by_role("link", name="Export CSV")).to_be_focused()
         aside(play, Journal(store, "patchy"), cells["alder", "two"])
+        at_work.close()
         expect(page.get_by_role("button", name="Live")).to_be_hidden()
         expect(page.locator(".board tr", has_text="alder").first).not_to_contain_text("no result")
 

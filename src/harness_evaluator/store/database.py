@@ -65,7 +65,9 @@ class RowQuery:
     """Read running cells as cut off. The store sets it for a run whose process has gone."""
 
     def column(self, name: str) -> str:
-        return as_released(name) if self.released else name
+        """The SQL to match a column by. It stays the plain name where it can, as only that uses an index."""
+        unaffected = name == "status" and self.status not in (Status.PENDING, Status.RUNNING)
+        return as_released(name) if self.released and not unaffected else name
 
     def where(self, run: str) -> tuple[str, list[object]]:
         tests: dict[str, object] = {"run_name = ?": run, "success >= ?": self.min_success}
@@ -166,7 +168,7 @@ class Store:
 
     def with_status(self, run: str, status: Status) -> list[Row]:
         """For a status that few cells have: the others are not read."""
-        query, columns = self._reading(run, EVERY_ROW)
+        query, columns = self._reading(run, RowQuery(status=status))
         where = f"run_name = ? AND {query.column('status')} = ?"
         sql = f"SELECT {columns} FROM cells INDEXED BY cells_by_status WHERE {where} ORDER BY cell_id"
         return [read_row(found) for found in self.connection.execute(sql, [run, status])]
