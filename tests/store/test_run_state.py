@@ -168,3 +168,9 @@ def test_a_format_1_run_that_was_killed_in_a_read_only_folder(tmp_path):
     rows = json.loads(subprocess.check_output([*read_only, *PROGRAM, "results", "first", "--db", database, "--json"]))
     assert {row["run_state"] for row in rows} == {"killed"}
     assert {row["status"] for row in rows} == {"completed", "pending"}
+
+
+def test_a_run_that_no_command_resumes_offers_none(journal):
+    journal.launch("", pilot=False)
+    state = state_of(journal.store.path)
+    assert (state.kind, state.command) == ("killed", "") and "cannot be resumed" in state.advice
