@@ -136,6 +136,25 @@ def test_a_selection_is_kept_and_the_rest_stays_live(page, cell):
     expect(calls).to_have_text("4")
 
 
+def test_a_selected_row_stays_selected_when_others_overtake_it(page, live_run):
+    journal, url = live_run
+
+    def finish(task, tokens, attempt=1):
+        recording = Recording(journal, harness="sorted", task=task, attempt=attempt)
+        wait_for(recording.call(Usage(tokens, 10)))
+        recording.end()
+
+    for task, tokens in (("first", 3000), ("second", 2000), ("third", 1000)):
+        finish(task, tokens)
+    page.goto(f"{url}/run/run?harness=sorted&sort=total_cost&order=desc")
+    tasks = page.locator(".cells tbody th")
+    tasks.filter(has_text="second").select_text()
+    finish("third", 9000, attempt=2)
+    finish("new", 5000)
+    expect(tasks).to_have_text(["third", "new", "first", "second"])
+    assert selected(page).strip() == "second"
+
+
 def test_a_refresh_keeps_open_the_blocks_that_were_opened(page, cell):
     def opened():
         return page.locator("details[open] > summary").all_text_contents()
