@@ -113,7 +113,7 @@ def test_each_filter_and_blank_ones(page, database):
     page.goto("/run/varied")
     submit = page.get_by_role("button", name="Filter")
     follow(page, submit)
-    assert "min_success=&" in page.url and shown(page) == list(rows)[:50]
+    assert "min_success_pct=&" in page.url and shown(page) == list(rows)[:50]
     steps = [
         ("Per page", "100", lambda row: True),
         ("Track", "swe", lambda row: True),
