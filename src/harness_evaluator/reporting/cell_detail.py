@@ -251,7 +251,7 @@ def state_of(detail: CellDetail) -> list[str]:
     if detail.status == Status.NOT_NEEDED:
         sentences.append(NOT_NEEDED)
     elif detail.status == Status.PENDING and detail.is_live:
-        sentences.append("This cell is waiting for its turn.")
+        sentences.append("It is waiting to be run.")
     return sentences
 
 

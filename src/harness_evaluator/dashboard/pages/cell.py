@@ -78,7 +78,8 @@ def _detail(store: Store, run: str, cell_id: str, attempt: int | None = None) ->
 
 
 def _page(request: Request, template: str, run: Run, shown: list[CellDetail], **values: object) -> HTMLResponse:
-    live, watching = any(each.is_live for each in shown), any(each.run_state for each in shown)
+    live = any(each.is_live for each in shown)
+    watching = any(state.active or state.stopped for each in shown if (state := each.run_state))
     return page(request, template, status=200, live=live, watching=watching, run=run, links=Links(run.name), **values)
 
 
