@@ -36,6 +36,7 @@ class Copilot(EventAdapter):
         mcp_tool_separator="-",
     )
     package = "@github/copilot"
+    exits_without_flushing = True
     drops_long_skills = True
     mcp_files = ("~/.copilot/mcp-config.json", ".github/mcp.json")
     # Its first start unpacks 235 MB, which would otherwise come out of each cell's time and disk.

@@ -23,6 +23,12 @@ CUSTOM, OPENROUTER = "gateway", "openrouter"
 VENDORS = {Api.MESSAGES: "anthropic", Api.RESPONSES: "openai", Api.GEMINI: "google"}
 LISTING_SECONDS = 120
 """For asking a harness which models it knows."""
+_THROUGH_A_FILE = (
+    'file=$(mktemp) && exec 3>>"$file" 4<"$file" && rm "$file" || exit; '
+    '(ended=; trap ended=1 TERM; while [ -z "$ended" ]; do cat <&4; sleep 1 >/dev/null 2>&1 & wait; done) & '
+    '"$@" >&3 3>&- 4<&-; code=$?; '
+    "kill $! 2>/dev/null; wait; cat <&4; exit $code"
+)
 
 
 @dataclass(slots=True)
@@ -42,6 +48,8 @@ class EventAdapter(BaseAdapter):
     """For a harness that downloads ripgrep on first use: the place where it keeps it. A box gets ours there."""
     after_install: ClassVar[str] = ""
     """A shell line that completes the installation, which is read-only from then on."""
+    exits_without_flushing: ClassVar[bool] = False
+    """It drops the events that a full pipe has not yet taken, and the last ones say how its turn ended."""
 
     conversation: str | None = None
     """The harness's id for the conversation, once it has one."""
@@ -69,9 +77,10 @@ class EventAdapter(BaseAdapter):
 
     async def run(self, task_prompt: str, timeout: float | None = None) -> AdapterResult:
         turn = TurnEvents()
-        done = await self.launch(
-            self.get_command(), self.as_input(task_prompt), timeout, lambda line: self.see(load(line), turn)
-        )
+        argv, stdin = self.get_command(), self.as_input(task_prompt)
+        if self.exits_without_flushing:
+            argv, stdin = through_a_file(argv, stdin)
+        done = await self.launch(argv, stdin, timeout, lambda line: self.see(load(line), turn))
         return result_of(
             done,
             error=turn.error or (None if turn.finished else exit_error(done)),
@@ -90,6 +99,14 @@ class EventAdapter(BaseAdapter):
 
     def add_usage(self, usage: Usage) -> None:
         self.usage = (self.usage or Usage()) + usage
+
+
+def through_a_file(argv: list[str], stdin: str) -> tuple[list[str], str]:
+    """Gives a command a file as its stdout, which is never full. That is passed on each second, in case it is killed.
+
+    The script goes in on stdin. On the command line, an agent's `pkill -f sleep` would match it.
+    """
+    return ["sh", "-c", 'read -r _0; eval "$_0"', "sh", *argv], f"{_THROUGH_A_FILE}\n{stdin}"
 
 
 def counts(document: Json, *keys: str) -> list[int]:

@@ -51,6 +51,7 @@ class OpenCode(AnyProviderAdapter):
     package = "opencode-ai"
     ripgrep_file = "~/.cache/opencode/bin/rg"
     system_prompt_file = "~/.config/opencode/system-prompt.md"
+    exits_without_flushing = True
 
     _is_known = True
 

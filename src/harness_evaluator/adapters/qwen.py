@@ -42,6 +42,7 @@ class Qwen(EventAdapter):
         has_mcp_servers=True,
     )
     package = "@qwen-code/qwen-code"
+    exits_without_flushing = True
     # npm leaves its ripgrep without the right to run, and it would search by slower means.
     after_install = "find node_modules/@qwen-code -name rg -type f -exec chmod +x {} +"
     system_prompt_file = "~/.qwen/system-prompt.md"
