@@ -39,6 +39,8 @@ class Network:
         require(holder.stdout.readline() == "up\n", "the right to make a network namespace (run as root)")
         self.enter = ["nsenter", "--target", str(holder.pid), "--net"]
         self.env = {**os.environ, "RAY_USAGE_STATS_ENABLED": "0", "RAY_TMPDIR": str(home), "HOME": str(home)}
+        # Without this file, a head asks the clouds' metadata addresses where it is, even with usage statistics off.
+        (home / "ray_bootstrap_config.yaml").write_text("{}\n")
         self.env["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
         self._upstream = self.spawn([*self.enter, sys.executable, "-c", UPSTREAM])
         self.urls = json.loads(self._upstream.stdout.readline())
