@@ -239,7 +239,7 @@ class ClusterCapacity(Capacity):
             if fits:
                 free = Resources.from_ray(await in_thread(ray.available_resources))
                 running = count(len(self._taken), "cell")
-                self._observer.note(f"{waiting} The cluster has {free} free, and runs {running} of this run.")
+                self._observer.note(f"{waiting} The cluster has {free} free. This run has {running} running.")
             else:
                 self._observer.warn(f"{waiting} {self._why_none_fits()}")
 
