@@ -106,7 +106,7 @@ def through_a_file(argv: list[str], stdin: str) -> tuple[list[str], str]:
 
     The script goes in on stdin. On the command line, an agent's `pkill -f sleep` would match it.
     """
-    return ["sh", "-c", 'read -r _0; eval "$_0"', "sh", *argv], f"{_THROUGH_A_FILE}\n{stdin}"
+    return ["sh", "-c", 'read -r script; eval "$script"', "sh", *argv], f"{_THROUGH_A_FILE}\n{stdin}"
 
 
 def counts(document: Json, *keys: str) -> list[int]:
