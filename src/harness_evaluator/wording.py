@@ -154,3 +154,8 @@ def words(name: str | None) -> str:
 def one_line(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def file_size(size: int) -> str:
+    unit, scale = ("GB", 2**30) if size >= 2**30 else ("MB", 2**20) if size >= 2**20 else ("KB", 2**10)
+    return f"{size / scale:,.{0 if unit == 'KB' else 1}f} {unit}"

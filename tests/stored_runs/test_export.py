@@ -164,7 +164,12 @@ def test_a_bad_file_is_refused_by_name_and_leaves_nothing(database, tmp_path, ch
 
 @pytest.mark.parametrize(
     ("command", "offered"),
-    [("harness-evaluator run 'my run.yaml'", True), ("harness-evaluator run x; rm y", False), ("rm y", False)],
+    [
+        ("harness-evaluator run 'my run.yaml'", True),
+        ("harness-evaluator run x; rm y", False),
+        ("rm y", False),
+        ("harness-evaluator demo", True),
+    ],
 )
 def test_only_a_plain_run_is_offered_for_resuming(database, tmp_path, command, offered):
     with Store.open(database) as store:

@@ -229,7 +229,8 @@ class BaseAdapter:
             return None
         if self.api is None:
             ours, theirs = " or ".join(self.info.apis), " and ".join(self.endpoint_apis)
-            return f"{self.info.display_name} speaks the {ours} API, and the endpoint of {self._model_label} {theirs}"
+            offered = f"the endpoint of {self._model_label} offers only {theirs}"
+            return f"{self.info.display_name} speaks the {ours} API, but {offered}"
         if self.model.auth_mode not in (AuthMode.API_KEY, *self.info.logins):
             return f"{self.info.display_name} cannot use a {self.model.auth_mode} login"
         return None

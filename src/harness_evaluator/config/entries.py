@@ -163,17 +163,17 @@ class HarnessSpec(WithIgnoredKeys):
     docker_image: str | None = None
 
     ignored_in = "harness"
-    _server_values: tuple[tuple[str, str], ...] = PrivateAttr(())
+    _settings_values: tuple[tuple[str, str], ...] = PrivateAttr(())
 
     @property
     def values_in_the_box(self) -> tuple[tuple[str, str], ...]:
-        """Those that may be secrets, by name: its `env` and, once a plan has read them, those of its MCP servers."""
-        return (*self.env.items(), *self._server_values)
+        """Those that may be secrets, by name: its `env` and, once a plan has read them, those of its settings."""
+        return (*self.env.items(), *self._settings_values)
 
-    def with_server_values(self, values: tuple[tuple[str, str], ...]) -> Self:
+    def with_settings_values(self, values: tuple[tuple[str, str], ...]) -> Self:
         """They travel with the entry, since a cluster's node does not have every entry's files."""
         harness = self.model_copy()
-        harness._server_values = values
+        harness._settings_values = values
         return harness
 
     @property

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_evaluator.adapters import BaseAdapter, create_adapter
-from harness_evaluator.adapters.server_secrets import server_values
+from harness_evaluator.adapters.settings_secrets import settings_values
 from harness_evaluator.agent.job import Job
 from harness_evaluator.config import (
     AuthMode,
@@ -163,7 +163,7 @@ def make_plan(config: RunConfig, source: object = "the run") -> Plan:
         refuse_hidden(config)
         adapters = {(h.name, m.name): create_adapter(h, m) for h in config.harnesses for m in h.partners(config.models)}
         check_instructions(config, adapters.values())
-    config = _with_server_values(config, adapters.values())
+    config = _with_settings_values(config, adapters.values())
     tasks = _choose_tasks(config, source)
     with error_context(source, "tasks"):
         about_tasks = list(_check_tasks(tasks, config))
@@ -204,10 +204,10 @@ def error_context(*where: object) -> Iterator[None]:
         raise InputError(": ".join(map(str, (*where, error)))) from None
 
 
-def _with_server_values(config: RunConfig, adapters: Iterable[BaseAdapter]) -> RunConfig:
-    """So that a secret in an entry's MCP servers is masked like one in its `env`."""
+def _with_settings_values(config: RunConfig, adapters: Iterable[BaseAdapter]) -> RunConfig:
+    """So that a secret in an entry's settings or MCP servers is masked like one in its `env`."""
     files = {adapter.harness.name: adapter.given_files for adapter in adapters}
-    harnesses = tuple(each.with_server_values(server_values(each, files[each.name])) for each in config.harnesses)
+    harnesses = tuple(each.with_settings_values(settings_values(each, files[each.name])) for each in config.harnesses)
     return config.model_copy(update={"harnesses": harnesses})
 
 

@@ -55,8 +55,7 @@ def rename_run(connection: sqlite3.Connection, old: str, new: str) -> None:
     for table in (*CELL_TABLES, *RUN_TABLES):
         connection.execute(f"UPDATE {table} SET run_name = ? WHERE run_name = ?", [new, old])
     change_attempts(connection, new, lambda attempt: replace(attempt, cell=replace(attempt.cell, run_name=new)))
-    # That command would now start a new run under the old name.
-    connection.execute("UPDATE launches SET command = NULL WHERE run_name = ? AND command != ''", [new])
+    forget_command(connection, new)  # It would now start a new run under the old name.
     # From the clock, as a dashboard may remember the revision of an earlier run with this name.
     connection.execute("DELETE FROM revisions WHERE run_name = ?", [old])
     connection.execute("INSERT INTO revisions VALUES (?, ?)", [new, time.time_ns() // 1000])
@@ -66,3 +65,8 @@ def change_attempts(connection: sqlite3.Connection, run: str, change: Callable[[
     for (rowid,) in connection.execute("SELECT rowid FROM attempts WHERE run_name = ?", [run]).fetchall():
         (record,) = connection.execute("SELECT record FROM attempts WHERE rowid = ?", [rowid]).fetchone()
         connection.execute("UPDATE attempts SET record = ? WHERE rowid = ?", [pack(change(unpack(record))), rowid])
+
+
+def forget_command(connection: sqlite3.Connection, run: str) -> None:
+    """The one that is offered for resuming the run. An empty one says that there is none, and stays."""
+    connection.execute("UPDATE launches SET command = NULL WHERE run_name = ? AND command != ''", [run])

@@ -17,12 +17,13 @@ from harness_evaluator.orchestrator.resume import stored_config
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
 from harness_evaluator.store import Store, schema
 from harness_evaluator.store.database import unpack
-from harness_evaluator.store.run_tables import CELL_TABLES, RUN_TABLES
+from harness_evaluator.store.run_tables import CELL_TABLES, RUN_TABLES, forget_command
 from harness_evaluator.stored_runs.manage import check_name
 from harness_evaluator.wording import one_line, some
 
 MAX_RECORD_BYTES = 2**30
 _LONGEST_REASON = 300
+_RESUMING = (["harness-evaluator", "run"], ["harness-evaluator", "demo"])
 _DAMAGE = ("SQLITE_CORRUPT", "SQLITE_ERROR")
 
 
@@ -120,10 +121,9 @@ def _check_run(store: Store, name: str) -> None:
 def _forget_odd_command(connection: sqlite3.Connection, run: str) -> None:
     """Pages offer the command that resumes a run for pasting into a shell, so it may do nothing else."""
     for (command,) in connection.execute("SELECT command FROM launches WHERE run_name = ?", [run]).fetchall():
-        if command and not (
-            command.startswith("harness-evaluator run ") and shlex.join(shlex.split(command)) == command
-        ):
-            connection.execute("UPDATE launches SET command = NULL WHERE run_name = ?", [run])
+        words = shlex.split(command or "")
+        if words and not (words[:2] in _RESUMING and shlex.join(words) == command):
+            forget_command(connection, run)
 
 
 def _checked_cell(row: Row) -> Cell:

@@ -14,7 +14,7 @@ from harness_evaluator.stats.decision.run import DecisionSettings
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.store.run_files import StoredRunFile, every_entry, merged_run_file, read_run_file
-from harness_evaluator.store.run_tables import CELL_TABLES, copy_rows
+from harness_evaluator.store.run_tables import CELL_TABLES, copy_rows, forget_command
 from harness_evaluator.stored_runs.same_cell import CellHistory, merge_cell
 
 RunFile = dict[str, Any]
@@ -40,6 +40,8 @@ def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
     run_file = _joined_run_file(
         read_run_file(ours.connection, run), read_run_file(theirs.connection, run), from_them, rows
     )
+    if run_file != read_run_file(ours.connection, run):  # Our own file would leave their part out of the decision.
+        forget_command(ours.connection, run)
     ours.connection.execute(
         "UPDATE runs SET config = ?, created_at = ?, updated_at = ? WHERE name = ?",
         [json.dumps(run_file), min(own.created_at, their.created_at), max(own.updated_at, their.updated_at), run],

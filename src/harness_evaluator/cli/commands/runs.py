@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from harness_evaluator.cli import output
-from harness_evaluator.cli.commands.setup import file_size
 from harness_evaluator.cli.options import DEFAULT_DB, Db, Json
 from harness_evaluator.cli.runs import print_runs, read_run
 from harness_evaluator.errors import InputError
-from harness_evaluator.wording import count, dollars, some
+from harness_evaluator.wording import count, dollars, file_size, some
 
 if TYPE_CHECKING:
     from harness_evaluator.records import Run

@@ -8,6 +8,7 @@ import typer
 from harness_evaluator.cli import output
 from harness_evaluator.cli.options import Json
 from harness_evaluator.cli.stopping import run_async, until_stopped
+from harness_evaluator.wording import file_size
 
 if TYPE_CHECKING:
     from harness_evaluator.sandbox.prune import CacheReport
@@ -124,8 +125,3 @@ def _print_contents(report: "CacheReport") -> None:
     rows = [(part.kind, part.place, file_size(part.bytes)) for part in report.parts]
     heading = f"The cache in {report.folder} takes {file_size(report.bytes)}."
     output.print_table(("What", "Where", ">Size"), rows, heading)
-
-
-def file_size(size: int) -> str:
-    unit, scale = ("GB", 2**30) if size >= 2**30 else ("MB", 2**20) if size >= 2**20 else ("KB", 2**10)
-    return f"{size / scale:,.{0 if unit == 'KB' else 1}f} {unit}"

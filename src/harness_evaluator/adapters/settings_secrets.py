@@ -1,4 +1,4 @@
-"""Finds what may be a secret in an entry's MCP servers. An agent can read a server's settings, and so print them."""
+"""Finds what may be a secret in the settings that an entry gives. An agent can read them, and so print them."""
 
 import json
 import re
@@ -15,7 +15,11 @@ from harness_evaluator.config import HarnessSpec
 from harness_evaluator.errors import InputError
 
 _SETTINGS_FILE = re.compile(rf"(?:{DOT_FOLDER}/|~/)?[^/]+\.(?:jsonc?|toml)", re.IGNORECASE)
-_SERVERS_KEY = re.compile(r"mcp(?:_?servers)?(?:\.|$)", re.IGNORECASE)
+_ENV_FILE = re.compile(r"(?:.*/)?\.env(?:\.\w+)?")
+_ASSIGNMENT = re.compile(r"""^(?:export +)?(\w+) *= *["']?([^\r\n"']*)""", re.MULTILINE)
+_MAY_HOLD_SECRETS = re.compile(
+    r"(?:mcp(?:_?servers)?|env)(?:\.|$)|.*(?:headers|api_?key|token|secret|password)$", re.IGNORECASE
+)
 _VALUE = r"""["']?(?:(?:bearer|basic|token) +)?([^\s&;"']{1,4096})"""
 _NAMED_VALUES = (
     re.compile(rf"(?<![\w/.-])([\w-]+)(?=(?:=|: ?){_VALUE})", re.IGNORECASE),  # ?token=VALUE, X-Key: VALUE
@@ -28,35 +32,38 @@ _WORD_OF_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _PATH_FLAG_OR_VARIABLE = re.compile(r"(?:/|~/|\.\.?/|--|\$\{|\{env:|\{file:)\S*|\$[A-Z_]+")
 
 
-def server_values(harness: HarnessSpec, files: Files) -> tuple[tuple[str, str], ...]:
-    """Each value in the entry's servers, after the word that names it. `secrets_of` judges these as it does `env`.
+def settings_values(harness: HarnessSpec, files: Files) -> tuple[tuple[str, str], ...]:
+    """Each value that may be a secret, after the word that names it. `secrets_of` judges these as it does `env`.
 
-    Only a name's last word counts, since `--token-file` and `authType` name no secret.
+    Only a name's last word counts, since `--token-file` and `authType` name no secret. A variable's name counts whole.
     """
     found = set()
-    for servers in _server_settings(harness, files):
-        for name, typed in _texts("", servers):
+    for settings in _given_settings(harness, files):
+        for name, typed in _texts("", settings):
             # A default can be read in the file even where the variable is set.
             for text in {_filled(typed, harness.env), _filled(typed, {}), unquote(typed)}:
                 for key, value in _with_inner_values(name, _REVISION.sub("", text)):
                     if value and not _PATH_FLAG_OR_VARIABLE.fullmatch(value):
-                        found.add((_last_word(key), value))
+                        found.add((key if key.isupper() else _last_word(key), value))
     return tuple(sorted(found))
 
 
-def _server_settings(harness: HarnessSpec, files: Files) -> Iterator[Any]:
-    """From an MCP file, a harness's own settings file, or an option such as Codex's `config_overrides`."""
-    yield from _under_server_keys(harness.config)
+def _given_settings(harness: HarnessSpec, files: Files) -> Iterator[Any]:
+    """From an MCP file, a harness's own settings file, a `.env`, or an option such as `config_overrides`."""
+    for place in filter(_ENV_FILE.fullmatch, files):
+        with suppress(InputError, ValueError):
+            yield dict(_ASSIGNMENT.findall(read_as_text(files[place])))
+    yield from _parts_with_secrets(harness.config)
     for place in filter(_SETTINGS_FILE.fullmatch, files):
-        with suppress(InputError, ValueError, RecursionError):  # No harness could start a server from such a file.
+        with suppress(InputError, ValueError, RecursionError):  # No harness could read such a file.
             text = read_as_text(files[place])
             document = tomllib.loads(text) if place.lower().endswith(".toml") else json.loads(without_comments(text))
-            yield from [document] if is_mcp_file(place) else _under_server_keys(document)
+            yield from [document] if is_mcp_file(place) else _parts_with_secrets(document)
 
 
-def _under_server_keys(settings: Any) -> Iterator[Any]:
+def _parts_with_secrets(settings: Any) -> Iterator[Any]:
     for key, value in settings.items() if isinstance(settings, dict) else ():
-        yield from [{key: value}] if _SERVERS_KEY.match(str(key)) else _under_server_keys(value)
+        yield from [{key: value}] if _MAY_HOLD_SECRETS.match(str(key)) else _parts_with_secrets(value)
 
 
 def _texts(name: str, value: Any) -> Iterator[tuple[str, str]]:

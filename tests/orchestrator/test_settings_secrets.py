@@ -1,4 +1,4 @@
-"""A secret in the settings of a given MCP server is masked like one in the entry's `env`."""
+"""A secret in a given settings file or MCP server is masked like one in the entry's `env`."""
 
 import json
 import pickle
@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness_evaluator.adapters.server_secrets import server_values
+from harness_evaluator.adapters.settings_secrets import settings_values
 from harness_evaluator.config import HarnessSpec, RunConfig
 from harness_evaluator.config.run import secrets_of
 from harness_evaluator.sandbox import File
@@ -21,9 +21,9 @@ UUID = "550e8400-e29b-41d4-a716-446655440000"
 
 def secrets(files, **keys):
     entry = HarnessSpec(name="a", adapter="codex", **keys)
-    values = server_values(entry, {place: File(text.encode()) for place, text in files.items()})
+    values = settings_values(entry, {place: File(text.encode()) for place, text in files.items()})
     models = [{"name": "m", "provider": "scripted"}]
-    config = RunConfig(name="r", harnesses=[entry.with_server_values(values)], models=models, tasks="*")
+    config = RunConfig(name="r", harnesses=[entry.with_settings_values(values)], models=models, tasks="*")
     return secrets_of(pickle.loads(pickle.dumps(config)))  # as a cluster's node gets it
 
 
@@ -80,6 +80,15 @@ def test_a_server_in_a_harnesss_own_settings_counts_too():
     }
     config = {"config_overrides": {"mcp_servers.b.args": ["--token", "of-an-override"]}}
     assert secrets(files, config=config) == ("of-an-override", "of-codex-file", "of-gemini", "of-opencode")
+
+
+def test_a_secret_outside_any_server_counts_too():
+    files = {
+        ".claude/settings.json": '{"env": {"SECRET_FOR_CI": "of-claude", "DISABLE_TELEMETRY": "everywhere"}}',
+        "opencode.json": '{"provider": {"a": {"options": {"apiKey": "of-opencode"}}}, "keybinds": {"a": "ctrl+x,k"}}',
+        ".gemini/.env": "# ours\r\nexport DB_PASSWORD='of a dot env'\r\nREGION=north-west\r\n",
+    }
+    assert secrets(files) == ("of a dot env", "of-claude", "of-opencode")
 
 
 async def test_a_servers_secret_that_the_agent_prints_is_not_stored(tmp_path):
