@@ -1,7 +1,9 @@
 """Comparisons of two runs, and trends over all runs. They are cached, and renewed in the background."""
 
+import gc
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Annotated, NamedTuple
 
@@ -71,7 +73,7 @@ class RunHistory:
         self, baseline: RunIdentity, candidate: RunIdentity, options: GateOptions
     ) -> Cache[ChangeReport | IncomparableRuns]:
         def compare(_: str) -> tuple[int, ChangeReport | IncomparableRuns]:
-            with self._comparing, Store.read(self._source.path) as store:
+            with self._comparing, _without_collection(), Store.read(self._source.path) as store:
                 runs = _find(store, {baseline, candidate})
                 revision = _revision(store, runs)
                 try:
@@ -97,6 +99,18 @@ class RunHistory:
         known = self._results
         self._results = {key: known[key] if key in known else read_results(store, name) for key, name in keys.items()}
         return list(self._results.values())
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """A pass of the garbage collector over the rows of two large runs would stop every page for a third of a second."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def in_order(store: Store) -> list[Run]:
