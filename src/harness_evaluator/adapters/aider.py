@@ -53,6 +53,7 @@ class Aider(BaseAdapter):
         "An open-source pair programmer that edits without tools.",
         apis=(Api.CHAT, Api.MESSAGES, Api.GEMINI),
         version="0.86.2",
+        counts_as_input=("cache_read_tokens", "cache_write_tokens"),
         runs_commands=False,
         observability_tier=ObservabilityTier.FULL,
     )

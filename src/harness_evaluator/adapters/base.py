@@ -63,6 +63,8 @@ class AdapterInfo:
     """The highest tier that a result can record. Only an open-source harness can be `full`."""
     tolerance_pct: float = 1.0
     """How far its own token count may be from the gateway's before that is a discrepancy."""
+    counts_as_input: tuple[Literal["cache_read_tokens", "cache_write_tokens"], ...] = ()
+    """The cached tokens that its own count includes in the input, and does not give apart."""
     runs_commands: bool = True
     """Whether its model can run a command unattended, as it must to submit in a judge loop."""
     fetches_at_start: tuple[str, ...] = ()

@@ -38,6 +38,7 @@ class Qwen(EventAdapter):
         apis=tuple(AUTH_TYPES),
         version="0.24.4",
         observability_tier=ObservabilityTier.FULL,
+        counts_as_input=("cache_write_tokens",),
         skill_folders=("~/.qwen/skills", ".qwen/skills", "~/.agents/skills", ".agents/skills"),
         has_mcp_servers=True,
     )

@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
+from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.records import Call, CallState, Reconciliation
 from harness_evaluator.wire import Usage
 
@@ -12,16 +14,22 @@ BUCKETS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 MAX_SEARCHED_CALLS = 300
 
 
-def compare_self_report(calls: Sequence[Call], usage: Usage | None, tolerance_pct: float) -> Reconciliation:
+def compare_self_report(calls: Sequence[Call], usage: Usage | None, harness: AdapterInfo) -> Reconciliation:
     """The gateway's figure is the one that counts. The gap says how much of its spend a harness shows its user."""
-    metered = [call for call in calls if call.usage]
+    metered, tolerance_pct = [call for call in calls if call.usage], harness.tolerance_pct
     total = _total(metered) if metered else None
     if total is None or usage is None:
         return Reconciliation("single_source" if total or usage else "no_data", total, usage, None, tolerance_pct)
-    gap = discrepancy_pct(total, usage)
+    alike = [replace(call, usage=_as_counted_by(harness, call.usage)) for call in metered if call.usage]
+    gap = discrepancy_pct(_total(alike), usage)
     if gap <= tolerance_pct:
         return Reconciliation("reconciled", total, usage, gap, tolerance_pct)
-    return Reconciliation("discrepancy", total, usage, gap, tolerance_pct, _unreported(metered, total, usage))
+    return Reconciliation("discrepancy", total, usage, gap, tolerance_pct, _unreported(alike, usage))
+
+
+def _as_counted_by(harness: AdapterInfo, usage: Usage) -> Usage:
+    cached = sum(getattr(usage, bucket) for bucket in harness.counts_as_input)
+    return replace(usage, input_tokens=usage.input_tokens + cached, **dict.fromkeys(harness.counts_as_input, 0))
 
 
 def discrepancy_pct(ours: Usage, theirs: Usage) -> float:
@@ -30,9 +38,9 @@ def discrepancy_pct(ours: Usage, theirs: Usage) -> float:
     return max(100 * abs(mine - other) / (mine or other or 1) for mine, other in pairs)
 
 
-def _unreported(calls: list[Call], total: Usage, reported: Usage) -> tuple[str, ...]:
+def _unreported(calls: list[Call], reported: Usage) -> tuple[str, ...]:
     """Calls whose tokens add up to the gap exactly: a group, one unbroken stretch, or both together."""
-    calls = sorted(calls, key=lambda call: call.started_at)
+    calls, total = sorted(calls, key=lambda call: call.started_at), _total(calls)
     for group in _groups(calls):
         ids = {call.id for call in group}
         gap = tuple(a - b for a, b in zip(_counts(total), _counts(reported + _total(group)), strict=True))
