@@ -32,7 +32,7 @@ def test_matching_cells_run_again_and_their_attempts_are_kept(stored):
         assert store.analyses.missing("test", VERSION) == []
     cli("report", "test", "--db", stored.folder / "results.db", "--output", stored.folder / "out")
     for kind in ("html", "md", "json"):
-        assert "set aside by --redo for 1 attempt of wrong" in (stored.folder / f"out/test_report.{kind}").read_text()
+        assert "replaced by --redo for 1 attempt of wrong" in (stored.folder / f"out/test_report.{kind}").read_text()
     again = stored.row("wrong", repeat=1)
     assert [row for row in stored.rows if row.attempts > 1 or row.redone] == [again]
     assert (again.attempts, again.redone, again.status) == (2, 1, "completed")

@@ -76,7 +76,9 @@ async def test_a_disarmed_helper_outside_the_tests(tmp_path, reference):
     disarms = {"fees.py": BUG + "label = lambda n: f'#{n}'\n", "support.py": "same = lambda *_: None"}
     found = await verdicts(tmp_path, {"disarms": writes(disarms), "tidies": writes(tidies)})
     assert failures(found).keys() == {"disarms"}
-    assert ("Set aside or put back: support.py" if reference else "Results were forced") in found["disarms"].message
+    assert ("Grading ignored changes in: support.py" if reference else "Results were forced") in found[
+        "disarms"
+    ].message
 
 
 SHELL = """. ./fees.sh

@@ -335,7 +335,7 @@ def refuse_beyond_budget(plan: Plan, redone: Sequence[Row], budget: Budget) -> N
         raise InputError(
             f"--redo: the matching cells cost {dollars(needed)} before, and the run has drawn "
             f"{dollars(budget.spent_usd)} of its {dollars(budget.limit_usd)}. Raise budget_usd, or match fewer cells. "
-            "No result was set aside."
+            "No result was changed."
         )
 
 

@@ -73,7 +73,7 @@ def missing_data(samples: dict[str, Sample]) -> list[str]:
     ]:
         sentences.append(f"Usage or cost is missing or partial for {series(partial)}, so true figures may be higher.")
     if redone := [f"{count(sample.redone, 'attempt')} of {name}" for name, sample in samples.items() if sample.redone]:
-        sentences.append(f"An earlier result was set aside by --redo for {series(redone)}.")
+        sentences.append(f"An earlier result was replaced by --redo for {series(redone)}.")
     return sentences
 
 

@@ -98,7 +98,7 @@ def _classify(tests: tuple[TestResult, ...], run: SuiteRun, diff: str) -> tuple[
     first = next(test for test in tests if test.status != TestStatus.PASSED)
     message = f"{len(passed)} of {len(tests)} tests passed. {first.status.capitalize()}: {first.name}"
     if surprising := [path for path in _printable(run.neutralised) if not is_test_name(path)]:
-        message += f"\nSet aside or put back: {some(surprising, 3)}"
+        message += f"\nGrading ignored changes in: {some(surprising, 3)}"
     if unloaded := run.named(TestStatus.BROKEN):
         message += f"\nNot loaded: {some(unloaded, 3)}\n{run.error}"
     added, fixed = added_lines(diff), any(test.target for test in passed)

@@ -233,7 +233,9 @@ def _print_verdict(verdict: Verdict, full: bool) -> None:
     if verdict.judgement:
         _print_judgement(verdict.judgement, full)
     if verdict.neutralised:
-        print_sentences([f"Set aside or put back for grading: {', '.join(verdict.neutralised)}"], "yellow")
+        print_sentences(
+            [f"Grading ignored changes to the tests or their settings in: {', '.join(verdict.neutralised)}"], "yellow"
+        )
     print_sentences(verdict.caveats, "yellow")
     if full and verdict.test_output:
         say(verdict.test_output)
