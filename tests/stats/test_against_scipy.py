@@ -13,7 +13,7 @@ from harness_evaluator.stats.distributions import beta_quantile, t_quantile, t_t
 from harness_evaluator.stats.minimum import minimise
 from tests.stats.simulation import simulate
 
-DEGREES = (0, 1, 2, 2.5, 3, 7, 29, 200, 5_000, 100_000)
+DEGREES = (0, 1, 2, 2.5, 3, 7, 29, 200, 5_000, 100_000, math.nan)
 SHAPES = (0.004, 0.3, 1, 2.5, 10, 400, 100_000)
 
 

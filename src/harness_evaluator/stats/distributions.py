@@ -11,7 +11,7 @@ PRECISION = 1e-12
 
 def t_test(statistic: float, df: float) -> float:
     """The two-sided p-value."""
-    if df <= 0 or math.isnan(statistic):
+    if not df > 0 or math.isnan(statistic):
         return math.nan
     square = statistic * statistic
     if math.isinf(square):
@@ -21,7 +21,7 @@ def t_test(statistic: float, df: float) -> float:
 
 @lru_cache(maxsize=4096)
 def t_quantile(probability: float, df: float) -> float:
-    if df <= 0:
+    if not df > 0:
         return math.nan
     tail = min(probability, 1 - probability)
     # The normal quantile is too small and the tail is convex, so Newton's steps approach without overshooting.
