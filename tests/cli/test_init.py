@@ -55,3 +55,9 @@ def test_a_mistake_names_its_flag_and_writes_nothing(folder, arguments, said):
     done = cli("init", *arguments.split(), cwd=folder)
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
     assert not (folder / "harness-evaluator.yaml").exists()
+
+
+def test_a_scripted_file_does_not_advise_the_scripted_model(tmp_path):
+    cli("init", "--model", "scripted", cwd=tmp_path)
+    comments = [line for line in (tmp_path / "harness-evaluator.yaml").read_text().splitlines() if line[:1] == "#"]
+    assert "`provider: scripted`" not in str(comments) and "For a real run" in str(comments)

@@ -13,7 +13,7 @@ _TEMPLATE = """\
 {name}
 # `harness-evaluator adapters` lists the rest. Each is installed on first use.
 {harnesses}
-# To try the file at no cost, write `provider: scripted`, and give the run another name.
+# {advice}
 {models}
 # Ids or globs from `harness-evaluator tasks list`. One task shows that it works; a decision takes 30 or more.
 {tasks}
@@ -23,6 +23,8 @@ repeats: 1
 budget_usd: {budget_usd}
 parallel_runs: 2
 """
+_TO_REHEARSE = "To try the file at no cost, write `provider: scripted`, and give the run another name."
+_TO_RUN_FOR_REAL = "A scripted model costs nothing. For a real run, write its real `provider`, and another run name."
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,9 @@ class Starter:
         is_first_try = tuple(self.tasks) == (FIRST_TASK,)
         library = {"task_library_path": str(self.library)} if self.library else {}
         sample = {} if is_first_try else {"sample": {"size": 30, "seed": 0}}
+        is_scripted = all(model["provider"] == "scripted" for model in self.models)
         return _TEMPLATE.format(
+            advice=_TO_RUN_FOR_REAL if is_scripted else _TO_REHEARSE,
             name=_as_yaml(name=self.name),
             harnesses=_as_yaml(harnesses=list(self.harnesses)),
             models=_as_yaml(models=list(self.models)),
