@@ -9,14 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.simulation import simulate
+from benchmarks.simulation import plan, simulate
+from harness_evaluator.agent.prompting import CRASHED, DID_NOT_START
+from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
+from harness_evaluator.records import Attempt, Cell, ExitClass, Phase, StopReason, Verdict
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.store.run_state import ANY_RUN_FILE, run_state
 from harness_evaluator.store.run_tables import CELL_TABLES, RUN_TABLES, columns_of
 from harness_evaluator.stored_runs import manage
-from harness_evaluator.stored_runs.export import NO_EVIDENCE, export_run
+from harness_evaluator.stored_runs.export import NO_EVIDENCE, NO_OUTPUT, export_run
 from harness_evaluator.stored_runs.importing import import_run
 from tests.reporting.runs import flawed, patchy, stopped
 from tests.stored_runs.support import conversations, dump, export, report, send
@@ -177,3 +180,29 @@ def test_only_a_plain_run_is_offered_for_resuming(database, tmp_path, command, o
     send(database, "patchy", tmp_path / "other.db")
     with Store.read(tmp_path / "other.db") as store:
         assert run_state(store, store.run("patchy")).command == (command if offered else ANY_RUN_FILE)
+
+
+def test_an_export_is_not_overwritten_if_only_it_has_the_conversations(database, tmp_path):
+    send(database, "talks", tmp_path / "light.db", conversations=False)
+    with Store.read(tmp_path / "light.db") as store, pytest.raises(InputError, match="is not an earlier export"):
+        export_run(store, "talks", export(database, "talks"))
+
+
+@pytest.mark.parametrize("opening", [CRASHED, DID_NOT_START])
+def test_what_a_crashed_harness_printed_goes_with_the_conversation_and_comes_back(tmp_path, opening):
+    database, other = tmp_path / "results.db", tmp_path / "other.db"
+    cell, said = Cell("test", "elm", "model-a", "one", TaskTrack.SWE, 0), f"{opening}ZEPPELIN \udcff"
+    phases = (Phase("work", "model-a", StopReason.CRASHED, 1.0, message=said, prompt="Fix it."),)
+    verdict = Verdict(False, 0.0, "no_change", "No file was changed.")
+    with Store.open(database, create=True) as store:
+        plan(store, "test", [cell]).record(
+            Attempt(cell, 1, StopReason.CRASHED, ExitClass.FAIL, said, verdict, phases=phases)
+        )
+    send(database, "test", other, conversations=False)
+    with Store.read(other) as store:
+        (row,) = store.rows("test")
+        assert "ZEPPELIN" not in repr((row, store.attempts("test", row.cell_id)))
+    assert row.error_message == f"{opening}{NO_OUTPUT} No file was changed."
+    send(database, "test", other)
+    send(database, "test", other, conversations=False)
+    assert dump(other) == dump(export(database, "test"))

@@ -20,6 +20,8 @@ GRACE_SECONDS = 2
 """How long a harness that the gateway has stopped gets to write its last events."""
 STALLED_SECONDS = 120
 """How long past the time limit a silent call gets to end, and so to show whether it had stalled."""
+CRASHED, DID_NOT_START = "The harness failed: ", "The harness did not start: "
+"""The rest of a message that opens so is what the harness printed, which may quote its conversation."""
 
 
 class Clock:
@@ -143,5 +145,5 @@ def _why_it_stopped(
 
 def _failure(result: AdapterResult, *, started: bool) -> tuple[StopReason, str]:
     if started:
-        return StopReason.CRASHED, f"The harness failed: {result.error}"
-    return StopReason.HARNESS_FAILED, f"The harness did not start: {result.error}"
+        return StopReason.CRASHED, f"{CRASHED}{result.error}"
+    return StopReason.HARNESS_FAILED, f"{DID_NOT_START}{result.error}"

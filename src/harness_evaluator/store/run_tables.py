@@ -64,7 +64,17 @@ def rename_run(connection: sqlite3.Connection, old: str, new: str) -> None:
 def change_attempts(connection: sqlite3.Connection, run: str, change: Callable[[Attempt], Attempt]) -> None:
     for (rowid,) in connection.execute("SELECT rowid FROM attempts WHERE run_name = ?", [run]).fetchall():
         (record,) = connection.execute("SELECT record FROM attempts WHERE rowid = ?", [rowid]).fetchone()
-        connection.execute("UPDATE attempts SET record = ? WHERE rowid = ?", [pack(change(unpack(record))), rowid])
+        changed = change(attempt := unpack(record))
+        connection.execute("UPDATE attempts SET record = ? WHERE rowid = ?", [pack(changed), rowid])
+        carry_message_to_row(connection, attempt, changed)
+
+
+def carry_message_to_row(connection: sqlite3.Connection, before: Attempt, after: Attempt) -> None:
+    """A cell's row repeats the message of its final attempt."""
+    if before.message != after.message:
+        old, new = (each.message.encode(errors="replace").decode() for each in (before, after))
+        sql = "UPDATE cells SET error_message = replace(error_message, ?, ?) WHERE run_name = ? AND cell_id = ?"
+        connection.execute(f"{sql} AND attempts = ?", [old, new, after.cell.run_name, after.cell.id, after.number])
 
 
 def forget_command(connection: sqlite3.Connection, run: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from harness_evaluator.agent.prompting import CRASHED, DID_NOT_START
 from harness_evaluator.config.files import replacing
 from harness_evaluator.errors import HarnessEvaluatorError, InputError
 from harness_evaluator.records import Attempt, CellFindings, Finding
@@ -14,6 +15,7 @@ from harness_evaluator.store.run_tables import change_attempts, copy_run
 from harness_evaluator.stored_runs.incoming import scratch_copy
 
 NO_EVIDENCE = "The evidence was left out when the run was exported without its conversations."
+NO_OUTPUT = "what it printed was left out when the run was exported without its conversations."
 
 
 def export_run(store: Store, name: str, path: Path, *, conversations: bool = True) -> None:
@@ -41,8 +43,14 @@ def export_run(store: Store, name: str, path: Path, *, conversations: bool = Tru
 
 def _without_conversation(attempt: Attempt) -> Attempt:
     """Most harnesses print the whole conversation, and a phase's prompt may quote the phase before it."""
-    phases = tuple(replace(phase, prompt="", final_message="") for phase in attempt.phases)
-    return replace(attempt, phases=phases, stdout="", stderr="")
+    phases = tuple(
+        replace(phase, prompt="", final_message="", message=_without_output(phase.message)) for phase in attempt.phases
+    )
+    return replace(attempt, message=_without_output(attempt.message), phases=phases, stdout="", stderr="")
+
+
+def _without_output(message: str) -> str:
+    return next((opening + NO_OUTPUT for opening in (CRASHED, DID_NOT_START) if message.startswith(opening)), message)
 
 
 def _without_evidence(packed: bytes) -> bytes:
@@ -53,7 +61,7 @@ def _without_evidence(packed: bytes) -> bytes:
 
 
 def _is_earlier_export(path: Path, store: Store, run: str) -> bool:
-    """Whether it holds only this run, and no call or attempt that the run lacks."""
+    """Whether it holds only this run, and no call, conversation or attempt that the run lacks."""
     if not path.is_file() or path.samefile(store.path) or Path(f"{path.resolve()}-wal").exists():
         return False
     if not path.stat().st_size:
@@ -62,7 +70,11 @@ def _is_earlier_export(path: Path, store: Store, run: str) -> bool:
         with scratch_copy(path, path.resolve().parent) as earlier:
             if [(each.name, each.created_at) for each in earlier.runs()] != [(run, store.run(run).created_at)]:
                 return False
-            held = ("SELECT id FROM calls", "SELECT cell_id, number FROM attempts")
+            held = (
+                "SELECT id FROM calls",
+                "SELECT id FROM calls JOIN captures ON call_id = id",
+                "SELECT cell_id, number FROM attempts",
+            )
             return all(
                 set(earlier.connection.execute(sql))
                 <= set(store.connection.execute(f"{sql} WHERE run_name = ?", [run]))

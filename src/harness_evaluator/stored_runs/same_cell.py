@@ -9,7 +9,7 @@ from harness_evaluator.records import Attempt, Row, Status
 from harness_evaluator.store import Store
 from harness_evaluator.store.analyses import FORGET
 from harness_evaluator.store.database import pack
-from harness_evaluator.store.run_tables import copy_rows
+from harness_evaluator.store.run_tables import carry_message_to_row, copy_rows
 
 _OF_CELL = "run_name = ? AND cell_id = ?"
 _LISTED = "IN (SELECT value FROM json_each(?))"
@@ -76,6 +76,9 @@ def merge_cell(ours: CellHistory, theirs: CellHistory) -> MergedCell:
 
     _copy(ours, theirs, with_result=take)
     _write_attempts(ours, records, attempt_of_call, counted.row.attempts + len(earlier))
+    if final := counted.records.get(counted.row.attempts):
+        number = shifted[final.number]
+        carry_message_to_row(ours.store.connection, final, replace(records[number], number=number))
     regraded = theirs.row.redone == ours.row.redone and theirs.row.success != ours.row.success
     is_new = regraded or theirs.row.attempts in theirs.not_in(ours)
     return MergedCell(take and theirs.has_result, not take and ours.has_result and theirs.has_result and is_new)
@@ -95,9 +98,9 @@ def _with_output_of(attempt: Attempt, twin: Attempt | None) -> Attempt:
     """One of the two may have been exported without its conversation."""
     if not twin or any(phase.prompt for phase in attempt.phases) or len(twin.phases) != len(attempt.phases):
         return attempt
-    return replace(
-        attempt, phases=twin.phases, stdout=attempt.stdout or twin.stdout, stderr=attempt.stderr or twin.stderr
-    )
+    message = twin.message if twin.stop_reason == attempt.stop_reason else attempt.message
+    stdout, stderr = attempt.stdout or twin.stdout, attempt.stderr or twin.stderr
+    return replace(attempt, message=message, phases=twin.phases, stdout=stdout, stderr=stderr)
 
 
 def _copy(ours: CellHistory, theirs: CellHistory, *, with_result: bool) -> None:
