@@ -5,10 +5,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
-from harness_evaluator.orchestrator.resume import ChangedFact, changed_facts, read_history
-from harness_evaluator.store import Store
-from harness_evaluator.store.journal import Journal
+from harness_evaluator.evaluator.judge_loop.track import SETTINGS
+from harness_evaluator.orchestrator.resume import (
+    ChangedFact,
+    StoredProgress,
+    changed_facts,
+    read_history,
+    stored_config,
+)
+from harness_evaluator.records import Status
+from harness_evaluator.store import RowQuery, Store
+from harness_evaluator.store.journal import AGENT_LIMIT, Journal
 from harness_evaluator.wording import count, some
 
 MAX_TASKS_NAMED = 20
@@ -23,12 +32,15 @@ def require_agreement(ours: Store, theirs: Store, run: str, path: Path) -> tuple
     for fact in changed_facts(own_history.relied_on & their_history.relied_on, own_facts, their_facts):
         if fact.kind not in ("task", "harness") and (fact.kind, fact.name, fact.key) not in stated:
             continue  # An earlier release did not record it.
-        if fact.key == "cell_budget_usd" and not (own_history.hit_cell_budget or their_history.hit_cell_budget):
+        if fact.key == "cell_budget_usd" and not _cell_budget_mattered(fact.before, own_history, their_history):
             continue
         if (fact.kind, fact.key) == ("harness", "env") and _same_but_for_secrets(ours, theirs, run, fact.name):
             notices.append(f"{fact.subject}: a secret in its env differs. It was taken for another person's key.")
         else:
             differing.append(fact)
+    own_tasks, their_tasks = _tasks(own_history), _tasks(their_history)
+    if own_tasks and their_tasks and own_tasks != their_tasks:
+        differing += _differing_task_settings(ours, theirs, run)
     if differing:
         listed = "".join(f"\n  {line}" for line in _described(differing))
         raise InputError(
@@ -36,6 +48,32 @@ def require_agreement(ours: Store, theirs: Store, run: str, path: Path) -> tuple
             "Nothing was imported. To keep it as a run of its own, add --name NEW_NAME."
         )
     return tuple(notices)
+
+
+def has_loop_results(store: Store, run: str) -> bool:
+    return bool(store.count(run, RowQuery(track=TaskTrack.JUDGE_LOOP, status=Status.COMPLETED)))
+
+
+def _tasks(history: StoredProgress) -> set[str]:
+    return {name for kind, name in history.relied_on if kind == "task"}
+
+
+def _cell_budget_mattered(own_limit: float | None, own: StoredProgress, their: StoredProgress) -> bool:
+    """The joined run keeps our limit, so none of their results may have needed more."""
+    over_our_limit = own_limit is not None and max(their.costs, default=0) > own_limit
+    return own.hit_cell_budget or their.hit_cell_budget or over_our_limit
+
+
+def _differing_task_settings(ours: Store, theirs: Store, run: str) -> list[ChangedFact]:
+    """These settings of the run are recorded with each task, so only tasks that both have would show them."""
+    own, their = stored_config(ours, run), stored_config(theirs, run)
+    values: dict[str, tuple[object, object]] = {AGENT_LIMIT: (own.agent_timeout_seconds, their.agent_timeout_seconds)}
+    if values[AGENT_LIMIT] == (None, None):
+        values[f"the default {AGENT_LIMIT}"] = own.defaults.agent_timeout_seconds, their.defaults.agent_timeout_seconds
+    if all(has_loop_results(store, run) for store in (ours, theirs)):
+        own_loop, their_loop = (config.judge_loop.model_dump(mode="json") for config in (own, their))
+        values |= {f"judge_loop.{key}": (own_loop[key], their_loop[key]) for key in SETTINGS}
+    return [ChangedFact("run", "", key, here, there) for key, (here, there) in values.items() if here != there]
 
 
 def _same_but_for_secrets(ours: Store, theirs: Store, run: str, harness: str) -> bool:

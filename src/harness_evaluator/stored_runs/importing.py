@@ -9,10 +9,11 @@ from harness_evaluator.errors import InputError
 from harness_evaluator.records import Attempt, Status
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.run_tables import CALLS_OF_RUN, change_attempts, copy_run, rename_run
+from harness_evaluator.store.totals import tally
 from harness_evaluator.store.upkeep import changing
 from harness_evaluator.stored_runs.agreement import require_agreement
 from harness_evaluator.stored_runs.incoming import checked_run, scratch_copy
-from harness_evaluator.stored_runs.joining import join
+from harness_evaluator.stored_runs.joining import join, names_database
 from harness_evaluator.stored_runs.manage import check_name
 
 _RANDOM_DIGITS = 10
@@ -48,7 +49,8 @@ def import_run(path: Path, database: Path, *, run: str | None = None, new_name: 
             _match_call_ids(ours, theirs, name)
             if not any(each.name == name for each in ours.runs()):
                 copy_run(theirs.connection, ours.connection, name)
-                return ImportedRun(name, False, _results(ours, name), _results(ours, name))
+                results = _results(ours, name)
+                return ImportedRun(name, False, results, results, notices=_how_to_resume(ours, name))
             notices = require_agreement(ours, theirs, name, path)
             added, kept_own = join(ours, theirs, name)
             return ImportedRun(name, True, added, _results(ours, name), kept_own, notices)
@@ -56,6 +58,13 @@ def import_run(path: Path, database: Path, *, run: str | None = None, new_name: 
 
 def _results(store: Store, run: str) -> int:
     return store.count(run, RowQuery(status=Status.COMPLETED))
+
+
+def _how_to_resume(store: Store, run: str) -> tuple[str, ...]:
+    """The run file is kept as it came, so that the report is the same. It may name another database."""
+    if not tally(store, run).no_result or names_database(store.run(run).config, store.path):
+        return ()
+    return (f"Run {run!r} is unfinished. To resume it here, write `results_db: {store.path}` in its run file.",)
 
 
 def _match_call_ids(ours: Store, theirs: Store, run: str) -> None:

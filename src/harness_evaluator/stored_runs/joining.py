@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from harness_evaluator.config import TaskTrack
@@ -15,17 +16,20 @@ from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
 from harness_evaluator.store.run_files import StoredRunFile, every_entry, merged_run_file, read_run_file
 from harness_evaluator.store.run_tables import CELL_TABLES, copy_rows, forget_command
+from harness_evaluator.stored_runs.agreement import has_loop_results
 from harness_evaluator.stored_runs.same_cell import CellHistory, merge_cell
 
 RunFile = dict[str, Any]
 _CHOICE_OF_TASKS: RunFile = {"tasks": [], "tracks": [], "difficulties": [], "sample": None}
-_OF_THIS_MACHINE = ("results_db", "task_library_path")
+_ALWAYS_OURS = ("results_db", "task_library_path", "sandbox", "executor", "parallel_runs", "budget_usd")
+"""They suit this machine or cap its spend, and no result rests on them."""
 _CELLS_WITH_CAPTURES = "SELECT DISTINCT cell_id FROM calls JOIN captures ON call_id = id WHERE run_name = ?"
 
 
 def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
     """Writes to `ours`. Gives the number of results taken, and the cells where ours was kept over another."""
     own_history, their_history = read_history(ours, run), read_history(theirs, run)
+    loops_are_theirs = has_loop_results(theirs, run) and not has_loop_results(ours, run)
     taken, kept_own = _join_cells(ours, theirs, run)
     # Where no result of ours rests on a name, it now means what theirs rest on.
     from_them = their_history.relied_on - own_history.relied_on
@@ -37,10 +41,13 @@ def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
         copy_rows(theirs.connection, ours.connection, "launches", "run_name = ?", [run])
 
     own, their, rows = ours.run(run), theirs.run(run), ours.rows(run)
-    run_file = _joined_run_file(
-        read_run_file(ours.connection, run), read_run_file(theirs.connection, run), from_them, rows
-    )
-    if run_file != read_run_file(ours.connection, run):  # Our own file would leave their part out of the decision.
+    own_file, their_file = read_run_file(ours.connection, run), read_run_file(theirs.connection, run)
+    run_file = _joined_run_file(own_file, their_file, from_them, rows)
+    loop_settings = (their_file if loops_are_theirs else own_file)["judge_loop"]
+    run_file["judge_loop"] = loop_settings | {"runs_dir": own_file["judge_loop"]["runs_dir"]}
+    if (taken or run_file != own_file) and not names_database(run_file, ours.path):
+        run_file["results_db"] = str(ours.path.absolute())  # Or a resume would pay for both parts again, elsewhere.
+    if run_file != own_file:  # Our own file would leave their part out of the decision.
         forget_command(ours.connection, run)
     ours.connection.execute(
         "UPDATE runs SET config = ?, created_at = ?, updated_at = ? WHERE name = ?",
@@ -49,6 +56,12 @@ def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
     if run_file.get("stop") == StopRule.WHEN_SETTLED:
         _mark_not_needed(ours, run, DecisionSettings.of(run_file), rows, read_history(ours, run))
     return taken, kept_own
+
+
+def names_database(run_file: StoredRunFile, database: Path) -> bool:
+    """A relative `results_db` counts from the folder where the run was started, which is not stored."""
+    named = Path(run_file["results_db"])
+    return named.resolve() == database.resolve() or database.absolute().parts[-len(named.parts) :] == named.parts
 
 
 def _join_cells(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
@@ -89,7 +102,7 @@ def _join_fingerprints(ours: Store, theirs: Store, run: str, from_them: set[tupl
 def _joined_run_file(own: RunFile, their: RunFile, from_them: set[tuple[str, str]], rows: Sequence[Row]) -> RunFile:
     """One that would run both parts, as the decision is made among its arms. Our settings hold, if we have results."""
     if ("run", "") in from_them:
-        joined = merged_run_file(own, their) | {key: own[key] for key in _OF_THIS_MACHINE}
+        joined = merged_run_file(own, their) | {key: own[key] for key in _ALWAYS_OURS}
     else:
         joined = merged_run_file(their, own)
     for kind, key in (("harness", "harnesses"), ("model", "models")):
