@@ -71,8 +71,8 @@ def test_each_cloud_has_its_address(clouds, monkeypatch, keys, env, url):
     [
         ({"provider": "bedrock"}, None, "region: Bedrock needs one"),
         ({"provider": "azure"}, None, "base_url: Azure needs your resource's address"),
-        ({"provider": "bedrock", "region": REGION}, "botocore", r"pip install '.\[bedrock\]'"),
-        ({"provider": "vertex"}, "google.auth.transport.requests", r"pip install '.\[vertex\]'"),
+        ({"provider": "bedrock", "region": REGION}, "botocore", r"pip install .*\[bedrock\]"),
+        ({"provider": "vertex"}, "google.auth.transport.requests", r"pip install .*\[vertex\]"),
         ({"provider": "bedrock", "region": "evil.example/"}, None, "region: expected a value such as us-east-1"),
         ({"provider": "bedrock", "profile": "team"}, None, "Export its name as AWS_PROFILE"),
         ({"provider": "bedrock", "credentials_path": "keys"}, None, "Remove credentials_path"),

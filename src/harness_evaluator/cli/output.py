@@ -3,8 +3,6 @@
 `--help` imports this module, so rich is loaded only when something is printed.
 """
 
-import json
-import re
 import shlex
 import shutil
 import sys
@@ -14,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness_evaluator.cli.options import DEFAULT_DB
+from harness_evaluator.installation import PROGRAM, installed_from, runs_under_uvx
 from harness_evaluator.reporting.text import plain, to_json
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-PROGRAM = "harness-evaluator"
 PIPED_WIDTH = 200
 
 
@@ -103,22 +101,8 @@ def _program() -> tuple[str | Path, ...]:
     if program.name != PROGRAM:
         return (PROGRAM,)
     # uvx installs into its cache, and puts that on the PATH of this process alone.
-    if Path(sys.prefix).resolve().parent.name.startswith("archive-v") and (source := _installed_from()):
+    if runs_under_uvx() and (source := installed_from()):
         return "uvx", "--from", source, PROGRAM
     if shutil.which(PROGRAM):
         return (PROGRAM,)
     return (program.relative_to(Path.cwd()) if program.is_relative_to(Path.cwd()) else program,)
-
-
-def _installed_from() -> str | None:
-    """The address that the installer recorded, without any login for the web."""
-    from importlib.metadata import distribution
-
-    if not (recorded := distribution(PROGRAM).read_text("direct_url.json")):
-        return None
-    origin = json.loads(recorded)
-    url = re.sub(r"^(https?://)[^/]*@", r"\1", origin["url"])
-    if repository := origin.get("vcs_info"):
-        revision = repository.get("requested_revision")
-        return f"{repository['vcs']}+{url}" + (f"@{revision}" if revision else "")
-    return url

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 
 from harness_evaluator.config import SandboxKind
 from harness_evaluator.errors import SandboxError
+from harness_evaluator.installation import how_to_add
 from harness_evaluator.providers import BACKENDS
 from harness_evaluator.sandbox import BoxSpec, Command, Sandbox, cache_dir, choose, probe
 from harness_evaluator.sandbox.process import PATIENCE_SECONDS, ask
@@ -103,5 +104,5 @@ def _key(variable: str) -> MachineCheck:
 
 def _ray() -> MachineCheck:
     present = find_spec("ray") is not None
-    remedy = "For `executor: ray`, in the checkout: pip install '.[ray]'"
+    remedy = f"Only `executor: ray` needs it. {how_to_add('ray')}"
     return MachineCheck("ray", present, False, "installed" if present else "not installed", remedy)

@@ -28,6 +28,7 @@ from harness_evaluator.errors import InputError, StoreError
 from harness_evaluator.evaluator.open_ended import check_judge
 from harness_evaluator.evaluator.track import Track
 from harness_evaluator.evaluator.tracks import describe_unused_keys, track_of
+from harness_evaluator.installation import how_to_add
 from harness_evaluator.orchestrator.matrix import build_matrix, describe_pairing
 from harness_evaluator.orchestrator.set_ups import check_instructions, describe_absent, describe_spoiled, spoiled_tasks
 from harness_evaluator.providers import backend_for
@@ -294,4 +295,4 @@ def _check_cluster(plan: Plan) -> None:
             remedy = "Use an API key, or `executor: local`."
             raise InputError(f"{plan.source}: {key}: auth_mode: a login is never sent to other machines. {remedy}")
     if not find_spec("ray"):
-        raise InputError(f"{plan.source}: executor: Ray is not installed. In the checkout: pip install '.[ray]'")
+        raise InputError(f"{plan.source}: executor: Ray is not installed. {how_to_add('ray')}")

@@ -15,6 +15,7 @@ import msgspec
 from harness_evaluator import wire
 from harness_evaluator.config.cloud_ids import makers_name
 from harness_evaluator.errors import InputError
+from harness_evaluator.installation import how_to_add
 from harness_evaluator.providers.anthropic import Anthropic
 from harness_evaluator.providers.backend import Backend, Headers, ProviderRequest, Unaddressable, header_in
 from harness_evaluator.providers.conversion import Converter, WholeReply, as_error
@@ -211,5 +212,4 @@ def require_extra(library: str, provider: str, where: str) -> None:
     try:
         import_module(library)
     except ImportError:
-        remedy = f"In the checkout: pip install '.[{provider}]'"
-        raise InputError(f"{where}: {provider} needs the `{provider}` extra. {remedy}") from None
+        raise InputError(f"{where}: {provider} needs the `{provider}` extra. {how_to_add(provider)}") from None

@@ -20,6 +20,7 @@ from harness_evaluator.cli.stopping import until_stopped
 from harness_evaluator.cli.views.run_state import print_run_state
 from harness_evaluator.config import RunConfig
 from harness_evaluator.errors import InputError, StoreError
+from harness_evaluator.installation import PROGRAM
 from harness_evaluator.orchestrator import Observer, Plan, Summary, execute
 from harness_evaluator.orchestrator.arm_checks import ArmCheckError
 from harness_evaluator.orchestrator.loops import Ending, run_loops
@@ -147,7 +148,7 @@ def follow(
     for arm, reason in plan.skipped_arms():
         observer.note(f"Skipping {arm}: {reason}.")
     # Reports are passed around, so the stored command leaves out where the program is installed.
-    whole_run = shlex.join((output.PROGRAM, *shlex.split(again)[1:])).removesuffix(" --pilot")
+    whole_run = shlex.join((PROGRAM, *shlex.split(again)[1:])).removesuffix(" --pilot")
     try:
         work = execute(plan, observer, redo, pilot=pilot, check_arms=check_arms, command=whole_run)
         return until_stopped(work, observer.note)

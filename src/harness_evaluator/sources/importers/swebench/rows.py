@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness_evaluator.errors import InputError
+from harness_evaluator.installation import how_to_add
 
 MAX_JSON_BYTES = 2**30
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".parquet")
@@ -61,9 +62,7 @@ def _parquet_rows(file: Path) -> Iterator[tuple[str, Any]]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
-        raise InputError(
-            f"{file}: Parquet needs the `parquet` extra. In the checkout: pip install '.[parquet]'"
-        ) from None
+        raise InputError(f"{file}: Parquet needs the `parquet` extra. {how_to_add('parquet')}") from None
     try:
         rows = (row for batch in parquet.ParquetFile(file).iter_batches(100) for row in batch.to_pylist())
         yield from ((f"{file.name}, row {number}", row) for number, row in enumerate(rows, 1))
