@@ -252,4 +252,6 @@ def test_on_a_cluster_of_its_own_a_cell_asks_for_no_more_than_the_machine_has(tm
     path = run_file(tmp_path, executor="ray", repeats=2, limits={"cpus": 999, "memory_mb": 9_999_999})
     with private_network() as network:
         code, said = ended(network.drive(path))
+        logs = {log.name for log in network.home.glob("ray/session_*/logs/*")}
     assert (code, states(tmp_path)) == (0, [("pass", 1)] * 2), said
+    assert ("raylet.out" in logs, "dashboard.log" in logs) == (True, False)  # That server asks metadata addresses.

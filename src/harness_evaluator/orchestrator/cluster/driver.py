@@ -8,8 +8,10 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from tarfile import TarError
+from unittest.mock import patch
 
 import ray
+from ray._private.node import Node
 
 from harness_evaluator.adapters.files import find_files
 from harness_evaluator.agent.job import Job
@@ -105,7 +107,10 @@ def _connect() -> bool:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        context = ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
+        # A new head's API server asks the clouds' metadata addresses where it is, and no setting stops that.
+        # We use nothing of that server, so it is not started.
+        with patch.object(Node, "start_api_server"):
+            context = ray.init(include_dashboard=False, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError) as error:
         raise InputError(f"executor: cannot reach the Ray cluster: {error} Check RAY_ADDRESS.") from None
     if signal.getsignal(signal.SIGTERM) != on_sigterm:  # Ray's own handler would leave without stopping the cells
