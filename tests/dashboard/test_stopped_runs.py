@@ -79,8 +79,12 @@ def test_a_killed_run_reads_as_stopped_and_its_open_page_follows_a_resume(page, 
         expect(live).to_be_visible()
         copy = shutil.copytree(tmp_path, tmp_path.with_name(f"{tmp_path.name}-copy"))
         assert "copied while it ran" in cli("results", "test", "--db", copy / "results.db").stdout
+        other = page.context.new_page()
+        other.goto(f"{url}/run/test/compare?a={SLOW_CELL}&b=quick__claude-sonnet-5__tiny__r0")
+        expect(other.locator("main form")).to_contain_text("running")
 
         process.kill()
+        expect(other.locator("main form")).not_to_contain_text("running")
         expect(notice).to_contain_text("its process was killed")
         expect(notice.locator("code")).to_have_text(RESUME)
         expect(live).to_be_hidden()
@@ -91,7 +95,6 @@ def test_a_killed_run_reads_as_stopped_and_its_open_page_follows_a_resume(page, 
         assert page.request.get(f"{url}/api/run/test/status").json()["state"] == {"completed": 1, "pending": 1}
         for status, cells in (("running", 0), ("pending", 1)):
             assert page.request.get(f"{url}/api/run/test?status={status}").json()["total"] == cells
-        other = page.context.new_page()
         for path in ("/", "/run/test/failures", f"/run/test/cell/{SLOW_CELL}"):
             other.goto(url + path)
             expect(other.locator("main")).to_contain_text("killed")

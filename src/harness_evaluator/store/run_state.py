@@ -130,7 +130,8 @@ def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunSt
         summary += f" It has {drawn} {dollars(counts.spend_usd)} of its budget of {dollars(run.config['budget_usd'])}."
         remedies.insert(0, f"raise `budget_usd` above {dollars(counts.spend_usd)} in its run file")
     summary += f" Attempts with no result: {counts.no_result:,} of the {counts.total_cells:,} planned."
-    return RunState(kind, False, True, label, summary, *_way_on(kind, launch, remedies), last_active_at, out_of_money)
+    way_on = _way_on(run, kind, launch, remedies)
+    return RunState(kind, False, True, label, summary, *way_on, last_active_at, out_of_money)
 
 
 def run_states(store: Store) -> list[tuple[Run, CellCounts, RunState]]:
@@ -179,13 +180,15 @@ def _budget_is_in_the_way(store: Store, run: Run, counts: CellCounts) -> bool:
     return not all(free.issuperset(models) for models in store.connection.execute(sql, [run.name]))
 
 
-def _way_on(kind: RunStatus, launch: _Launch, remedies: list[str]) -> tuple[str, str]:
+def _way_on(run: Run, kind: RunStatus, launch: _Launch, remedies: list[str]) -> tuple[str, str]:
     if launch.command == "":
         return "A run of the `loop` command cannot be resumed. Run the loop again.", ""
     goal = _GOALS.get(kind, "To resume it")
     first = f"{', '.join(remedies)}, then " if remedies else ""
     if launch.command is None:
-        advice, command = f"{goal}, {first}run the file that it was started from:", ANY_RUN_FILE
+        # The run may have been renamed or imported since. Its file would then start a new run, and pay for it again.
+        keys = f"`name: {run.name}` and this database as `results_db`"
+        advice, command = f"{goal}, {first}run the file that it was started from, with {keys}:", ANY_RUN_FILE
     else:
         advice, command = f"{goal}, {first}run this in the folder where it was started:", launch.command
     return advice, f"{command} --pilot" if launch.pilot and kind is not RunStatus.PILOT_DONE else command

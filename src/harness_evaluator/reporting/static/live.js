@@ -121,7 +121,7 @@ let mode = modeOf(liveButton);
 async function refresh() {
   const response = await fetch(location.href, { headers: { Accept: "text/html" } }).catch(() => null);
   if (response?.status === 401) return "Signed out";
-  if (response?.status === 404) return "Not found";
+  if (response?.status === 404) location.reload(); // The run was deleted or renamed, and the server's page says so.
   const text = response?.ok && (await response.text().catch(() => null));
   if (!text) return "No connection";
   latestPage = new DOMParser().parseFromString(text, "text/html");
@@ -135,7 +135,7 @@ async function poll() {
     const said = await refresh();
     liveButton.textContent = said;
     liveButton.classList.toggle("lost", said !== "Live");
-    liveButton.hidden = mode !== "live";
+    liveButton.hidden = mode !== "live" && said === "Live";
   }
   if (mode !== "done") setTimeout(poll, mode === "live" ? LIVE_MS : WATCHING_MS);
 }
