@@ -7,7 +7,7 @@ from harness_evaluator.records import Arm, Attempt, Delay, ExitClass, Row, Statu
 from harness_evaluator.wording import MARK, count, dollars, duration, footnote, one_line, series, time_lost, words
 
 MAX_MESSAGE = 120
-STRUCTURAL_FAILURE = "structural_failure"
+STRUCTURAL_FAILURE, NO_VERDICT = "structural_failure", "no_verdict"
 _STRUCTURAL_MESSAGE = f"{STRUCTURAL_FAILURE}, which caps"
 NOT_NEEDED = "This was not run, as the results so far had ruled out its harness and model, or settled the decision."
 CAUSES = {
@@ -26,9 +26,12 @@ def outcome(row: Row) -> str:
 
 
 def error_name(row: Row) -> str | None:
-    """The error class as people know it. The open-ended track stores a failed structural check as `crash`."""
-    is_structural = row.error_class == "crash" and _STRUCTURAL_MESSAGE in row.error_message
-    return STRUCTURAL_FAILURE if is_structural else row.error_class
+    """The error class as people know it. A failed structural check and a judge's silence are stored as `crash`."""
+    if row.error_class != "crash":
+        return row.error_class
+    if row.rounds is not None:
+        return NO_VERDICT
+    return STRUCTURAL_FAILURE if _STRUCTURAL_MESSAGE in row.error_message else row.error_class
 
 
 def readable(message: str) -> str:
@@ -39,7 +42,7 @@ def readable(message: str) -> str:
 def reason(row: Row) -> str:
     """One short line on why the cell ended as it did. It is empty for a plain pass."""
     message, name = one_line(readable(row.error_message), MAX_MESSAGE), error_name(row)
-    needs_name = name and row.exit_class == ExitClass.FAIL and name != STRUCTURAL_FAILURE
+    needs_name = name and row.exit_class == ExitClass.FAIL and name == row.error_class
     why = ": ".join(filter(None, (words(name) if needs_name else "", message)))
     lost = time_lost(row.lost_ms)
     return " ".join(filter(None, (why, lost and f"({lost})", ran_instead(row))))

@@ -2,12 +2,17 @@
 
 from harness_evaluator.evaluator.final_state import NOT_CLEAN_ROOM
 from harness_evaluator.records import Row, Status, StopReason, TestResult, Verdict
-from harness_evaluator.reporting.cells import STRUCTURAL_FAILURE, error_name, readable
+from harness_evaluator.reporting.cells import NO_VERDICT, STRUCTURAL_FAILURE, error_name, readable
 from harness_evaluator.testing.runners.base import TestStatus
 from harness_evaluator.testing.scoring import ErrorClass
 from harness_evaluator.wording import count, percent, words
 
 VOID = "void"
+_CRASHES = {
+    STRUCTURAL_FAILURE: "failed a structural check",
+    NO_VERDICT: "no verdict from the judge",
+    ErrorClass.CRASH: "no valid test run",
+}
 
 
 def ending(row: Row) -> str:
@@ -20,11 +25,8 @@ def ending(row: Row) -> str:
 
 
 def _finding(row: Row) -> str:
-    if error_name(row) == STRUCTURAL_FAILURE:
-        return "failed a structural check"
-    if row.error_class != ErrorClass.CRASH:
-        return words(row.error_class) if row.error_class else ""
-    return "no verdict from the judge" if row.rounds is not None else "no valid test run"
+    name = error_name(row) or ""
+    return _CRASHES.get(name) or words(name)
 
 
 def is_void(verdict: Verdict) -> bool:

@@ -1,5 +1,6 @@
 """The columns of every table that is shown in more than one medium."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -27,6 +28,7 @@ from harness_evaluator.wording import (
     one_line,
     percent,
     probability,
+    series,
     signed_points,
     some,
     times,
@@ -316,12 +318,21 @@ def conditions(setups: Sequence[Setup]) -> Table:
             text("Model", (setup.model for setup in setups), *about_model),
             text("API", (c.api for c in under), Note("Translated", translated)),
             text("Sandbox", (c.sandbox for c in under), Note("Image", [c.docker_image or "" for c in under])),
-            text("Network", (c.network for c in under)),
+            text("Network", map(_networks, setups)),
             text("Instructions", (c.instructions for c in under)),
             text("Limits", map(_limits, under)),
         ],
         footnotes(setups),
     )
+
+
+def _networks(setup: Setup) -> str:
+    tracks = defaultdict(list)
+    for track, network in setup.networks.items():
+        tracks[network].append(track)
+    if len(tracks) == 1:
+        return next(iter(tracks))
+    return "; ".join(f"{network} for {series(names)}" for network, names in tracks.items())
 
 
 def _limits(under: Conditions) -> str:

@@ -23,6 +23,8 @@ class Setup:
     """The models that did the work, each with the reasoning effort that it was asked for."""
     conditions: Conditions
     """Those of its latest cell, as a run refuses to resume under others. `mismatch` covers all its cells."""
+    networks: dict[str, str]
+    """By track, as a judge loop has no network whatever the run allows."""
 
     @property
     def arm(self) -> Arm:
@@ -40,10 +42,23 @@ def read_setups(store: Store, run: str, rows: Iterable[Row]) -> list[Setup]:
             worked[row.harness, row.model, row.reviewer].append(row)
     setups = []
     for (harness, model, reviewer), cells in worked.items():
-        if attempt := store.attempt(run, max(cells, key=lambda row: row.timestamp or "").cell_id):
-            conditions = replace(attempt.conditions, mismatch=mismatch_of(cells))
-            setups.append(Setup(harness, model, reviewer, store.model_id(run, model), _served(cells), conditions))
+        if latest := _latest_by_track(store, run, cells):
+            *_, conditions = latest.values()
+            networks = {track: latest[track].network for track in sorted(latest)}
+            conditions, model_id = replace(conditions, mismatch=mismatch_of(cells)), store.model_id(run, model)
+            setups.append(Setup(harness, model, reviewer, model_id, _served(cells), conditions, networks))
     return sorted(setups, key=lambda setup: str(setup.arm))
+
+
+def _latest_by_track(store: Store, run: str, rows: Iterable[Row]) -> dict[str, Conditions]:
+    """The conditions of each track's latest cell. The latest of all comes last."""
+
+    def ended(row: Row) -> str:
+        return row.timestamp or ""
+
+    latest = {row.track: row for row in sorted(rows, key=ended)}
+    attempts = {row.track: store.attempt(run, row.cell_id) for row in sorted(latest.values(), key=ended)}
+    return {track: attempt.conditions for track, attempt in attempts.items() if attempt}
 
 
 def _served(rows: Iterable[Row]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from harness_evaluator.records import ExitClass, Row, Run, Status, StopReason
-from harness_evaluator.reporting.cells import STRUCTURAL_FAILURE, cannot_run, error_name
+from harness_evaluator.reporting.cells import NO_VERDICT, STRUCTURAL_FAILURE, cannot_run, error_name
 from harness_evaluator.reporting.grids import Grid, grids
 from harness_evaluator.reporting.reproduce import reproducing_file
 from harness_evaluator.reporting.setups import Setup, differences_by_arm, read_setups
@@ -31,6 +31,7 @@ EXPLANATIONS = {
     "timeout": "The tests ran out of time.",
     "crash": "The tests did not run properly on the change.",
     STRUCTURAL_FAILURE: "An expected file is missing, a source file does not parse, or the task's tests fail.",
+    NO_VERDICT: "The judge of a judge loop gave no verdict on the last submission.",
 }
 
 
@@ -74,13 +75,16 @@ def _failures(rows: Iterable[Row]) -> list[Failure]:
             found[kind, name] = Failure(
                 kind, name, filters, explanation or (row.error_message and f"For example: {row.error_message}")
             )
-        found[kind, name].cells[row.harness] += 1
+        failure = found[kind, name]
+        failure.cells[row.harness] += 1
+        if failure.filters != filters:
+            failure.filters = {key: value for key, value in failure.filters.items() if filters[key] == value}
 
     for row in rows:
         if row.status == Status.COMPLETED:
             if row.exit_class == ExitClass.FAIL and row.error_class:
                 name = error_name(row) or row.error_class
-                track = {} if name == row.error_class else {"track": row.track}
+                track = {"track": row.track} if row.error_class == "crash" else {}  # Its name depends on the track.
                 note(row, FailureKind.FAILED, name, exit_class=row.exit_class, error_class=row.error_class, **track)
             if row.stop_reason and row.stop_reason != StopReason.FINISHED:
                 note(row, FailureKind.CUT_SHORT, row.stop_reason, status=row.status, stop_reason=row.stop_reason)

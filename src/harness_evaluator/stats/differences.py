@@ -140,16 +140,14 @@ def differences(old: RunFacts, new: RunFacts, matches: Collection[tuple[Arm, Arm
 
 def changes_behind(arm: Arm, old: RunFacts, new: RunFacts, tasks: Collection[str]) -> list[RunDifference]:
     """What changed behind the arm's names, or in what it worked under on these unchanged tasks."""
-    # A run records a judge only if one of its tasks needs it, so a judge that comes or goes says nothing of this arm.
-    ignored = _NOT_OF_AN_ARM if old.settings()["judge"] and new.settings()["judge"] else (*_NOT_OF_AN_ARM, "judge")
-    settings = (each for each in _of_run(old, new, tasks) if each.setting.partition(".")[0] not in ignored)
+    settings = (each for each in _of_run(old, new, tasks) if each.setting.partition(".")[0] not in _NOT_OF_AN_ARM)
     return [*_of_arm(old, arm, new, arm), *settings]
 
 
 def _of_run(old: RunFacts, new: RunFacts, tasks: Collection[str]) -> Iterator[RunDifference]:
     before, now = old.settings(), new.settings()
-    if not (before["sandbox"] and now["sandbox"]):  # A run with no result may not have chosen one yet.
-        now = {**now, "sandbox": before["sandbox"]}
+    # A run with no result may not have chosen a sandbox yet, and a run records a judge only if a task needs one.
+    now = {**now, **{key: before[key] for key in ("sandbox", "judge") if not (before[key] and now[key])}}
     settings = list(_between("Run", before, now))
     yield from settings
     limit_is_told = any(each.setting == AGENT_LIMIT for each in settings)
