@@ -79,3 +79,18 @@ def test_a_relative_path_to_your_own_database_stays(tmp_path):
     mine = half(tmp_path / "mine.db", "one", results_db="mine.db")
     send(half(tmp_path / "theirs.db", "two"), "test", mine)
     assert reproduced(mine)["results_db"] == "mine.db"
+
+
+def test_an_entry_that_only_their_results_rest_on_is_theirs(tmp_path):
+    mine, theirs = (
+        half(tmp_path / f"{who}.db", who, cost=cost, harnesses=[{"name": "elm", "adapter": "command", "version": who}])
+        for who, cost in (("mine", None), ("theirs", 1.0))
+    )
+    send(theirs, "test", mine)
+    assert [entry["version"] for entry in reproduced(mine)["harnesses"]] == ["theirs"]
+
+
+def test_a_database_that_cannot_be_written_is_named(tmp_path):
+    theirs = half(tmp_path / "theirs.db", "two")
+    with pytest.raises(InputError, match=r"theirs\.db/team\.db: is not in a folder that can be written"):
+        send(theirs, "test", theirs / "team.db")

@@ -1,4 +1,4 @@
-"""The run file that is stored with a run: the entries that have left it, and joining two of them.
+"""The run file that is stored with a run, with the entries that have left it.
 
 Under `FORMER`, the stored JSON keeps the harness and model entries that have results but are no longer in the file. A
 decision leaves those out, and a file that reproduces the run needs them. `Run.config` does not hold that key.
@@ -29,24 +29,7 @@ def with_former_entries(connection: sqlite3.Connection, run: str, run_file: Stor
     arms = connection.execute(sql, [run]).fetchall()
     tried = {"harnesses": {arm[0] for arm in arms}, "models": {name for arm in arms for name in arm[1:]}}
     kept = {kind: [entry for entry in every_entry(earlier, kind) if entry["name"] in tried[kind]] for kind in KINDS}
-    return _with_former(run_file, kept)
-
-
-def merged_run_file(earlier: StoredRunFile, later: StoredRunFile) -> dict[str, Any]:
-    """One run file that has the arms, tasks and repeats of both. Where they differ otherwise, the later one holds."""
-    models = _by_name(earlier["models"], later["models"])
-    harnesses = _by_name(earlier["harnesses"], later["harnesses"])
-    merged = {
-        **later,
-        "harnesses": paired(harnesses, models, pairs_of(earlier) | pairs_of(later)),
-        "models": models,
-        "tasks": list(dict.fromkeys((*earlier["tasks"], *later["tasks"]))),
-        "repeats": max(earlier["repeats"], later["repeats"]),
-    }
-    for key, unset in (("tracks", []), ("difficulties", []), ("sample", None)):
-        if earlier.get(key) != later.get(key):  # Either file's would leave out tasks of the other.
-            merged[key] = unset
-    return _with_former(merged, {kind: every_entry(earlier, kind) + every_entry(later, kind) for kind in KINDS})
+    return with_former(run_file, kept)
 
 
 def every_entry(run_file: StoredRunFile, kind: str) -> list[Mapping[str, Any]]:
@@ -70,15 +53,16 @@ def paired(harnesses: StoredEntries, models: StoredEntries, pairs: Collection[tu
     return entries
 
 
-def _by_name(*lists: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def by_name(*lists: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     """The last entry of each name."""
     return list({entry["name"]: entry for entries in lists for entry in entries}.values())
 
 
-def _with_former(run_file: StoredRunFile, entries: Mapping[str, StoredEntries]) -> dict[str, Any]:
+def with_former(run_file: StoredRunFile, entries: Mapping[str, StoredEntries]) -> dict[str, Any]:
+    """The run file, with those of `entries` that it lacks as its former ones."""
     former = {}
     for kind in KINDS:
         present = {entry["name"] for entry in run_file[kind]}
-        former[kind] = [entry for entry in _by_name(entries[kind]) if entry["name"] not in present]
+        former[kind] = [entry for entry in by_name(entries[kind]) if entry["name"] not in present]
     current = {key: value for key, value in run_file.items() if key != FORMER}
     return {**current, FORMER: former} if any(former.values()) else current

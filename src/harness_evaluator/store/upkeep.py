@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from harness_evaluator.errors import StoreError
 from harness_evaluator.store.database import Store
 from harness_evaluator.store.lock import holder_of, holding
+from harness_evaluator.store.schema import is_writable
 from harness_evaluator.wording import some
 
 MOST_SECONDS_BESIDE_A_RUN = 2.0
@@ -18,6 +19,8 @@ _STEPS_BETWEEN_CHECKS = 100
 @contextmanager
 def changing(store: Store, run: str) -> Iterator[None]:
     """Hold the run. All that the block writes is one transaction."""
+    if not is_writable(store.path):
+        raise StoreError(f"{store.path}: cannot be changed, as it or its folder is read-only.")
     with holding(store.path, run), store.connection, _briefly_beside_other_runs(store, run):
         store.connection.execute("BEGIN IMMEDIATE")
         yield

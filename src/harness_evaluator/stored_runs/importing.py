@@ -1,6 +1,8 @@
 """Taking a run from a file into a database: as a new run, or joined to the one that has its name."""
 
+import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +15,8 @@ from harness_evaluator.store.totals import tally
 from harness_evaluator.store.upkeep import changing
 from harness_evaluator.stored_runs.agreement import require_agreement
 from harness_evaluator.stored_runs.incoming import checked_run, scratch_copy
-from harness_evaluator.stored_runs.joining import join, names_database
+from harness_evaluator.stored_runs.joined_run_file import names_database
+from harness_evaluator.stored_runs.joining import join
 from harness_evaluator.stored_runs.manage import check_name
 
 _RANDOM_DIGITS = 10
@@ -39,7 +42,10 @@ def import_run(path: Path, database: Path, *, run: str | None = None, new_name: 
         check_name(new_name, "--name")
     if path.exists() and database.exists() and path.samefile(database) and new_name is None:
         raise InputError(f"{path}: is the database itself. Name another with --db.")
-    make_folder(folder := database.resolve().parent)
+    with suppress(OSError):
+        make_folder(database.resolve().parent)
+    if not (folder := database.resolve().parent).is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{database}: is not in a folder that can be written. Name another database with --db.")
     with scratch_copy(path, folder) as theirs:
         name = checked_run(theirs, path, run)
         if new_name and new_name != name:

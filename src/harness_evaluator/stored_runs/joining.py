@@ -3,8 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
 
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.config.run import StopRule
@@ -14,15 +12,12 @@ from harness_evaluator.records import Cell, Row, Status
 from harness_evaluator.stats.decision.run import DecisionSettings
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.run_files import StoredRunFile, every_entry, merged_run_file, read_run_file
+from harness_evaluator.store.run_files import read_run_file
 from harness_evaluator.store.run_tables import CELL_TABLES, copy_rows, forget_command
 from harness_evaluator.stored_runs.agreement import has_loop_results
+from harness_evaluator.stored_runs.joined_run_file import joined_run_file, names_database
 from harness_evaluator.stored_runs.same_cell import CellHistory, merge_cell
 
-RunFile = dict[str, Any]
-_CHOICE_OF_TASKS: RunFile = {"tasks": [], "tracks": [], "difficulties": [], "sample": None}
-_ALWAYS_OURS = ("results_db", "task_library_path", "sandbox", "executor", "parallel_runs", "budget_usd")
-"""They suit this machine or cap its spend, and no result rests on them."""
 _CELLS_WITH_CAPTURES = "SELECT DISTINCT cell_id FROM calls JOIN captures ON call_id = id WHERE run_name = ?"
 
 
@@ -42,9 +37,7 @@ def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
 
     own, their, rows = ours.run(run), theirs.run(run), ours.rows(run)
     own_file, their_file = read_run_file(ours.connection, run), read_run_file(theirs.connection, run)
-    run_file = _joined_run_file(own_file, their_file, from_them, rows)
-    loop_settings = (their_file if loops_are_theirs else own_file)["judge_loop"]
-    run_file["judge_loop"] = loop_settings | {"runs_dir": own_file["judge_loop"]["runs_dir"]}
+    run_file = joined_run_file(own_file, their_file, rows, from_them, loops_are_theirs=loops_are_theirs)
     if (taken or run_file != own_file) and not names_database(run_file, ours.path):
         run_file["results_db"] = str(ours.path.absolute())  # Or a resume would pay for both parts again, elsewhere.
     if run_file != own_file:  # Our own file would leave their part out of the decision.
@@ -56,12 +49,6 @@ def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
     if run_file.get("stop") == StopRule.WHEN_SETTLED:
         _mark_not_needed(ours, run, DecisionSettings.of(run_file), rows, read_history(ours, run))
     return taken, kept_own
-
-
-def names_database(run_file: StoredRunFile, database: Path) -> bool:
-    """A relative `results_db` counts from the folder where the run was started, which is not stored."""
-    named = Path(run_file["results_db"])
-    return named.resolve() == database.resolve() or database.absolute().parts[-len(named.parts) :] == named.parts
 
 
 def _join_cells(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
@@ -99,32 +86,10 @@ def _join_fingerprints(ours: Store, theirs: Store, run: str, from_them: set[tupl
     ours.connection.executemany("INSERT OR IGNORE INTO task_titles VALUES (?, ?, ?)", titles)
 
 
-def _joined_run_file(own: RunFile, their: RunFile, from_them: set[tuple[str, str]], rows: Sequence[Row]) -> RunFile:
-    """One that would run both parts, as the decision is made among its arms. Our settings hold, if we have results."""
-    if ("run", "") in from_them:
-        joined = merged_run_file(own, their) | {key: own[key] for key in _ALWAYS_OURS}
-    else:
-        joined = merged_run_file(their, own)
-    for kind, key in (("harness", "harnesses"), ("model", "models")):
-        relied_on = {entry["name"]: entry for entry in every_entry(their, key) if (kind, entry["name"]) in from_them}
-        joined[key] = [_with_pairing(relied_on.get(entry["name"], entry), entry) for entry in joined[key]]
-    if ("judge", "") in from_them:
-        joined["judge"] = their["judge"]
-    if any(own[key] != their[key] for key in _CHOICE_OF_TASKS):
-        joined |= _CHOICE_OF_TASKS | {"tasks": sorted({row.task_id for row in rows})}
-    if StopRule.WHEN_SETTLED in (own.get("stop"), their.get("stop")):  # A part that stopped early needs wider bounds.
-        joined["stop"] = StopRule.WHEN_SETTLED
-    return joined
-
-
-def _with_pairing(entry: StoredRunFile, paired: StoredRunFile) -> RunFile:
-    return {**entry, "models": paired.get("models")} if "models" in {*entry, *paired} else dict(entry)
-
-
 def _mark_not_needed(
     store: Store, run: str, settings: DecisionSettings, rows: Sequence[Row], history: StoredProgress
 ) -> None:
-    """What one part could do without, the whole may need, and the other way round."""
+    """A cell that one part could skip may be needed by the whole run, and a pending one may no longer be."""
     by_track = defaultdict(list)
     for row in rows:
         by_track[row.track].append(row)
