@@ -71,7 +71,8 @@ def test_parts_joined_in_a_third_database_resume_there(tmp_path):
     team = tmp_path / "team.db"
     (notice,) = send(half(tmp_path / "mine.db", "one", cost=None), "test", team).notices
     assert f"write `results_db: {team}`" in notice
-    send(half(tmp_path / "theirs.db", "two"), "test", team)
+    (notice,) = send(half(tmp_path / "theirs.db", "two"), "test", team).notices
+    assert "use a run file that names both parts" in notice
     assert reproduced(team)["results_db"] == str(team)
 
 

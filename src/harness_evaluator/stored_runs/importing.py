@@ -21,6 +21,10 @@ from harness_evaluator.stored_runs.manage import check_name
 
 _RANDOM_DIGITS = 10
 """A call's id ends with these. What comes before them keeps ids in order of time."""
+_RESUME_BOTH_PARTS = (
+    "The run is unfinished. To resume it, use a run file that names both parts, such as the one in the Reproduce "
+    "section of its report. A file with only your part would leave their harnesses and models out of the decision."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +63,8 @@ def import_run(path: Path, database: Path, *, run: str | None = None, new_name: 
                 return ImportedRun(name, False, results, results, notices=_how_to_resume(ours, name))
             notices = require_agreement(ours, theirs, name, path)
             added, kept_own = join(ours, theirs, name)
+            if added and tally(ours, name).no_result:
+                notices += (_RESUME_BOTH_PARTS,)
             return ImportedRun(name, True, added, _results(ours, name), kept_own, notices)
 
 
