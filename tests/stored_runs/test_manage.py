@@ -39,6 +39,12 @@ def test_deleting_frees_the_space_and_leaves_the_other_run_whole(database, tmp_p
     assert [folder.name for folder in (tmp_path / "results_runs").iterdir()] == ["kept"]
 
 
+def test_deleting_from_a_copy_leaves_the_originals_folders(database, tmp_path):
+    with Store.open(export(database, "doomed").rename(tmp_path / "results.old")) as copy:
+        assert manage.delete(copy, "doomed").folder is None
+    assert (tmp_path / "results_runs/doomed/cell").is_dir()
+
+
 @pytest.mark.parametrize(("answer", "code", "left"), [("y\n", 0, 1), ("\n", 1, 2), ("", 2, 2)])
 def test_deleting_asks_first(database, answer, code, left):
     command = [*PROGRAM, "runs", "delete", "doomed", "--db", database]

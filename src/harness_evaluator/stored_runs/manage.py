@@ -15,6 +15,8 @@ from harness_evaluator.store.lock import holding
 from harness_evaluator.store.run_tables import delete_run, rename_run
 from harness_evaluator.store.upkeep import changing, compact, file_bytes
 
+_SQLITE_HEADER = b"SQLite format 3"
+
 
 @dataclass(frozen=True, slots=True)
 class Deletion:
@@ -35,8 +37,19 @@ def check_name(name: str, place: str) -> None:
 
 
 def own_folder(store: Store, run: str) -> Path | None:
+    """None also if it may be another database's, as `results.db` and `results.old` use the same folder."""
     folder = default_runs_dir(store.path) / run
-    return folder if folder.is_dir() else None
+    if not folder.is_dir():
+        return None
+    namesakes = (path for path in store.path.parent.iterdir() if path.stem == store.path.stem and path.is_file())
+    # Closing any descriptor of the open database, or of its -shm file, would drop SQLite's locks on it.
+    others = (path for path in namesakes if not (path.name.endswith(("-wal", "-shm")) or path.samefile(store.path)))
+    return None if any(map(_is_database, others)) else folder
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
 def folder_elsewhere(run: Run) -> Path | None:
