@@ -34,9 +34,10 @@ def two_tracks(store, name):
 @pytest.fixture(scope="module", autouse=True)  # Before the browser, which takes this thread's event loop.
 def runs(tmp_path_factory):
     patchy(path := tmp_path_factory.mktemp("changed") / "results.db")
+    patchy(path, "unfinished")
     with Store.open(path) as store:
         two_tracks(store, "mixed")
-        for name in ("opus", "haiku"):
+        for name in ("opus", "haiku", "sixth"):
             two_tracks(store, name).define([Fingerprint("judge", "", {"name": name, "provider": "scripted"})])
     return path
 
@@ -66,6 +67,17 @@ def test_each_track_keeps_its_own_network_and_its_own_kind_of_failure(page):
         page.goto("/run/mixed/failures")
         page.locator(".failures tr", has_text=failure).get_by_role("link").click()
         expect(page.locator(".cells tbody th")).to_have_text([task])
+
+
+def test_a_decision_that_the_list_has_not_read_is_not_shown_as_none(page):
+    page.goto("/")
+    expect(page.locator("#runs tbody tr").last.get_by_role("link", name="On the run's page")).to_be_visible()
+
+
+def test_the_cells_to_compare_with_have_the_outcomes_of_the_table(page):
+    page.goto("/run/unfinished/cell/elm__model-a__one__r0")
+    outcomes = {text.rpartition(" · ")[2] for text in page.locator("select option").all_inner_texts()}
+    assert "killed" in outcomes and outcomes <= {"pass", "killed", "pending"}
 
 
 def test_a_judge_that_one_run_had_no_task_for_is_no_difference(runs):

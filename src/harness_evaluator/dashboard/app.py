@@ -41,10 +41,10 @@ def guarded_app(results_db: str | Path, access: Access) -> FastAPI:
     app.state.access, app.state.source = access, ResultsSource(Path(results_db).absolute())
     for router in (
         overview.router,
-        across_runs.router,
         cell.router,
         run.router,
         api.router,
+        across_runs.router,
         sign_in.router,
         *([] if access.token else [_reference]),
     ):

@@ -181,6 +181,6 @@ def anchor(finding: Finding) -> str:
 def remarks(findings: CellFindings) -> list[str]:
     """What a cell's list of findings does not say."""
     if not findings.judged and not findings.found:
-        return ["It lacks the calls or the diff that findings are read from."]
+        return ["This attempt lacks the calls or the diff that findings are read from."]
     unknown = [_listing("Could not be judged", findings.unknown)] if findings.unknown else []
     return unknown if findings.found else ["No findings.", *unknown]

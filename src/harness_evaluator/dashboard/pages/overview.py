@@ -17,6 +17,6 @@ def overview(request: Request, source: Database) -> HTMLResponse:
     with Store.read(source.path) as store:
         states = run_states(store)
         decided = source.latest_decisions(store, [run for run, _, _ in states])
-    runs = [(run, counts, state, decided.get(run.name, ()), Links(run.name)) for run, counts, state in states]
+    runs = [(run, counts, state, decided.get(run.name), Links(run.name)) for run, counts, state in states]
     live = any(state.active for _, _, state in states)
     return page(request, "overview.html", live=live, watching=True, runs=runs, database=source.path.name)
