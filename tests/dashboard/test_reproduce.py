@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -14,7 +15,8 @@ from harness_evaluator.orchestrator.resume import fingerprints_of
 from harness_evaluator.reporting.reproduce import reproducing_file
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
-from harness_evaluator.store.run_files import merged_run_file, pairs_of
+from harness_evaluator.store.run_files import pairs_of
+from harness_evaluator.stored_runs.joined_run_file import joined_run_file
 from tests.support import FIX, IN_SHELL, cli, command, run_file, tiny_task
 
 SECRET = "tok9f8e7d6c5b4a39281706"
@@ -128,7 +130,8 @@ def test_two_stored_run_files_merge_into_one_with_the_arms_of_both(tmp_path):
             {"harnesses": [command("b", FIX)], "models": MODELS, "tasks": ["two"]},
         )
     )
-    merged = merged_run_file(earlier, later)
+    rows = [SimpleNamespace(task_id=task) for task in ("one", "two")]
+    merged = joined_run_file(earlier, later, rows, set(), loops_are_theirs=False)
     config = RunConfig.parse(merged, "the merge")
     assert pairs_of(merged) == pairs_of(earlier) | pairs_of(later)
     assert (config.tasks, config.repeats, config.tracks) == (("one", "two"), 3, ())
