@@ -60,6 +60,7 @@ def test_the_open_page_of_a_renamed_run_says_so_and_the_advice_has_the_new_name(
     expect(page.get_by_role("button", name="No connection")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_each_track_keeps_its_own_network_and_its_own_kind_of_failure(page):
     page.goto("/run/mixed/reproduce")
     expect(page.get_by_role("region", name="Conditions")).to_contain_text("none for judge_loop; packages for swe")
