@@ -146,7 +146,8 @@ async def test_an_outdated_product_in_the_work_is_built_again(sandbox, tmp_path)
 async def test_cmake_builds_again_and_installs_into_a_private_environment(on_host, tmp_path):
     require_program("cmake")
     files = C | {"CMakeLists.txt": "project(fee C)\nadd_executable(fee main.c)\ninstall(TARGETS fee DESTINATION bin)"}
-    script = 'mkdir build; cd build; cmake -DCMAKE_INSTALL_PREFIX="$HARNESS_EVALUATOR_ENV" ..; make install'
+    script = 'mkdir build; cd build; cmake -DCMAKE_INSTALL_PREFIX="$HARNESS_EVALUATOR_ENV" ..; make'
+    script += "; touch -t 203001010000 fee; make install"  # as if both builds had ended in the same second
     snapshot = await set_up(on_host, tmp_path, files, script)
     assert await rebuilt(on_host, snapshot, {"fee.h": "#define FEE 2\n"}, "fee") == "2"
     assert await ask(on_host, snapshot, "fee") == "1"

@@ -38,7 +38,8 @@ xargs -0 touch -c -t 200001010000 "$state/shim" < "$state/stale"
 xargs -0 touch -c "$state/started" < "$state/fresh"
 # CMake refuses a build folder that was made at another path.
 [ -z "$moved" ] || find . -name CMakeCache.txt -exec rm {{}} +
-export PATH="$state/bin:$PATH"
+# CMake takes an installed file for the new one if their times are within a second.
+export CMAKE_INSTALL_ALWAYS=1 PATH="$state/bin:$PATH"
 (cd "./$workdir" && exec "$(command -v bash || echo sh)" -ec "$script")
 [ ! -x "$VIRTUAL_ENV/bin/python" ] || "$VIRTUAL_ENV/bin/python" -I "$state/editable.py" rebuild --the-rest
 """
