@@ -27,6 +27,6 @@ CALLS = [
     ],
 )
 def test_cached_tokens_are_compared_as_the_harness_counts_them(harness, reported, status, left_out):
-    found = compare_self_report(CALLS, reported, harness.info)
+    found = compare_self_report(CALLS, reported, harness.info.tolerance_pct, harness.info.counts_as_input)
     assert (found.status, found.unreported_calls) == (status, left_out)
     assert found.gateway == Usage(320, 110, 3050, 400)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
-from harness_evaluator.adapters.base import AdapterInfo
 from harness_evaluator.records import Call, CallState, Reconciliation
 from harness_evaluator.wire import Usage
 
@@ -14,22 +13,24 @@ BUCKETS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_to
 MAX_SEARCHED_CALLS = 300
 
 
-def compare_self_report(calls: Sequence[Call], usage: Usage | None, harness: AdapterInfo) -> Reconciliation:
+def compare_self_report(
+    calls: Sequence[Call], usage: Usage | None, tolerance_pct: float, counts_as_input: Sequence[str] = ()
+) -> Reconciliation:
     """The gateway's figure is the one that counts. The gap says how much of its spend a harness shows its user."""
-    metered, tolerance_pct = [call for call in calls if call.usage], harness.tolerance_pct
+    metered = [call for call in calls if call.usage]
     total = _total(metered) if metered else None
     if total is None or usage is None:
         return Reconciliation("single_source" if total or usage else "no_data", total, usage, None, tolerance_pct)
-    alike = [replace(call, usage=_as_counted_by(harness, call.usage)) for call in metered if call.usage]
+    alike = [replace(call, usage=_with_input(call.usage, counts_as_input)) for call in metered if call.usage]
     gap = discrepancy_pct(_total(alike), usage)
     if gap <= tolerance_pct:
         return Reconciliation("reconciled", total, usage, gap, tolerance_pct)
     return Reconciliation("discrepancy", total, usage, gap, tolerance_pct, _unreported(alike, usage))
 
 
-def _as_counted_by(harness: AdapterInfo, usage: Usage) -> Usage:
-    cached = sum(getattr(usage, bucket) for bucket in harness.counts_as_input)
-    return replace(usage, input_tokens=usage.input_tokens + cached, **dict.fromkeys(harness.counts_as_input, 0))
+def _with_input(usage: Usage, buckets: Sequence[str]) -> Usage:
+    cached = sum(getattr(usage, bucket) for bucket in buckets)
+    return replace(usage, input_tokens=usage.input_tokens + cached, **dict.fromkeys(buckets, 0))
 
 
 def discrepancy_pct(ours: Usage, theirs: Usage) -> float:

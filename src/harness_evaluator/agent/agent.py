@@ -193,7 +193,9 @@ class Agent:
             conditions=replace(self._observed_conditions(), mismatch=mismatch),
             observability_tier=self._observed_tier(),
             deliveries=merged(part.delivery for conversation in prompted for part in conversation.watched),
-            reconciliation=compare_self_report(self.calls, self_report, self.harness),
+            reconciliation=compare_self_report(
+                self.calls, self_report, self.harness.tolerance_pct, self.harness.counts_as_input
+            ),
         )
 
     def _planned_conditions(self) -> Conditions:
