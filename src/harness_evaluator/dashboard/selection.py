@@ -125,8 +125,13 @@ class Selection(BaseModel):
         return same_model and self.track in (None, entry.track)
 
     def paged(self, total: int) -> "Page":
-        pages = max(1, math.ceil(total / self.per_page))
-        return Page(min(self.page, pages), pages, self.per_page, total)
+        return page_of(total, self.per_page, self.page)
+
+
+def page_of(total: int, size: int, number: int) -> "Page":
+    """A number past the end gives the last page."""
+    pages = max(1, math.ceil(total / size))
+    return Page(min(number, pages), pages, size, total)
 
 
 Selected = Annotated[Selection, Query()]

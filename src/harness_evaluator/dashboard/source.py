@@ -108,11 +108,9 @@ class ResultsSource:
     @contextmanager
     def open(self, name: str) -> Iterator[tuple[Store, Run]]:
         with Store.read(self.path) as store:
-            runs = {run.name: run for run in store.runs()}
-            if name not in runs:
-                raise HTTPException(404, f"There is no run named {name!r}. {nearest(name, runs)}")
+            run = run_named(store.runs(), name)
             store.analyses.unsaved = self._unsaved
-            yield store, runs[name]
+            yield store, run
 
     def summary(self, store: Store, run: Run, *, wait: bool) -> Cached[RunSummary]:
         return self._summaries.get(run.name, revision_of(store, run), None if wait else PAGE_WAIT_SECONDS)
@@ -147,6 +145,13 @@ class ResultsSource:
         """One thread at a time, or anatomy and findings would each read every conversation of an old run."""
         with self._analysing.setdefault(name, threading.Lock()), self.open(name) as (store, _):
             analyse_missing(store, name)
+
+
+def run_named(runs: Sequence[Run], name: str) -> Run:
+    by_name = {run.name: run for run in runs}
+    if name not in by_name:
+        raise HTTPException(404, f"There is no run named {name!r}. {nearest(name, by_name)}")
+    return by_name[name]
 
 
 def revision_of(store: Store, run: Run) -> int:

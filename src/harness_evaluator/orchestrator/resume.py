@@ -29,7 +29,7 @@ from harness_evaluator.providers.prices import require_price
 from harness_evaluator.records import Cell, Row, Status, StopReason
 from harness_evaluator.sandbox.install import EXACT_VERSION
 from harness_evaluator.store import Store
-from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal
+from harness_evaluator.store.journal import AGENT_LIMIT, Fingerprint, Journal, digest_of
 from harness_evaluator.wire import Api
 from harness_evaluator.wording import dollars, some
 
@@ -205,8 +205,8 @@ def harness_facts(harness: HarnessSpec, version: str | None) -> dict[str, Any]:
         "adapter": harness.adapter,
         "version": version,
         "config": harness.model_dump(mode="json")["config"],
-        "env": _digest(json.dumps(harness.env, sort_keys=True).encode()),  # it may hold secrets
-        "files": _digest(json.dumps(files, sort_keys=True).encode()),
+        "env": digest_of(harness.env),  # it may hold secrets
+        "files": digest_of(files),
         "docker_image": own_image(harness.docker_image),
         **({"without": sorted(set(harness.without))} if harness.without else {}),
         **({"instructions": harness.instructions.value} if harness.instructions else {}),

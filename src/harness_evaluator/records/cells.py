@@ -316,6 +316,11 @@ class Row:
         return Arm(self.harness, self.model, self.reviewer)
 
     @property
+    def cell(self) -> Cell:
+        track = TaskTrack(self.track)
+        return Cell(self.run_name, self.harness, self.model, self.task_id, track, self.repeat, self.reviewer)
+
+    @property
     def total_tokens(self) -> int | None:
         counts = (self.input_tokens, self.output_tokens, self.cache_read_tokens, self.cache_write_tokens)
         return None if None in counts else sum(filter(None, counts))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from harness_evaluator.config import ObservabilityTier, TaskTrack
+from harness_evaluator.config import ObservabilityTier
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import (
     JUDGE_PHASE,
@@ -11,7 +11,6 @@ from harness_evaluator.records import (
     Attempt,
     Call,
     CallState,
-    Cell,
     CellFindings,
     Phase,
     Row,
@@ -219,7 +218,7 @@ def _summary(
 
 def _row_so_far(row: Row, number: int, calls: Sequence[Call]) -> Row:
     """For an attempt with no record. Its calls give its tokens and cost, and its times are unknown."""
-    cell = Cell(row.run_name, row.harness, row.model, row.task_id, TaskTrack(row.track), row.repeat, row.reviewer)
+    cell = row.cell
     phase = Phase(WORK_PHASE, row.model, StopReason.INTERRUPTED, 0.0)
     derived = derive_row(Attempt(cell, number, StopReason.INTERRUPTED, None, phases=(phase,) if calls else ()), calls)
     return replace(

@@ -1,7 +1,5 @@
 """The run file that a report gives for running the same cells again."""
 
-import hashlib
-import json
 import math
 import re
 import textwrap
@@ -18,7 +16,7 @@ from harness_evaluator.config.run import DEFAULTS
 from harness_evaluator.masking import SHORTEST_SECRET
 from harness_evaluator.records import Row, Run
 from harness_evaluator.store import Store
-from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.journal import Journal, digest_of
 from harness_evaluator.store.run_files import every_entry, paired, pairs_of, read_run_file
 from harness_evaluator.wording import some
 
@@ -74,7 +72,7 @@ def _as_run(entry: Mapping[str, Any], facts: StoredFacts) -> dict[str, Any]:
     """With the release that ran, in place of a tag or our default, and a mark where an address has lost its login."""
     env = entry["env"]
     marked = any(HIDDEN in value or _MASKED.search(value) for value in env.values())
-    if not marked and facts.get("env", _digest(env)) != _digest(env):  # An earlier release left no mark.
+    if not marked and facts.get("env", digest_of(env)) != digest_of(env):  # An earlier release left no mark.
         env = {name: _ADDRESS_WITHOUT_LOGIN.sub(f"://{HIDDEN}@", value) for name, value in env.items()}
     return {**entry, "version": facts.get("version") or entry.get("version"), "env": env}
 
@@ -92,8 +90,8 @@ def _rebuilt_harness(name: str, facts: StoredFacts) -> dict[str, Any]:
     """A fingerprint has only a digest of `env` and of `files`, which shows whether there were any."""
     entry = {"name": name, "adapter": facts.get("adapter", HIDDEN), "config": facts.get("config", {})}
     entry |= {key: facts.get(key) for key in ("version", "docker_image", "without", "instructions")}
-    entry["env"] = {} if facts.get("env") == _digest({}) else {"ITS_VARIABLES": HIDDEN}
-    entry["files"] = {} if facts.get("files") == _digest({}) else {"its-files": HIDDEN}
+    entry["env"] = {} if facts.get("env") == digest_of({}) else {"ITS_VARIABLES": HIDDEN}
+    entry["files"] = {} if facts.get("files") == digest_of({}) else {"its-files": HIDDEN}
     return entry
 
 
@@ -133,11 +131,6 @@ def _notes(text: str, rebuilt: Sequence[str], facts: Mapping[tuple[str, str], St
 
 def _in_one_line(settings: StoredFacts) -> str:
     return yaml.safe_dump(dict(settings), default_flow_style=True, width=math.inf).strip()
-
-
-def _digest(value: Mapping[str, str]) -> str:
-    """As a harness's fingerprint has it."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def _without_empty_keys(value: object) -> object:

@@ -1,7 +1,5 @@
 """What a report or the dashboard says about a whole run: decisions, leaderboards, tasks, failures and its set-up."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +15,7 @@ from harness_evaluator.stats import Board, boards
 from harness_evaluator.stats.decision import stored_decisions
 from harness_evaluator.stats.decision.records import Decision
 from harness_evaluator.store import Store
-from harness_evaluator.store.journal import Journal
+from harness_evaluator.store.journal import Journal, digest_of
 from harness_evaluator.store.run_state import RunState, run_state
 from harness_evaluator.store.totals import CellCounts, tally
 
@@ -111,7 +109,7 @@ def _agreements(rows: Iterable[Row]) -> dict[str, Agreement]:
 
 def _task_digests(store: Store, run: Run) -> dict[str, str]:
     digests = {
-        fingerprint.name: hashlib.sha256(json.dumps(fingerprint.facts, sort_keys=True).encode()).hexdigest()[:12]
+        fingerprint.name: digest_of(fingerprint.facts)[:12]
         for fingerprint in Journal(store, run.name).fingerprints()
         if fingerprint.kind == "task"
     }

@@ -1,7 +1,5 @@
 """Each arm's pass rate and cost over the runs of a database. docs/comparing-runs.md gives the rules."""
 
-import hashlib
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ from harness_evaluator.stats.differences import RunDifference, RunFacts, changes
 from harness_evaluator.stats.records import Estimate
 from harness_evaluator.stats.samples import Sample, board_order, read_samples
 from harness_evaluator.store import Store
+from harness_evaluator.store.journal import digest_of
 
 
 class TrendKey(NamedTuple):
@@ -112,13 +111,9 @@ def read_results(store: Store, run: str) -> RunResults:
     """Those of each arm that has any."""
     rows = store.rows(run)
     facts = RunFacts(store, run, rows)
-    versions = {task: TaskVersion(task, _digest(facts, task)) for task in facts.task_ids}
+    versions = {task: TaskVersion(task, digest_of(facts.task(task))) for task in facts.task_ids}
     samples = (sample for group in read_samples(rows).values() for sample in group if sample.results)
     return {TrendKey(each.group.track, each.arm, each.scripted): ArmResults(each, facts, versions) for each in samples}
-
-
-def _digest(facts: RunFacts, task: str) -> str:
-    return hashlib.sha256(json.dumps(facts.task(task), sort_keys=True).encode()).hexdigest()
 
 
 def trends(runs: Sequence[RunResults], last: int) -> list[ArmTrend]:

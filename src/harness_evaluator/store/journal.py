@@ -1,6 +1,7 @@
 """Writing one run as it goes, without its secrets. Each method is one transaction, so a killed run resumes."""
 
 import base64
+import hashlib
 import json
 import re
 import zlib
@@ -90,6 +91,11 @@ class Fingerprint:
         if "config" not in self.facts:
             return self
         return replace(self, facts={**self.facts, "config": masked(self.facts["config"], secrets)})
+
+
+def digest_of(facts: Mapping[str, Any]) -> str:
+    """Stored runs resume by these, so it may never change."""
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
 
 
 class LaunchEnding(StrEnum):

@@ -62,6 +62,7 @@ _WORDS = {
     RunStatus.STOPPED: ("Stopped", "This run has stopped before its end."),
     RunStatus.INCOMPLETE: ("Incomplete", "This run has ended, and is incomplete."),
 }
+_AT_WORK: dict[Holder | None, RunStatus] = {Holder.RUN: RunStatus.RUNNING, Holder.REGRADE: RunStatus.REGRADING}
 _GOALS = {RunStatus.PILOT_DONE: "To run the rest", RunStatus.INCOMPLETE: "To try those again"}
 # The reasons that hold up other cells too, each with what to do first. A run's status is the first that it has.
 _REMEDIES = {
@@ -112,10 +113,7 @@ def run_state(store: Store, run: Run, counts: CellCounts | None = None) -> RunSt
     sql = "SELECT command, pilot, ending, ended_at FROM launches WHERE run_name = ?"
     launch = _Launch(*store.connection.execute(sql, [run.name]).fetchone() or ())
     last_active_at = _last_active_at(store, run, counts, launch)
-    holder = store.holders.of(run.name)
-    at_work = {Holder.RUN: RunStatus.RUNNING, Holder.REGRADE: RunStatus.REGRADING, Holder.EDIT: None, None: None}[
-        holder
-    ]
+    at_work = _AT_WORK.get(store.holders.of(run.name))
     if at_work or not counts.no_result:
         kind = at_work or RunStatus.FINISHED
         return RunState(kind, bool(at_work), False, *_WORDS[kind], "", "", last_active_at)

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 
 import zstandard
 
-from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.orchestrator.resume import stored_config
 from harness_evaluator.records import Cell, ExitClass, Row, Status, StopReason
@@ -127,7 +126,7 @@ def _forget_odd_command(connection: sqlite3.Connection, run: str) -> None:
 
 
 def _checked_cell(row: Row) -> Cell:
-    cell = Cell(row.run_name, row.harness, row.model, row.task_id, TaskTrack(row.track), row.repeat, row.reviewer)
+    cell = row.cell
     if cell.id != row.cell_id:
         raise ValueError(f"{row.cell_id} is not the id of its cell")
     for kind, value in ((Status, row.status), (ExitClass, row.exit_class), (StopReason, row.stop_reason)):

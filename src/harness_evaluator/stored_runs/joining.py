@@ -4,11 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 
-from harness_evaluator.config import TaskTrack
 from harness_evaluator.config.run import StopRule
 from harness_evaluator.orchestrator.resume import StoredProgress, read_history
 from harness_evaluator.orchestrator.stopping import TrackProgress
-from harness_evaluator.records import Cell, Row, Status
+from harness_evaluator.records import Row, Status
 from harness_evaluator.stats.decision.run import DecisionSettings
 from harness_evaluator.store import Store
 from harness_evaluator.store.journal import Journal
@@ -93,14 +92,14 @@ def _mark_not_needed(
     by_track = defaultdict(list)
     for row in rows:
         by_track[row.track].append(row)
-    for track, its_rows in by_track.items():
+    for its_rows in by_track.values():
         planned = [
             row for row in its_rows if row.status != Status.SKIPPED and (row.harness, row.model) in settings.pairs
         ]
         waiting = [row for row in planned if row.status in (Status.PENDING, Status.NOT_NEEDED)]
         for row in waiting:
             row.status = Status.PENDING
-        cells = [Cell(run, r.harness, r.model, r.task_id, TaskTrack(track), r.repeat, r.reviewer) for r in planned]
+        cells = [row.cell for row in planned]
         spared = TrackProgress(settings, its_rows, cells, history.owed).not_needed()
         store.connection.executemany(
             "UPDATE cells SET status = ? WHERE run_name = ? AND cell_id = ?",

@@ -46,10 +46,6 @@ class CellHistory:
     def not_in(self, other: "CellHistory") -> list[int]:
         return [number for number, marks in self.marks.items() if other.number_of(marks) is None]
 
-    def captured(self) -> set[str]:
-        sql = f"SELECT call_id FROM captures WHERE call_id {_LISTED}"
-        return {call_id for (call_id,) in self.store.connection.execute(sql, [json.dumps([*self.attempt_of_call])])}
-
 
 @dataclass(frozen=True, slots=True)
 class MergedCell:
@@ -106,7 +102,7 @@ def _with_output_of(attempt: Attempt, twin: Attempt | None) -> Attempt:
 def _copy(ours: CellHistory, theirs: CellHistory, *, with_result: bool) -> None:
     source, target, cell = theirs.store.connection, ours.store.connection, [ours.row.run_name, ours.row.cell_id]
     calls = [call_id for call_id in theirs.attempt_of_call if with_result or call_id not in ours.attempt_of_call]
-    own_captures, their_captures = ours.captured(), theirs.captured()
+    own_captures, their_captures = ours.store.calls.captured(*cell), theirs.store.calls.captured(*cell)
     copy_rows(source, target, "calls", f"id {_LISTED}", [json.dumps(calls)])
     copy_rows(source, target, "captures", f"call_id {_LISTED}", [json.dumps([*their_captures - own_captures])])
     for table in ("cells", "deliveries", "analyses") if with_result else ():

@@ -63,7 +63,7 @@ def compare(
             rows = store.rows(run)
             decided = stored_decisions(store, store.run(run), rows)
             anatomy = run_anatomy(store, run, rows, decided)
-            setups = read_setups(store, run, rows)
+            setups = [] if as_json else read_setups(store, run, rows)
         if not as_json:
             print_decisions(decided)
             print_not_as_shipped(setups)

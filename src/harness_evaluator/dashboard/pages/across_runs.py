@@ -1,7 +1,6 @@
 """Two runs side by side, and each arm's trend: the pages, and their JSON."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -12,9 +11,8 @@ from harness_evaluator.dashboard.history import History, IncomparableRuns, in_or
 from harness_evaluator.dashboard.pages.run import SMALL_RUN
 from harness_evaluator.dashboard.rendering import page
 from harness_evaluator.dashboard.run_choices import PagedRunPair, PagedTrendFilter, RunLinks, RunPair, TrendFilter
-from harness_evaluator.dashboard.selection import Page
-from harness_evaluator.dashboard.source import Database
-from harness_evaluator.errors import nearest
+from harness_evaluator.dashboard.selection import page_of
+from harness_evaluator.dashboard.source import Database, run_named
 from harness_evaluator.records import Run
 from harness_evaluator.reporting import change, trend
 from harness_evaluator.reporting.text import to_json
@@ -40,12 +38,12 @@ def comparison_page(
                 return page(request, "too_few_runs.html", runs=runs)
             baseline, candidate = asked.likely_names(runs)
             return RedirectResponse(f"/compare{asked.query(a=baseline, b=candidate)}", 302)
-        pair = _named(runs, asked.a), _named(runs, asked.b)
+        pair = run_named(runs, asked.a), run_named(runs, asked.b)
         sides = [(run, counts := history.counts(store, run), run_state(store, run, counts)) for run in pair]
         cached = history.comparison(store, *pair, options, wait=_are_small(store, pair))
     values: dict[str, Any] = {"asked": asked, "options": options, "runs": runs[::-1], "sides": sides, "cached": cached}
     if isinstance(cached.value, change.ChangeReport):
-        values["paging"] = _paged(asked.page, max(len(each.cases) for each in cached.value.flips), FLIPS_PER_PAGE)
+        values["paging"] = page_of(max(len(each.cases) for each in cached.value.flips), FLIPS_PER_PAGE, asked.page)
     live = not cached.current or any(state.active for *_, state in sides)
     values |= {"watching": any(state.stopped for *_, state in sides), "addresses": RunLinks(asked)}
     return page(request, "two_runs.html", live=live, changes=change, **values)
@@ -57,7 +55,7 @@ def comparison(source: Database, history: History, asked: Annotated[RunPair, Que
     if asked.a is None or asked.b is None:
         raise HTTPException(422, "Name two runs: the baseline as a, and the candidate as b.")
     with Store.read(source.path) as store:
-        baseline, candidate = (_named(store.runs(), name) for name in (asked.a, asked.b))
+        baseline, candidate = (run_named(store.runs(), name) for name in (asked.a, asked.b))
         found = history.comparison(store, baseline, candidate, asked.options(), wait=True).value
         states = change.read_states(store, baseline, store, candidate)  # A kill changes these, and no stored figure.
     if isinstance(found, IncomparableRuns):
@@ -72,11 +70,11 @@ def trend_page(
     with Store.read(source.path) as store:
         runs = store.runs()
         if asked.run is not None:
-            _named(runs, asked.run)
+            run_named(runs, asked.run)
         cached = history.trends(store, asked.last, wait=_are_small(store, runs))
     chosen = sorted(filter(asked.admits, cached.value or ()), key=_place_on_the_page)
     longest = max((len(each.points) for each in chosen), default=1)
-    paging = _paged(asked.page, len(chosen), min(POINTS_PER_PAGE // longest, MOST_ARMS_PER_PAGE))
+    paging = page_of(len(chosen), min(POINTS_PER_PAGE // longest, MOST_ARMS_PER_PAGE), asked.page)
     values: dict[str, Any] = {
         "asked": asked,
         "cached": cached,
@@ -92,26 +90,14 @@ def trends(source: Database, history: History, asked: Annotated[TrendFilter, Que
     """Each arm's pass rate and cost over its runs, the oldest first, and what changed between them."""
     with Store.read(source.path) as store:
         if asked.run is not None:
-            _named(store.runs(), asked.run)
+            run_named(store.runs(), asked.run)
         found = history.trends(store, asked.last, wait=True).value
     return Response(to_json({"trends": list(filter(asked.admits, found or ()))}), media_type="application/json")
-
-
-def _named(runs: Sequence[Run], name: str) -> Run:
-    by_name = {run.name: run for run in runs}
-    if name not in by_name:
-        raise HTTPException(404, f"There is no run named {name!r}. {nearest(name, by_name)}")
-    return by_name[name]
 
 
 def _are_small(store: Store, runs: Iterable[Run]) -> bool:
     """Whether a page can wait for their statistics."""
     return sum(store.count(run.name) for run in runs) <= SMALL_RUN
-
-
-def _paged(number: int, total: int, size: int) -> Page:
-    pages = max(1, math.ceil(total / size))
-    return Page(min(number, pages), pages, size, total)
 
 
 def _place_on_the_page(each: ArmTrend) -> tuple[bool, str, bool]:
