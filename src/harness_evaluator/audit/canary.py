@@ -31,6 +31,7 @@ CACHE_READS = re.compile(
     r"(cached_tokens|cache_(hit|read)(_input)?_tokens|cached_prompt_text_tokens|cachedContentTokenCount)$"
 )
 CACHE_WRITES = re.compile(r"(cache_(write|creation)(_input)?|created_cache)_tokens$")
+CACHE_MISSES = re.compile(r"cache_miss_tokens$")
 SIDES = (
     re.compile(r"^(prompt_tokens|input_tokens|promptTokenCount)$"),
     re.compile(r"^(completion_tokens|output_tokens|(candidates|thoughts)TokenCount)$"),
@@ -123,13 +124,32 @@ def _parsed(text: bytes) -> list[Json]:
 def _last_usage(api: Api, documents: list[Json]) -> Json:
     counts: Json = {}
     for document in documents:
-        for holder in (*mappings(document.get("choices")), mapping(document.get("x_groq")), document):
-            found = mapping(holder.get("usage") or holder.get("usageMetadata"))
+        choices = mappings(document.get("choices"))
+        deltas = [mapping(choice.get("delta")) for choice in choices]
+        for holder in (*deltas, *choices, mapping(document.get("x_groq")), document):
+            found = _with_numbers(mapping(holder.get("usage") or holder.get("usageMetadata")))
             if counts and api is Api.MESSAGES:
                 counts = _running_totals(counts, found, is_refusal=at(document, "delta", "stop_reason") == "refusal")
             elif has_tokens(found) or not has_tokens(counts):
-                counts = _with_missing_side(counts, found)
+                counts = _with_missing_cache(counts, _with_missing_side(counts, found))
     return counts
+
+
+def _with_numbers(counts: Json, depth: int = 3) -> Json:
+    """The extractors cannot read a count that is sent as a string."""
+    numbers = {name: count(value) for name, value in counts.items() if isinstance(value, str) and value.isdecimal()}
+    inner = {name: value for name, value in counts.items() if isinstance(value, dict) and depth}
+    return counts | numbers | {name: _with_numbers(value, depth - 1) for name, value in inner.items()}
+
+
+def _with_missing_cache(earlier: Json, later: Json) -> Json:
+    """Later totals for the same prompt may leave out a cache count. It stands unless another has grown."""
+    kinds = (CACHE_READS, CACHE_WRITES, CACHE_MISSES)
+    has_moved = any(_largest(kind, later) > _largest(kind, earlier) for kind in kinds)
+    if has_moved or _largest(SIDES[0], later) != _largest(SIDES[0], earlier):
+        return later
+    missing = [kind for kind in kinds if not _largest(kind, later)]
+    return later | {name: value for name, value in earlier.items() if any(_largest(k, {name: value}) for k in missing)}
 
 
 def _with_missing_side(earlier: Json, later: Json) -> Json:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import msgspec
 
 from harness_evaluator.records import Fault
-from harness_evaluator.wire.fields import Json, at, count, error_message, mapping, string
+from harness_evaluator.wire.fields import Json, at, error_message, mapping, string
 from harness_evaluator.wire.sse import events
 
 LONGEST_PASSING_SECONDS = 3600
@@ -92,8 +92,8 @@ def _error_in(reply: bytes) -> Json:
 
 def _status_of(error: Json) -> int:
     """The status that an error inside a stream would have had outside it."""
-    for number in (count(error.get(key)) for key in ("code", "status_code", "status")):
-        if number in ANY:
+    for number in map(error.get, ("code", "status_code", "status")):
+        if isinstance(number, int) and number in ANY:
             return number
     kinds = (string(at(error, key)) for key in ("code", "type"))
     return next((STATUS_IN_A_STREAM[kind] for kind in kinds if kind in STATUS_IN_A_STREAM), 500)

@@ -27,6 +27,7 @@ EFFORT_AT = {
 }
 GEMINI_ENDING = re.compile(r"/models/(.+):(generateContent|streamGenerateContent|countTokens)$")
 STORED_RESPONSE = re.compile(r"/responses/[\w-]+$")
+CACHE_COUNT = re.compile(rb'(cache\w{0,40})"%(gap)b:%(gap)b"?[1-9]' % {b"gap": sse.GAP})
 MAX_EVENT_BYTES = 32 * 2**20
 """An event or a plain reply larger than this is skipped, and usage inside it stays unknown."""
 BATCH_BYTES = 64 * 2**10
@@ -129,6 +130,13 @@ def read_answer(api: Api, body: bytes) -> Answer:
 
 def _encode(document: Json) -> bytes:
     return json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode(errors="replace")
+
+
+def _events_with_cache_counts(text: bytes, before: int) -> dict[int, list[Json]]:
+    """For each cache count, the last event to give it. Later totals may leave it out."""
+    last_given = {found[1]: found.start() for found in CACHE_COUNT.finditer(text, 0, before)}
+    spans = (sse.event_around(text, place) for place in last_given.values())
+    return {start: sse.documents(text[start:end]) for start, end in spans}
 
 
 class Meter:
@@ -234,7 +242,7 @@ class Meter:
             marked[start] = marked.get(start) or sse.documents(text[start:end])
             found = text.rfind(latest, 0, start)
             if found >= 0 and self._has_both_sides(marked[start]):
-                break
+                return _events_with_cache_counts(text, start) | marked
         return marked
 
     def _has_both_sides(self, documents: list[Json]) -> bool:

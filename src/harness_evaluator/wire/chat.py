@@ -93,8 +93,9 @@ see_body = see_event
 
 
 def _usage_in(chunk: Json, choices: list[Json]) -> Json:
-    """Groq may put it in a member of its own, and Moonshot in a choice."""
-    for holder in (chunk, mapping(chunk.get("x_groq")), *choices):
+    """Groq may put it in a member of its own, Moonshot in a choice, and others in a choice's delta."""
+    deltas = (mapping(choice.get("delta")) for choice in choices)
+    for holder in (chunk, mapping(chunk.get("x_groq")), *choices, *deltas):
         if (usage := holder.get("usage")) and has_tokens(usage):
             return mapping(usage)
     return {}

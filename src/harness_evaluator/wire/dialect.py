@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 from harness_evaluator.wire.fields import Json, count, error_message, has_tokens
 from harness_evaluator.wire.records import Message, Prompt, Reading, RequestFacts, Usage
+from harness_evaluator.wire.vendors import members
 
 FinishReason = Literal["finished", "refused", "cut_off"]
 Sides = tuple[tuple[str, ...], tuple[str, ...]]
@@ -29,7 +30,7 @@ class Markers:
     closing: tuple[bytes, ...]
     """One of these comes no later than the event that completes a reply."""
     latest: bytes | None = None
-    """Marks running totals, of which only the last is needed."""
+    """Marks running totals, of which only the last is needed, and the last to give each cache count."""
 
 
 @dataclass(slots=True)
@@ -43,13 +44,13 @@ class Tally:
     last_tool_call: object = None
     """Tells a new tool call from a further piece of the same one."""
     has_both_sides: bool = False
-    """The latest usage counted both the prompt and the output, so no earlier one matters."""
+    """The latest usage counted both the prompt and the output, so of earlier ones only the cache counts matter."""
     output_is_counted: bool = False
     """A Messages stream has replaced the small count of output with which it began."""
 
-    def keep(self, **members: Any) -> None:
+    def keep(self, **newer: Any) -> None:
         """Replace members of `raw`. One that is missing or empty leaves the earlier value."""
-        self.raw.update((name, value) for name, value in members.items() if value)
+        self.raw.update((name, value) for name, value in newer.items() if value)
 
     def keep_counts(self, counts: Json, sides: Sides) -> None:
         """Take newer running totals. They never fall to zero, so a side that is blank keeps its earlier counts."""
@@ -64,6 +65,8 @@ class Tally:
             said = {name: value for name, value in counts.items() if _is_given(value)}
             # Neither total covers both sides.
             counts = {name: value for name, value in (earlier | said).items() if not name.startswith("total")}
+        elif earlier and _same_prompt(earlier, counts, sides):
+            counts = _with_earlier_cache(earlier, counts)
         self.raw["usage"] = counts
 
     def keep_error(self, document: Json) -> None:
@@ -71,7 +74,24 @@ class Tally:
 
 
 def _is_given(value: Any) -> bool:
-    return has_tokens(value) if isinstance(value, dict) else bool(value)
+    return has_tokens(value) if isinstance(value, dict) else bool(value) and value != "0"
+
+
+def _same_prompt(earlier: Json, later: Json, sides: Sides) -> bool:
+    return all(count(earlier.get(name)) == count(later.get(name)) for name in sides[0])
+
+
+def _with_earlier_cache(earlier: Json, later: Json) -> Json:
+    """A cache count that is left out or zero keeps its value, unless another has grown, as when the tokens moved."""
+    before, after = _cache_counts(earlier), _cache_counts(later)
+    if any(tokens > before.get(path, 0) for path, tokens in after.items()):
+        return later
+    dropped = {path.partition(".")[0] for path in before if path not in after}
+    return later | {name: value for name, value in earlier.items() if name in dropped}
+
+
+def _cache_counts(usage: Json) -> dict[str, int]:
+    return {path: count(value) for path, value in members(usage) if "cache" in path and count(value)}
 
 
 def media_shares(usage: Usage, counts: dict[str, tuple[int, int, int]]) -> dict[str, Usage]:

@@ -10,6 +10,7 @@ import msgspec
 Json = dict[str, Any]
 
 _MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_DIGITS = re.compile(r"[0-9]{1,13}")
 _NEXT_ELEMENT = re.compile(r"\s*[\[,]\s*")
 
 
@@ -68,7 +69,9 @@ def label(value: Any) -> str | None:
 
 
 def count(value: Any) -> int:
-    """A token count. The ceiling keeps sums of nonsense within a database's integers."""
+    """A token count, which may come as digits. The ceiling keeps sums of nonsense within a database's integers."""
+    if type(value) is str and _DIGITS.fullmatch(value):
+        value = int(value)
     return int(value) if type(value) in (int, float) and 0 < value < 2**40 else 0
 
 

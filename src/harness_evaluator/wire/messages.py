@@ -29,6 +29,7 @@ HOSTED_TOOLS = ("web_search", "web_fetch", "code_execution", "bash_code_executio
 CHARGED_REFUSALS = ("bio", "frontier_llm", "reasoning_extraction")
 """The categories in which a refusal is charged even though it came before any output."""
 TOTAL_DIFFERS = "a total that this API does not define differs from the parts, which were counted"
+ZEROS = (0, "0")
 PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 ERROR_TYPES = {
     401: "authentication_error",
@@ -84,12 +85,12 @@ def _see_totals(tally: Tally, given: Json) -> None:
     """They are running totals, so a zero after a count is a blank, unless the tokens have moved to another count."""
     earlier = mapping(tally.raw.get("usage"))
     totals = {name: value for name, value in given.items() if value is not None}
-    zeros = [name for name in PROMPT_COUNTS if totals.get(name) == 0]
+    zeros = [name for name in PROMPT_COUNTS if totals.get(name) in ZEROS]
     if "cache_creation" in totals and not has_tokens(totals["cache_creation"]):
         zeros.append("cache_creation")
     if zeros and any(count(totals.get(name)) > count(earlier.get(name)) for name in PROMPT_COUNTS):
         zeros.clear()
-    if tally.output_is_counted and totals.get("output_tokens") == 0:
+    if tally.output_is_counted and totals.get("output_tokens") in ZEROS:
         zeros.append("output_tokens")
     totals |= {name: earlier[name] for name in zeros if name in earlier}
     tally.keep(usage=earlier | totals if len(earlier) < dialect.MOST_MEMBERS else totals)
