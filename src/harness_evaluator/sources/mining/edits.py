@@ -7,13 +7,12 @@ from functools import cached_property
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import draft_folder
-from harness_evaluator.sources.mining.outline import Definition, Outline
-from harness_evaluator.sources.mining.syntax import OTHER, Construct, syntax_of
+from harness_evaluator.source_code.outline import Definition, Outline
+from harness_evaluator.source_code.syntax import OTHER, Construct, syntax_of
+from harness_evaluator.source_code.text import squeezed, text_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.git import git
 
-MAX_READ_BYTES = 2**20
-"""A larger file is carried over whole, but tells the prompt nothing."""
 _HUNK = re.compile(rb"^@@ -\S+ \+(\d+)(?:,(\d+))?", re.MULTILINE)
 
 
@@ -57,8 +56,8 @@ class FileEdit:
     @cached_property
     def changed(self) -> list[Definition]:
         """The definitions that are new, or differ in more than layout and comments."""
-        known = {(each.full_name, _squeezed(each.text)) for each in self.old.definitions}
-        return [each for each in self.new.definitions if (each.full_name, _squeezed(each.text)) not in known]
+        known = {(each.full_name, squeezed(each.text)) for each in self.old.definitions}
+        return [each for each in self.new.definitions if (each.full_name, squeezed(each.text)) not in known]
 
     @property
     def tests(self) -> list[Definition]:
@@ -73,19 +72,5 @@ class FileEdit:
         return Outline(syntax_of(self.path) or OTHER, text_of(file) if self.is_code else "")
 
 
-def text_of(file: File | None) -> str:
-    if not file or len(file.content) > MAX_READ_BYTES or b"\0" in file.content:
-        return ""
-    return file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-
-
 def files_of(edits: Iterable[FileEdit]) -> Files:
     return {edit.path: edit.after for edit in edits}
-
-
-def words_of(text: str) -> set[str]:
-    return set(re.findall(r"\w+", text))
-
-
-def _squeezed(code: str) -> str:
-    return re.sub(r"""[\s,;'"]""", "", code)

@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import ceil
 
-from harness_evaluator.sources.mining.edits import FileEdit, words_of
+from harness_evaluator.source_code.outline import Definition
+from harness_evaluator.source_code.syntax import JAVASCRIPT, Construct
+from harness_evaluator.source_code.text import words_of
+from harness_evaluator.sources.mining.edits import FileEdit
 from harness_evaluator.sources.mining.excerpts import around_changes, excerpt, telling_lines
 from harness_evaluator.sources.mining.needs import Needs, fixed_parts
-from harness_evaluator.sources.mining.outline import Definition
-from harness_evaluator.sources.mining.syntax import JAVASCRIPT, Construct
 
 MOST_LINES = 80
 MOST_BY_CHOICE = 3

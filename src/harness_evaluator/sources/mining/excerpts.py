@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 from textwrap import dedent
 
+from harness_evaluator.source_code.outline import MAX_LINE, Definition
+from harness_evaluator.source_code.syntax import Construct
 from harness_evaluator.sources.mining.edits import FileEdit
-from harness_evaluator.sources.mining.outline import MAX_LINE, Definition
-from harness_evaluator.sources.mining.syntax import Construct
 
 _WHOLE_TEST, _WHOLE_TABLE = 25, 10
 _CONTEXT = 2

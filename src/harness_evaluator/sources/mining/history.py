@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness_evaluator.errors import InputError
 from harness_evaluator.sandbox import File
+from harness_evaluator.source_code.syntax import syntax_of
 from harness_evaluator.sources.mining.ecosystems import ECOSYSTEMS
-from harness_evaluator.sources.mining.syntax import syntax_of
 from harness_evaluator.tasks.checkouts import Checkout
 from harness_evaluator.tasks.folders import within
 from harness_evaluator.tasks.git import GitError, names, users_git

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
-from harness_evaluator.sources.mining.outline import MAX_LINE
+from harness_evaluator.source_code.outline import MAX_LINE
+from harness_evaluator.source_code.text import text_of, words_of
+from harness_evaluator.sources.mining.edits import FileEdit
 
 MAX_MERGED_MESSAGES = 3
 MAX_CHARACTERS = 1500

@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from harness_evaluator.sources.mining.edits import FileEdit, text_of, words_of
-from harness_evaluator.sources.mining.outline import Definition
+from harness_evaluator.source_code.outline import Definition
+from harness_evaluator.source_code.syntax import JAVASCRIPT, PYTHON, Construct, Visibility
+from harness_evaluator.source_code.text import text_of, words_of
+from harness_evaluator.sources.mining.edits import FileEdit
 from harness_evaluator.sources.mining.split import files_with
-from harness_evaluator.sources.mining.syntax import JAVASCRIPT, PYTHON, Construct, Visibility
 from harness_evaluator.tasks.trees import Tree
 
 _CONSTRUCTORS = ("__init__", "constructor")

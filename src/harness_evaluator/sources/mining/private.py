@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness_evaluator.sources.mining.edits import FileEdit, words_of
-from harness_evaluator.sources.mining.outline import Definition
-from harness_evaluator.sources.mining.syntax import GO, JAVASCRIPT, PYTHON, Construct, Visibility
+from harness_evaluator.source_code.outline import Definition
+from harness_evaluator.source_code.syntax import GO, JAVASCRIPT, PYTHON, Construct, Visibility
+from harness_evaluator.source_code.text import words_of
+from harness_evaluator.sources.mining.edits import FileEdit
 
 _WRITTEN_TO = re.compile(r"\b_\w+(?=[\w, ]{0,200}(?:\[[^\]\n]{0,200}\])? [-+|]?= |\.(?:add|append|push|set|update)\()")
 _IMPORTED_NAMES = re.compile(r"(?P<start>[^{]*\{|.*? import \(?)(?P<names>[^)}]*?)(?P<end>\s*(?:[)}].*)?)", re.DOTALL)

@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from harness_evaluator.sources.mining.edits import FileEdit, text_of
+from harness_evaluator.source_code.text import text_of
+from harness_evaluator.sources.mining.edits import FileEdit
 from harness_evaluator.sources.mining.history import Commit, FileKind, GitHistory, is_code, kind_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within

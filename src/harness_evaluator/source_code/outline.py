@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from harness_evaluator.sources.mining.syntax import JAVASCRIPT, Construct, Syntax, Visibility
+from harness_evaluator.source_code.syntax import JAVASCRIPT, Construct, Syntax, Visibility
 
 MAX_LINE = 400
 """Of a longer line, only the start is read."""

@@ -1,0 +1,1 @@
+"""Reading the definitions in source files of several languages, without their compilers."""
