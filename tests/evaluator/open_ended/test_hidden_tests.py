@@ -2,6 +2,9 @@
 
 import pytest
 
+from harness_evaluator.evaluator.open_ended.track import OpenEndedTrack
+from harness_evaluator.evaluator.tracks import validate
+from harness_evaluator.tasks.catalog import load_library
 from tests.evaluator.agents import failures, verdicts, writes
 from tests.testing.conformance.project import write_task
 from tests.testing.conformance.test_python import FIX, PYTEST, UNITTEST
@@ -23,6 +26,22 @@ async def test_nothing_but_a_fix_passes_them(tmp_path, reference):
     }
     agents = {name: writes(files) for name, files in (wrong | {"fix": PYTEST.fix | OWN}).items()}
     assert failures(await verdicts(tmp_path, agents)).keys() == wrong.keys()
+
+
+@pytest.mark.parametrize(
+    ("start", "reference", "command", "is_valid"),
+    [
+        ({}, PYTEST.fix, "python -m pytest", True),
+        ({}, PYTEST.fix, "sh -c 'python -m pytest; true'", True),
+        ({}, None, "sh -c 'python -m pytest; true'", True),
+        (PYTEST.fix, {"NOTES": "Done.\n"}, "python -m pytest", False),
+    ],
+    ids=["a fix", "only they fail at the start", "and there is no reference", "they pass at the start"],
+)
+async def test_validation_runs_them_as_a_run_does(sandbox, tmp_path, start, reference, command, is_valid):
+    write_task(tmp_path, PYTEST.files | start, PYTEST.hidden, reference, track="open_ended", test_command=command)
+    found = await validate(sandbox, load_library(tmp_path / "library")["tiny"])
+    assert found.problems == (() if is_valid else (OpenEndedTrack.if_untouched_passes,))
 
 
 async def test_a_command_that_only_has_an_exit_code(tmp_path):

@@ -222,6 +222,13 @@ async def check_structure(
             await _require_sound_control(sandbox, snapshot, limits, result.breakdown)
         if not result.breakdown:
             break
+    return await with_hidden_tests(result, sandbox, snapshot, change, limits)
+
+
+async def with_hidden_tests(
+    result: StructuralCheckResult, sandbox: Sandbox, snapshot: Snapshot, change: Change, limits: Limits
+) -> StructuralCheckResult:
+    """Add the `hidden_tests` check, if the task has such tests and the other checks have passed."""
     if result.passed and (expected := await expected_hidden_tests(sandbox, snapshot)):
         # The command ran with the agent's own tests and settings, which could have passed the hidden ones for it.
         verdict = await grade(sandbox, _in_any_layout(snapshot), expected, change, limits)

@@ -27,6 +27,7 @@ from harness_evaluator.evaluator.open_ended.structure import (
     expected_hidden_tests,
     run_checks,
     untouched_breakdown,
+    with_hidden_tests,
 )
 from harness_evaluator.evaluator.repository import RepositoryTrack, open_workdir, with_timeout
 from harness_evaluator.evaluator.track import Submission
@@ -38,6 +39,10 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.scoring import ErrorClass
 
 MAX_CHECKS_KEPT = 200
+_NO_FIX = Change(
+    "diff --git a/.no-fix b/.no-fix\nnew file mode 100644\n--- /dev/null\n+++ b/.no-fix\n@@ -0,0 +1 @@\n+.\n"
+)
+"""Stands for the untouched task in the clean room, which fails an empty change without running any test."""
 
 
 class OpenEndedClass(StrEnum):
@@ -174,6 +179,7 @@ class OpenEndedTrack(RepositoryTrack):
         """By the structural checks alone, which cost nothing."""
         change = Change((solved and self.task.solution_patch) or "")
         found = await run_checks(prepared.sandbox, environment, change, Limits())
+        found = await with_hidden_tests(found, prepared.sandbox, environment, change if solved else _NO_FIX, Limits())
         kind, problem = ErrorClass.SUCCESS if found.passed else ErrorClass.CRASH, found.error or ""
         return Verdict(found.passed, found.passed, kind, problem, test_output=found.test_output, caveats=found.caveats)
 
