@@ -10,9 +10,11 @@ import pytest
 from harness_evaluator import wording
 from harness_evaluator.dashboard.selection import ErrorName
 from harness_evaluator.evaluator.judge_loop.state import NO_SUBMISSION
-from harness_evaluator.records import StopReason
+from harness_evaluator.records import Row, StopReason
+from harness_evaluator.reporting.cells import error_name
 from harness_evaluator.reporting.exports import csv_lines
 from harness_evaluator.store.totals import KILL_CLASSES
+from harness_evaluator.tasks.changes import TOO_LARGE
 from harness_evaluator.testing.scoring import ErrorClass
 
 
@@ -43,6 +45,19 @@ def test_a_bound_in_percent_takes_in_exactly_the_shares_that_are_shown_as_that_o
 
 def test_the_filter_knows_every_class_of_failure():
     assert set(get_args(ErrorName)) == {*ErrorClass, *KILL_CLASSES.values(), NO_SUBMISSION, StopReason.JUDGE_ERROR}
+
+
+@pytest.mark.parametrize(
+    ("track", "message", "name"),
+    [
+        ("open_ended", "structural_failure, which caps success at 0.5: test_command.", "structural_failure"),
+        ("open_ended", TOO_LARGE, "structural_failure"),
+        ("swe", "ImportError: structural_failure, which caps", "crash"),
+    ],
+)
+def test_a_failed_structural_check_is_not_known_by_its_message(track, message, name):
+    row = Row("cell", "run", "harness", "model", None, "task", track, 0, error_class="crash", error_message=message)
+    assert error_name(row) == name
 
 
 def through_csv(column, text):

@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from harness_evaluator.config import TaskTrack
 from harness_evaluator.records import Arm, Attempt, Delay, ExitClass, Row, Status
 from harness_evaluator.wording import MARK, count, dollars, duration, footnote, one_line, series, time_lost, words
 
 MAX_MESSAGE = 120
 STRUCTURAL_FAILURE, NO_VERDICT = "structural_failure", "no_verdict"
-_STRUCTURAL_MESSAGE = f"{STRUCTURAL_FAILURE}, which caps"
+_CRASH_ON: dict[str, str] = {TaskTrack.OPEN_ENDED: STRUCTURAL_FAILURE, TaskTrack.JUDGE_LOOP: NO_VERDICT}
 NOT_NEEDED = "This was not run, as the results so far had ruled out its harness and model, or settled the decision."
 CAUSES = {
     Delay.PROVIDER_ERROR: "the provider's errors",
@@ -27,16 +28,12 @@ def outcome(row: Row) -> str:
 
 def error_name(row: Row) -> str | None:
     """The error class as people know it. A failed structural check and a judge's silence are stored as `crash`."""
-    if row.error_class != "crash":
-        return row.error_class
-    if row.rounds is not None:
-        return NO_VERDICT
-    return STRUCTURAL_FAILURE if _STRUCTURAL_MESSAGE in row.error_message else row.error_class
+    return _CRASH_ON.get(row.track, row.error_class) if row.error_class == "crash" else row.error_class
 
 
 def readable(message: str) -> str:
     """A verdict's message, which may begin with the name of its class."""
-    return message.replace(_STRUCTURAL_MESSAGE, "A failed check caps", 1)
+    return message.replace(f"{STRUCTURAL_FAILURE}, which", "A failed check", 1)
 
 
 def reason(row: Row) -> str:

@@ -28,7 +28,7 @@ EXPLANATIONS = {
     "refusal": "The agent declined the task.",
     "timeout": "The tests ran out of time.",
     "crash": "The tests did not run properly on the change.",
-    STRUCTURAL_FAILURE: "An expected file is missing, a source file does not parse, or the task's tests fail.",
+    STRUCTURAL_FAILURE: "An expected file is missing or too large, source does not parse, or the task's tests fail.",
     NO_VERDICT: "The judge of a judge loop gave no verdict on the last submission.",
 }
 
