@@ -97,6 +97,10 @@ def test_the_trend_api_filters(api):
     assert (runs("run=old&last=3"), runs("reviewer=model-a")) == ([["old", "new", "half"], ["old"]], [[LONG]])
 
 
+def test_a_filter_of_only_spaces_is_blank(api):
+    assert api.get("/api/trend?harness=%20").json() == api.get("/api/trend").json()
+
+
 def test_cached_figures_follow_new_changed_and_deleted_runs(tmp_path):
     store_run(path := tmp_path / "results.db", "one", 0)
     client = TestClient(create_app(path))

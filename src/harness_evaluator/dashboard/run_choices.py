@@ -1,15 +1,14 @@
 """What a request asks of a comparison or a trend, and the addresses that their pages link to."""
 
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import HTTPException
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field
 
 from harness_evaluator.config.run import require_margin
 from harness_evaluator.dashboard.history import GateOptions
-from harness_evaluator.dashboard.selection import Links
+from harness_evaluator.dashboard.selection import FormQuery, Links
 from harness_evaluator.errors import InputError
 from harness_evaluator.records import Run
 from harness_evaluator.reporting.change import RunValue
@@ -19,18 +18,6 @@ from harness_evaluator.stats.runs import DEFAULT_MEASURES, TOLERANCE, read_measu
 from harness_evaluator.stats.trend import ArmTrend
 
 LAST_RUNS, MOST_RUNS = 20, 100
-
-
-class FormQuery(BaseModel):
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A form sends every field, filled in or not."""
-        return {key: value for key, value in given.items() if value not in ("", [""])}
-
-    def query(self, **changes: object) -> str:
-        """Its query, with these changes."""
-        return f"?{urlencode(self.model_dump(exclude_defaults=True) | changes, doseq=True)}"
 
 
 class RunPair(FormQuery):
@@ -98,7 +85,11 @@ class RunLinks:
     """Addresses on a page that covers several runs."""
 
     def __init__(self, asked: FormQuery) -> None:
-        self.changed = asked.query
+        self._asked = asked
+
+    def changed(self, **changes: object) -> str:
+        """The page's query, with these changes."""
+        return f"?{urlencode(self._asked.model_dump(exclude_defaults=True) | changes, doseq=True)}"
 
     @staticmethod
     def run(name: str) -> str:

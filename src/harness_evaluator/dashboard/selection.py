@@ -62,7 +62,16 @@ class RanOrWill(RowQuery):
         return f"{tests} AND status NOT IN ('{Status.SKIPPED}', '{Status.NOT_NEEDED}')", values
 
 
-class Selection(BaseModel):
+class FormQuery(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A form sends every field, filled in or not."""
+        trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
+        return {key: value for key, value in trimmed.items() if value not in ("", [""])}
+
+
+class Selection(FormQuery):
     model: str | None = Field(None, description="Only this model.")
     harness: str | None = Field(None, description="Only this harness.")
     reviewer: str | None = Field(None, description=f"Only this reviewer. {NO_REVIEWER} matches cells that have none.")
@@ -81,13 +90,6 @@ class Selection(BaseModel):
     order: Literal["asc", "desc"] = Field("asc", description="asc or desc.")
     page: int = Field(1, ge=1, description="From 1. A page past the end gives the last.")
     per_page: int = Field(50, ge=1, le=MAX_PER_PAGE, description=f"At most {MAX_PER_PAGE}.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A form sends every field, filled in or not."""
-        trimmed = {key: value.strip() if isinstance(value, str) else value for key, value in given.items()}
-        return {key: value for key, value in trimmed.items() if value != ""}
 
     @property
     def filters(self) -> dict[str, Any]:

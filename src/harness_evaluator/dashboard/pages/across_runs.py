@@ -37,7 +37,7 @@ def comparison_page(
             if len(runs) < 2:
                 return page(request, "too_few_runs.html", runs=runs)
             baseline, candidate = asked.likely_names(runs)
-            return RedirectResponse(f"/compare{asked.query(a=baseline, b=candidate)}", 302)
+            return RedirectResponse(f"/compare{RunLinks(asked).changed(a=baseline, b=candidate)}", 302)
         pair = run_named(runs, asked.a), run_named(runs, asked.b)
         sides = [(run, counts := history.counts(store, run), run_state(store, run, counts)) for run in pair]
         cached = history.comparison(store, *pair, options, wait=_are_small(store, pair))
