@@ -15,6 +15,7 @@ from harness_evaluator.stats.decision.track import decide
 from harness_evaluator.stats.samples import RESULTS
 from harness_evaluator.store import Store
 from harness_evaluator.store.deliveries import count_deliveries
+from harness_evaluator.store.run_files import pairs_of
 from harness_evaluator.wording import some
 
 ORACLE, NOOP = "oracle", "noop"
@@ -36,19 +37,16 @@ class DecisionSettings:
     def of(cls, run_file: Mapping[str, Any]) -> Self:
         """From the run file as it is stored. One from an earlier release lacks the newer keys."""
         providers = {entry["name"]: entry["provider"] for entry in run_file["models"]}
-        adapters = {
-            (entry["name"], model): entry["adapter"]
-            for entry in run_file["harnesses"]
-            for model in entry.get("models") or providers
-        }
-        stand_ins = {pair for pair in adapters if adapters[pair] == ORACLE or providers[pair[1]] == Provider.SCRIPTED}
+        adapters = {entry["name"]: entry["adapter"] for entry in run_file["harnesses"]}
+        pairs = pairs_of(run_file)
+        stand_ins = {pair for pair in pairs if adapters[pair[0]] == ORACLE or providers[pair[1]] == Provider.SCRIPTED}
         return cls(
             run_file.get("margin", DEFAULT_MARGIN),
             run_file.get("seed", 0),
             run_file.get("stop") == StopRule.WHEN_SETTLED,
-            frozenset(adapters),
+            frozenset(pairs),
             frozenset(stand_ins),
-            frozenset(pair for pair in adapters.keys() - stand_ins if adapters[pair] != NOOP),
+            frozenset(pair for pair in pairs - stand_ins if adapters[pair[0]] != NOOP),
         )
 
     def places(self, rows: Iterable[Row]) -> dict[str, int]:
