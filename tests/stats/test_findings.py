@@ -23,9 +23,10 @@ from harness_evaluator.records import (
 )
 from harness_evaluator.stats.anatomy import PhaseConversation, read_cell
 from harness_evaluator.stats.findings import find
-from harness_evaluator.wire import Exchange, Message, Prompt, Tool, ToolCall, read_conversation
+from harness_evaluator.wire import Exchange, Message, Prompt, Tool, ToolCall
 from tests.agents import ASK
 from tests.support import FIX, IN_SHELL, command, new_file, run, tiny_task
+from tests.wire.conversations import read_conversation
 
 
 def change(path, removed="", added="", after=""):

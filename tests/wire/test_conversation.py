@@ -2,7 +2,8 @@
 
 import json
 
-from harness_evaluator.wire import Api, Exchange, Message, Prompt, Tool, ToolCall, read_conversation, read_prompt
+from harness_evaluator.wire import Api, Exchange, Message, Prompt, Tool, ToolCall, read_prompt
+from tests.wire.conversations import read_conversation
 
 TOOLS = (Tool("bash"), Tool("agent"))
 START = (Message("system", "Be brief."), Message("user", "Fix it."))

@@ -1,7 +1,7 @@
 """Rows, grouped into one sample per arm and reduced to a mean per task."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
@@ -107,11 +107,11 @@ class Sample:
         return {(row.served_model, row.effort) for row in self.results}
 
 
-def read_samples(rows: Rows, without: Container[str] = ()) -> dict[BoardKey, list[Sample]]:
-    """Samples by group, both in name order. Pairs that cannot run, and the tasks in `without`, are left out."""
+def read_samples(rows: Rows) -> dict[BoardKey, list[Sample]]:
+    """Samples by group, both in name order. Pairs that cannot run are left out."""
     cells: defaultdict[tuple[str, Arm], list[Row]] = defaultdict(list)
     for row in read_rows(rows):
-        if row.task_id not in without and row.status != Status.SKIPPED:
+        if row.status != Status.SKIPPED:
             cells[row.track, row.arm].append(row)
     groups: dict[BoardKey, list[Sample]] = {}
     for track, arm in sorted(cells, key=board_order):

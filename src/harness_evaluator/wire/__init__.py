@@ -21,7 +21,6 @@ from harness_evaluator.wire.conversation import (
     Purpose as Purpose,
     Thread as Thread,
     Turn as Turn,
-    read_conversation as read_conversation,
 )
 from harness_evaluator.wire.records import (
     Api,

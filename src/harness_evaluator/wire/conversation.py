@@ -6,7 +6,7 @@ own words: a call continues the one whose reply it quotes last.
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
@@ -194,16 +194,8 @@ class CapturedConversation:
     side: tuple[Thread, ...] = ()
 
 
-def read_conversation(exchanges: Iterable[Exchange]) -> CapturedConversation:
-    """`exchanges` come in the order in which they started. Pass a generator: none of them is kept."""
-    history = CallChain()
-    for exchange in exchanges:
-        history.add(exchange)
-    return conversation_of(history)
-
-
 def conversation_of(history: CallChain, *, lacks_calls: bool = False) -> CapturedConversation:
-    """As `read_conversation`, for a chain that may still be growing.
+    """The chain has its calls in the order in which they started, and may still be growing.
 
     If it `lacks_calls`, the first turn may be one of those, and a request for a title is not taken for it.
     """
