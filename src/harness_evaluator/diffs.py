@@ -128,17 +128,6 @@ def added_lines(diff: str) -> list[str]:
     return [line.text[1:] for line in diff_lines(diff) if line.kind is LineKind.ADDED]
 
 
-def added_by_path(diff: str) -> dict[str, list[str]]:
-    added: dict[str, list[str]] = {}
-    lines: list[str] = []
-    for line in diff_lines(diff):
-        if line.kind is LineKind.ADDED:
-            lines.append(line.text[1:])
-        elif line.kind is LineKind.OTHER and line.text.startswith("+++ "):
-            lines = added.setdefault(found[1], []) if (found := _NEW_PATH.fullmatch(line.text)) else []
-    return added
-
-
 def file_diffs(diff: str) -> list[FileDiff]:
     """Files that are binary, empty or only renamed have no lines, and are left out."""
     files: list[FileDiff] = []

@@ -7,7 +7,7 @@ from harness_evaluator.agent.instructions import is_instructions, removed_paths
 from harness_evaluator.agent.set_up import text_of
 from harness_evaluator.config import Instructions, RunConfig, TaskSpec
 from harness_evaluator.config.files import not_text
-from harness_evaluator.diffs import added_by_path
+from harness_evaluator.diffs import file_diffs
 from harness_evaluator.errors import InputError
 from harness_evaluator.tasks.answers import is_own_code
 from harness_evaluator.tasks.repositories import versions_of
@@ -39,8 +39,8 @@ def _why_unfair(task: TaskSpec, texts: TeamTexts, owners: Mapping[str, str]) -> 
     if spoiler := find_spoiler(task, texts):
         return f"{spoiler.place} gives away the fix of {task.id}, with `{spoiler.quote}`"
     # An agent's edits to a given file are not in its diff.
-    for path in filter(is_own_code, added_by_path(task.solution_patch or "")):
-        if path in owners:
+    for path in (file.path for file in file_diffs(task.solution_patch or "") if not file.is_deleted):
+        if path in owners and is_own_code(path):
             return f"{owners[path]}'s {path} takes the place of a file that the fix of {task.id} changes"
     return None
 

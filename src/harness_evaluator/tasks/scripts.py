@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from harness_evaluator.diffs import added_by_path
+from harness_evaluator.diffs import file_diffs
 from harness_evaluator.tasks.trees import Tree
 
 MAX_SCRIPT_BYTES = 2**20
@@ -59,8 +59,9 @@ def scripts_of(tree: Tree, command: str, folder: str | None) -> tuple[Script, ..
 def scripts_of_tests(tree: Tree, command: str, folder: str | None, test_patch: str) -> tuple[Script, ...]:
     """As `scripts_of`, with what the hidden tests add to scripts. The command comes first."""
     found = scripts_of(tree, command, folder)
-    for path, lines in added_by_path(test_patch).items():
-        if path.endswith((".sh", ".bash", *MAKEFILES)) or _SHELL.match("".join(lines[:1]).encode()):
+    for file in file_diffs(test_patch):
+        path, lines = file.path, file.added
+        if lines and (path.endswith((".sh", ".bash", *MAKEFILES)) or _SHELL.match(lines[0].encode())):
             first, *rest = scripts_of(tree, _COMMENT.sub("", "\n".join(lines)), folder)
             found += (replace(first, path=path), *rest)
     return found

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from harness_evaluator.config import TaskSpec
-from harness_evaluator.diffs import LineKind, added_by_path, diff_lines
+from harness_evaluator.diffs import LineKind, diff_lines, file_diffs
 from harness_evaluator.errors import SetupError
 from harness_evaluator.tasks import repositories
 from harness_evaluator.tasks.answers import is_own_code, telling_lines
@@ -118,9 +118,9 @@ def _fixes(task: TaskSpec) -> Iterator[_Fix]:
     patch = task.solution_patch or ""
     before = [line.text[1:] for line in diff_lines(patch) if line.kind in (LineKind.REMOVED, LineKind.CONTEXT)]
     known = _encoded([*before, task.task_prompt, *(phase.task_prompt for phase in task.phases)])
-    for path, added in added_by_path(patch).items():
-        if is_own_code(path):
-            lines = telling_lines(_encoded(added))
+    for file in file_diffs(patch):
+        if is_own_code(file.path):
+            lines = telling_lines(_encoded(file.added))
             names = filter(_OF_SEVERAL_WORDS.search, _DEFINITION.findall(b"\n".join(lines)))
             yield _Fix({squeezed(line): line for line in lines}, frozenset(names)).without_known(known)
 
