@@ -8,13 +8,7 @@ from pathlib import Path
 from harness_evaluator.config import TaskTrack
 from harness_evaluator.errors import InputError
 from harness_evaluator.evaluator.judge_loop.track import SETTINGS
-from harness_evaluator.orchestrator.resume import (
-    ChangedFact,
-    StoredProgress,
-    changed_facts,
-    read_history,
-    stored_config,
-)
+from harness_evaluator.orchestrator.resume import ChangedFact, StoredProgress, changed_facts, stored_config
 from harness_evaluator.records import Status
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.journal import AGENT_LIMIT, Journal
@@ -23,9 +17,10 @@ from harness_evaluator.wording import count, some
 MAX_TASKS_NAMED = 20
 
 
-def require_agreement(ours: Store, theirs: Store, run: str, path: Path) -> tuple[str, ...]:
+def require_agreement(
+    ours: Store, theirs: Store, run: str, own_history: StoredProgress, their_history: StoredProgress, path: Path
+) -> tuple[str, ...]:
     """Only what both have results for is compared. Gives notices of what could not be. Raises `InputError`."""
-    own_history, their_history = read_history(ours, run), read_history(theirs, run)
     own_facts, their_facts = Journal(ours, run).fingerprints(), Journal(theirs, run).fingerprints()
     stated = {(each.kind, each.name, key) for each in their_facts for key in (*each.facts, "model_id")}
     differing, notices = [], []

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from harness_evaluator.config.files import make_folder
 from harness_evaluator.errors import InputError
+from harness_evaluator.orchestrator.resume import read_history
 from harness_evaluator.records import Attempt, Status
 from harness_evaluator.store import RowQuery, Store
 from harness_evaluator.store.run_tables import CALLS_OF_RUN, change_attempts, copy_run, rename_run
@@ -61,8 +62,9 @@ def import_run(path: Path, database: Path, *, run: str | None = None, new_name: 
                 copy_run(theirs.connection, ours.connection, name)
                 results = _results(ours, name)
                 return ImportedRun(name, False, results, results, notices=_how_to_resume(ours, name))
-            notices = require_agreement(ours, theirs, name, path)
-            added, kept_own = join(ours, theirs, name)
+            histories = read_history(ours, name), read_history(theirs, name)
+            notices = require_agreement(ours, theirs, name, *histories, path)
+            added, kept_own = join(ours, theirs, name, *histories)
             if added and tally(ours, name).no_result:
                 notices += (_RESUME_BOTH_PARTS,)
             return ImportedRun(name, True, added, _results(ours, name), kept_own, notices)

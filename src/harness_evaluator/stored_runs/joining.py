@@ -20,9 +20,10 @@ from harness_evaluator.stored_runs.same_cell import CellHistory, merge_cell
 _CELLS_WITH_CAPTURES = "SELECT DISTINCT cell_id FROM calls JOIN captures ON call_id = id WHERE run_name = ?"
 
 
-def join(ours: Store, theirs: Store, run: str) -> tuple[int, tuple[str, ...]]:
+def join(
+    ours: Store, theirs: Store, run: str, own_history: StoredProgress, their_history: StoredProgress
+) -> tuple[int, tuple[str, ...]]:
     """Writes to `ours`. Gives the number of results taken, and the cells where ours was kept over another."""
-    own_history, their_history = read_history(ours, run), read_history(theirs, run)
     loops_are_theirs = has_loop_results(theirs, run) and not has_loop_results(ours, run)
     taken, kept_own = _join_cells(ours, theirs, run)
     # Where no result of ours rests on a name, it now means what theirs rest on.
