@@ -103,6 +103,10 @@ class LoopSettings(Spec):
     """Where run folders go. By default, beside the database."""
 
 
+LOOP_KEYS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
+"""Those of `LoopSettings` that bear on a result. Stored runs resume by their digest, in this order."""
+
+
 class TaskSample(Spec):
     """A seeded draw from the selected tasks."""
 

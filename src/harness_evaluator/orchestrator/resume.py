@@ -15,7 +15,7 @@ from harness_evaluator.adapters.files import find_files
 from harness_evaluator.config import HarnessSpec, Limits, ModelSpec, PhaseSpec, Provider, RunConfig, TaskSpec
 from harness_evaluator.config.base import Spec, fold
 from harness_evaluator.config.entries import CLOUD_KEYS
-from harness_evaluator.config.run import Defaults, LoopSettings, own_image, secrets_of
+from harness_evaluator.config.run import LOOP_KEYS, Defaults, own_image, secrets_of
 from harness_evaluator.errors import InputError, nearest
 from harness_evaluator.evaluator.open_ended import FrozenJudge
 from harness_evaluator.evaluator.track import Track
@@ -40,7 +40,6 @@ _OF_THE_RUN = (
     *("repeats", "margin", "seed"),
     *("network", "instructions", "docker_image", "cell_budget_usd", "agent_timeout_seconds"),
 )
-_OF_THE_LOOP = [key for key in LoopSettings.model_fields if key != "runs_dir"]
 _OF_A_MODEL = ("effort", "apis", "price", "cost_mode")
 FIELDS = (
     *("cell_id", "harness", "model", "reviewer", "task_id", "track", "repeat"),
@@ -275,7 +274,7 @@ def _merge(config: RunConfig, stored: RunConfig, history: StoredProgress, kept: 
     used = {model.name: model for model in stored.models if ("model", model.name) in history.relied_on}
     parts = {
         "limits": keep(config.limits, stored.limits, Limits.model_fields, "limits."),
-        "judge_loop": keep(config.judge_loop, stored.judge_loop, _OF_THE_LOOP, "judge_loop."),
+        "judge_loop": keep(config.judge_loop, stored.judge_loop, LOOP_KEYS, "judge_loop."),
         "models": tuple(keep(model, used.get(model.name), _OF_A_MODEL, f"{model.name}'s ") for model in config.models),
     }
     keys = (*_OF_THE_RUN, "judge") if ("judge", "") in history.relied_on else _OF_THE_RUN

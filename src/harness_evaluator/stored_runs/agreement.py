@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness_evaluator.config import TaskTrack
+from harness_evaluator.config.run import LOOP_KEYS
 from harness_evaluator.errors import InputError
-from harness_evaluator.evaluator.judge_loop.track import SETTINGS
 from harness_evaluator.orchestrator.resume import ChangedFact, StoredProgress, changed_facts, stored_config
 from harness_evaluator.records import Status
 from harness_evaluator.store import RowQuery, Store
@@ -67,7 +67,7 @@ def _differing_task_settings(ours: Store, theirs: Store, run: str) -> list[Chang
         values[f"the default {AGENT_LIMIT}"] = own.defaults.agent_timeout_seconds, their.defaults.agent_timeout_seconds
     if all(has_loop_results(store, run) for store in (ours, theirs)):
         own_loop, their_loop = (config.judge_loop.model_dump(mode="json") for config in (own, their))
-        values |= {f"judge_loop.{key}": (own_loop[key], their_loop[key]) for key in SETTINGS}
+        values |= {f"judge_loop.{key}": (own_loop[key], their_loop[key]) for key in LOOP_KEYS}
     return [ChangedFact("run", "", key, here, there) for key, (here, there) in values.items() if here != there]
 
 

@@ -13,6 +13,7 @@ from harness_evaluator.agent.outcomes import OUTCOMES
 from harness_evaluator.agent.preparation import Preparation
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits, RunConfig, TaskSpec, TaskTrack
+from harness_evaluator.config.run import LOOP_KEYS
 from harness_evaluator.errors import SandboxError, SetupError
 from harness_evaluator.evaluator.judge_loop import prompts
 from harness_evaluator.evaluator.judge_loop.contract import Contract
@@ -27,8 +28,6 @@ from harness_evaluator.tasks.bundle import Bundle
 from harness_evaluator.tasks.encoding import as_json, members
 from harness_evaluator.testing.control import BrokenControlError
 
-SETTINGS = ("max_rounds", "timeout_seconds", "max_turns_per_round", "temperature", "thinking", "system_prompt")
-"""The keys of the run file's `judge_loop` that bear on a result."""
 _NO_VERDICT_ON_EMPTY = "The judge gives no verdict on an empty submission. It should write `fail`."
 
 
@@ -58,7 +57,7 @@ class JudgeLoopTrack(Track[BundleEnvironment]):
         return config.judge_loop.max_rounds or int(self.task.metadata["max_rounds"])
 
     def run_facts(self, config: RunConfig) -> Mapping[str, str]:
-        return {"judge_loop": hashlib.sha256(as_json(members(config.judge_loop, *SETTINGS)).encode()).hexdigest()}
+        return {"judge_loop": hashlib.sha256(as_json(members(config.judge_loop, *LOOP_KEYS)).encode()).hexdigest()}
 
     def files(self) -> Mapping[str, Path]:
         assert self.task.repo_path
