@@ -117,7 +117,10 @@ def csv_line(values: Iterable[object]) -> bytes:
 
 
 def _csv_field(value: object) -> str:
-    """Unknown is an empty field with no quotes, which databases load as null. `csv.writer` is several times slower."""
+    """Unknown is an empty field with no quotes, which databases load as null.
+
+    Before Python 3.12, a `csv.writer` that quotes all text quotes None too.
+    """
     if not isinstance(value, str):
         return "" if value is None else str(value)
     # An apostrophe keeps a spreadsheet from taking the text for a formula.
