@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.wire.fields import at, mapping
 
 PYTHON_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 _SAMPLES = re.compile(r"(^|/)_*(tests?|testing|fixtures?|(test_?)?data|examples?|docs?|vendor(ed)?|third_party)_*/")
@@ -43,9 +44,7 @@ def ini_of(tree: Tree, folder: str, name: str) -> dict[str, dict[str, str]]:
 
 def table(value: Any, *keys: str) -> dict[str, Any]:
     """What the keys lead to, if that is a table."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
+    return mapping(at(value, *keys))
 
 
 def strings(value: Any) -> list[str]:
