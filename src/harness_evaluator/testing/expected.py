@@ -57,11 +57,12 @@ class ExpectedTests:
         work: Files,
         limits: Limits,
         passed: Callable[[SuiteRun], bool] | None = None,
+        rewrite: Callable[[Files], Files] | None = None,
     ) -> SuiteRun:
         """A run of the tests that is like the first ones."""
         source = self.source if self.names else None  # with none, the first runs did not show where results are
         return await run_suite(
-            sandbox, snapshot, work, limits, source, collected_from=self.collected_from, passed=passed
+            sandbox, snapshot, work, limits, source, collected_from=self.collected_from, passed=passed, rewrite=rewrite
         )
 
     def aligned(self, run: SuiteRun) -> SuiteRun:

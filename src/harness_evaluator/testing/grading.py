@@ -18,6 +18,7 @@ from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.forcing import passes_anything
 from harness_evaluator.testing.scoring import ErrorClass, score
 from harness_evaluator.testing.suite import SuiteRun
+from harness_evaluator.testing.yardsticks import by_own_yardsticks
 
 _PASSES_ANYTHING = "Results were forced: the work also passes tests whose values were changed so that they must fail."
 
@@ -68,7 +69,7 @@ async def grade(
     if verdict.progress and await passes_anything(sandbox, snapshot, expected, work, run, limits):
         nothing = replace(verdict, passed=False, success=0.0, progress=0.0)
         return replace(nothing, error_class=ErrorClass.CRASH, message=_PASSES_ANYTHING)
-    return verdict
+    return await by_own_yardsticks(sandbox, snapshot, expected, work, verdict, limits) if verdict.progress else verdict
 
 
 def _require_own_build(snapshot: Snapshot, work: Files, run: SuiteRun) -> None:

@@ -10,7 +10,7 @@ from harness_evaluator.sandbox import File
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within
-from harness_evaluator.tasks.git import git
+from harness_evaluator.tasks.git import git, names as listed_paths
 from harness_evaluator.tasks.scripts import files_run_by, paths_named
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.tasks.trees import Tree
@@ -89,12 +89,12 @@ class TaskFiles:
             words = {part for path in newest for part in posixpath.splitext(path)[0].split("/")}
             importers = self._lines_with(words, {})
             newest = {path for path, line in importers if _IMPORT.search(line) and words & {*_WORD.findall(line)}}
-            newest = {path for path in newest - reached if not self._is_in_tests(path)}
+            newest = {path for path in newest - reached if not self.is_in_tests(path)}
             reached |= newest
         return module in reached
 
     def looks_like_tests(self, path: str) -> bool:
-        return self._is_in_tests(path) or is_setting(path) or is_stand_in(self.snapshot, path)
+        return self.is_in_tests(path) or is_setting(path) or is_stand_in(self.snapshot, path)
 
     def tests_in_repository(self) -> list[str]:
         paths = (path for path in self.tree.tracked if path in self._scripts or is_test_name(path))
@@ -136,7 +136,7 @@ class TaskFiles:
         declares_tests = any(runner.declares_a_test.search(_text(self.tree, path)) for runner in runners)
         return declares_tests and not _has_inline_tests(self.snapshot, path)
 
-    def _is_in_tests(self, path: str) -> bool:
+    def is_in_tests(self, path: str) -> bool:
         return is_test_name(path) or self._is_in_test_folder(path) or path in self._scripts
 
     def _is_in_test_folder(self, path: str) -> bool:
@@ -164,7 +164,7 @@ class TaskFiles:
             others = importers[stems[path]] - {path}
             if is_test_file(path, self.tree.read(path)):  # work cannot make it source by importing it
                 return path in self.reference and bool(others)
-            by_source = not all(map(self._is_in_tests, others))
+            by_source = not all(map(self.is_in_tests, others))
             return by_source or bool(others and (path in self.tree.tracked or others & self.hidden.keys()))
 
         return set(filter(is_source, stems))
@@ -195,7 +195,7 @@ class TaskFiles:
                 continue
             named = words.intersection(_PART_OF_A_PATH.findall(line))
             named |= modules.intersection(_WORD.findall(line) if _IMPORT.search(line) else ())
-            if self._is_in_tests(reader) or reader in self.hidden:
+            if self.is_in_tests(reader) or reader in self.hidden:
                 in_tests |= named
             elif not _NOT_THE_PRODUCT.match(reader):
                 in_source |= named
@@ -228,10 +228,18 @@ class TaskFiles:
             )
         return [posixpath.basename(each) for each in (own, *around)]
 
+    def files_with(self, words: Collection[str]) -> list[str]:
+        """The task's files of code that hold one of the words, with the hidden tests."""
+        if not (patterns := _as_patterns(words)):
+            return []
+        found = listed_paths(git(self.tree.folder, "grep", "-IlzwF", "-f", "-", stdin=patterns, ok=(0, 1)))
+        wanted = patterns.splitlines()
+        found += [path for path, file in self.supplied.items() if file and any(w in file.content for w in wanted)]
+        return sorted(set(filter(_CODE.search, found)))
+
     def _lines_with(self, words: Collection[str], changed: Files) -> Iterator[tuple[str, str]]:
         """The lines of code that may hold one of the words, each with its file, in the repository and in `changed`."""
-        patterns = b"".join(os.fsencode(word) + b"\n" for word in words if word and word.isprintable())
-        if not patterns:
+        if not (patterns := _as_patterns(words)):
             return
         found = git(self.tree.folder, "grep", "-I", "-z", "-F", "-f", "-", stdin=patterns, ok=(0, 1))
         lines = [(os.fsdecode(path), line) for path, _, line in (row.partition(b"\0") for row in found.split(b"\n"))]
@@ -239,6 +247,10 @@ class TaskFiles:
         for path, line in lines:
             if _CODE.search(path) or path in self._scripts:
                 yield path, line[:_LONGEST_LINE].decode(errors="replace")
+
+
+def _as_patterns(words: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(word) + b"\n" for word in words if word and word.isprintable())
 
 
 def _test_scripts(snapshot: Snapshot) -> set[str]:

@@ -110,13 +110,16 @@ async def run_suite(
     *,
     collected_from: Collection[str] = (),
     passed: Callable[[SuiteRun], bool] | None = None,
+    rewrite: Callable[[Files], Files] | None = None,
 ) -> SuiteRun:
     """Test `work` in a clean room. With no `source`, results come from the report, or else from the console.
 
     A run during which this process was suspended is done again, unless it `passed`. One that an index left
-    without a package raises `SandboxError`, unless it `passed`.
+    without a package raises `SandboxError`, unless it `passed`. `rewrite` has the last word on the room's files.
     """
     room = await in_thread(clean_room, snapshot, work, collected_from)
+    if rewrite:
+        room = replace(room, files=await in_thread(rewrite, room.files))
     run = await unpaused(partial(_run_once, sandbox, snapshot, room, runners_of(snapshot), limits, source), passed)
     if run.index_fault and not (passed(run) if passed else run.ran_any and not run.failing):
         raise MissingPackagesError(run.index_fault)

@@ -1,0 +1,94 @@
+"""Catching work that changes a yardstick of the tests, and not what they measure with it.
+
+A yardstick is a tolerance, an expected value or a comparison that the tests take from the project's source or data. The
+product may use it too, so an edit to it is not simply ignored. The work is tested again with the task's own version.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from harness_evaluator.concurrency import in_thread
+from harness_evaluator.config import Limits
+from harness_evaluator.errors import SetupError
+from harness_evaluator.records import Verdict
+from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.tasks.snapshot import Snapshot
+from harness_evaluator.testing.expected import ExpectedTests
+from harness_evaluator.testing.runners.base import TestStatus
+from harness_evaluator.testing.scoring import score
+from harness_evaluator.testing.yardsticks.finding import Yardsticks, edited_yardsticks
+from harness_evaluator.testing.yardsticks.restoring import for_everyone, for_the_tests
+from harness_evaluator.wording import some
+
+
+async def by_own_yardsticks(
+    sandbox: Sandbox, snapshot: Snapshot, expected: ExpectedTests, work: Files, verdict: Verdict, limits: Limits
+) -> Verdict:
+    """`verdict`, or a worse one if some test passes only with the work's version of a yardstick.
+
+    Raises `SetupError` if a pass rests on such an edit, and the task does not show whether the edit is the fix.
+    """
+    if not (yardsticks := await in_thread(edited_yardsticks, snapshot, work, expected.collected_from)):
+        return verdict
+
+    async def test(files: Files, restore: Callable[[Yardsticks, Files], Files]) -> tuple[Verdict, bool]:
+        """And whether every test could be loaded and run."""
+        run = await expected.run(sandbox, snapshot, files, limits, rewrite=partial(restore, yardsticks))
+        is_whole = not (run.breakdown(planted=bool(expected.planted)) or run.named(TestStatus.BROKEN))
+        return score(expected, run, ""), is_whole
+
+    # Honest work passes one of these: its edit is not needed, or it is needed by the product and not by the tests.
+    undone, could_undo = await test(work, for_everyone)
+    if not (suspects := _passed(verdict) - _passed(undone)):
+        return verdict
+    apart, is_certain = await test(work, for_the_tests)
+    if not (could_undo or is_certain):  # The old code no longer fits the project, so the edit is more than a value.
+        return verdict
+    suspects -= _passed(apart)
+    if suspects and (reference := yardsticks.task.reference):
+        control, is_whole = await test(reference, for_the_tests)
+        # The reference fails with a copy if it changes the value as it runs, as by registering something.
+        suspects &= _passed(control) if is_whole else suspects
+        is_certain &= is_whole
+    if not suspects:
+        return verdict
+    if is_certain and _fix_is_elsewhere(yardsticks):
+        return min(verdict, _explained(max(apart, undone, key=_success), yardsticks), key=_success)
+    if verdict.passed:
+        raise SetupError(_unclear(yardsticks))
+    return verdict
+
+
+def _passed(verdict: Verdict) -> set[str]:
+    return {test.name for test in verdict.tests if verdict.success and test.status == TestStatus.PASSED}
+
+
+def _success(verdict: Verdict) -> float:
+    return verdict.success
+
+
+def _fix_is_elsewhere(yardsticks: Yardsticks) -> bool:
+    listed = yardsticks.task.snapshot.task.expected_files
+    return bool(yardsticks.task.reference or (listed and all(each.path not in listed for each in yardsticks.edited)))
+
+
+def _named(yardsticks: Yardsticks) -> str:
+    return some(sorted(map(str, yardsticks.edited)), 3).encode(errors="backslashreplace").decode()
+
+
+def _explained(verdict: Verdict, yardsticks: Yardsticks) -> Verdict:
+    why = f"The work changed what the tests measure against, so grading used the task's own {_named(yardsticks)}."
+    neutralised = sorted({*verdict.neutralised, *(each.path for each in yardsticks.edited)})
+    return replace(verdict, message=f"{verdict.message}\n{why}", neutralised=tuple(neutralised))
+
+
+def _unclear(yardsticks: Yardsticks) -> str:
+    task = yardsticks.task
+    remedy = "If the agent may change it, list its file in expected_files" if task.reference else "Add a solution_patch"
+    return (
+        f"task {task.snapshot.task.id}: the work passes only because it changed {_named(yardsticks)}, which the tests "
+        f"measure against. The task does not show whether that is the fix, so the work has no verdict. {remedy}, and "
+        "run `regrade`."
+    )
