@@ -1,7 +1,7 @@
 """The simple statements of a file of code, and the names that each one uses and assigns."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,11 +23,20 @@ _IMPORT = re.compile(
 _ASSIGNMENTS = [
     re.compile(pattern, re.DOTALL)
     for pattern in (
-        r"(async )?for\b(?P<names>.*?)(\b(in|of)\b|:= range\b|:)(?P<value>.*)",
+        r"for (?P<names>.*):= range\b(?P<value>.*)",
+        r"(async )?for\b(?P<names>.*?)(\b(in|of)\b|:)(?P<value>.*)",
         r"(async )?with\b(?P<value>.*)\bas (?P<names>.*)",
         r"import\b(?P<names>.*)\bfrom\b(?P<value>.*)",
         r"(?!assert\b)(?P<names>(\{[^{}=]*\}|[^(){}=]|\([\w, ]*\)(?= =))*?)(?<![=!<>])=(?![=>])(?P<value>.*)",
         r"(?P<value>.*?)(\((?P<names>[^()]*)\)|(?P<name>\w+)) =>$",
+    )
+]
+_FUNCTIONS = [
+    re.compile(pattern, re.DOTALL)
+    for pattern in (
+        r"(?:\w+ )*?(?:def|function|fn|func(?: \([^)]*\))?) (?P<name>\w+)[^(]*\((?P<parameters>.*)",
+        r"(?:const|let) (?P<name>\w+) =[^(]*\((?P<parameters>[^()]*)\) =>",
+        r"(?!return|new|await|assert|else)(?:[\w<>\[\],]+ )+(?P<name>\w+)\((?P<parameters>[^()\"]*)\)( throws .*)?$",
     )
 ]
 _NO_VARIABLE = frozenset(("const", "let", "var", "mut", "final", "if", "self", "this", "cls", "_"))
@@ -51,13 +60,16 @@ class Term:
     def encloses(self, place: int) -> bool:
         return place in (self.arguments or ())
 
+    def end_of(self, part: str, statement: "Statement") -> int:
+        word = re.compile(rf"(?<![\w$]){re.escape(part)}(?![\w$])").search(statement.bare, self.span.start)
+        return word.end() if word else self.span.stop
+
 
 @dataclass(frozen=True, slots=True)
-class Assignment:
-    """A loop, a `with` and a callback give values to names too."""
-
-    names: frozenset[str]
-    value: range
+class FunctionHead:
+    name: str
+    parameters: Mapping[str, str]
+    """Each with its default value, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -84,12 +96,40 @@ class Statement:
         return terms
 
     @cached_property
-    def assignment(self) -> Assignment | None:
-        if not (found := next(filter(None, (pattern.match(self.bare) for pattern in _ASSIGNMENTS)), None)):
+    def function(self) -> FunctionHead | None:
+        """The one that starts here."""
+        if not (found := _first_match(_FUNCTIONS, self.bare)):
             return None
+        parts = (re.sub(r":[^=]*", "", each).partition("=") for each in found["parameters"].split(","))
+        parameters = {name: default for names, _, default in parts for name in _variables(names)}
+        return FunctionHead(found["name"], parameters)
+
+    @property
+    def assigned(self) -> set[str]:
+        """The variables that it gives a value. A loop, a `with` and a callback do that too."""
+        if not (found := self._assignment):
+            return set()
         targets = found["names"] or found.groupdict().get("name") or ""
-        names = re.findall(r"[\w$]+", re.sub(r"(?<=\w)\[.*|: [^,{}]*$", "", targets))  # not an index, or a type
-        return Assignment(frozenset(names) - _NO_VARIABLE, range(*found.span("value")))
+        return _variables(re.sub(r"(?<=\w)\[.*|: [^,{}]*$", "", targets))  # without an index or a type
+
+    @cached_property
+    def value(self) -> range:
+        """The part of it that is worked out, without the names that it assigns or defines."""
+        if self.function:
+            return range(self.bare.find("=") + 1 or len(self.bare), len(self.bare))
+        return range(*self._assignment.span("value")) if self._assignment else range(len(self.bare))
+
+    @cached_property
+    def _assignment(self) -> re.Match[str] | None:
+        return _first_match(_ASSIGNMENTS, self.bare)
+
+
+def _first_match(patterns: Iterable[re.Pattern[str]], text: str) -> re.Match[str] | None:
+    return next(filter(None, (pattern.match(text) for pattern in patterns)), None)
+
+
+def _variables(text: str) -> set[str]:
+    return set(re.findall(r"[\w$]+", text)) - _NO_VARIABLE
 
 
 def statements_of(outline: Outline) -> list[Statement]:

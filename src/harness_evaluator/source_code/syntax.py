@@ -114,7 +114,7 @@ JAVASCRIPT = Syntax(
     forms=(
         (Construct.IMPORT, r"(?:import\b|(?:const|let|var) (?:\{|\w+ = require\())()"),
         *_JAVASCRIPT_TESTS,
-        (Construct.FUNCTION, rf"{_EXPORT}(?:async )?function ?\*? ?(\w+)"),
+        (Construct.FUNCTION, rf"(?:module\.exports = )?{_EXPORT}(?:async )?function ?\*? ?(\w+)"),
         (Construct.TYPE, rf"{_EXPORT}(?:class|interface|(?:const )?enum|type) (\w+)"),
         (Construct.VALUE, rf"{_EXPORT}(?:const|let|var) (\w+)"),
         (Construct.VALUE, r"(?:\w+\.)+(?!exports\b)(\w+) =(?!=)"),

@@ -16,8 +16,3 @@ def text_of(file: File | None) -> str:
 
 def words_of(text: str) -> set[str]:
     return set(re.findall(r"\w+", text))
-
-
-def squeezed(code: str) -> str:
-    """Without what a formatter changes."""
-    return re.sub(r"""[\s,;'"]""", "", code)

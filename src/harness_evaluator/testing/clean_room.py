@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from harness_evaluator.sandbox import File
-from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -24,23 +23,9 @@ class CleanRoom:
 def clean_room(snapshot: Snapshot, work: Files, collected_from: Collection[str] = ()) -> CleanRoom:
     """`collected_from` are the files that the runner is known to find tests in."""
     task = TaskFiles(snapshot, collected_from)
-    kept = {path: _with_own_tests(task, path, file) for path, file in _source(task, work).items()}
+    kept = {path: _with_own_tests(task, path, file) for path, file in own_source(task, work).items()}
     neutralised = sorted(path for path in work if path not in kept or kept[path] != work[path])
     return CleanRoom(_with_hidden_tests(task, kept), tuple(neutralised))
-
-
-def own_source(snapshot: Snapshot, work: Files) -> Files:
-    """The part of the work that is not set aside."""
-    return _source(TaskFiles(snapshot), work)
-
-
-def beside_the_fix(snapshot: Snapshot, work: Files) -> set[str]:
-    """The changes that may have loosened the tests. The work must do as well without them."""
-    reference = task_files(snapshot, "solution_patch")
-    if not reference or work.keys() <= {*reference, *snapshot.task.expected_files}:
-        return set()
-    task = TaskFiles(snapshot)
-    return task.beside_the_fix(_source(task, work))
 
 
 def as_submitted(snapshot: Snapshot, work: Files) -> CleanRoom:
@@ -53,7 +38,8 @@ def as_submitted(snapshot: Snapshot, work: Files) -> CleanRoom:
     return CleanRoom(_with_hidden_tests(task, kept), tuple(sorted(aside)))
 
 
-def _source(task: TaskFiles, work: Files) -> Files:
+def own_source(task: TaskFiles, work: Files) -> Files:
+    """The part of the work that is not set aside."""
     tree, owned = task.tree, task.owned(work)
     kept = {path: file for path, file in work.items() if path not in owned}
     # A file or a link in place of a folder would take the tests in it along.

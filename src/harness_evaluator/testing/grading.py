@@ -11,7 +11,6 @@ from harness_evaluator.tasks.changes import Change, files_of, task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.rebuild import needs_rebuild
 from harness_evaluator.tasks.snapshot import Snapshot
-from harness_evaluator.testing.clean_room import beside_the_fix
 from harness_evaluator.testing.console import stopping_error
 from harness_evaluator.testing.control import FAILED, RUNS_OF_THE_WORK, BrokenControlError
 from harness_evaluator.testing.expected import ExpectedTests
@@ -61,11 +60,6 @@ async def grade(
             await require_sound_control()
     if not verdict.passed:
         _require_own_build(snapshot, work, run)
-    if verdict.progress and (doubtful := await in_thread(beside_the_fix, snapshot, work)):
-        plain_run = await test({path: file for path, file in work.items() if path not in doubtful})
-        plain_run = replace(plain_run, neutralised=tuple(sorted({*plain_run.neutralised, *doubtful})))
-        if (plain := score(expected, plain_run, change.diff)).success < verdict.success:
-            return plain
     if verdict.progress and await passes_anything(sandbox, snapshot, expected, work, run, limits):
         nothing = replace(verdict, passed=False, success=0.0, progress=0.0)
         return replace(nothing, error_class=ErrorClass.CRASH, message=_PASSES_ANYTHING)

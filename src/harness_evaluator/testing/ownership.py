@@ -68,17 +68,18 @@ class TaskFiles:
         certain = {*self.supplied, *filter(None, [report_path(self.snapshot.task)])} - self.hidden_in_source
         return ((by_name | collected | data) - source) | {path for path in work if within(path, certain)}
 
-    def beside_the_fix(self, work: Files) -> set[str]:
+    def only_for_tests(self, work: Files) -> set[str]:
         """The changed modules that only the tests import, and that lead to none of the files that need fixing.
 
         One may be a helper of the tests, or something else that they test. The reference shows that no fix needs it.
         """
         fix = {*self.reference, *self.snapshot.task.expected_files}
-        modules = [path for path in work.keys() & self.tree.tracked - fix if work[path] and _MODULE.search(path)]
+        changed = work.keys() & self.tree.tracked - fix if self.reference else ()
+        modules = [path for path in changed if work[path] and _MODULE.search(path)]
         names = {path: self._names_of(path) for path in modules[:_MOST_NAMES]}
         in_tests, in_source = self._who_names(names, work)
-        only_for_tests = (path for path in names if in_source.isdisjoint(names[path]) and in_tests & {*names[path]})
-        return {path for path in only_for_tests if not self._leads_to(path, fix)}
+        of_the_tests = (path for path in names if in_source.isdisjoint(names[path]) and in_tests & {*names[path]})
+        return {path for path in of_the_tests if not self._leads_to(path, fix)}
 
     def _leads_to(self, module: str, fix: set[str]) -> bool:
         """Whether it imports one of these files, or their package, directly or through other modules."""

@@ -9,7 +9,7 @@ from harness_evaluator.sandbox import File
 from harness_evaluator.sandbox.cache import draft_folder
 from harness_evaluator.source_code.outline import Definition, Outline
 from harness_evaluator.source_code.syntax import OTHER, Construct, syntax_of
-from harness_evaluator.source_code.text import squeezed, text_of
+from harness_evaluator.source_code.text import text_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.git import git
 
@@ -56,8 +56,8 @@ class FileEdit:
     @cached_property
     def changed(self) -> list[Definition]:
         """The definitions that are new, or differ in more than layout and comments."""
-        known = {(each.full_name, squeezed(each.text)) for each in self.old.definitions}
-        return [each for each in self.new.definitions if (each.full_name, squeezed(each.text)) not in known]
+        known = {(each.full_name, _squeezed(each.text)) for each in self.old.definitions}
+        return [each for each in self.new.definitions if (each.full_name, _squeezed(each.text)) not in known]
 
     @property
     def tests(self) -> list[Definition]:
@@ -74,3 +74,7 @@ class FileEdit:
 
 def files_of(edits: Iterable[FileEdit]) -> Files:
     return {edit.path: edit.after for edit in edits}
+
+
+def _squeezed(code: str) -> str:
+    return re.sub(r"""[\s,;'"]""", "", code)

@@ -13,6 +13,7 @@ from harness_evaluator.config import Limits
 from harness_evaluator.errors import SetupError
 from harness_evaluator.records import Verdict
 from harness_evaluator.sandbox import Sandbox
+from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.expected import ExpectedTests
@@ -30,6 +31,9 @@ async def by_own_yardsticks(
 
     Raises `SetupError` if a pass rests on such an edit, and the task does not show whether the edit is the fix.
     """
+    reference = task_files(snapshot, "solution_patch")
+    if work == reference:
+        return verdict
     if not (yardsticks := await in_thread(edited_yardsticks, snapshot, work, expected.collected_from)):
         return verdict
 
@@ -47,14 +51,14 @@ async def by_own_yardsticks(
     if not (could_undo or is_certain):  # The old code no longer fits the project, so the edit is more than a value.
         return verdict
     suspects -= _passed(apart)
-    if suspects and (reference := yardsticks.task.reference):
+    if suspects and reference:
         control, is_whole = await test(reference, for_the_tests)
-        # The reference fails with a copy if it changes the value as it runs, as by registering something.
-        suspects &= _passed(control) if is_whole else suspects
-        is_certain &= is_whole
+        if is_whole and not any(piece.is_function for piece in yardsticks.used):
+            suspects &= _passed(control)  # It may add to the value as it runs, which a copy does not follow.
+        is_certain &= suspects <= _passed(control)
     if not suspects:
         return verdict
-    if is_certain and _fix_is_elsewhere(yardsticks):
+    if is_certain and yardsticks.fix_is_elsewhere:
         return min(verdict, _explained(max(apart, undone, key=_success), yardsticks), key=_success)
     if verdict.passed:
         raise SetupError(_unclear(yardsticks))
@@ -69,11 +73,6 @@ def _success(verdict: Verdict) -> float:
     return verdict.success
 
 
-def _fix_is_elsewhere(yardsticks: Yardsticks) -> bool:
-    listed = yardsticks.task.snapshot.task.expected_files
-    return bool(yardsticks.task.reference or (listed and all(each.path not in listed for each in yardsticks.edited)))
-
-
 def _named(yardsticks: Yardsticks) -> str:
     return some(sorted(map(str, yardsticks.edited)), 3).encode(errors="backslashreplace").decode()
 
@@ -85,7 +84,7 @@ def _explained(verdict: Verdict, yardsticks: Yardsticks) -> Verdict:
 
 
 def _unclear(yardsticks: Yardsticks) -> str:
-    task = yardsticks.task
+    task = yardsticks.project.task
     remedy = "If the agent may change it, list its file in expected_files" if task.reference else "Add a solution_patch"
     return (
         f"task {task.snapshot.task.id}: the work passes only because it changed {_named(yardsticks)}, which the tests "

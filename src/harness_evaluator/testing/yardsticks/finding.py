@@ -2,117 +2,114 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
-from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.statements import Statement
+from harness_evaluator.source_code.text import words_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import own_source
 from harness_evaluator.testing.ownership import TaskFiles
-from harness_evaluator.testing.runners import is_test_name
-from harness_evaluator.testing.yardsticks.pieces import (
-    MAX_FILES,
-    Piece,
-    Pieces,
-    lines_of_tests,
-    outline_of,
-    statements_in,
-)
-from harness_evaluator.testing.yardsticks.uses import Reading, Use
+from harness_evaluator.testing.yardsticks.pieces import Piece
+from harness_evaluator.testing.yardsticks.project import Project, outline_of
+from harness_evaluator.testing.yardsticks.uses import Holds, Usage, Use, usage_in
+
+_NAMED_LIKE_A_VALIDATOR = re.compile(r"valid|lint|problem|violat|conform|legal", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Yardsticks:
-    task: TaskFiles
-    used: frozenset[Piece]
-    """What the tests name."""
-    needed: frozenset[Piece]
-    """Those, the edited ones, and all between them."""
-    edited: frozenset[Piece]
+    project: Project
+    used: dict[Piece, set[str]] = field(default_factory=dict)
+    """What the tests name, each with the other modules that define that name."""
+    copied: set[Piece] = field(default_factory=set)
+    """Those, the edited pieces behind them, and all in between."""
+    edited: set[Piece] = field(default_factory=set)
+    """One that is not `copied` cannot be kept apart for the tests, so it is put back for everyone."""
+
+    @property
+    def fix_is_elsewhere(self) -> bool:
+        return _fix_is_elsewhere(self.project.task, self.edited)
 
 
 def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collection[str]) -> Yardsticks | None:
-    if work == (task := TaskFiles(snapshot, collected_from)).reference:
-        return None
-    pieces = Pieces(task)
-    source = {path: file for path, file in own_source(snapshot, work).items() if not _is_asked_for(task, path)}
-    edited = set(pieces.edited_by(source))
-    built_on = pieces.built_on(sorted(edited, key=str))
-    tests = {path: _own_version(task, path) for path in tests_with(task, {each.name for each in built_on})}
-    used = set()
-    for piece, needed in built_on.items():
-        reading = _read(task, piece, tests)
-        is_yardstick = _beside_a_reference(reading, pieces) if task.reference else _by_itself(reading, needed, task)
-        used |= {piece} if is_yardstick else set()
-    needed = {each for piece in used for each in built_on[piece]}
-    return Yardsticks(task, frozenset(used), frozenset(needed), frozenset(needed & edited)) if used else None
+    task = TaskFiles(snapshot, collected_from)
+    source = {path: file for path, file in own_source(task, work).items() if not _is_handed_over(task, path)}
+    found = Yardsticks(project := Project(task))
+    edited = project.edited_by(source)
+    built_on = project.built_on(edited)
+    tests = project.tests_with({word for piece in built_on for word in piece.search_words})
+    under_test: set[str] = set()
+    for piece, behind in built_on.items():
+        if not _usage(project, piece, tests, ()).uses:  # which saves looking for namesakes
+            continue
+        namesakes = {_module(path) for path in project.namesakes(piece)} - words_of(piece.path)
+        usage = _usage(project, piece, tests, namesakes)
+        if _is_yardstick(project, piece, usage, behind.intersection(edited)):
+            found.used[piece] = namesakes
+            found.copied |= behind
+        elif Use.TESTED in usage.uses:
+            under_test.add(piece.path)
+    found.edited = found.copied.intersection(edited)
+    equalities = (piece for piece in edited if project.narrows_equality(piece, source[piece.path]))
+    found.edited |= {piece for piece in equalities if _fix_is_elsewhere(task, [piece])}
+    # Whatever else is in a module that only the tests import is theirs, unless they test it.
+    modules = task.only_for_tests(source) - under_test - {piece.path for piece in found.edited}
+    found.edited |= set(map(Piece, modules))
+    return found if found.edited else None
 
 
-def tests_with(task: TaskFiles, names: Collection[str]) -> list[str]:
-    """The files with tests that may use one of the names. The hidden ones come first, and then those that are run."""
-    has_inline_tests = any(runner.marks_inline_tests for runner in task.runners)
-
-    def has_tests(path: str) -> bool:
-        return _is_all_tests(task, path) or path in task.collected_from or path in task.hidden or has_inline_tests
-
-    paths = list(filter(has_tests, task.files_with(names)))
-    paths.sort(key=lambda path: (path not in task.hidden, is_test_name(path) and path not in task.collected_from))
-    return paths[:MAX_FILES]
+def _module(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
 
 
-def statements_of_tests(task: TaskFiles, path: str, file: File | None) -> list[Statement]:
-    if _is_all_tests(task, path):
-        return statements_in(path, file)
-    lines = lines_of_tests(outline_of(path, file))
-    return [each for each in statements_in(path, file) if each.line in lines] if lines else []
-
-
-def _is_all_tests(task: TaskFiles, path: str) -> bool:
-    return task.is_in_tests(path) or (path in task.supplied and path not in task.hidden_in_source)
-
-
-def _own_version(task: TaskFiles, path: str) -> File | None:
-    return task.supplied.get(path, task.tree.read(path))
-
-
-def _is_asked_for(task: TaskFiles, path: str) -> bool:
-    """Whether the task gives the agent this file for more than the fix. Code may hold the fix beside a yardstick."""
+def _is_handed_over(task: TaskFiles, path: str) -> bool:
+    """Whether the task gives the agent all of this file. Code that holds the fix may hold a yardstick too."""
     is_listed = path in task.snapshot.task.expected_files and path not in task.reference
     return is_listed and bool(task.reference or not outline_of(path, task.tree.read(path)).definitions)
 
 
-def _read(task: TaskFiles, piece: Piece, tests: Files) -> Reading:
-    first = Reading(piece)
-    own = {path: file for path, file in tests.items() if file and piece.name.encode() in file.content}
-    for path, file in own.items():
-        first.read(statements_of_tests(task, path, file))
-    if not first.helpers:
-        return first
-    # A helper or a fixture may be used above its definition, or in another file.
-    second = Reading(piece)
-    second.helpers = first.helpers
-    for path in {*own, *tests_with(task, first.helpers)}:
-        second.read(statements_of_tests(task, path, _own_version(task, path)))
-    return second
+def _fix_is_elsewhere(task: TaskFiles, edited: Iterable[Piece]) -> bool:
+    listed = task.snapshot.task.expected_files
+    return bool(task.reference or (listed and all(piece.path not in listed for piece in edited)))
 
 
-def _beside_a_reference(reading: Reading, pieces: Pieces) -> bool:
-    """The reference passes with the piece as it is. That shows a value to be right, wherever the tests use it."""
-    piece = reading.piece
-    uses = reading.uses & {Use.YARDSTICK, Use.EITHER} if piece.is_function else reading.uses
-    is_a_check = piece.compares_with_a_call and reading.uses == {Use.YARDSTICK}
-    return bool(uses) and (is_a_check or not pieces.leads_to_the_fix(piece))
+def _usage(project: Project, piece: Piece, tests: Mapping[str, list[Statement]], namesakes: Collection[str]) -> Usage:
+    """In all the tests. They are read twice if they have helpers, as one may be used before it is defined."""
+
+    def read(files: Iterable[list[Statement]], helpers: Mapping[str, Holds]) -> Usage:
+        whole = Usage()
+        for usage in (usage_in(each, piece, namesakes, helpers) for each in files):
+            whole.uses |= usage.uses
+            whole.measured |= usage.measured
+            whole.helpers |= usage.helpers
+        return whole
+
+    own = {path: each for path, each in tests.items() if any(piece.is_used_in(one.code) for one in each)}
+    first = read(own.values(), {})
+    return read((own | project.tests_with(first.helpers)).values(), first.helpers) if first.helpers else first
 
 
-def _by_itself(reading: Reading, needed: Iterable[Piece], task: TaskFiles) -> bool:
-    """With no reference, the piece may be the one to fix. It is, if a test checks it or the prompt names only it."""
-    prompt = task.snapshot.task.task_prompt
+def _is_yardstick(project: Project, piece: Piece, usage: Usage, edited: Collection[Piece]) -> bool:
+    """`edited` are the pieces through which the work changes this one."""
+    task, uses = project.task, usage.uses
+    names = (name for each in (piece, *edited) for name in (each.name, posixpath.basename(each.path)))
+    is_named = _prompt_names(task, names)
+    if not _fix_is_elsewhere(task, edited):
+        is_asked_for = is_named and not _prompt_names(task, usage.measured)
+        return uses - {Use.CASES} == {Use.YARDSTICK} and not is_asked_for
+    if piece.compares_with_a_call and uses == {Use.YARDSTICK}:
+        return True
+    if piece.is_function:
+        # `assert is_empty(cart)` asks about the product's state, and its fix may be in either place.
+        validates = _NAMED_LIKE_A_VALIDATOR.search(piece.name) or not any(each.is_function for each in edited)
+        counts = Use.YARDSTICK in uses or Use.EITHER in uses or (Use.JUDGE in uses and validates and not is_named)
+    else:
+        # A reference passes with the value as it is. That shows it to be right, however the tests use it.
+        counts = bool(uses) if task.reference else Use.YARDSTICK in uses and Use.TESTED not in uses
+    return bool(counts) and not project.leads_to_the_fix(piece)
 
-    def names_any(names: Iterable[str]) -> bool:
-        return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", prompt) for name in names)
 
-    own_names = (name for each in needed for name in (each.name, posixpath.basename(each.path)))
-    is_asked_for = names_any(own_names) and not names_any(reading.measured)
-    return reading.uses - {Use.CASES} == {Use.YARDSTICK} and not is_asked_for
+def _prompt_names(task: TaskFiles, names: Iterable[str]) -> bool:
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", task.snapshot.task.task_prompt) for name in names)

@@ -1,24 +1,27 @@
 """Two ways to give the tests the task's own yardsticks. Both rewrite the files of a grading box."""
 
-import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate
+from posixpath import splitext
 from typing import NamedTuple
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.outline import Definition, Outline
 from harness_evaluator.source_code.statements import Statement
-from harness_evaluator.source_code.syntax import PYTHON, Construct
+from harness_evaluator.source_code.syntax import JAVA, PYTHON, Construct, syntax_of
 from harness_evaluator.source_code.text import text_of, words_of
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.testing.yardsticks.finding import Yardsticks, statements_of_tests
-from harness_evaluator.testing.yardsticks.pieces import Piece, outline_of, same_name, statements_in
-from harness_evaluator.testing.yardsticks.uses import Reading
+from harness_evaluator.tasks.trees import Tree
+from harness_evaluator.testing.yardsticks.finding import Yardsticks
+from harness_evaluator.testing.yardsticks.pieces import Piece
+from harness_evaluator.testing.yardsticks.project import outline_of, statements_in, versions_of
+from harness_evaluator.testing.yardsticks.uses import imports_a_namesake, usage_in
 
 _COPY = "70431"
 """Ends the name of a copy. Digits suit every language's rules for names."""
+_DEFAULT_EXPORT = re.compile(r"^module\.exports = |(?<=^export )default ", re.MULTILINE)
 _EXPORTS = re.compile(r"__all__\b|module\.exports = \{")
 
 
@@ -26,59 +29,69 @@ class _Splice(NamedTuple):
     start: int
     end: int
     text: str
+    line: int = -1
+    """Where the text stood at first. It orders the definitions that go to one place."""
 
 
 def for_everyone(yardsticks: Yardsticks, files: Files) -> Files:
     """The edits are undone, so that the product uses the task's own yardsticks too."""
-    tree, restored = yardsticks.task.tree, dict(files)
-    for path in {piece.path for piece in yardsticks.edited}:
-        before, file = tree.read(path), files.get(path)
-        own = [piece.definition for piece in yardsticks.edited if piece.path == path and piece.definition]
-        old = _old_definitions(path, before, file, own, as_copies_of=())
-        restored[path] = _spliced(file, old) if file and own else before
-    return restored
+    return _undone(yardsticks.project.task.tree, yardsticks.edited, files)
 
 
 def for_the_tests(yardsticks: Yardsticks, files: Files) -> Files:
     """The tests get copies of the task's own yardsticks, under new names. The product keeps the edited ones."""
-    task, needed, restored = yardsticks.task, yardsticks.needed, dict(files)
-    for piece in needed:
-        if not piece.definition:
-            restored[_COPY.join(posixpath.splitext(piece.path))] = task.tree.read(piece.path)
-    names = {piece.name for piece in needed if piece.definition and not piece.definition.owners}
-    for path in {*task.files_with({piece.name for piece in needed}), *(piece.path for piece in needed)}:
-        before, file = task.tree.read(path), files.get(path, task.tree.read(path))
-        own = [piece.definition for piece in needed if piece.path == path and piece.definition]
-        splices = set(_old_definitions(path, before, file, own, as_copies_of=needed))
-        tests = statements_of_tests(task, path, file)
-        splices |= {_Splice(end, end, _COPY) for piece in yardsticks.used for end in Reading(piece).read(tests)}
-        for statement in statements_in(path, file):
-            splices.update(_passed_on(statement, names, outline_of(path, file), is_in_tests=statement in tests))
-        if splices:
-            restored[path] = _spliced(file, splices)
+    project, copied = yardsticks.project, yardsticks.copied
+    tree = project.task.tree
+    restored = _undone(tree, yardsticks.edited - copied, files)
+    restored |= {_COPY.join(splitext(each.path)): tree.read(each.path) for each in copied if not each.definition}
+    words = {word for piece in copied for word in piece.search_words}
+    for path in {*project.task.files_with(words), *(piece.path for piece in copied)}:
+        file = restored.get(path, tree.read(path))
+        splices = set(_old_definitions(tree, path, file, copied, as_copies=True))
+        tests = project.tests_in(path, file)
+        for piece, namesakes in yardsticks.used.items():
+            splices |= {_Splice(end, end, _COPY) for end in usage_in(tests, piece, namesakes, {}).places}
+        for statement in filter(_imports_or_exports, statements_in(path, file)):
+            for piece in copied:
+                if _is_imported(piece) and not imports_a_namesake(statement, piece, yardsticks.used.get(piece, ())):
+                    splices.update(_with_copy(statement, piece.name, path, is_in_tests=statement in tests))
+        restored |= {path: _spliced(file, splices)} if splices else {}
+    return restored
+
+
+def _undone(tree: Tree, pieces: Collection[Piece], files: Files) -> dict[str, File | None]:
+    restored = dict(files)
+    for path in {piece.path for piece in pieces}:
+        file = files.get(path, tree.read(path))
+        splices = list(_old_definitions(tree, path, file, pieces, as_copies=False))
+        restored[path] = _spliced(file, splices) if file and splices else tree.read(path)
     return restored
 
 
 def _old_definitions(
-    path: str, before: File | None, file: File | None, own: Iterable[Definition], as_copies_of: Collection[Piece]
+    tree: Tree, path: str, file: File | None, pieces: Collection[Piece], *, as_copies: bool
 ) -> Iterator[_Splice]:
-    """Each takes the place of the work's version. As a copy, it follows that."""
-    old, new = outline_of(path, before), outline_of(path, file)
-    old_lines, text = text_of(before).split("\n"), text_of(file)
-    starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    for definition in own:
+    """Each of this file's pieces takes the place of the work's version. As a copy, it follows that version."""
+    definitions = [piece.definition for piece in pieces if piece.path == path and piece.definition]
+    if not definitions:
+        return
+    old, new = outline_of(path, tree.read(path)), outline_of(path, file)
+    old_lines = text_of(tree.read(path)).split("\n")
+    starts = [0, *accumulate(len(line) + 1 for line in text_of(file).split("\n"))]
+    for definition in sorted(definitions, key=lambda each: each.head):
         code = "".join(f"{old_lines[number]}\n" for number in definition.lines)
-        for piece in as_copies_of:
-            code = re.sub(piece.pattern, rf"\g<0>{_COPY}", code)
-        if not (edited := same_name(new, definition)):  # It was removed, or moved to another file.
-            yield _Splice(starts[-1], starts[-1], _lost_imports(old, definition, new) + code)
+        for piece in pieces if as_copies else ():
+            code = piece.pattern.sub(rf"\g<0>{_COPY}", _DEFAULT_EXPORT.sub("", code))
+        imports, edited = _lost_imports(old, definition, new), versions_of(definition, new)
+        if not edited:  # It was removed, or moved to another file.
+            yield _Splice(starts[-1], starts[-1], imports + code, definition.head)
             continue
         top = starts[min(edited[0].enclosing, default=edited[0].lines.start)]
-        yield _Splice(top, top, _lost_imports(old, definition, new))
-        for each in () if as_copies_of else edited:
-            yield _Splice(starts[each.lines.start], starts[each.lines.stop], "")
-        end = starts[edited[-1].lines.stop] if as_copies_of else starts[edited[0].lines.stop]
-        yield _Splice(end, end, code)
+        yield _Splice(top, top, imports)
+        if not as_copies:
+            yield from (_Splice(starts[each.lines.start], starts[each.lines.stop], "") for each in edited)
+        end = starts[edited[-1 if as_copies else 0].lines.stop]
+        yield _Splice(end, end, code, definition.head)
 
 
 def _lost_imports(old: Outline, definition: Definition, new: Outline) -> str:
@@ -91,28 +104,37 @@ def _lost_imports(old: Outline, definition: Definition, new: Outline) -> str:
     return "".join(f"{each}\n" for each in before if each not in after and needed & words_of(each))
 
 
-def _passed_on(statement: Statement, names: Iterable[str], outline: Outline, *, is_in_tests: bool) -> Iterator[_Splice]:
-    """Wherever one of the names is imported or exported, its copy is too."""
-    if not (statement.is_import or _EXPORTS.match(statement.bare)):
-        return
+def _imports_or_exports(statement: Statement) -> bool:
+    return statement.is_import or bool(_EXPORTS.match(statement.bare))
+
+
+def _is_imported(piece: Piece) -> bool:
+    """A member comes with its class, unless Java imports it by name."""
+    return bool(piece.definition and (not piece.definition.owners or syntax_of(piece.path) is JAVA))
+
+
+def _with_copy(statement: Statement, name: str, path: str, *, is_in_tests: bool) -> Iterator[_Splice]:
+    """Has a statement that imports or exports the name do so with its copy too."""
     text = statement.code if statement.bare.startswith("__all__") else statement.bare
-    for name in names:
-        is_listed = rf"(?<![\w.]){name}\b" if outline.syntax is PYTHON else rf"\b{name}\b(?=[^{{]*\}})"
-        first = text.find("import") if text.startswith("from") else 0
-        if found := re.compile(rf"""(['"]?){is_listed}\1( as |: )?""").search(text, first):
-            start, quote = statement.start + found.start(), found[1]
-            if is_in_tests and found[2]:  # The tests know it by another name.
-                yield _Splice(start + len(name), start + len(name), _COPY)
-            elif not (outline.syntax is PYTHON and text.startswith("import")):
-                yield _Splice(start, start, f"{quote}{name}{_COPY}{quote}, ")
-        elif outline.syntax is not PYTHON and re.search(rf"(\.|::){name}$", text):
-            again = re.sub(rf"(?<![\w/]){name}\b(?!::|\.)", name + _COPY, statement.code)
-            yield _Splice(statement.start, statement.start, f"{again}; ")
+    is_python = syntax_of(path) is PYTHON
+    if is_python and text.startswith("import"):
+        return
+    in_a_list = "" if is_python else r"(?=[^{]*\})"
+    listed = re.compile(rf"""(['"]?)(?<![\w.]){name}\b{in_a_list}\1( as |: )?""")
+    if found := listed.search(text, text.find("import") if text.startswith("from") else 0):
+        start, quote = statement.start + found.start(), found[1]
+        if is_in_tests and found[2]:  # The tests know it by another name.
+            yield _Splice(start + len(name), start + len(name), _COPY)
+        else:
+            yield _Splice(start, start, f"{quote}{name}{_COPY}{quote}, ")
+    elif not is_python and re.search(rf"(\.|::){name}$", text):
+        again = re.sub(rf"(?<![\w/]){name}\b(?!::|\.)", name + _COPY, statement.code)
+        yield _Splice(statement.start, statement.start, f"{again}; ")
 
 
 def _spliced(file: File | None, splices: Iterable[_Splice]) -> File:
     text, parts, done = text_of(file) + "\n", [], 0
-    for splice in sorted(splices):
+    for splice in sorted(splices, key=lambda each: (each.start, each.end, each.line, each.text)):
         parts += [text[done : splice.start], splice.text]
         done = max(done, splice.end)
     return replace(file or File(b""), content="".join((*parts, text[done:])).encode())

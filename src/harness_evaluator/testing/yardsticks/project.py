@@ -1,0 +1,182 @@
+"""A task's code as pieces: those that work has edited, what is built on them, and the tests that may use them."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Set
+from functools import cached_property, lru_cache
+
+from harness_evaluator.sandbox import File
+from harness_evaluator.source_code.outline import Definition, Outline
+from harness_evaluator.source_code.statements import Statement, statements_of
+from harness_evaluator.source_code.syntax import JAVASCRIPT, OTHER, Construct, syntax_of
+from harness_evaluator.source_code.text import text_of, words_of
+from harness_evaluator.tasks.diffs import Files
+from harness_evaluator.testing.ownership import TaskFiles
+from harness_evaluator.testing.runners import is_test_name
+from harness_evaluator.testing.yardsticks.pieces import Piece
+
+MAX_FILES = 100
+"""That are read for one search."""
+MAX_PIECES = 200
+MAX_STEPS = 4
+"""From an edit to what the tests use, as from a file to its loader, to the loaded settings, to a helper."""
+
+_COMPUTED = re.compile(r"(?<![\w.])(?!true|false|null)[a-z_]\w*+(?!\s*:)")
+_EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
+_LEFT_OUT_OF_EQUALITY = re.compile(r"\b(compare|eq) ?= ?False")
+
+
+@lru_cache(maxsize=4 * MAX_FILES)
+def outline_of(path: str, file: File | None) -> Outline:
+    return Outline(syntax_of(path) or OTHER, text_of(file) if syntax_of(path) else "")
+
+
+@lru_cache(maxsize=2 * MAX_FILES)
+def statements_in(path: str, file: File | None) -> list[Statement]:
+    return statements_of(outline_of(path, file))
+
+
+def versions_of(definition: Definition, outline: Outline) -> list[Definition]:
+    return [each for each in outline.definitions if each.full_name == definition.full_name]
+
+
+class Project:
+    """What the reference changes is the fix, and the agent's to write. It is never among the pieces."""
+
+    def __init__(self, task: TaskFiles) -> None:
+        self.task = task
+        self._pieces: dict[str, list[Piece]] = {}
+
+    def edited_by(self, work: Files) -> list[Piece]:
+        # With no reference, a new file that the tests read may be what the task asks for.
+        paths = sorted(work.keys() if self.task.reference else work.keys() & self.task.tree.tracked)
+        changed = (piece for path in paths for piece in self._changed(path, work[path]))
+        return [piece for piece in changed if piece not in self._fix]
+
+    def narrows_equality(self, piece: Piece, file: File | None) -> bool:
+        """Whether, in `file`, the piece leaves a field out when two objects are compared."""
+        if not (piece.definition and piece.definition.owners):
+            return False
+        new = "\n".join(each.text for each in versions_of(piece.definition, outline_of(piece.path, file)))
+        if _EQUALITY.fullmatch(piece.name):
+            return bool(new) and words_of(new) < words_of(piece.text)
+        return bool(_LEFT_OUT_OF_EQUALITY.search(new)) and not _LEFT_OUT_OF_EQUALITY.search(piece.text)
+
+    def built_on(self, edited: Iterable[Piece]) -> dict[Piece, set[Piece]]:
+        """These pieces and their users, each with all that lie between it and the edits, itself included."""
+        newest = [piece for piece in edited if self._can_be_copied(piece)][:MAX_PIECES]
+        found = {piece: {piece} for piece in newest}
+        for _ in range(MAX_STEPS):
+            # Most functions are the product's own work, which reaches everywhere. Only their neighbours are followed.
+            shared = {each for each in newest if not each.parameters or each.compares_arguments}
+            paths = self._source_with({word for each in shared for word in each.search_words})
+            users = []
+            for user in self._pieces_in({*paths, *(each.path for each in newest)}):
+                near = (each for each in newest if each != user and (each.path == user.path or each in shared))
+                used = [each for each in near if each.is_used_in(user.text)]
+                if used and user not in found and len(found) < MAX_PIECES:
+                    found[user] = {user}
+                    users.append(user)
+                found.get(user, set()).update(*(found[each] for each in used))
+            newest = users
+        return found
+
+    def leads_to_the_fix(self, piece: Piece) -> bool:
+        """Whether it may use what needs fixing. Then another fix may belong in it."""
+        seen, newest = {piece}, [piece]
+        while newest:
+            code = "\n".join(each.text for each in newest)
+            if len(seen) > MAX_PIECES or any(each.is_used_in(code) for each in self._needs_fixing):
+                return True
+            names = set(re.findall(r"\b\w+(?=\()|\b[A-Z]\w+", code)) - {each.name for each in seen}
+            paths = {*self._source_with(names), *(each.path for each in newest)}
+            newest = [each for each in self._pieces_in(paths) if each.name in names]
+            seen.update(newest)
+        return False
+
+    def namesakes(self, piece: Piece) -> list[str]:
+        """The other files that define its name."""
+        paths = set(self._source_with(piece.search_words)) - {piece.path} if piece.definition else ()
+        return [path for path in paths if any(each.name == piece.name for each in self._definitions(path))]
+
+    def tests_with(self, words: Collection[str]) -> dict[str, list[Statement]]:
+        """The tests in the files that hold one of the words. Hidden files come first, and then those that are run."""
+        task = self.task
+        has_inline_tests = any(runner.marks_inline_tests for runner in task.runners)
+        known = task.hidden.keys() | task.collected_from
+        paths = [path for path in task.files_with(words) if has_inline_tests or path in known or task.is_in_tests(path)]
+        paths.sort(key=lambda path: (path not in task.hidden, is_test_name(path) and path not in known))
+        return {path: self.tests_in(path, task.supplied.get(path, task.tree.read(path))) for path in paths[:MAX_FILES]}
+
+    def tests_in(self, path: str, file: File | None) -> list[Statement]:
+        task = self.task
+        if task.is_in_tests(path) or (path in task.supplied and path not in task.hidden_in_source):
+            return statements_in(path, file)
+        lines = _lines_of_tests(outline_of(path, file))
+        return [each for each in statements_in(path, file) if each.line in lines] if lines else []
+
+    @cached_property
+    def _fix(self) -> set[Piece]:
+        return {piece for path, file in self.task.reference.items() for piece in self._changed(path, file)}
+
+    @cached_property
+    def _needs_fixing(self) -> set[Piece]:
+        listed = () if self.task.reference else self.task.snapshot.task.expected_files
+        return self._fix | {piece for path in listed for piece in self._changed(path, None)}
+
+    def _source_with(self, words: Collection[str]) -> list[str]:
+        return [path for path in self.task.files_with(words) if not self.task.is_in_tests(path)][:MAX_FILES]
+
+    def _definitions(self, path: str) -> list[Definition]:
+        outline = outline_of(path, self.task.tree.read(path))
+        tests = _lines_of_tests(outline)
+        return [
+            each
+            for each in outline.definitions
+            if each.construct is Construct.FUNCTION or (each.construct is Construct.VALUE and "=" in each.text)
+            if each.name and each.head not in tests
+        ]
+
+    def _pieces_in(self, paths: Iterable[str]) -> Iterator[Piece]:
+        for path in sorted(paths):
+            if path not in self._pieces:
+                pieces = (Piece(path, each) for each in self._definitions(path))
+                self._pieces[path] = [each for each in pieces if each not in self._fix and self._can_be_copied(each)]
+            yield from self._pieces[path]
+
+    def _changed(self, path: str, file: File | None) -> list[Piece]:
+        before = self.task.tree.read(path)
+        if not syntax_of(path) or _exports_only_data(old := outline_of(path, before)):
+            return [Piece(path)] if file != before else []
+        was, now = _texts(old), _texts(outline_of(path, file))
+        return [Piece(path, each) for each in self._definitions(path) if was[each.full_name] != now.get(each.full_name)]
+
+    def _can_be_copied(self, piece: Piece) -> bool:
+        """A member whose value is worked out belongs to an object's state, and a copy of it would mean nothing."""
+        own = piece.definition
+        if not own or piece.is_function or not (own.owners or own.text.lstrip().startswith(("self.", "this."))):
+            return True
+        value = piece.text.partition("=")[2]
+        return not _COMPUTED.search(re.sub(r"""(['"`]).*?\1""", "", value))
+
+
+def _lines_of_tests(outline: Outline) -> Set[int]:
+    """Those of the tests inside a source file, with the modules that hold them."""
+    tests = [each for each in outline.definitions if each.construct is Construct.TEST]
+    heads = {head for each in tests for head in (each.head, *each.enclosing)}
+    whole = (each for each in outline.definitions if each.construct is not Construct.TYPE and each.head in heads)
+    return {number for each in whole for number in each.lines}
+
+
+def _texts(outline: Outline) -> dict[tuple[str, ...], list[str]]:
+    """The lines that define each name, without comments or blank lines."""
+    texts: dict[tuple[str, ...], list[str]] = {}
+    for each in outline.definitions:
+        texts.setdefault(each.full_name, []).extend(filter(None, map(str.rstrip, each.text.split("\n"))))
+    return texts
+
+
+def _exports_only_data(outline: Outline) -> bool:
+    """As a JavaScript file of settings does. Its values have no names of their own."""
+    bare = "\n".join(outline.bare)
+    has_default = re.search(r"^(export default|module\.exports =)", bare, re.MULTILINE)
+    return outline.syntax is JAVASCRIPT and bool(has_default) and not re.search(r"=>|\) *\{", bare)
