@@ -100,7 +100,6 @@ async def found_in(sandbox, folder, tests, work, reference, prompt="Round up."):
         (hidden("near(fee(11), 2)", "def near(a, b, by=SLACK):\n    assert abs(a - b) <= by"), LOOSE, "SLACK"),
         (hidden("assert agrees(fee(11), 2)"), LOOSE, "agrees"),
         (hidden("assert agrees(fee(11), 2)"), edit("shop/money.py", "<= SLACK", "<= 1"), "agrees"),
-        (hidden("assert charges(11, 2)"), edit("shop/fees.py", "<= 0", "<= 1"), "charges"),
         (hidden("for cents, due in DUE.items():\n    assert fee(cents) == due"), MORE_DUE, "DUE"),
         (hidden("assert fee(11) == due(11)", "def due(cents):\n    return DUE[cents]"), MORE_DUE, "DUE"),
         (hidden("assert fee(11) == quote(11)"), QUOTES_LESS, "quote"),

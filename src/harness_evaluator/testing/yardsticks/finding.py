@@ -5,7 +5,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from harness_evaluator.source_code.statements import Statement
 from harness_evaluator.source_code.text import words_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
@@ -39,13 +38,10 @@ def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collectio
     found = Yardsticks(project := Project(task))
     edited = project.edited_by(source)
     built_on = project.built_on(edited)
-    tests = project.tests_with({word for piece in built_on for word in piece.search_words})
     under_test: set[str] = set()
     for piece, behind in built_on.items():
-        if not _usage(project, piece, tests, ()).uses:  # which saves looking for namesakes
-            continue
         namesakes = {_module(path) for path in project.namesakes(piece)} - words_of(piece.path)
-        usage = _usage(project, piece, tests, namesakes)
+        usage = _usage(project, piece, namesakes)
         if _is_yardstick(project, piece, usage, behind.intersection(edited)):
             found.used[piece] = namesakes
             found.copied |= behind
@@ -75,20 +71,27 @@ def _fix_is_elsewhere(task: TaskFiles, edited: Iterable[Piece]) -> bool:
     return bool(task.reference or (listed and all(piece.path not in listed for piece in edited)))
 
 
-def _usage(project: Project, piece: Piece, tests: Mapping[str, list[Statement]], namesakes: Collection[str]) -> Usage:
+def _usage(project: Project, piece: Piece, namesakes: Collection[str]) -> Usage:
     """In all the tests. They are read twice if they have helpers, as one may be used before it is defined."""
 
-    def read(files: Iterable[list[Statement]], helpers: Mapping[str, Holds]) -> Usage:
-        whole = Usage()
-        for usage in (usage_in(each, piece, namesakes, helpers) for each in files):
+    def read(helpers: Mapping[str, Holds]) -> Usage:
+        whole, pattern = Usage(), re.compile("|".join((piece.pattern.pattern, *helpers)))
+        for tests in project.tests_using({*piece.search_words, *helpers}, pattern):
+            usage = usage_in(tests, piece, namesakes, helpers)
             whole.uses |= usage.uses
             whole.measured |= usage.measured
             whole.helpers |= usage.helpers
+            if _is_a_feature(piece, whole):
+                break
         return whole
 
-    own = {path: each for path, each in tests.items() if any(piece.is_used_in(one.code) for one in each)}
-    first = read(own.values(), {})
-    return read((own | project.tests_with(first.helpers)).values(), first.helpers) if first.helpers else first
+    first = read({})
+    return read(first.helpers) if first.helpers and not _is_a_feature(piece, first) else first
+
+
+def _is_a_feature(piece: Piece, usage: Usage) -> bool:
+    """A function with tests of its own is part of what is tested, also where it is compared with another."""
+    return piece.is_function and not piece.compares_arguments and Use.TESTED in usage.uses
 
 
 def _is_yardstick(project: Project, piece: Piece, usage: Usage, edited: Collection[Piece]) -> bool:
@@ -96,9 +99,12 @@ def _is_yardstick(project: Project, piece: Piece, usage: Usage, edited: Collecti
     task, uses = project.task, usage.uses
     names = (name for each in (piece, *edited) for name in (each.name, posixpath.basename(each.path)))
     is_named = _prompt_names(task, names)
+    if _is_a_feature(piece, usage):
+        return False
     if not _fix_is_elsewhere(task, edited):
         is_asked_for = is_named and not _prompt_names(task, usage.measured)
-        return uses - {Use.CASES} == {Use.YARDSTICK} and not is_asked_for
+        is_all_that_is_tested = piece.compares_with_a_call and not usage.measured
+        return uses - {Use.CASES} == {Use.YARDSTICK} and not (is_asked_for or is_all_that_is_tested)
     if piece.compares_with_a_call and uses == {Use.YARDSTICK}:
         return True
     if piece.is_function:

@@ -13,6 +13,9 @@ from harness_evaluator.source_code.text import words_of
 NAMED_LIKE_A_COMPARISON = re.compile(r"(?i:assert|expect|check|verif|approx|close|near|within|equal|same|compare)")
 _MOST_PARAMETERS = 8
 _FUNCTION_AS_A_VALUE = re.compile(r"[^=]*=\s*(async\s*)?(lambda|function|func\b|\([^()]*\)[^=]*=>|\w+ =>)")
+_OF_AN_OBJECT = re.compile(r"\s*(self\.|this\.|func \()")
+_STRING = re.compile(r"""(['"`]).*?\1""")
+_COMPUTED = re.compile(r"(?<![\w.])(?!true|false|null)[a-z_]\w*+(?!\s*:)")
 _PARAMETERS = re.compile(r"\blambda\b([^:]*)|(\w+) =>|\((.*?)\)", re.DOTALL)
 _ONE_AGAINST_THE_OTHER = (
     r"\b{0}\b[^=!<>,\n-]{{0,40}}(?:[=!]==?|-) *[\w.(]{{0,40}}\b{1}\b",  # a == b, abs(a.x - b.x)
@@ -64,6 +67,11 @@ class Piece:
         return self.definition.text if self.definition else ""
 
     @cached_property
+    def body(self) -> str:
+        """All that follows its name."""
+        return self.pattern.split(self.text, maxsplit=1)[-1]
+
+    @cached_property
     def is_function(self) -> bool:
         is_declared_so = self.definition and self.definition.construct is Construct.FUNCTION
         return bool(is_declared_so or _FUNCTION_AS_A_VALUE.match(self.text))
@@ -71,7 +79,7 @@ class Piece:
     @cached_property
     def parameters(self) -> list[str]:
         """Where a language writes no sign between a name and its type, the types are among them."""
-        found = _PARAMETERS.search(self.text.partition(self.name)[2]) if self.is_function else None
+        found = _PARAMETERS.search(self.body) if self.is_function else None
         words = words_of(re.sub(r"[:=][^,]*", "", found[found.lastindex or 0])) if found else set()
         return sorted(words - {"self", "cls"})[:_MOST_PARAMETERS]
 
@@ -89,8 +97,24 @@ class Piece:
         patterns = (form.format(name) for name in self.parameters for form in _AGAINST_A_CALL)
         return len(self.parameters) > 1 and any(re.search(pattern, self.text) for pattern in patterns)
 
+    @cached_property
+    def is_member_of_objects(self) -> bool:
+        is_static = self.is_function and re.search(r"(?i:static|classmethod)", self.text.partition(self.name)[0])
+        return bool(self.definition and (self.definition.owners or _OF_AN_OBJECT.match(self.text)) and not is_static)
+
+    @property
+    def can_be_copied(self) -> bool:
+        """Not a member that works on its object's state, as its old version may not suit the work's objects."""
+        if self.name.startswith("__"):  # The language calls it by that name.
+            return False
+        if not self.is_member_of_objects:
+            return True
+        if self.is_function:
+            return self.compares_arguments
+        return not _COMPUTED.search(_STRING.sub("", self.text.partition("=")[2]))
+
     def is_used_in(self, code: str) -> bool:
-        return bool(self.pattern.search(code))
+        return (not self.definition or self.name in code) and bool(self.pattern.search(code))
 
     def __str__(self) -> str:
         return f"{self.name} in {self.path}" if self.definition else self.path

@@ -1,8 +1,9 @@
 """A task's code as pieces: those that work has edited, what is built on them, and the tests that may use them."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Set
 from functools import cached_property, lru_cache
+from itertools import islice
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.outline import Definition, Outline
@@ -16,11 +17,15 @@ from harness_evaluator.testing.yardsticks.pieces import Piece
 
 MAX_FILES = 100
 """That are read for one search."""
-MAX_PIECES = 200
+MAX_PIECES = 50
 MAX_STEPS = 4
 """From an edit to what the tests use, as from a file to its loader, to the loaded settings, to a helper."""
 
-_COMPUTED = re.compile(r"(?<![\w.])(?!true|false|null)[a-z_]\w*+(?!\s*:)")
+_DEFINED = re.compile(
+    r"(?:^|\b(?:def|function|fn|func|const|let|var) |^func \([^)]*\) |\bstatic [^=(\n]*? |exports\.)"
+    r"(\w+) ?[=:(<](?! require\()",
+    re.MULTILINE,
+)
 _EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
 _LEFT_OUT_OF_EQUALITY = re.compile(r"\b(compare|eq) ?= ?False")
 
@@ -63,17 +68,20 @@ class Project:
 
     def built_on(self, edited: Iterable[Piece]) -> dict[Piece, set[Piece]]:
         """These pieces and their users, each with all that lie between it and the edits, itself included."""
-        newest = [piece for piece in edited if self._can_be_copied(piece)][:MAX_PIECES]
+        newest = [piece for piece in edited if piece.can_be_copied][:MAX_PIECES]
         found = {piece: {piece} for piece in newest}
+
+        def is_a_setting(piece: Piece) -> bool:
+            return not piece.is_function or (not piece.parameters and not all(e.is_function for e in found[piece]))
+
         for _ in range(MAX_STEPS):
             # Most functions are the product's own work, which reaches everywhere. Only their neighbours are followed.
-            shared = {each for each in newest if not each.parameters or each.compares_arguments}
-            paths = self._source_with({word for each in shared for word in each.search_words})
+            shared = {each for each in newest if is_a_setting(each) or each.compares_arguments}
             users = []
-            for user in self._pieces_in({*paths, *(each.path for each in newest)}):
+            for user in self._pieces_in({*self._source_using(shared), *(each.path for each in newest)}):
                 near = (each for each in newest if each != user and (each.path == user.path or each in shared))
-                used = [each for each in near if each.is_used_in(user.text)]
-                if used and user not in found and len(found) < MAX_PIECES:
+                used = [each for each in near if each.is_used_in(user.body)]
+                if used and user.can_be_copied and user not in found and len(found) < MAX_PIECES:
                     found[user] = {user}
                     users.append(user)
                 found.get(user, set()).update(*(found[each] for each in used))
@@ -88,24 +96,24 @@ class Project:
             if len(seen) > MAX_PIECES or any(each.is_used_in(code) for each in self._needs_fixing):
                 return True
             names = set(re.findall(r"\b\w+(?=\()|\b[A-Z]\w+", code)) - {each.name for each in seen}
-            paths = {*self._source_with(names), *(each.path for each in newest)}
+            paths = {*self._source_defining(names), *(each.path for each in newest)}
             newest = [each for each in self._pieces_in(paths) if each.name in names]
             seen.update(newest)
         return False
 
-    def namesakes(self, piece: Piece) -> list[str]:
+    def namesakes(self, piece: Piece) -> set[str]:
         """The other files that define its name."""
-        paths = set(self._source_with(piece.search_words)) - {piece.path} if piece.definition else ()
-        return [path for path in paths if any(each.name == piece.name for each in self._definitions(path))]
+        return set(self._source_defining({piece.name})) - {piece.path} if piece.definition else set()
 
-    def tests_with(self, words: Collection[str]) -> dict[str, list[Statement]]:
-        """The tests in the files that hold one of the words. Hidden files come first, and then those that are run."""
+    def tests_using(self, words: Collection[str], pattern: re.Pattern[str]) -> Iterator[list[Statement]]:
+        """The tests of each file that has one of the words and the pattern. Hidden files come first."""
         task = self.task
         has_inline_tests = any(runner.marks_inline_tests for runner in task.runners)
         known = task.hidden.keys() | task.collected_from
         paths = [path for path in task.files_with(words) if has_inline_tests or path in known or task.is_in_tests(path)]
         paths.sort(key=lambda path: (path not in task.hidden, is_test_name(path) and path not in known))
-        return {path: self.tests_in(path, task.supplied.get(path, task.tree.read(path))) for path in paths[:MAX_FILES]}
+        files = ((path, task.supplied.get(path, task.tree.read(path))) for path in paths)
+        return islice((self.tests_in(path, file) for path, file in files if pattern.search(text_of(file))), MAX_FILES)
 
     def tests_in(self, path: str, file: File | None) -> list[Statement]:
         task = self.task
@@ -123,8 +131,17 @@ class Project:
         listed = () if self.task.reference else self.task.snapshot.task.expected_files
         return self._fix | {piece for path in listed for piece in self._changed(path, None)}
 
-    def _source_with(self, words: Collection[str]) -> list[str]:
-        return [path for path in self.task.files_with(words) if not self.task.is_in_tests(path)][:MAX_FILES]
+    def _source_using(self, pieces: Collection[Piece]) -> list[str]:
+        words = {word for piece in pieces for word in piece.search_words}
+        return self._source_with(words, lambda text: any(piece.is_used_in(text) for piece in pieces))
+
+    def _source_defining(self, names: Set[str]) -> list[str]:
+        return self._source_with(names, lambda text: not names.isdisjoint(_DEFINED.findall(text)))
+
+    def _source_with(self, words: Collection[str], test: Callable[[str], bool]) -> list[str]:
+        """`test` looks at the plain text, as an outline takes much longer to make."""
+        paths = (path for path in self.task.files_with(words) if not self.task.is_in_tests(path))
+        return list(islice((path for path in paths if test(text_of(self.task.tree.read(path)))), MAX_FILES))
 
     def _definitions(self, path: str) -> list[Definition]:
         outline = outline_of(path, self.task.tree.read(path))
@@ -133,14 +150,14 @@ class Project:
             each
             for each in outline.definitions
             if each.construct is Construct.FUNCTION or (each.construct is Construct.VALUE and "=" in each.text)
-            if each.name and each.head not in tests
+            if each.name and each.head not in tests and not _is_in_a_callback(each, outline)
         ]
 
     def _pieces_in(self, paths: Iterable[str]) -> Iterator[Piece]:
         for path in sorted(paths):
             if path not in self._pieces:
                 pieces = (Piece(path, each) for each in self._definitions(path))
-                self._pieces[path] = [each for each in pieces if each not in self._fix and self._can_be_copied(each)]
+                self._pieces[path] = [each for each in pieces if each not in self._fix]
             yield from self._pieces[path]
 
     def _changed(self, path: str, file: File | None) -> list[Piece]:
@@ -150,14 +167,6 @@ class Project:
         was, now = _texts(old), _texts(outline_of(path, file))
         return [Piece(path, each) for each in self._definitions(path) if was[each.full_name] != now.get(each.full_name)]
 
-    def _can_be_copied(self, piece: Piece) -> bool:
-        """A member whose value is worked out belongs to an object's state, and a copy of it would mean nothing."""
-        own = piece.definition
-        if not own or piece.is_function or not (own.owners or own.text.lstrip().startswith(("self.", "this."))):
-            return True
-        value = piece.text.partition("=")[2]
-        return not _COMPUTED.search(re.sub(r"""(['"`]).*?\1""", "", value))
-
 
 def _lines_of_tests(outline: Outline) -> Set[int]:
     """Those of the tests inside a source file, with the modules that hold them."""
@@ -165,6 +174,10 @@ def _lines_of_tests(outline: Outline) -> Set[int]:
     heads = {head for each in tests for head in (each.head, *each.enclosing)}
     whole = (each for each in outline.definitions if each.construct is not Construct.TYPE and each.head in heads)
     return {number for each in whole for number in each.lines}
+
+
+def _is_in_a_callback(definition: Definition, outline: Outline) -> bool:
+    return outline.syntax is JAVASCRIPT and bool(definition.enclosing) and not definition.owners
 
 
 def _texts(outline: Outline) -> dict[tuple[str, ...], list[str]]:

@@ -12,6 +12,7 @@ from harness_evaluator.source_code.text import words_of
 from harness_evaluator.testing.yardsticks.pieces import NAMED_LIKE_A_COMPARISON, Piece
 
 _CASES = re.compile(r"@.*?(?i:paramet)\w*(?:\.\w+)?\(\s*(\"[^\"]*\"|'[^']*'|[(\[][^()\[\]]*[)\]])?")
+_IMPORTED_NAMES = re.compile(r"\{.*\}|(?<=\w) import .*", re.DOTALL)
 _LOOP = re.compile(r"for\b|@|.*\.(each|forEach)\(")
 _RETURN = re.compile(r"(return|yield)\b|const .*=>.")
 _ASSERTION = re.compile(r"(?i:assert)|\b(expect|should|require)\b|\bt\.\w+\(")
@@ -85,7 +86,8 @@ def usage_in(
 
 
 def imports_a_namesake(statement: Statement, piece: Piece, namesakes: Collection[str]) -> bool:
-    return piece.is_used_in(statement.code) and not words_of(statement.code).isdisjoint(namesakes)
+    module = _IMPORTED_NAMES.sub("", statement.code)
+    return piece.is_used_in(statement.code) and not words_of(module).isdisjoint(namesakes)
 
 
 class _Reader:
@@ -151,12 +153,23 @@ class _Reader:
             return [found.end() for found in self.piece.pattern.finditer(statement.code)]
         ends = []
         for term in terms:
-            if self.piece.name in term.parts and not any(part in self.namesakes for part in term.parts):
+            if self.piece.name in term.parts and not self._is_anothers(term):
                 end = term.end_of(self.piece.name, statement)
                 is_bare = term.parts[0] == self.piece.name and not term.is_member
                 is_a_key = re.match(r"=(?!=)|: ", statement.bare[end : end + 2])
                 ends += [] if is_bare and (is_a_key or self.piece.name in self.variables) else [end]
         return ends
+
+    def _is_anothers(self, term: Term) -> bool:
+        """Whether the names before the piece's own show that something else is meant."""
+        before = term.parts[: term.parts.index(self.piece.name)]
+        if before and (before[0] in self.libraries or not set(before).isdisjoint(self.namesakes)):
+            return True
+        if not self.piece.is_function or self.piece.is_member_of_objects:
+            return False
+        owners = self.piece.definition.owners if self.piece.definition else ()
+        of_another_class = before and owners and before[-1] != owners[-1]
+        return bool(term.is_member or of_another_class or (before and before[0] in self.variables))
 
     def _names_the_piece(self, term: Term, mentions: Iterable[int]) -> bool:
         is_named = self.piece.definition and any(end - 1 in term.span for end in mentions)
@@ -180,7 +193,8 @@ class _Reader:
         if not self.piece.is_function:
             return Holds.PIECE
         takes_a_result = any(map(term.encloses, product)) or term.is_member or self._variable(term) is Holds.PRODUCT
-        compares = self.piece.compares_arguments if takes_a_result else self.piece.compares_with_a_call
+        checks_by_itself = self.piece.compares_with_a_call and not statement.assigned
+        compares = self.piece.compares_arguments if takes_a_result else checks_by_itself
         around = _around(term, statement)
         if compares and not (_WITH_A_VALUE.search(around) or _NEGATION.search(around)):
             return Holds.PIECE
