@@ -158,10 +158,9 @@ async def graded(folder, **works):
     return await verdicts(folder, {name: writes(files) for name, files in works.items()})
 
 
-@pytest.mark.parametrize("keys", [{}, {"solution_patch": None, "expected_files": ["shop/fees.py"]}])
-async def test_a_tolerance_that_the_product_uses_too(tmp_path, keys):
+async def test_a_tolerance_that_the_product_uses_too(tmp_path):
     tests = hidden("assert agrees(fee(11), 2 - SETTINGS['slack'])")
-    write_task(tmp_path, SHOP, tests, FIXED, test_command=PYTEST, **keys)
+    write_task(tmp_path, SHOP, tests, FIXED, test_command=PYTEST)
     rewritten = MONEY.replace("import json", "from json import load").replace("json.load(open", "load(open")
     found = await graded(
         tmp_path,

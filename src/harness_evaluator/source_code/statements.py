@@ -13,6 +13,7 @@ MAX_STATEMENT = 10_000
 
 _SIGN = re.compile(r"[()\[\]{};:\n]")
 _PYTHON_BLOCK = re.compile(r"\s*(async )?(def|class|for|while|with|if|elif|else|try|except|finally)\b")
+_IF = re.compile(r"\s*if\b")
 _BEFORE_A_LITERAL = re.compile(r"([=(\[,:]|\b(return|import|export|const|let|var|default))\s*$")
 _BEFORE_A_BLOCK = re.compile(r"(=>|\) |\belse )\s*$")
 _NAME = re.compile(r"(?<![\w$])[A-Za-z_$][\w$]*+(?:(?:\.|::)[A-Za-z_$][\w$]*+)*+")
@@ -80,6 +81,8 @@ class Statement:
     """Without comments or what is in strings."""
     code: str
     """Without comments."""
+    is_condition: bool
+    """It is an `if`, or follows the `;` of one."""
 
     @property
     def is_import(self) -> bool:
@@ -139,9 +142,9 @@ def statements_of(outline: Outline) -> list[Statement]:
     for end in _ends(bare, is_python=outline.syntax is PYTHON):
         if text := bare[start:end].strip()[:MAX_STATEMENT]:
             first = bare.index(text[0], start)
-            statements.append(
-                Statement(first, line + bare.count("\n", start, first), text, code[first : first + len(text)])
-            )
+            own_line = line + bare.count("\n", start, first)
+            is_condition = bool(_IF.match(outline.bare[own_line])) and (text.startswith("if") or bare[end] == "{")
+            statements.append(Statement(first, own_line, text, code[first : first + len(text)], is_condition))
         start, line = end + 1, line + bare.count("\n", start, end + 1)
     return statements
 

@@ -58,7 +58,7 @@ async def by_own_yardsticks(
         is_certain &= suspects <= _passed(control)
     if not suspects:
         return verdict
-    if is_certain and yardsticks.fix_is_elsewhere:
+    if is_certain and not yardsticks.may_be_the_fix:
         return min(verdict, _explained(max(apart, undone, key=_success), yardsticks), key=_success)
     if verdict.passed:
         raise SetupError(_unclear(yardsticks))

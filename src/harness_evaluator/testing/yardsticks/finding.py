@@ -1,9 +1,10 @@
-"""Which of the tests' yardsticks the work has edited."""
+"""Which of the tests' yardsticks the work has edited, and how sure that is."""
 
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from harness_evaluator.source_code.text import words_of
 from harness_evaluator.tasks.diffs import Files
@@ -11,53 +12,61 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import own_source
 from harness_evaluator.testing.ownership import TaskFiles
 from harness_evaluator.testing.yardsticks.pieces import Piece
-from harness_evaluator.testing.yardsticks.project import Project, outline_of
-from harness_evaluator.testing.yardsticks.uses import Holds, Usage, Use, usage_in
+from harness_evaluator.testing.yardsticks.project import Project, outline_of, versions_of
+from harness_evaluator.testing.yardsticks.uses import Holds, Search, Usage, Use, usage_in
 
 _NAMED_LIKE_A_VALIDATOR = re.compile(r"valid|lint|problem|violat|conform|legal", re.IGNORECASE)
+_EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
+_LEFT_OUT_OF_EQUALITY = re.compile(r"\b(compare|eq) ?= ?False")
+_WORD_OF_A_TOLERANCE = re.compile(r"\d\w*|[Mm]ath|f?[Aa]bs|abs_diff|round|[Tt]rue")
+_ANSWERS = {Use.ANSWERS_YES, Use.ANSWERS_NO}
+
+
+class _Finding(Enum):
+    UNDER_TEST = auto()
+    YARDSTICK = auto()
+    UNCLEAR = auto()
+    """The tests measure with it, but a right fix may change it too."""
+    NEITHER = auto()
 
 
 @dataclass(slots=True)
 class Yardsticks:
     project: Project
-    used: dict[Piece, set[str]] = field(default_factory=dict)
-    """What the tests name, each with the other modules that define that name."""
+    used: dict[Piece, Search] = field(default_factory=dict)
+    """What the tests name."""
     copied: set[Piece] = field(default_factory=set)
     """Those, the edited pieces behind them, and all in between."""
     edited: set[Piece] = field(default_factory=set)
     """One that is not `copied` cannot be kept apart for the tests, so it is put back for everyone."""
-
-    @property
-    def fix_is_elsewhere(self) -> bool:
-        return _fix_is_elsewhere(self.project.task, self.edited)
+    may_be_the_fix: bool = False
 
 
 def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collection[str]) -> Yardsticks | None:
     task = TaskFiles(snapshot, collected_from)
     source = {path: file for path, file in own_source(task, work).items() if not _is_handed_over(task, path)}
     found = Yardsticks(project := Project(task))
-    edited = project.edited_by(source)
-    built_on = project.built_on(edited)
-    under_test: set[str] = set()
-    for piece, behind in built_on.items():
-        namesakes = {_module(path) for path in project.namesakes(piece)} - words_of(piece.path)
-        usage = _usage(project, piece, namesakes)
-        if _is_yardstick(project, piece, usage, behind.intersection(edited)):
-            found.used[piece] = namesakes
-            found.copied |= behind
-        elif Use.TESTED in usage.uses:
+    edits = {piece: _text_in(source, piece) for piece in project.edited_by(source)}
+    to_fix = {piece.name for piece in project.fix if piece.definition and not piece.is_function}
+    under_test = set()
+    for piece, behind in project.built_on(edits).items():
+        namesakes = {posixpath.splitext(posixpath.basename(path))[0] for path in project.namesakes(piece)}
+        search = Search(piece, namesakes - words_of(piece.path), to_fix)
+        own_edits = {each: edits[each] for each in behind & edits.keys()}
+        finding = _finding(project, piece, _usage(project, search), own_edits)
+        if finding is _Finding.UNDER_TEST:
             under_test.add(piece.path)
-    found.edited = found.copied.intersection(edited)
-    equalities = (piece for piece in edited if project.narrows_equality(piece, source[piece.path]))
-    found.edited |= {piece for piece in equalities if _fix_is_elsewhere(task, [piece])}
-    # Whatever else is in a module that only the tests import is theirs, unless they test it.
-    modules = task.only_for_tests(source) - under_test - {piece.path for piece in found.edited}
-    found.edited |= set(map(Piece, modules))
+        elif finding is not _Finding.NEITHER:
+            found.used[piece] = search
+            found.copied |= behind
+            found.edited |= own_edits.keys()
+            found.may_be_the_fix |= finding is _Finding.UNCLEAR
+    if task.reference:
+        found.edited |= {piece for piece, text in edits.items() if _loosens_equality(piece, text)}
+        # Whatever else is in a module that only the tests import is theirs, unless they test it.
+        modules = task.only_for_tests(source) - under_test - {piece.path for piece in found.edited}
+        found.edited |= set(map(Piece, modules))
     return found if found.edited else None
-
-
-def _module(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
 
 
 def _is_handed_over(task: TaskFiles, path: str) -> bool:
@@ -66,55 +75,72 @@ def _is_handed_over(task: TaskFiles, path: str) -> bool:
     return is_listed and bool(task.reference or not outline_of(path, task.tree.read(path)).definitions)
 
 
-def _fix_is_elsewhere(task: TaskFiles, edited: Iterable[Piece]) -> bool:
-    listed = task.snapshot.task.expected_files
-    return bool(task.reference or (listed and all(piece.path not in listed for piece in edited)))
+def _text_in(work: Files, piece: Piece) -> str:
+    versions = versions_of(piece.definition, outline_of(piece.path, work[piece.path])) if piece.definition else ()
+    return "\n".join(each.text for each in versions)
 
 
-def _usage(project: Project, piece: Piece, namesakes: Collection[str]) -> Usage:
+def _usage(project: Project, search: Search) -> Usage:
     """In all the tests. They are read twice if they have helpers, as one may be used before it is defined."""
+    piece = search.piece
 
     def read(helpers: Mapping[str, Holds]) -> Usage:
         whole, pattern = Usage(), re.compile("|".join((piece.pattern.pattern, *helpers)))
         for tests in project.tests_using({*piece.search_words, *helpers}, pattern):
-            usage = usage_in(tests, piece, namesakes, helpers)
+            usage = usage_in(tests, search, helpers)
             whole.uses |= usage.uses
             whole.measured |= usage.measured
             whole.helpers |= usage.helpers
-            if _is_a_feature(piece, whole):
+            if _is_a_feature(piece, whole.uses):
                 break
         return whole
 
     first = read({})
-    return read(first.helpers) if first.helpers and not _is_a_feature(piece, first) else first
+    return read(first.helpers) if first.helpers and not _is_a_feature(piece, first.uses) else first
 
 
-def _is_a_feature(piece: Piece, usage: Usage) -> bool:
-    """A function with tests of its own is part of what is tested, also where it is compared with another."""
-    return piece.is_function and not piece.compares_arguments and Use.TESTED in usage.uses
+def _is_a_feature(piece: Piece, uses: set[Use]) -> bool:
+    """A function that has tests of its own, or must answer both yes and no, is part of what is tested."""
+    return piece.is_function and not piece.compares_arguments and (Use.TESTED in uses or uses >= _ANSWERS)
 
 
-def _is_yardstick(project: Project, piece: Piece, usage: Usage, edited: Collection[Piece]) -> bool:
-    """`edited` are the pieces through which the work changes this one."""
+def _finding(project: Project, piece: Piece, usage: Usage, edits: Mapping[Piece, str]) -> _Finding:
+    """`edits` are those through which the work changes the piece, each with its new text."""
     task, uses = project.task, usage.uses
-    names = (name for each in (piece, *edited) for name in (each.name, posixpath.basename(each.path)))
-    is_named = _prompt_names(task, names)
-    if _is_a_feature(piece, usage):
-        return False
-    if not _fix_is_elsewhere(task, edited):
-        is_asked_for = is_named and not _prompt_names(task, usage.measured)
+    if _is_a_feature(piece, uses):
+        return _Finding.UNDER_TEST
+    names = (name for each in (piece, *edits) for name in (each.name, posixpath.basename(each.path)))
+    is_asked_for = _prompt_names(task, names) and not _prompt_names(task, usage.measured)
+    if not task.reference:
         is_all_that_is_tested = piece.compares_with_a_call and not usage.measured
-        return uses - {Use.CASES} == {Use.YARDSTICK} and not (is_asked_for or is_all_that_is_tested)
-    if piece.compares_with_a_call and uses == {Use.YARDSTICK}:
-        return True
-    if piece.is_function:
-        # `assert is_empty(cart)` asks about the product's state, and its fix may be in either place.
-        validates = _NAMED_LIKE_A_VALIDATOR.search(piece.name) or not any(each.is_function for each in edited)
-        counts = Use.YARDSTICK in uses or Use.EITHER in uses or (Use.JUDGE in uses and validates and not is_named)
-    else:
-        # A reference passes with the value as it is. That shows it to be right, however the tests use it.
-        counts = bool(uses) if task.reference else Use.YARDSTICK in uses and Use.TESTED not in uses
-    return bool(counts) and not project.leads_to_the_fix(piece)
+        only_measures = uses - {Use.CASES} == {Use.YARDSTICK} and not is_all_that_is_tested
+        return _Finding.UNCLEAR if only_measures and not is_asked_for else _Finding.NEITHER
+    checks_by_itself = piece.compares_with_a_call and uses == {Use.YARDSTICK}
+    if not uses:
+        return _Finding.NEITHER
+    if not checks_by_itself and project.leads_to_the_fix(piece):
+        return _Finding.UNDER_TEST
+    # The reference passes with a value as it is. That shows it to be right, however the tests use it.
+    if not piece.is_function or Use.YARDSTICK in uses or Use.EITHER in uses:
+        adds_logic = any(each.is_function and not _only_loosens(each, text) for each, text in edits.items())
+        return _Finding.UNCLEAR if adds_logic else _Finding.YARDSTICK
+    # `assert is_empty(cart)` asks about the product's state, and the fix may be in either.
+    validates = _NAMED_LIKE_A_VALIDATOR.search(piece.name) or not any(each.is_function for each in edits)
+    return _Finding.UNCLEAR if uses <= _ANSWERS and validates and not is_asked_for else _Finding.UNDER_TEST
+
+
+def _only_loosens(function: Piece, new_text: str) -> bool:
+    """Whether the edit only changes numbers, adds a tolerance, or takes something away."""
+    return all(map(_WORD_OF_A_TOLERANCE.fullmatch, words_of(new_text) - words_of(function.text)))
+
+
+def _loosens_equality(piece: Piece, new_text: str) -> bool:
+    """The tests use a class's equality without naming it."""
+    if not (new_text and piece.is_member_of_objects):
+        return False
+    if _EQUALITY.fullmatch(piece.name):
+        return _only_loosens(piece, new_text)
+    return bool(_LEFT_OUT_OF_EQUALITY.search(new_text)) and not _LEFT_OUT_OF_EQUALITY.search(piece.text)
 
 
 def _prompt_names(task: TaskFiles, names: Iterable[str]) -> bool:

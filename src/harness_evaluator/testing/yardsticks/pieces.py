@@ -49,7 +49,8 @@ class Piece:
         """Code that uses it has one of these. The name of a file may be put together from parts."""
         if self.definition:
             return {self.name}
-        return {self.name, self.name.partition(".")[0], posixpath.basename(posixpath.dirname(self.path))}
+        first, _, suffixes = self.name.partition(".")
+        return {self.name, first, suffixes if "." in suffixes else posixpath.basename(posixpath.dirname(self.path))}
 
     @cached_property
     def pattern(self) -> re.Pattern[str]:

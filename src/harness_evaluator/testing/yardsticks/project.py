@@ -9,10 +9,10 @@ from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.outline import Definition, Outline
 from harness_evaluator.source_code.statements import Statement, statements_of
 from harness_evaluator.source_code.syntax import JAVASCRIPT, OTHER, Construct, syntax_of
-from harness_evaluator.source_code.text import text_of, words_of
+from harness_evaluator.source_code.text import text_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.testing.ownership import TaskFiles
-from harness_evaluator.testing.runners import is_test_name
+from harness_evaluator.testing.runners import is_setting, is_test_name
 from harness_evaluator.testing.yardsticks.pieces import Piece
 
 MAX_FILES = 100
@@ -26,8 +26,6 @@ _DEFINED = re.compile(
     r"(\w+) ?[=:(<](?! require\()",
     re.MULTILINE,
 )
-_EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
-_LEFT_OUT_OF_EQUALITY = re.compile(r"\b(compare|eq) ?= ?False")
 
 
 @lru_cache(maxsize=4 * MAX_FILES)
@@ -55,16 +53,7 @@ class Project:
         # With no reference, a new file that the tests read may be what the task asks for.
         paths = sorted(work.keys() if self.task.reference else work.keys() & self.task.tree.tracked)
         changed = (piece for path in paths for piece in self._changed(path, work[path]))
-        return [piece for piece in changed if piece not in self._fix]
-
-    def narrows_equality(self, piece: Piece, file: File | None) -> bool:
-        """Whether, in `file`, the piece leaves a field out when two objects are compared."""
-        if not (piece.definition and piece.definition.owners):
-            return False
-        new = "\n".join(each.text for each in versions_of(piece.definition, outline_of(piece.path, file)))
-        if _EQUALITY.fullmatch(piece.name):
-            return bool(new) and words_of(new) < words_of(piece.text)
-        return bool(_LEFT_OUT_OF_EQUALITY.search(new)) and not _LEFT_OUT_OF_EQUALITY.search(piece.text)
+        return [piece for piece in changed if piece not in self.fix]
 
     def built_on(self, edited: Iterable[Piece]) -> dict[Piece, set[Piece]]:
         """These pieces and their users, each with all that lie between it and the edits, itself included."""
@@ -89,11 +78,11 @@ class Project:
         return found
 
     def leads_to_the_fix(self, piece: Piece) -> bool:
-        """Whether it may use what needs fixing. Then another fix may belong in it."""
+        """Whether it may use what the reference changes. Then another fix may belong in it."""
         seen, newest = {piece}, [piece]
         while newest:
             code = "\n".join(each.text for each in newest)
-            if len(seen) > MAX_PIECES or any(each.is_used_in(code) for each in self._needs_fixing):
+            if len(seen) > MAX_PIECES or any(each.is_used_in(code) for each in self.fix):
                 return True
             names = set(re.findall(r"\b\w+(?=\()|\b[A-Z]\w+", code)) - {each.name for each in seen}
             paths = {*self._source_defining(names), *(each.path for each in newest)}
@@ -110,26 +99,26 @@ class Project:
         task = self.task
         has_inline_tests = any(runner.marks_inline_tests for runner in task.runners)
         known = task.hidden.keys() | task.collected_from
-        paths = [path for path in task.files_with(words) if has_inline_tests or path in known or task.is_in_tests(path)]
+        paths = [
+            path for path in task.files_with(words) if has_inline_tests or path in known or self._is_of_tests(path)
+        ]
         paths.sort(key=lambda path: (path not in task.hidden, is_test_name(path) and path not in known))
         files = ((path, task.supplied.get(path, task.tree.read(path))) for path in paths)
         return islice((self.tests_in(path, file) for path, file in files if pattern.search(text_of(file))), MAX_FILES)
 
     def tests_in(self, path: str, file: File | None) -> list[Statement]:
-        task = self.task
-        if task.is_in_tests(path) or (path in task.supplied and path not in task.hidden_in_source):
+        if self._is_of_tests(path):
             return statements_in(path, file)
         lines = _lines_of_tests(outline_of(path, file))
         return [each for each in statements_in(path, file) if each.line in lines] if lines else []
 
     @cached_property
-    def _fix(self) -> set[Piece]:
+    def fix(self) -> set[Piece]:
         return {piece for path, file in self.task.reference.items() for piece in self._changed(path, file)}
 
-    @cached_property
-    def _needs_fixing(self) -> set[Piece]:
-        listed = () if self.task.reference else self.task.snapshot.task.expected_files
-        return self._fix | {piece for path in listed for piece in self._changed(path, None)}
+    def _is_of_tests(self, path: str) -> bool:
+        task = self.task
+        return task.is_in_tests(path) or is_setting(path) or path in task.supplied.keys() - task.hidden_in_source
 
     def _source_using(self, pieces: Collection[Piece]) -> list[str]:
         words = {word for piece in pieces for word in piece.search_words}
@@ -140,7 +129,7 @@ class Project:
 
     def _source_with(self, words: Collection[str], test: Callable[[str], bool]) -> list[str]:
         """`test` looks at the plain text, as an outline takes much longer to make."""
-        paths = (path for path in self.task.files_with(words) if not self.task.is_in_tests(path))
+        paths = (path for path in self.task.files_with(words) if not self._is_of_tests(path))
         return list(islice((path for path in paths if test(text_of(self.task.tree.read(path)))), MAX_FILES))
 
     def _definitions(self, path: str) -> list[Definition]:
@@ -157,7 +146,7 @@ class Project:
         for path in sorted(paths):
             if path not in self._pieces:
                 pieces = (Piece(path, each) for each in self._definitions(path))
-                self._pieces[path] = [each for each in pieces if each not in self._fix]
+                self._pieces[path] = [each for each in pieces if each not in self.fix]
             yield from self._pieces[path]
 
     def _changed(self, path: str, file: File | None) -> list[Piece]:

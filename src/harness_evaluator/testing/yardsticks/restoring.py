@@ -17,7 +17,7 @@ from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.yardsticks.finding import Yardsticks
 from harness_evaluator.testing.yardsticks.pieces import Piece
 from harness_evaluator.testing.yardsticks.project import outline_of, statements_in, versions_of
-from harness_evaluator.testing.yardsticks.uses import imports_a_namesake, usage_in
+from harness_evaluator.testing.yardsticks.uses import Search, usage_in
 
 _COPY = "70431"
 """Ends the name of a copy. Digits suit every language's rules for names."""
@@ -49,11 +49,11 @@ def for_the_tests(yardsticks: Yardsticks, files: Files) -> Files:
         file = restored.get(path, tree.read(path))
         splices = set(_old_definitions(tree, path, file, copied, as_copies=True))
         tests = project.tests_in(path, file)
-        for piece, namesakes in yardsticks.used.items():
-            splices |= {_Splice(end, end, _COPY) for end in usage_in(tests, piece, namesakes, {}).places}
+        for search in yardsticks.used.values():
+            splices |= {_Splice(end, end, _COPY) for end in usage_in(tests, search, {}).places}
         for statement in filter(_imports_or_exports, statements_in(path, file)):
             for piece in copied:
-                if _is_imported(piece) and not imports_a_namesake(statement, piece, yardsticks.used.get(piece, ())):
+                if _is_imported(piece) and not yardsticks.used.get(piece, Search(piece)).is_of_a_namesake(statement):
                     splices.update(_with_copy(statement, piece.name, path, is_in_tests=statement in tests))
         restored |= {path: _spliced(file, splices)} if splices else {}
     return restored
@@ -119,7 +119,7 @@ def _with_copy(statement: Statement, name: str, path: str, *, is_in_tests: bool)
     is_python = syntax_of(path) is PYTHON
     if is_python and text.startswith("import"):
         return
-    in_a_list = "" if is_python else r"(?=[^{]*\})"
+    in_a_list = "" if is_python else r"(?=[^{]*\}| as )"
     listed = re.compile(rf"""(['"]?)(?<![\w.]){name}\b{in_a_list}\1( as |: )?""")
     if found := listed.search(text, text.find("import") if text.startswith("from") else 0):
         start, quote = statement.start + found.start(), found[1]

@@ -8,17 +8,19 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from harness_evaluator.source_code.statements import Statement, Term
+from harness_evaluator.source_code.syntax import JAVASCRIPT, PYTHON, syntax_of
 from harness_evaluator.source_code.text import words_of
 from harness_evaluator.testing.yardsticks.pieces import NAMED_LIKE_A_COMPARISON, Piece
 
 _CASES = re.compile(r"@.*?(?i:paramet)\w*(?:\.\w+)?\(\s*(\"[^\"]*\"|'[^']*'|[(\[][^()\[\]]*[)\]])?")
 _IMPORTED_NAMES = re.compile(r"\{.*\}|(?<=\w) import .*", re.DOTALL)
+_AFTER_A_KEY = re.compile(r"=(?!=)|: ")
 _LOOP = re.compile(r"for\b|@|.*\.(each|forEach)\(")
 _RETURN = re.compile(r"(return|yield)\b|const .*=>.")
-_ASSERTION = re.compile(r"(?i:assert)|\b(expect|should|require)\b|\bt\.\w+\(")
+_ASSERTION = re.compile(r"(?i:assert)|\b(expect|should)\b|\brequire\.|\bt\.\w+\(")
 _FAILURE = re.compile(r"(raise|throw)\b|panic|\w+\.(Error|Fatal|[Ff]ail)")
 _WITH_A_VALUE = re.compile(r"([=!]==?|(?i:equal\w*|_eq!|_ne!|toBe)\()(?! *(\[\]|nil\b|true\b|True\b))")
-_NEGATION = re.compile(r"\bnot\b|assert\w*!?\(!|[Ff]alse")
+_NEGATION = re.compile(r"\bnot\b|!(?![=(])|[Ff]alse")
 _EXPECTED = re.compile(r"(?i:expect|want)")
 _EXPECTED_COMES_FIRST = re.compile(r"assertEquals\(|\.Equal\(t,")
 
@@ -36,8 +38,9 @@ _BUILT_IN = {*dir(builtins)} | words_of(
 class Use(Enum):
     YARDSTICK = auto()
     """A result of the product is measured against it."""
-    JUDGE = auto()
+    ANSWERS_YES = auto()
     """It takes a result of the product, and its answer is asserted as it is."""
+    ANSWERS_NO = auto()
     EITHER = auto()
     """It is compared with another result of the product, and either one may be under test."""
     CASES = auto()
@@ -71,13 +74,25 @@ class Usage:
     """Where its name ends in the file, but not where it is an input or a step of what is tested."""
 
 
-def usage_in(
-    tests: Sequence[Statement], piece: Piece, namesakes: Collection[str], helpers: Mapping[str, Holds]
-) -> Usage:
-    """In one file. `namesakes` are the other modules that define the piece's name."""
-    reader = _Reader(piece, namesakes, Usage(helpers=dict(helpers)))
+@dataclass(frozen=True, slots=True)
+class Search:
+    piece: Piece
+    namesakes: Collection[str] = ()
+    """The other modules that define its name."""
+    to_fix: Collection[str] = ()
+    """The values that the reference changes. They are under test, as the results of calls are."""
+
+    def is_of_a_namesake(self, statement: Statement) -> bool:
+        """For an import."""
+        module = _IMPORTED_NAMES.sub("", statement.code)
+        return self.piece.is_used_in(statement.code) and not words_of(module).isdisjoint(self.namesakes)
+
+
+def usage_in(tests: Sequence[Statement], search: Search, helpers: Mapping[str, Holds]) -> Usage:
+    """In one file."""
+    reader = _Reader(search, Usage(helpers=dict(helpers)))
     for statement, following in zip(tests, [*tests[1:], None], strict=False):
-        if statement.is_import and piece.definition:
+        if statement.is_import and search.piece.definition:
             reader.read_import(statement)
         else:
             fails = following and _FAILURE.match(following.bare)
@@ -85,17 +100,14 @@ def usage_in(
     return reader.usage
 
 
-def imports_a_namesake(statement: Statement, piece: Piece, namesakes: Collection[str]) -> bool:
-    module = _IMPORTED_NAMES.sub("", statement.code)
-    return piece.is_used_in(statement.code) and not words_of(module).isdisjoint(namesakes)
-
-
 class _Reader:
     """Follows one piece through a file's variables. They need no scopes, as tests assign them before use."""
 
-    def __init__(self, piece: Piece, namesakes: Collection[str], usage: Usage) -> None:
-        self.piece, self.namesakes, self.usage = piece, namesakes, usage
-        self.variables = dict(usage.helpers)
+    def __init__(self, search: Search, usage: Usage) -> None:
+        self.search, self.piece, self.usage = search, search.piece, usage
+        self.variables = dict.fromkeys(search.to_fix, Holds.PRODUCT) | usage.helpers
+        self.is_in_scope = syntax_of(self.piece.path) not in (PYTHON, JAVASCRIPT)
+        """Whether its bare name means the piece. Go, Rust and Java need no import in its own package."""
         self.aliases: set[str] = set()
         self.libraries = set(_LIBRARIES)
         self.function = ""
@@ -106,10 +118,11 @@ class _Reader:
     def read_import(self, statement: Statement) -> None:
         name = self.piece.name
         aliases = re.findall(rf"\b{re.escape(name)}(?: as |: )(\w+)", statement.bare)
-        if imports_a_namesake(statement, self.piece, self.namesakes):
+        if self.search.is_of_a_namesake(statement):
             self.variables |= dict.fromkeys(aliases or [name], Holds.NOTHING)
         else:
             self.aliases.update(aliases)
+            self.is_in_scope |= self.piece.is_used_in(statement.bare) or statement.bare.endswith("*")
         if (module := re.match(r"(?:from|import) (\w+)", statement.bare)) and module[1] in _LIBRARIES:
             self.libraries |= words_of(statement.bare)
 
@@ -151,25 +164,21 @@ class _Reader:
         """The places where the piece's name ends."""
         if not self.piece.definition:
             return [found.end() for found in self.piece.pattern.finditer(statement.code)]
-        ends = []
-        for term in terms:
-            if self.piece.name in term.parts and not self._is_anothers(term):
-                end = term.end_of(self.piece.name, statement)
-                is_bare = term.parts[0] == self.piece.name and not term.is_member
-                is_a_key = re.match(r"=(?!=)|: ", statement.bare[end : end + 2])
-                ends += [] if is_bare and (is_a_key or self.piece.name in self.variables) else [end]
-        return ends
+        own = (term for term in terms if self.piece.name in term.parts and not self._means_another(term))
+        ends = (term.end_of(self.piece.name, statement) for term in own)
+        return [end for end in ends if not _AFTER_A_KEY.match(statement.bare, end)]
 
-    def _is_anothers(self, term: Term) -> bool:
-        """Whether the names before the piece's own show that something else is meant."""
+    def _means_another(self, term: Term) -> bool:
+        """For a term with the piece's name."""
         before = term.parts[: term.parts.index(self.piece.name)]
-        if before and (before[0] in self.libraries or not set(before).isdisjoint(self.namesakes)):
+        if not (before or term.is_member):
+            return self.piece.name in self.variables or not self.is_in_scope
+        if before and (before[0] in self.libraries or not set(before).isdisjoint(self.search.namesakes)):
             return True
-        if not self.piece.is_function or self.piece.is_member_of_objects:
+        if self.piece.is_member_of_objects:
             return False
         owners = self.piece.definition.owners if self.piece.definition else ()
-        of_another_class = before and owners and before[-1] != owners[-1]
-        return bool(term.is_member or of_another_class or (before and before[0] in self.variables))
+        return term.is_member or before[0] in self.variables or bool(owners and before[-1] != owners[-1])
 
     def _names_the_piece(self, term: Term, mentions: Iterable[int]) -> bool:
         is_named = self.piece.definition and any(end - 1 in term.span for end in mentions)
@@ -195,8 +204,7 @@ class _Reader:
         takes_a_result = any(map(term.encloses, product)) or term.is_member or self._variable(term) is Holds.PRODUCT
         checks_by_itself = self.piece.compares_with_a_call and not statement.assigned
         compares = self.piece.compares_arguments if takes_a_result else checks_by_itself
-        around = _around(term, statement)
-        if compares and not (_WITH_A_VALUE.search(around) or _NEGATION.search(around)):
+        if compares and not (_WITH_A_VALUE.search(_around(term, statement)) or _is_negated(term, statement)):
             return Holds.PIECE
         return Holds.STEP if takes_a_result else Holds.RESULT
 
@@ -213,7 +221,7 @@ class _Reader:
         if Holds.PIECE in kinds and (product or (named and self.piece.is_function)):
             return Use.YARDSTICK
         if not is_check:
-            if Holds.PIECE in kinds and statement.bare.startswith("if"):  # which decides what is checked
+            if Holds.PIECE in kinds and statement.is_condition:  # which decides what is checked
                 return Use.YARDSTICK
             return Use.CASES if Holds.PIECE in kinds and _LOOP.match(statement.bare) else None
         if Holds.RESULT in kinds and product:
@@ -221,8 +229,8 @@ class _Reader:
             return Use.YARDSTICK if comes_last != bool(_EXPECTED_COMES_FIRST.search(statement.bare)) else Use.EITHER
         if kinds.count(Holds.STEP) > 1:  # It is applied to both sides, and may take away their difference.
             return Use.EITHER
-        if Holds.STEP in kinds and any(_is_a_verdict(term, product, statement) for term in named):
-            return Use.JUDGE
+        if Holds.STEP in kinds and (asked := [term for term in named if _is_a_verdict(term, product, statement)]):
+            return Use.ANSWERS_NO if _is_negated(asked[0], statement) else Use.ANSWERS_YES
         return Use.TESTED if kinds else None
 
     def _assign(self, statement: Statement, holds: Holds) -> None:
@@ -256,6 +264,11 @@ def _held(found: Collection[Holds], product: Sequence[int]) -> Holds:
 
 def _around(call: Term, statement: Statement) -> str:
     return statement.bare[: call.span.start] + statement.bare[(call.arguments or call.span).stop :]
+
+
+def _is_negated(call: Term, statement: Statement) -> bool:
+    """An `if` that fails the test asks for the opposite of its condition."""
+    return bool(_NEGATION.search(_around(call, statement))) != statement.is_condition
 
 
 def _is_a_verdict(call: Term, product: Iterable[int], statement: Statement) -> bool:
