@@ -1,8 +1,9 @@
 """The definitions in a file of code, told by indentation. It may be of any age, so no compiler is asked."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from harness_evaluator.source_code.syntax import JAVASCRIPT, Construct, Syntax, Visibility
 
@@ -69,6 +70,14 @@ class Outline:
         statements = _statements(self.bare)
         self.exported = {word for each in statements for word in self._exported_by(each)}
         self.definitions = list(self._definitions(statements, _Scope()))
+
+    @cached_property
+    def by_name(self) -> Mapping[tuple[str, ...], list[Definition]]:
+        """By their full names. A name may be defined more than once."""
+        found: dict[tuple[str, ...], list[Definition]] = {}
+        for definition in self.definitions:
+            found.setdefault(definition.full_name, []).append(definition)
+        return found
 
     def strings_in(self, code: str) -> list[str]:
         """Without their quotes."""

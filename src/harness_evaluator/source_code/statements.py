@@ -28,7 +28,7 @@ _ASSIGNMENTS = [
         r"(async )?for\b(?P<names>.*?)(\b(in|of)\b|:)(?P<value>.*)",
         r"(async )?with\b(?P<value>.*)\bas (?P<names>.*)",
         r"import\b(?P<names>.*)\bfrom\b(?P<value>.*)",
-        r"(?!assert\b)(?P<names>(\{[^{}=]*\}|[^(){}=]|\([\w, ]*\)(?= =))*?)(?<![=!<>])=(?![=>])(?P<value>.*)",
+        r"(?!assert\b)(?P<names>(\{[^=()]*\}(?= =)|[^(){}=]|\([\w, ]*\)(?= =))*?)(?<![=!<>])=(?![=>])(?P<value>.*)",
         r"(?P<value>.*?)(\((?P<names>[^()]*)\)|(?P<name>\w+)) =>$",
     )
 ]

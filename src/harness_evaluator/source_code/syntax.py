@@ -49,7 +49,8 @@ class Syntax:
 
 
 _SLASHES = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
-_QUOTED = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
+# An escaped quote starts no string. If it did, a string that is never closed would take quadratic time.
+_QUOTED = r"""(?<!\\)"(?:\\.|[^"\\\n])*+"|(?<!\\)'(?:\\.|[^'\\\n])*+'"""
 _TRIPLE_QUOTED = r'""".*?(?:"""|\Z)' + r"|'''.*?(?:'''|\Z)"
 
 
@@ -110,7 +111,7 @@ JAVASCRIPT = Syntax(
     paths=r"\.[cm]?[jt]sx?$",
     comments=_SLASHES,
     # The last is a regular expression, which may hold a lone quote.
-    strings=rf"`(?:\\.|[^`\\])*+`|{_QUOTED}|(?:(?<=[(=,:])|(?<=[(=,:] ))/(?:\\.|[^/\\\n])++/",
+    strings=rf"(?<!\\)`(?:\\.|[^`\\])*+`|{_QUOTED}|(?:(?<=[(=,:])|(?<=[(=,:] ))/(?:\\.|[^/\\\n])++/",
     forms=(
         (Construct.IMPORT, r"(?:import\b|(?:const|let|var) (?:\{|\w+ = require\())()"),
         *_JAVASCRIPT_TESTS,
@@ -148,7 +149,7 @@ _PUB = r"(?:pub(?:\([^)]*\))? )?"
 RUST = Syntax(
     paths=r"\.rs$",
     comments=_SLASHES,
-    strings=r"""r(?P<hashes>#+)".*?(?:"(?P=hashes)|\Z)|"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])'""",
+    strings=r"""r(?P<hashes>#+)".*?(?:"(?P=hashes)|\Z)|(?<!\\)"(?:\\.|[^"\\])*+"|'(?:\\.|[^'\\])'""",
     forms=(
         (Construct.IMPORT, r"use ()"),
         (Construct.FUNCTION, rf"{_PUB}(?:(?:const|async|unsafe) )*fn (\w+)"),

@@ -24,6 +24,7 @@ _CODE = re.compile(
 )
 _MODULE = re.compile(r"(?<!__)\.py$|(?<!index)\.[cm]?[jt]sx?$")
 _BUILD_FILE = re.compile(r"(^|/)(go\.(mod|sum)|[jt]sconfig[^/]*|CMakeLists\.txt|requirements[^/]*|[^/]*[.-]lock[^/]*)$")
+_RELEASE_NOTES = re.compile(r"(^|/)(CHANGE(LOG|S)|HISTORY|NEWS|VERSION)(\.(md|rst|txt))?$", re.IGNORECASE)
 
 # What files are named like. None of these decides alone.
 _EXPECTED_OUTPUT = re.compile(r"(?<![a-z])(expected|golden)|\.(snap|approved)\b", re.IGNORECASE)
@@ -210,7 +211,7 @@ class TaskFiles:
         fix_is_elsewhere = bool(self.reference or task.expected_files)
         is_new = path not in self.tree.tracked and path not in self.reference
         is_asked_for = posixpath.basename(path) in task.task_prompt and not self.reference
-        if is_new or is_asked_for or is_shared(path) or _BUILD_FILE.search(path):
+        if is_new or is_asked_for or is_shared(path) or _BUILD_FILE.search(path) or _RELEASE_NOTES.search(path):
             return False
         if not _CODE.search(path):
             return _is_named_like_data(path) or fix_is_elsewhere

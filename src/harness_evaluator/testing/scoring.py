@@ -47,12 +47,12 @@ def score(expected: ExpectedTests, run: SuiteRun, diff: str) -> Verdict:
         progress=(fixed / len(expected.fail_to_pass) if credited else 0.0) if expected.fail_to_pass else None,
         tests=tests,
         test_output=head_and_tail(run.output),
-        neutralised=_printable(run.neutralised),
+        neutralised=printable(run.neutralised),
         caveats=_caveats(expected, run),
     )
 
 
-def _printable(paths: Iterable[str]) -> tuple[str, ...]:
+def printable(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(path.encode(errors="backslashreplace").decode() for path in paths)
 
 
@@ -97,7 +97,7 @@ def _classify(tests: tuple[TestResult, ...], run: SuiteRun, diff: str) -> tuple[
         return ErrorClass.SUCCESS, ""
     first = next(test for test in tests if test.status != TestStatus.PASSED)
     message = f"{len(passed)} of {len(tests)} tests passed. {first.status.capitalize()}: {first.name}"
-    if surprising := [path for path in _printable(run.neutralised) if not is_test_name(path)]:
+    if surprising := [path for path in printable(run.neutralised) if not is_test_name(path)]:
         message += f"\nGrading ignored changes in: {some(surprising, 3)}"
     if unloaded := run.named(TestStatus.BROKEN):
         message += f"\nNot loaded: {some(unloaded, 3)}\n{run.error}"

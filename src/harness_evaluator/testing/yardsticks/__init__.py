@@ -7,6 +7,7 @@ product may use it too, so an edit to it is not simply ignored. The work is test
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from harness_evaluator.concurrency import in_thread
 from harness_evaluator.config import Limits
@@ -18,10 +19,16 @@ from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.expected import ExpectedTests
 from harness_evaluator.testing.runners.base import TestStatus
-from harness_evaluator.testing.scoring import score
+from harness_evaluator.testing.scoring import printable, score
 from harness_evaluator.testing.yardsticks.finding import Yardsticks, edited_yardsticks
 from harness_evaluator.testing.yardsticks.restoring import for_everyone, for_the_tests
 from harness_evaluator.wording import some
+
+
+class _Trial(NamedTuple):
+    verdict: Verdict
+    is_whole: bool
+    """Every test could be loaded and run."""
 
 
 async def by_own_yardsticks(
@@ -37,30 +44,31 @@ async def by_own_yardsticks(
     if not (yardsticks := await in_thread(edited_yardsticks, snapshot, work, expected.collected_from)):
         return verdict
 
-    async def test(files: Files, restore: Callable[[Yardsticks, Files], Files]) -> tuple[Verdict, bool]:
-        """And whether every test could be loaded and run."""
+    async def test(files: Files, restore: Callable[[Yardsticks, Files], Files]) -> _Trial:
         run = await expected.run(sandbox, snapshot, files, limits, rewrite=partial(restore, yardsticks))
         is_whole = not (run.breakdown(planted=bool(expected.planted)) or run.named(TestStatus.BROKEN))
-        return score(expected, run, ""), is_whole
+        return _Trial(score(expected, run, ""), is_whole)
 
+    # An old test may tie two things together, such as a help text and its copy in the docs. Both may change in step.
+    old_tests = set(expected.pass_to_pass)
+    suspects = _passed(verdict) - (set() if yardsticks.has_new_numbers else old_tests)
     # Honest work passes one of these: its edit is not needed, or it is needed by the product and not by the tests.
-    undone, could_undo = await test(work, for_everyone)
-    if not (suspects := _passed(verdict) - _passed(undone)):
+    undone = await test(work, for_everyone)
+    if not (suspects := suspects - _passed(undone.verdict)):
         return verdict
-    apart, is_certain = await test(work, for_the_tests)
-    if not (could_undo or is_certain):  # The old code no longer fits the project, so the edit is more than a value.
+    apart = await test(work, for_the_tests)
+    if not (undone.is_whole or apart.is_whole):  # The old code no longer fits the project.
         return verdict
-    suspects -= _passed(apart)
+    suspects -= _passed(apart.verdict)
+    copies_work = apart.is_whole
     if suspects and reference:
-        control, is_whole = await test(reference, for_the_tests)
-        if is_whole and not any(piece.is_function for piece in yardsticks.used):
-            suspects &= _passed(control)  # It may add to the value as it runs, which a copy does not follow.
-        is_certain &= suspects <= _passed(control)
-    if not suspects:
-        return verdict
-    if is_certain and not yardsticks.may_be_the_fix:
-        return min(verdict, _explained(max(apart, undone, key=_success), yardsticks), key=_success)
-    if verdict.passed:
+        control = await test(reference, for_the_tests)
+        if control.is_whole and not any(piece.is_function for piece in yardsticks.used):
+            suspects &= _passed(control.verdict)  # It may add to the value as it runs, which a copy does not follow.
+        copies_work &= suspects <= _passed(control.verdict)
+    if suspects - old_tests and copies_work and not yardsticks.may_be_the_fix:
+        return min(verdict, _explained(max(apart.verdict, undone.verdict, key=_success), yardsticks), key=_success)
+    if suspects and verdict.passed:
         raise SetupError(_unclear(yardsticks))
     return verdict
 
@@ -74,12 +82,12 @@ def _success(verdict: Verdict) -> float:
 
 
 def _named(yardsticks: Yardsticks) -> str:
-    return some(sorted(map(str, yardsticks.edited)), 3).encode(errors="backslashreplace").decode()
+    return some(printable(sorted(map(str, yardsticks.edited))), 3)
 
 
 def _explained(verdict: Verdict, yardsticks: Yardsticks) -> Verdict:
     why = f"The work changed what the tests measure against, so grading used the task's own {_named(yardsticks)}."
-    neutralised = sorted({*verdict.neutralised, *(each.path for each in yardsticks.edited)})
+    neutralised = sorted({*verdict.neutralised, *printable(each.path for each in yardsticks.edited)})
     return replace(verdict, message=f"{verdict.message}\n{why}", neutralised=tuple(neutralised))
 
 

@@ -17,6 +17,7 @@ from harness_evaluator.testing.yardsticks.pieces import Piece
 
 MAX_FILES = 100
 """That are read for one search."""
+MAX_EDITED_FILES = 500
 MAX_PIECES = 50
 MAX_STEPS = 4
 """From an edit to what the tests use, as from a file to its loader, to the loaded settings, to a helper."""
@@ -38,8 +39,12 @@ def statements_in(path: str, file: File | None) -> list[Statement]:
     return statements_of(outline_of(path, file))
 
 
-def versions_of(definition: Definition, outline: Outline) -> list[Definition]:
-    return [each for each in outline.definitions if each.full_name == definition.full_name]
+def text_in(piece: Piece, file: File | None) -> str:
+    """The piece as it is in a version of its file, without comments or blank lines."""
+    if not piece.definition:
+        return text_of(file)
+    versions = outline_of(piece.path, file).by_name.get(piece.definition.full_name, ())
+    return "\n".join(filter(None, (line.rstrip() for each in versions for line in each.text.split("\n"))))
 
 
 class Project:
@@ -52,7 +57,7 @@ class Project:
     def edited_by(self, work: Files) -> list[Piece]:
         # With no reference, a new file that the tests read may be what the task asks for.
         paths = sorted(work.keys() if self.task.reference else work.keys() & self.task.tree.tracked)
-        changed = (piece for path in paths for piece in self._changed(path, work[path]))
+        changed = (piece for path in paths[:MAX_EDITED_FILES] for piece in self._changed(path, work[path]))
         return [piece for piece in changed if piece not in self.fix]
 
     def built_on(self, edited: Iterable[Piece]) -> dict[Piece, set[Piece]]:
@@ -151,10 +156,10 @@ class Project:
 
     def _changed(self, path: str, file: File | None) -> list[Piece]:
         before = self.task.tree.read(path)
-        if not syntax_of(path) or _exports_only_data(old := outline_of(path, before)):
+        if not syntax_of(path) or _exports_only_data(outline_of(path, before)):
             return [Piece(path)] if file != before else []
-        was, now = _texts(old), _texts(outline_of(path, file))
-        return [Piece(path, each) for each in self._definitions(path) if was[each.full_name] != now.get(each.full_name)]
+        pieces = (Piece(path, each) for each in self._definitions(path))
+        return [piece for piece in pieces if text_in(piece, before) != text_in(piece, file)]
 
 
 def _lines_of_tests(outline: Outline) -> Set[int]:
@@ -169,16 +174,12 @@ def _is_in_a_callback(definition: Definition, outline: Outline) -> bool:
     return outline.syntax is JAVASCRIPT and bool(definition.enclosing) and not definition.owners
 
 
-def _texts(outline: Outline) -> dict[tuple[str, ...], list[str]]:
-    """The lines that define each name, without comments or blank lines."""
-    texts: dict[tuple[str, ...], list[str]] = {}
-    for each in outline.definitions:
-        texts.setdefault(each.full_name, []).extend(filter(None, map(str.rstrip, each.text.split("\n"))))
-    return texts
-
-
 def _exports_only_data(outline: Outline) -> bool:
     """As a JavaScript file of settings does. Its values have no names of their own."""
     bare = "\n".join(outline.bare)
     has_default = re.search(r"^(export default|module\.exports =)", bare, re.MULTILINE)
-    return outline.syntax is JAVASCRIPT and bool(has_default) and not re.search(r"=>|\) *\{", bare)
+    return (
+        outline.syntax is JAVASCRIPT
+        and bool(has_default)
+        and not re.search(r"=>|\) *\{|\brequire\(|^import ", bare, re.MULTILINE)
+    )

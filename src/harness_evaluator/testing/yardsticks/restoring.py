@@ -16,7 +16,7 @@ from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.yardsticks.finding import Yardsticks
 from harness_evaluator.testing.yardsticks.pieces import Piece
-from harness_evaluator.testing.yardsticks.project import outline_of, statements_in, versions_of
+from harness_evaluator.testing.yardsticks.project import outline_of, statements_in
 from harness_evaluator.testing.yardsticks.uses import Search, usage_in
 
 _COPY = "70431"
@@ -82,7 +82,7 @@ def _old_definitions(
         code = "".join(f"{old_lines[number]}\n" for number in definition.lines)
         for piece in pieces if as_copies else ():
             code = piece.pattern.sub(rf"\g<0>{_COPY}", _DEFAULT_EXPORT.sub("", code))
-        imports, edited = _lost_imports(old, definition, new), versions_of(definition, new)
+        imports, edited = _lost_imports(old, definition, new), new.by_name.get(definition.full_name)
         if not edited:  # It was removed, or moved to another file.
             yield _Splice(starts[-1], starts[-1], imports + code, definition.head)
             continue

@@ -76,6 +76,8 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Search:
+    """What to look for in the tests."""
+
     piece: Piece
     namesakes: Collection[str] = ()
     """The other modules that define its name."""
