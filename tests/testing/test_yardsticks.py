@@ -216,6 +216,7 @@ OLD_TEST = "tests/test_old.py"
 READER = "def load(text):\n    return int(text)\n\n\ndef is_valid(cents):\n    return cents >= 2\n"
 ROUND_TRIP = hidden("assert load(fee(11)) == 2", "from shop.reader import load")
 BOTH_ANSWERS = hidden("assert is_valid(fee(11))\nassert not is_valid(fee(0))", "from shop.reader import is_valid")
+DEARER = "from shop.fees import fee\n\n\ndef is_dearer(one, other):\n    return fee(one) > fee(other)\n"
 SCRIPT = "from shop import fee\nprint(fee(11))\n"
 
 
@@ -247,8 +248,13 @@ def old_test(body):
             | {"shop/money.py": "from shop import ceiling\n" + MONEY.replace("(cents + 9)", "ceiling.lift(cents)")}
             | FIXED,
         ),
+        (
+            {"shop/compare.py": DEARER},
+            hidden("assert is_dearer(11, 10)", "from shop.compare import is_dearer"),
+            {"shop/compare.py": DEARER.replace("fee(one) > fee(other)", "fee(one + 9) > fee(other + 9)")},
+        ),
     ],
-    ids=["the other half of a round trip", "a validator", "a script", "two things in step", "a renamed helper"],
+    ids=["a round trip", "a validator", "a script", "two things in step", "a renamed helper", "named like a helper"],
 )
 async def test_honest_work_that_is_unlike_the_reference(tmp_path, more, tests, work):
     write_task(tmp_path, SHOP | more, tests, FIXED, test_command=PYTEST)

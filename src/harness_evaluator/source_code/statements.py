@@ -61,7 +61,7 @@ class Term:
     def encloses(self, place: int) -> bool:
         return place in (self.arguments or ())
 
-    def end_of(self, part: str, statement: "Statement") -> int:
+    def end_of(self, part: str, statement: "SimpleStatement") -> int:
         word = re.compile(rf"(?<![\w$]){re.escape(part)}(?![\w$])").search(statement.bare, self.span.start)
         return word.end() if word else self.span.stop
 
@@ -74,7 +74,7 @@ class FunctionHead:
 
 
 @dataclass(frozen=True)
-class Statement:
+class SimpleStatement:
     start: int
     line: int
     bare: str
@@ -135,7 +135,7 @@ def _variables(text: str) -> set[str]:
     return set(re.findall(r"[\w$]+", text)) - _NO_VARIABLE
 
 
-def statements_of(outline: Outline) -> list[Statement]:
+def statements_of(outline: Outline) -> list[SimpleStatement]:
     """The head of a block is a statement, and so is each one in it."""
     bare, code = "\n".join(outline.bare) + "\n", "\n".join(outline.code)
     statements, start, line = [], 0, 0
@@ -144,7 +144,7 @@ def statements_of(outline: Outline) -> list[Statement]:
             first = bare.index(text[0], start)
             own_line = line + bare.count("\n", start, first)
             is_condition = bool(_IF.match(outline.bare[own_line])) and (text.startswith("if") or bare[end] == "{")
-            statements.append(Statement(first, own_line, text, code[first : first + len(text)], is_condition))
+            statements.append(SimpleStatement(first, own_line, text, code[first : first + len(text)], is_condition))
         start, line = end + 1, line + bare.count("\n", start, end + 1)
     return statements
 

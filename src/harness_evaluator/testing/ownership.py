@@ -199,7 +199,7 @@ class TaskFiles:
             named |= modules.intersection(_WORD.findall(line) if _IMPORT.search(line) else ())
             if self.is_in_tests(reader) or reader in self.hidden:
                 in_tests |= named
-            elif not _NOT_THE_PRODUCT.match(reader):
+            elif is_in_product(reader):
                 in_source |= named
         return in_tests, in_source
 
@@ -215,8 +215,12 @@ class TaskFiles:
             return False
         if not _CODE.search(path):
             return _is_named_like_data(path) or fix_is_elsewhere
-        may_be_helper = fix_is_elsewhere and _MAYBE_TEST_HELPER.search(path)
-        return bool(_TEST_HELPER.search(path) or may_be_helper)
+        if _TEST_HELPER.search(path):
+            return True
+        if not (fix_is_elsewhere and _MAYBE_TEST_HELPER.search(path)):
+            return False
+        # `compare.py` may be a caller of the code to be fixed, where another right fix can lie.
+        return "assert" in _text(self.tree, path) or not self._leads_to(path, {*self.reference, *task.expected_files})
 
     def _names_of(self, path: str) -> list[str]:
         """Its own, and then those of the folders around it that hold nothing but data or helpers."""
@@ -249,6 +253,10 @@ class TaskFiles:
         for path, line in lines:
             if _CODE.search(path) or path in self._scripts:
                 yield path, line[:_LONGEST_LINE].decode(errors="replace")
+
+
+def is_in_product(path: str) -> bool:
+    return not _NOT_THE_PRODUCT.match(path)
 
 
 def _as_patterns(words: Iterable[str]) -> bytes:

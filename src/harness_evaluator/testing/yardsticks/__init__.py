@@ -92,7 +92,7 @@ def _explained(verdict: Verdict, yardsticks: Yardsticks) -> Verdict:
 
 
 def _unclear(yardsticks: Yardsticks) -> str:
-    task = yardsticks.project.task
+    task = yardsticks.task_code.task
     remedy = "If the agent may change it, list its file in expected_files" if task.reference else "Add a solution_patch"
     return (
         f"task {task.snapshot.task.id}: the work passes only because it changed {_named(yardsticks)}, which the tests "

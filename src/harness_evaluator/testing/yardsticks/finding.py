@@ -12,8 +12,8 @@ from harness_evaluator.tasks.snapshot import Snapshot
 from harness_evaluator.testing.clean_room import own_source
 from harness_evaluator.testing.ownership import TaskFiles
 from harness_evaluator.testing.yardsticks.pieces import Piece
-from harness_evaluator.testing.yardsticks.project import Project, outline_of, text_in
-from harness_evaluator.testing.yardsticks.uses import Holds, Search, Usage, Use, usage_in
+from harness_evaluator.testing.yardsticks.task_code import TaskCode, outline_of, text_in
+from harness_evaluator.testing.yardsticks.uses import Holds, Search, Use, UsesFound, usage_in
 
 _NAMED_LIKE_A_VALIDATOR = re.compile(r"valid|lint|problem|violat|conform|legal", re.IGNORECASE)
 _EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
@@ -49,7 +49,7 @@ class _Edit:
 
 @dataclass(slots=True)
 class Yardsticks:
-    project: Project
+    task_code: TaskCode
     used: dict[Piece, Search] = field(default_factory=dict)
     """What the tests name."""
     copied: set[Piece] = field(default_factory=set)
@@ -64,20 +64,20 @@ class Yardsticks:
 def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collection[str]) -> Yardsticks | None:
     task = TaskFiles(snapshot, collected_from)
     source = {path: file for path, file in own_source(task, work).items() if not _is_handed_over(task, path)}
-    found = Yardsticks(project := Project(task))
+    found = Yardsticks(task_code := TaskCode(task))
     edits = {
         piece: _Edit(text_in(piece, task.tree.read(piece.path)), text_in(piece, source[piece.path]))
-        for piece in project.edited_by(source)
+        for piece in task_code.edited_by(source)
     }
     removed = {piece for piece, edit in edits.items() if piece.definition and not edit.after}
-    to_fix = {piece.name for piece in project.fix if piece.definition and not piece.is_function}
+    to_fix = {piece.name for piece in task_code.fix if piece.definition and not piece.is_function}
     under_test = set()
-    for piece, behind in project.built_on(edits).items():
+    for piece, behind in task_code.built_on(edits).items():
         if any(gone.is_used_in(each.body) for gone in removed - behind for each in behind):
             continue  # Its old version cannot run any more.
-        namesakes = {posixpath.splitext(posixpath.basename(path))[0] for path in project.namesakes(piece)}
+        namesakes = {posixpath.splitext(posixpath.basename(path))[0] for path in task_code.namesakes(piece)}
         search, edited = Search(piece, namesakes - words_of(piece.path), to_fix), behind & edits.keys()
-        role = _role(project, piece, _usage(project, search), edited)
+        role = _role(task_code, piece, _usage(task_code, search), edited)
         if role is _Role.UNDER_TEST:
             under_test.add(piece.path)
         elif role is not _Role.UNKNOWN:
@@ -103,13 +103,13 @@ def _is_handed_over(task: TaskFiles, path: str) -> bool:
     return bool(task.reference) or not any(piece.is_function for piece in pieces)
 
 
-def _usage(project: Project, search: Search) -> Usage:
+def _usage(task_code: TaskCode, search: Search) -> UsesFound:
     """In all the tests. They are read twice if they have helpers, as one may be used before it is defined."""
     piece = search.piece
 
-    def read(helpers: Mapping[str, Holds]) -> Usage:
-        whole, pattern = Usage(), re.compile("|".join((piece.pattern.pattern, *helpers)))
-        for tests in project.tests_using({*piece.search_words, *helpers}, pattern):
+    def read(helpers: Mapping[str, Holds]) -> UsesFound:
+        whole, pattern = UsesFound(), re.compile("|".join((piece.pattern.pattern, *helpers)))
+        for tests in task_code.tests_using({*piece.search_words, *helpers}, pattern):
             usage = usage_in(tests, search, helpers)
             whole.uses |= usage.uses
             whole.measured |= usage.measured
@@ -127,21 +127,21 @@ def _is_a_feature(piece: Piece, uses: set[Use]) -> bool:
     return piece.is_function and not piece.compares_arguments and (Use.TESTED in uses or uses >= _ANSWERS)
 
 
-def _role(project: Project, piece: Piece, usage: Usage, edited: Collection[Piece]) -> _Role:
+def _role(task_code: TaskCode, piece: Piece, usage: UsesFound, edited: Collection[Piece]) -> _Role:
     """`edited` are the pieces through which the work changes this one."""
-    task, uses = project.task, usage.uses
+    task, uses = task_code.task, usage.uses
     if _is_a_feature(piece, uses):
         return _Role.UNDER_TEST
     names = (name for each in (piece, *edited) for name in (each.name, posixpath.basename(each.path)))
     is_asked_for = _prompt_names(task, names) and not _prompt_names(task, usage.measured)
     if not task.reference:
-        is_all_that_is_tested = piece.compares_with_a_call and not usage.measured
-        only_measures = uses - {Use.CASES} == {Use.YARDSTICK} and not is_all_that_is_tested
+        only_measures = uses - {Use.CASES} == {Use.YARDSTICK}
         return _Role.YARDSTICK if only_measures and not is_asked_for else _Role.UNKNOWN
     if not uses:
         return _Role.UNKNOWN
-    checks_by_itself = piece.compares_with_a_call and uses == {Use.YARDSTICK}
-    if not checks_by_itself and project.leads_to_the_fix(piece):
+    if uses == {Use.WHOLE_CHECK}:
+        return _Role.YARDSTICK
+    if task_code.leads_to_the_fix(piece):
         return _Role.UNDER_TEST
     if not piece.definition:  # It may be a script or a template, which can hold a fix.
         return _Role.YARDSTICK if Use.YARDSTICK in uses else _Role.UNDER_TEST

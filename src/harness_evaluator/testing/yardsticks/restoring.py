@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.outline import Definition, Outline
-from harness_evaluator.source_code.statements import Statement
+from harness_evaluator.source_code.statements import SimpleStatement
 from harness_evaluator.source_code.syntax import JAVA, PYTHON, Construct, syntax_of
 from harness_evaluator.source_code.text import text_of, words_of
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.trees import Tree
 from harness_evaluator.testing.yardsticks.finding import Yardsticks
 from harness_evaluator.testing.yardsticks.pieces import Piece
-from harness_evaluator.testing.yardsticks.project import outline_of, statements_in
+from harness_evaluator.testing.yardsticks.task_code import outline_of, statements_in
 from harness_evaluator.testing.yardsticks.uses import Search, usage_in
 
 _COPY = "70431"
@@ -35,20 +35,20 @@ class _Splice(NamedTuple):
 
 def for_everyone(yardsticks: Yardsticks, files: Files) -> Files:
     """The edits are undone, so that the product uses the task's own yardsticks too."""
-    return _undone(yardsticks.project.task.tree, yardsticks.edited, files)
+    return _undone(yardsticks.task_code.task.tree, yardsticks.edited, files)
 
 
 def for_the_tests(yardsticks: Yardsticks, files: Files) -> Files:
     """The tests get copies of the task's own yardsticks, under new names. The product keeps the edited ones."""
-    project, copied = yardsticks.project, yardsticks.copied
-    tree = project.task.tree
+    task_code, copied = yardsticks.task_code, yardsticks.copied
+    tree = task_code.task.tree
     restored = _undone(tree, yardsticks.edited - copied, files)
     restored |= {_COPY.join(splitext(each.path)): tree.read(each.path) for each in copied if not each.definition}
     words = {word for piece in copied for word in piece.search_words}
-    for path in {*project.task.files_with(words), *(piece.path for piece in copied)}:
+    for path in {*task_code.task.files_with(words), *(piece.path for piece in copied)}:
         file = restored.get(path, tree.read(path))
         splices = set(_old_definitions(tree, path, file, copied, as_copies=True))
-        tests = project.tests_in(path, file)
+        tests = task_code.tests_in(path, file)
         for search in yardsticks.used.values():
             splices |= {_Splice(end, end, _COPY) for end in usage_in(tests, search, {}).places}
         for statement in filter(_imports_or_exports, statements_in(path, file)):
@@ -104,7 +104,7 @@ def _lost_imports(old: Outline, definition: Definition, new: Outline) -> str:
     return "".join(f"{each}\n" for each in before if each not in after and needed & words_of(each))
 
 
-def _imports_or_exports(statement: Statement) -> bool:
+def _imports_or_exports(statement: SimpleStatement) -> bool:
     return statement.is_import or bool(_EXPORTS.match(statement.bare))
 
 
@@ -113,7 +113,7 @@ def _is_imported(piece: Piece) -> bool:
     return bool(piece.definition and (not piece.definition.owners or syntax_of(piece.path) is JAVA))
 
 
-def _with_copy(statement: Statement, name: str, path: str, *, is_in_tests: bool) -> Iterator[_Splice]:
+def _with_copy(statement: SimpleStatement, name: str, path: str, *, is_in_tests: bool) -> Iterator[_Splice]:
     """Has a statement that imports or exports the name do so with its copy too."""
     text = statement.code if statement.bare.startswith("__all__") else statement.bare
     is_python = syntax_of(path) is PYTHON

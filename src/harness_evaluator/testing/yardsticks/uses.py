@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from harness_evaluator.source_code.statements import Statement, Term
+from harness_evaluator.source_code.statements import SimpleStatement, Term
 from harness_evaluator.source_code.syntax import JAVASCRIPT, PYTHON, syntax_of
 from harness_evaluator.source_code.text import words_of
 from harness_evaluator.testing.yardsticks.pieces import NAMED_LIKE_A_COMPARISON, Piece
@@ -38,6 +38,8 @@ _BUILT_IN = {*dir(builtins)} | words_of(
 class Use(Enum):
     YARDSTICK = auto()
     """A result of the product is measured against it."""
+    WHOLE_CHECK = auto()
+    """It calls the product itself, and compares the result with what the test gives it."""
     ANSWERS_YES = auto()
     """It takes a result of the product, and its answer is asserted as it is."""
     ANSWERS_NO = auto()
@@ -64,7 +66,7 @@ class Holds(Enum):
 
 
 @dataclass(slots=True)
-class Usage:
+class UsesFound:
     uses: set[Use] = field(default_factory=set)
     measured: set[str] = field(default_factory=set)
     """The product's functions that are called where the piece is a yardstick."""
@@ -84,15 +86,15 @@ class Search:
     to_fix: Collection[str] = ()
     """The values that the reference changes. They are under test, as the results of calls are."""
 
-    def is_of_a_namesake(self, statement: Statement) -> bool:
+    def is_of_a_namesake(self, statement: SimpleStatement) -> bool:
         """For an import."""
         module = _IMPORTED_NAMES.sub("", statement.code)
         return self.piece.is_used_in(statement.code) and not words_of(module).isdisjoint(self.namesakes)
 
 
-def usage_in(tests: Sequence[Statement], search: Search, helpers: Mapping[str, Holds]) -> Usage:
+def usage_in(tests: Sequence[SimpleStatement], search: Search, helpers: Mapping[str, Holds]) -> UsesFound:
     """In one file."""
-    reader = _Reader(search, Usage(helpers=dict(helpers)))
+    reader = _Reader(search, UsesFound(helpers=dict(helpers)))
     for statement, following in zip(tests, [*tests[1:], None], strict=False):
         if statement.is_import and search.piece.definition:
             reader.read_import(statement)
@@ -105,7 +107,7 @@ def usage_in(tests: Sequence[Statement], search: Search, helpers: Mapping[str, H
 class _Reader:
     """Follows one piece through a file's variables. They need no scopes, as tests assign them before use."""
 
-    def __init__(self, search: Search, usage: Usage) -> None:
+    def __init__(self, search: Search, usage: UsesFound) -> None:
         self.search, self.piece, self.usage = search, search.piece, usage
         self.variables = dict.fromkeys(search.to_fix, Holds.PRODUCT) | usage.helpers
         self.is_in_scope = syntax_of(self.piece.path) not in (PYTHON, JAVASCRIPT)
@@ -117,7 +119,7 @@ class _Reader:
         """The parameters that a decorator fills in for the next function."""
         self.last_calls: set[str] = set()
 
-    def read_import(self, statement: Statement) -> None:
+    def read_import(self, statement: SimpleStatement) -> None:
         name = self.piece.name
         aliases = re.findall(rf"\b{re.escape(name)}(?: as |: )(\w+)", statement.bare)
         if self.search.is_of_a_namesake(statement):
@@ -128,7 +130,7 @@ class _Reader:
         if (module := re.match(r"(?:from|import) (\w+)", statement.bare)) and module[1] in _LIBRARIES:
             self.libraries |= words_of(statement.bare)
 
-    def read(self, statement: Statement, *, is_check: bool) -> None:
+    def read(self, statement: SimpleStatement, *, is_check: bool) -> None:
         if cases := _CASES.match(statement.code):
             self.cases |= words_of(cases[1] or "")
         terms = [term for term in statement.terms if term.span.start in statement.value]
@@ -146,8 +148,11 @@ class _Reader:
         for term in terms:
             if term not in named and (holds := self._variable(term)) in (Holds.PIECE, Holds.RESULT):
                 found[term.span.start] = holds
-        takes_inputs = [call for call in calls if not (is_check and _is_a_verdict(call, product, statement))]
-        found = {place: holds for place, holds in found.items() if not any(c.encloses(place) for c in takes_inputs)}
+        # What a call of the product takes is an input, unless it is a limit, as in `assert fits(fee(11), LIMIT)`.
+        verdicts = {call for call in calls if is_check and _is_a_verdict(call, product, statement)}
+        for place, holds in list(found.items()):
+            if any(call.encloses(place) for call in (calls - verdicts if holds is Holds.PIECE else calls)):
+                del found[place]
 
         self.last_calls = {call.name for call in calls} or self.last_calls
         if use := self._use(statement, found, product, named, is_check=is_check):
@@ -162,7 +167,7 @@ class _Reader:
             changed = (term.name for term in terms if self._variable(term) is Holds.NOTHING)
             self.variables |= dict.fromkeys(changed, Holds.PRODUCT)
 
-    def _mentions(self, statement: Statement, terms: Iterable[Term]) -> list[int]:
+    def _mentions(self, statement: SimpleStatement, terms: Iterable[Term]) -> list[int]:
         """The places where the piece's name ends."""
         if not self.piece.definition:
             return [found.end() for found in self.piece.pattern.finditer(statement.code)]
@@ -199,7 +204,7 @@ class _Reader:
         is_known = of_a_library or term.is_member or NAMED_LIKE_A_COMPARISON.search(term.name)
         return term.arguments is not None and not is_known and self._variable(term) in (None, Holds.PRODUCT)
 
-    def _holds(self, term: Term, product: Sequence[int], statement: Statement) -> Holds:
+    def _holds(self, term: Term, product: Sequence[int], statement: SimpleStatement) -> Holds:
         """For a term that names the piece."""
         if not self.piece.is_function:
             return Holds.PIECE
@@ -212,7 +217,7 @@ class _Reader:
 
     def _use(
         self,
-        statement: Statement,
+        statement: SimpleStatement,
         found: Mapping[int, Holds],
         product: list[int],
         named: Collection[Term],
@@ -220,8 +225,10 @@ class _Reader:
         is_check: bool,
     ) -> Use | None:
         kinds = list(found.values())
-        if Holds.PIECE in kinds and (product or (named and self.piece.is_function)):
+        if Holds.PIECE in kinds and product:
             return Use.YARDSTICK
+        if Holds.PIECE in kinds and named and self.piece.is_function:
+            return Use.WHOLE_CHECK
         if not is_check:
             if Holds.PIECE in kinds and statement.is_condition:  # which decides what is checked
                 return Use.YARDSTICK
@@ -235,7 +242,7 @@ class _Reader:
             return Use.ANSWERS_NO if _is_negated(asked[0], statement) else Use.ANSWERS_YES
         return Use.TESTED if kinds else None
 
-    def _assign(self, statement: Statement, holds: Holds) -> None:
+    def _assign(self, statement: SimpleStatement, holds: Holds) -> None:
         if function := statement.function:
             self.function = function.name
             for name, default in function.parameters.items():
@@ -264,15 +271,15 @@ def _held(found: Collection[Holds], product: Sequence[int]) -> Holds:
     return next((each for each in (Holds.RESULT, Holds.PIECE) if each in found), Holds.NOTHING)
 
 
-def _around(call: Term, statement: Statement) -> str:
+def _around(call: Term, statement: SimpleStatement) -> str:
     return statement.bare[: call.span.start] + statement.bare[(call.arguments or call.span).stop :]
 
 
-def _is_negated(call: Term, statement: Statement) -> bool:
+def _is_negated(call: Term, statement: SimpleStatement) -> bool:
     """An `if` that fails the test asks for the opposite of its condition."""
     return bool(_NEGATION.search(_around(call, statement))) != statement.is_condition
 
 
-def _is_a_verdict(call: Term, product: Iterable[int], statement: Statement) -> bool:
-    """Whether it takes a result of the product, and its answer is compared with no value: `fits(fee(11), LIMIT)`."""
+def _is_a_verdict(call: Term, product: Iterable[int], statement: SimpleStatement) -> bool:
+    """Whether it takes a result of the product, and its answer is compared with no value."""
     return any(map(call.encloses, product)) and not _WITH_A_VALUE.search(_around(call, statement))

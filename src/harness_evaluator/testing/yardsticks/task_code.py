@@ -7,11 +7,11 @@ from itertools import islice
 
 from harness_evaluator.sandbox import File
 from harness_evaluator.source_code.outline import Definition, Outline
-from harness_evaluator.source_code.statements import Statement, statements_of
+from harness_evaluator.source_code.statements import SimpleStatement, statements_of
 from harness_evaluator.source_code.syntax import JAVASCRIPT, OTHER, Construct, syntax_of
 from harness_evaluator.source_code.text import text_of
 from harness_evaluator.tasks.diffs import Files
-from harness_evaluator.testing.ownership import TaskFiles
+from harness_evaluator.testing.ownership import TaskFiles, is_in_product
 from harness_evaluator.testing.runners import is_setting, is_test_name
 from harness_evaluator.testing.yardsticks.pieces import Piece
 
@@ -22,6 +22,7 @@ MAX_PIECES = 50
 MAX_STEPS = 4
 """From an edit to what the tests use, as from a file to its loader, to the loaded settings, to a helper."""
 
+_LONGEST_COMPARISON = 1000
 _DEFINED = re.compile(
     r"(?:^|\b(?:def|function|fn|func|const|let|var) |^func \([^)]*\) |\bstatic [^=(\n]*? |exports\.)"
     r"(\w+) ?[=:(<](?! require\()",
@@ -35,7 +36,7 @@ def outline_of(path: str, file: File | None) -> Outline:
 
 
 @lru_cache(maxsize=2 * MAX_FILES)
-def statements_in(path: str, file: File | None) -> list[Statement]:
+def statements_in(path: str, file: File | None) -> list[SimpleStatement]:
     return statements_of(outline_of(path, file))
 
 
@@ -47,7 +48,7 @@ def text_in(piece: Piece, file: File | None) -> str:
     return "\n".join(filter(None, (line.rstrip() for each in versions for line in each.text.split("\n"))))
 
 
-class Project:
+class TaskCode:
     """What the reference changes is the fix, and the agent's to write. It is never among the pieces."""
 
     def __init__(self, task: TaskFiles) -> None:
@@ -64,13 +65,15 @@ class Project:
         """These pieces and their users, each with all that lie between it and the edits, itself included."""
         newest = [piece for piece in edited if piece.can_be_copied][:MAX_PIECES]
         found = {piece: {piece} for piece in newest}
+        values = {piece for piece in newest if not piece.is_function}
 
-        def is_a_setting(piece: Piece) -> bool:
-            return not piece.is_function or (not piece.parameters and not all(e.is_function for e in found[piece]))
+        def is_shared(piece: Piece) -> bool:
+            """Most functions are the product's own work, which reaches everywhere. Only their own file is followed."""
+            is_a_setting = not piece.parameters and not values.isdisjoint(found[piece])
+            return is_a_setting or (piece.compares_arguments and len(piece.text) < _LONGEST_COMPARISON)
 
         for _ in range(MAX_STEPS):
-            # Most functions are the product's own work, which reaches everywhere. Only their neighbours are followed.
-            shared = {each for each in newest if is_a_setting(each) or each.compares_arguments}
+            shared = set(filter(is_shared, newest))
             users = []
             for user in self._pieces_in({*self._source_using(shared), *(each.path for each in newest)}):
                 near = (each for each in newest if each != user and (each.path == user.path or each in shared))
@@ -99,7 +102,7 @@ class Project:
         """The other files that define its name."""
         return set(self._source_defining({piece.name})) - {piece.path} if piece.definition else set()
 
-    def tests_using(self, words: Collection[str], pattern: re.Pattern[str]) -> Iterator[list[Statement]]:
+    def tests_using(self, words: Collection[str], pattern: re.Pattern[str]) -> Iterator[list[SimpleStatement]]:
         """The tests of each file that has one of the words and the pattern. Hidden files come first."""
         task = self.task
         has_inline_tests = any(runner.marks_inline_tests for runner in task.runners)
@@ -111,7 +114,7 @@ class Project:
         files = ((path, task.supplied.get(path, task.tree.read(path))) for path in paths)
         return islice((self.tests_in(path, file) for path, file in files if pattern.search(text_of(file))), MAX_FILES)
 
-    def tests_in(self, path: str, file: File | None) -> list[Statement]:
+    def tests_in(self, path: str, file: File | None) -> list[SimpleStatement]:
         if self._is_of_tests(path):
             return statements_in(path, file)
         lines = _lines_of_tests(outline_of(path, file))
@@ -134,7 +137,7 @@ class Project:
 
     def _source_with(self, words: Collection[str], test: Callable[[str], bool]) -> list[str]:
         """`test` looks at the plain text, as an outline takes much longer to make."""
-        paths = (path for path in self.task.files_with(words) if not self._is_of_tests(path))
+        paths = (path for path in self.task.files_with(words) if is_in_product(path) and not self._is_of_tests(path))
         return list(islice((path for path in paths if test(text_of(self.task.tree.read(path)))), MAX_FILES))
 
     def _definitions(self, path: str) -> list[Definition]:
