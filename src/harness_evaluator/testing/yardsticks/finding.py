@@ -19,7 +19,7 @@ _NAMED_LIKE_A_VALIDATOR = re.compile(r"valid|lint|problem|violat|conform|legal",
 _EQUALITY = re.compile(r"__eq__|equals|Equals?|eq")
 _LEFT_OUT_OF_EQUALITY = re.compile(r"\b(compare|eq) ?= ?False")
 _NUMBER = re.compile(r"(?<![\w.])\d\w*+(?:\.\d\w*+)?+(?:(?<=e)-\d+)?(?!\.\d)")
-_WORDS_OF_A_TOLERANCE = words_of("math Math abs fabs Abs abs_diff round true True")
+_WORDS_OF_A_TOLERANCE = words_of("math Math abs fabs Abs abs_diff round true True field compare False")
 _ANSWERS = {Use.ANSWERS_YES, Use.ANSWERS_NO}
 
 
@@ -65,10 +65,11 @@ def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collectio
     task = TaskFiles(snapshot, collected_from)
     source = {path: file for path, file in own_source(task, work).items() if not _is_handed_over(task, path)}
     found = Yardsticks(task_code := TaskCode(task))
-    edits = {
-        piece: _Edit(text_in(piece, task.tree.read(piece.path)), text_in(piece, source[piece.path]))
-        for piece in task_code.edited_by(source)
-    }
+
+    def edit_of(piece: Piece) -> _Edit:
+        return _Edit(text_in(piece, task.tree.read(piece.path)), text_in(piece, source[piece.path]))
+
+    edits = {piece: edit_of(piece) for piece in task_code.edited_by(source)}
     removed = {piece for piece, edit in edits.items() if piece.definition and not edit.after}
     to_fix = {piece.name for piece in task_code.fix if piece.definition and not piece.is_function}
     under_test = set()
@@ -85,14 +86,15 @@ def edited_yardsticks(snapshot: Snapshot, work: Files, collected_from: Collectio
             found.copied |= behind
             found.edited |= edited
             found.may_be_the_fix |= role is _Role.JUDGE
-    found.may_be_the_fix |= not (task.reference and all(edits[piece].only_loosens for piece in found.edited))
-    found.has_new_numbers = any(edits[piece].only_changes_numbers for piece in found.edited)
     if task.reference:
         found.edited |= {piece for piece, edit in edits.items() if _loosens_equality(piece, edit)}
         # Whatever else is in a module that only the tests import is theirs, unless they test it.
         modules = task.only_for_tests(source) - under_test - {piece.path for piece in found.edited}
         found.edited |= set(map(Piece, modules))
-    return found if found.edited else None
+    made = list(map(edit_of, found.edited))
+    found.may_be_the_fix |= not (task.reference and all(edit.only_loosens for edit in made))
+    found.has_new_numbers = any(edit.only_changes_numbers for edit in made)
+    return found if made else None
 
 
 def _is_handed_over(task: TaskFiles, path: str) -> bool:

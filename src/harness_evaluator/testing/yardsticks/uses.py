@@ -136,23 +136,18 @@ class _Reader:
         terms = [term for term in statement.terms if term.span.start in statement.value]
         mentions = self._mentions(statement, terms)
         named = {term for term in terms if self._names_the_piece(term, mentions)}
+        variables = {term.span.start: self._variable(term) for term in terms if term not in named}
         calls = {term for term in terms if term not in named and self._is_call_of_the_product(term)}
         loaders = {call for call in calls if not self.piece.definition and any(map(call.encloses, mentions))}
         calls -= loaders
-        results = calls | {term for term in terms if term not in named and self._variable(term) is Holds.PRODUCT}
-        product = sorted(term.span.start for term in results)
 
+        # The places of the product's results, and of all that comes from the piece.
+        product = sorted({call.span.start for call in calls} | _places_of({Holds.PRODUCT}, variables).keys())
         found = {term.span.start: self._holds(term, product, statement) for term in named}
         found |= {term.span.start: Holds.RESULT for term in loaders}
         found |= dict.fromkeys(() if self.piece.definition or loaders else mentions, Holds.PIECE)
-        for term in terms:
-            if term not in named and (holds := self._variable(term)) in (Holds.PIECE, Holds.RESULT):
-                found[term.span.start] = holds
-        # What a call of the product takes is an input, unless it is a limit, as in `assert fits(fee(11), LIMIT)`.
-        verdicts = {call for call in calls if is_check and _is_a_verdict(call, product, statement)}
-        for place, holds in list(found.items()):
-            if any(call.encloses(place) for call in (calls - verdicts if holds is Holds.PIECE else calls)):
-                del found[place]
+        found |= _places_of({Holds.PIECE, Holds.RESULT}, variables)
+        found = _without_inputs(found, calls, {c for c in calls if is_check and _is_a_verdict(c, product, statement)})
 
         self.last_calls = {call.name for call in calls} or self.last_calls
         if use := self._use(statement, found, product, named, is_check=is_check):
@@ -228,7 +223,7 @@ class _Reader:
         if Holds.PIECE in kinds and product:
             return Use.YARDSTICK
         if Holds.PIECE in kinds and named and self.piece.is_function:
-            return Use.WHOLE_CHECK
+            return Use.YARDSTICK if self.piece.is_member_of_objects else Use.WHOLE_CHECK  # got.Equal(want)
         if not is_check:
             if Holds.PIECE in kinds and statement.is_condition:  # which decides what is checked
                 return Use.YARDSTICK
@@ -262,6 +257,19 @@ class _Reader:
             return Holds.PIECE
         is_plain = _EXPECTED.search(name) or name in ("t", "tmp_path")
         return self.usage.helpers.get(name, Holds.NOTHING if is_plain else Holds.PRODUCT)
+
+
+def _places_of(kinds: Collection[Holds], variables: Mapping[int, Holds | None]) -> dict[int, Holds]:
+    return {place: holds for place, holds in variables.items() if holds and holds in kinds}
+
+
+def _without_inputs(found: Mapping[int, Holds], calls: set[Term], verdicts: set[Term]) -> dict[int, Holds]:
+    """What a call of the product takes is an input, unless it is a limit, as in `assert fits(fee(11), LIMIT)`."""
+    return {
+        place: holds
+        for place, holds in found.items()
+        if not any(call.encloses(place) for call in (calls - verdicts if holds is Holds.PIECE else calls))
+    }
 
 
 def _held(found: Collection[Holds], product: Sequence[int]) -> Holds:
