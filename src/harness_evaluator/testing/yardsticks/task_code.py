@@ -66,18 +66,15 @@ class TaskCode:
         newest = [piece for piece in edited if piece.can_be_copied][:MAX_PIECES]
         found = {piece: {piece} for piece in newest}
         values = {piece for piece in newest if not piece.is_function}
-
-        def is_shared(piece: Piece) -> bool:
-            """Most functions are the product's own work, which reaches everywhere. Only their own file is followed."""
-            is_a_setting = not piece.parameters and not values.isdisjoint(found[piece])
-            return is_a_setting or (piece.compares_arguments and len(piece.text) < _LONGEST_COMPARISON)
-
         for _ in range(MAX_STEPS):
-            shared = set(filter(is_shared, newest))
+            settings = {each for each in newest if not each.parameters and not values.isdisjoint(found[each])}
+            comparisons = {each for each in newest if each.compares_arguments and len(each.text) < _LONGEST_COMPARISON}
             users = []
-            for user in self._pieces_in({*self._source_using(shared), *(each.path for each in newest)}):
-                near = (each for each in newest if each != user and (each.path == user.path or each in shared))
-                used = [each for each in near if each.is_used_in(user.body)]
+            for user in self._pieces_in({*self._source_using(settings | comparisons), *(each.path for each in newest)}):
+                # Any other function is the product's own work, and is followed only to its callers in the same file.
+                functions = comparisons.union(each for each in newest if each.path == user.path)
+                near = settings | functions if user.is_function else settings
+                used = [each for each in near - {user} if each.is_used_in(user.body)]
                 if used and user.can_be_copied and user not in found and len(found) < MAX_PIECES:
                     found[user] = {user}
                     users.append(user)

@@ -15,6 +15,7 @@ from harness_evaluator.testing.yardsticks.pieces import NAMED_LIKE_A_COMPARISON,
 _CASES = re.compile(r"@.*?(?i:paramet)\w*(?:\.\w+)?\(\s*(\"[^\"]*\"|'[^']*'|[(\[][^()\[\]]*[)\]])?")
 _IMPORTED_NAMES = re.compile(r"\{.*\}|(?<=\w) import .*", re.DOTALL)
 _AFTER_A_KEY = re.compile(r"=(?!=)|: ")
+_OF_A_LAMBDA = re.compile(r"\blambda ([\w, ]*):")
 _LOOP = re.compile(r"for\b|@|.*\.(each|forEach)\(")
 _RETURN = re.compile(r"(return|yield)\b|const .*=>.")
 _ASSERTION = re.compile(r"(?i:assert)|\b(expect|should)\b|\brequire\.|\bt\.\w+\(")
@@ -133,6 +134,7 @@ class _Reader:
     def read(self, statement: SimpleStatement, *, is_check: bool) -> None:
         if cases := _CASES.match(statement.code):
             self.cases |= words_of(cases[1] or "")
+        self.variables |= dict.fromkeys(words_of(" ".join(_OF_A_LAMBDA.findall(statement.bare))), Holds.NOTHING)
         terms = [term for term in statement.terms if term.span.start in statement.value]
         mentions = self._mentions(statement, terms)
         named = {term for term in terms if self._names_the_piece(term, mentions)}
