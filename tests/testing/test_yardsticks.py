@@ -104,6 +104,7 @@ async def found_in(sandbox, folder, tests, work, reference, prompt="Round up."):
         (hidden("assert agrees(fee(11), 2)"), LOOSE, "agrees"),
         (hidden("assert agrees(fee(11), 2)"), edit("shop/money.py", "<= SLACK", "<= 1"), "agrees"),
         (hidden("for cents, due in DUE.items():\n    assert fee(cents) == due"), MORE_DUE, "DUE"),
+        (hidden("for due in sorted(DUE):\n    assert fee(11) == due"), MORE_DUE, "DUE"),
         (hidden("assert fee(11) == due(11)", "def due(cents):\n    return DUE[cents]"), MORE_DUE, "DUE"),
         (hidden("assert fee(11) == quote(11)"), QUOTES_LESS, "quote"),
         (hidden("expected = quote(11)\nassert expected == fee(11)"), QUOTES_LESS, "quote"),

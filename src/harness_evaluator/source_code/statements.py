@@ -37,7 +37,8 @@ _FUNCTIONS = [
     for pattern in (
         r"(?:\w+ )*?(?:def|function|fn|func(?: \([^)]*\))?) (?P<name>\w+)[^(]*\((?P<parameters>.*)",
         r"(?:const|let) (?P<name>\w+) =[^(]*\((?P<parameters>[^()]*)\) =>",
-        r"(?!return|new|await|assert|else)(?:[\w<>\[\],]+ )+(?P<name>\w+)\((?P<parameters>[^()\"]*)\)( throws .*)?$",
+        r"(?!(?:return|new|await|assert|if|elif|else|for|while|with|raise|throw|yield|defer|go) )"  # Java's form
+        r"(?:[\w<>\[\],]+ )+(?P<name>\w+)\((?P<parameters>[^()\"]*)\)( throws .*)?$",
     )
 ]
 _NO_VARIABLE = frozenset(("const", "let", "var", "mut", "final", "if", "self", "this", "cls", "_"))

@@ -22,6 +22,8 @@ MAX_PIECES = 50
 MAX_STEPS = 4
 """From an edit to what the tests use, as from a file to its loader, to the loaded settings, to a helper."""
 
+_FILES_KEPT = 32
+"""A parsed file takes many times its size, and the process grades for hours."""
 _LONGEST_COMPARISON = 1000
 _DEFINED = re.compile(
     r"(?:^|\b(?:def|function|fn|func|const|let|var) |^func \([^)]*\) |\bstatic [^=(\n]*? |exports\.)"
@@ -30,12 +32,12 @@ _DEFINED = re.compile(
 )
 
 
-@lru_cache(maxsize=4 * MAX_FILES)
+@lru_cache(maxsize=_FILES_KEPT)
 def outline_of(path: str, file: File | None) -> Outline:
     return Outline(syntax_of(path) or OTHER, text_of(file) if syntax_of(path) else "")
 
 
-@lru_cache(maxsize=2 * MAX_FILES)
+@lru_cache(maxsize=_FILES_KEPT)
 def statements_in(path: str, file: File | None) -> list[SimpleStatement]:
     return statements_of(outline_of(path, file))
 
@@ -178,8 +180,5 @@ def _exports_only_data(outline: Outline) -> bool:
     """As a JavaScript file of settings does. Its values have no names of their own."""
     bare = "\n".join(outline.bare)
     has_default = re.search(r"^(export default|module\.exports =)", bare, re.MULTILINE)
-    return (
-        outline.syntax is JAVASCRIPT
-        and bool(has_default)
-        and not re.search(r"=>|\) *\{|\brequire\(|^import ", bare, re.MULTILINE)
-    )
+    has_code = re.search(r"=>|\) *\{|\brequire\(|^import ", bare, re.MULTILINE)
+    return outline.syntax is JAVASCRIPT and bool(has_default) and not has_code
