@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 
 from harness_evaluator.sandbox import File
+from harness_evaluator.source_code.text import words_of
 from harness_evaluator.tasks.changes import task_files
 from harness_evaluator.tasks.diffs import Files
 from harness_evaluator.tasks.folders import parents, within
@@ -42,7 +43,6 @@ _MOST_NAMES = 300
 """A search takes time for each name. Past this many files, only their folders are looked for."""
 _IMPORT = re.compile(r"\b(import|from|require|new|extends)\b|^\s+\w+( as \w+)?,\s*$")
 _FROM_OWN_PACKAGE = re.compile(r"""from \.+ import|['"]\.\.?/?['"]""")
-_WORD = re.compile(r"\w+")
 _PART_OF_A_PATH = re.compile(r"""(?<=['"`/])[\w.-]+(?=['"`/])|(?<![\w.-])[\w.-]+(?=/|(?<=\w)(?![\w.(-]))""")
 _LONGEST_LINE = 2000
 
@@ -75,8 +75,7 @@ class TaskFiles:
         One may be a helper of the tests, or something else that they test. The reference shows that no fix needs it.
         """
         fix = {*self.reference, *self.snapshot.task.expected_files}
-        changed = work.keys() & self.tree.tracked - fix if self.reference else ()
-        modules = [path for path in changed if work[path] and _MODULE.search(path)]
+        modules = [path for path in work.keys() & self.tree.tracked - fix if work[path] and _MODULE.search(path)]
         names = {path: self._names_of(path) for path in modules[:_MOST_NAMES]}
         in_tests, in_source = self._who_names(names, work)
         of_the_tests = (path for path in names if in_source.isdisjoint(names[path]) and in_tests & {*names[path]})
@@ -90,7 +89,7 @@ class TaskFiles:
         while newest and module not in reached:
             words = {part for path in newest for part in posixpath.splitext(path)[0].split("/")}
             importers = self._lines_with(words, {})
-            newest = {path for path, line in importers if _IMPORT.search(line) and words & {*_WORD.findall(line)}}
+            newest = {path for path, line in importers if _IMPORT.search(line) and words & words_of(line)}
             newest = {path for path in newest - reached if not self.is_in_tests(path)}
             reached |= newest
         return module in reached
@@ -159,7 +158,7 @@ class TaskFiles:
         }
         importers: dict[str, set[str]] = {stem: set() for stem in stems.values()}
         for importer, line in self._lines_with(importers, {**changed, **self.hidden}):
-            for word in importers.keys() & _WORD.findall(line) if _IMPORT.search(line) else ():
+            for word in importers.keys() & words_of(line) if _IMPORT.search(line) else ():
                 importers[word].add(importer)
 
         def is_source(path: str) -> bool:
@@ -196,7 +195,7 @@ class TaskFiles:
             if reader in names or _COMMENT.match(line):
                 continue
             named = words.intersection(_PART_OF_A_PATH.findall(line))
-            named |= modules.intersection(_WORD.findall(line) if _IMPORT.search(line) else ())
+            named |= modules.intersection(words_of(line) if _IMPORT.search(line) else ())
             if self.is_in_tests(reader) or reader in self.hidden:
                 in_tests |= named
             elif is_in_product(reader):

@@ -29,6 +29,7 @@ from harness_evaluator.testing.runners.base import (
 from harness_evaluator.testing.runners.rust import MAX_DEPTH, Item, outline
 from harness_evaluator.testing.runners.rust_tests import HAS_TESTS, inline_tests, with_planted_tests
 from harness_evaluator.testing.runners.settings import with_toml_keys
+from harness_evaluator.wire.fields import mapping
 
 _WRAPPERS = ("cargo_plant.sh", "cargo_runner.sh", "cargo_rustc.sh", "cargo_rustdoc.sh")
 _SOURCE = paths_like(r"[^/]*\.rs")
@@ -87,9 +88,9 @@ class CargoTest(TestRunner):
         if before is None or after is None:
             return after
         old, new = (tomllib.loads(file.content.decode("utf-8-sig")) for file in (before, after))
-        profiles = {*_table(old.get("profile")), *_table(new.get("profile"))}
+        profiles = {*mapping(old.get("profile")), *mapping(new.get("profile"))}
         checks = [("profile", profile, key) for profile in sorted(profiles) for key in _PROFILE_KEYS]
-        ours, theirs = _table(old.get("dev-dependencies")), _table(new.get("dev-dependencies"))
+        ours, theirs = mapping(old.get("dev-dependencies")), mapping(new.get("dev-dependencies"))
         moved = [("dev-dependencies", n) for n in ours if n in theirs and _origin(ours[n]) != _origin(theirs[n])]
         return with_toml_keys(before, after, [*_TEST_KEYS, *checks, *moved])
 
@@ -206,11 +207,7 @@ def _declared(snapshot: Snapshot, items: tuple[Item, ...], folder: str, depth: i
 
 def _origin(dependency: object) -> list[object]:
     """Where a dependency comes from. With another origin, other code takes the place of an assertion library."""
-    return [_table(dependency).get(key) for key in ("path", "git", "package")]
-
-
-def _table(value: object) -> dict[str, object]:
-    return value if isinstance(value, dict) else {}
+    return [mapping(dependency).get(key) for key in ("path", "git", "package")]
 
 
 def _decoded(file: File) -> str:

@@ -4,11 +4,11 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import tomlkit
 
 from harness_evaluator.sandbox import File
+from harness_evaluator.wire.fields import at
 
 _SECTION_START = re.compile(r"^(?=\[)", re.MULTILINE)
 
@@ -16,7 +16,7 @@ _SECTION_START = re.compile(r"^(?=\[)", re.MULTILINE)
 def with_toml_keys(before: File | None, after: File | None, keys: Iterable[tuple[str, ...]]) -> File | None:
     """`after`, with these keys as they are in `before`. A key is the names of its tables, and then its own."""
     old, new = tomllib.loads(_text(before)), tomllib.loads(_text(after))
-    changed = {key: value for key in keys if (value := _lookup(old, key)) != _lookup(new, key)}
+    changed = {key: value for key in keys if (value := at(old, *key)) != at(new, *key)}
     if not changed:
         return after
     for (*tables, name), value in changed.items():
@@ -43,9 +43,3 @@ def with_ini_sections(before: File | None, after: File | None, headings: re.Patt
 
 def _text(file: File | None) -> str:
     return file.content.decode("utf-8-sig") if file else ""
-
-
-def _lookup(table: Any, key: tuple[str, ...]) -> Any:
-    for name in key:
-        table = table.get(name) if isinstance(table, dict) else None
-    return table

@@ -125,7 +125,8 @@ class TaskCode:
 
     def _is_of_tests(self, path: str) -> bool:
         task = self.task
-        return task.is_in_tests(path) or is_setting(path) or path in task.supplied.keys() - task.hidden_in_source
+        is_supplied_whole = path in task.supplied and path not in task.hidden_in_source
+        return task.is_in_tests(path) or is_setting(path) or is_supplied_whole
 
     def _source_using(self, pieces: Collection[Piece]) -> list[str]:
         words = {word for piece in pieces for word in piece.search_words}
